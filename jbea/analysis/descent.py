@@ -1,0 +1,125 @@
+"""Normalized chains, watched as they run: the course of X and sigma, and what can go wrong."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jbea.analysis.problem import Problem
+from jbea.analysis.settling import settled
+from jbea.engine.ensemble import Ensemble, Window
+from jbea.engine.starts import as_starts
+from jbea.results.estimate import score
+
+_FIRST = 16  # generations in the first stretch
+_MARKS = 8  # points of the course in each stretch
+_BAND = (0.05, 0.5, 0.95)
+_TIES = 5e-4  # the chance of a tie that biases a rate by about the same share
+
+
+class Fault(NamedTuple):
+    status: str
+    message: str
+
+
+def runaway(problem: Problem, window: Window, rows: Any = slice(None)) -> Fault | None:
+    """Whether Z has left for good: 1,000 times past both its start and what float32 resolves."""
+    far = window.moments["log_norm"].last[rows] > max(problem.log_distance, 16) + 7
+    if far.any():
+        fall = -window.moments["log_eta"].mean[rows][far].mean()
+        return Fault(
+            "unstable",
+            f"Z = X / sigma runs away in {far.mean():.1%} of the chains: ln sigma falls by "
+            f"{fall:.3g} per generation there, but |X| does not follow, so that is no convergence "
+            "rate. The mean stalls, as it does on a ridge, or where the optimum is not one point.",
+        )
+    if window.health["undone"][rows].any():
+        return Fault(
+            "unstable",
+            "The strategy's update gave NaN or overflowed in "
+            f"{(window.health['undone'][rows] > 0).mean():.1%} of the chains. Check its constants.",
+        )
+    return None
+
+
+def blurred(problem: Problem, window: Window, dtype: str, rows: Any = slice(None)) -> Fault | None:
+    """Whether rounding, and not the objective, decides enough ranks to bias a rate."""
+    moments = window.moments["log_norm"]
+    ties = window.health["ties"][rows].mean() / (moments.steps * max(problem.candidates - 1, 1))
+    offset = np.abs(problem.centre).max() / problem.kernel.radius
+    grain = np.finfo(dtype).eps * (1 + offset) * np.exp(np.median(moments.mean[rows]))
+    if ties < _TIES and grain < 0.01:
+        return None
+    seen = f"Candidates tie in {ties:.2%} of comparisons, at |Z| = "
+    seen += f"{np.exp(np.median(moments.mean[rows])):.3g}"
+    if dtype == "float32":
+        return Fault("imprecise", f"{seen}: float32 is too coarse to rank them. Use dtype float64.")
+    return Fault(
+        "stuck",
+        f"{seen}: the objective is flat there, or rounding hides its slope. Remove any large "
+        "offset from it, and start with a sigma nearer to the distance from the optimum.",
+    )
+
+
+class Descent:
+    """An ensemble of one problem's normalized chains."""
+
+    def __init__(self, problem: Problem, chains: int, **options: Any) -> None:
+        self.problem = problem
+        self.ensemble = Ensemble(problem.kernel, as_starts(problem.start, None, chains), **options)
+        self.health: dict[str, int] = {}
+        self.course: dict[str, list[Any]] = {"generation": [], "log_distance": [], "log_sigma": []}
+        self._log_sigma = np.full(chains, math.log(problem.kernel.sigma))
+        self._mark(np.full(chains, problem.log_distance))
+
+    def _mark(self, log_norm: np.ndarray) -> None:
+        self.course["generation"].append(self.ensemble.steps)
+        with np.errstate(invalid="ignore"):
+            for name, values in (("log_distance", log_norm), ("log_sigma", 0)):
+                self.course[name].append(np.quantile(values + self._log_sigma, _BAND).tolist())
+
+    def advance(self, steps: int, label: str) -> Window:
+        parts = []
+        for size in np.diff(np.unique(np.linspace(0, steps, _MARKS + 1).astype(int))).tolist():
+            parts.append(self.ensemble.advance(size, label=label))
+            self._log_sigma += size * parts[-1].moments["log_eta"].mean
+            self._mark(parts[-1].moments["log_norm"].last)
+        window = functools.reduce(Window.then, parts)
+        for name, counts in window.health.items():
+            self.health[name] = self.health.get(name, 0) + int(counts.sum())
+        return window
+
+    def fault(self, window: Window) -> Fault | None:
+        return runaway(self.problem, window) or blurred(self.problem, window, self.ensemble.dtype)
+
+    def settle(self, most: int, least: int = 4 * _FIRST) -> Fault | None:
+        """Doubles the generations so far, until the last two stretches agree."""
+        ensemble = self.ensemble
+        earlier = self.advance(max(ensemble.steps // 2, _FIRST), "burn-in")
+        while True:
+            later = self.advance(ensemble.steps, f"burn-in to {2 * ensemble.steps:,}")
+            before, after = (window.moments["log_norm"] for window in (earlier, later))
+            done = ensemble.steps >= least and settled(earlier, later)
+            returning = score(after.last - before.last) < -4  # a far start blurs only for a while
+            fault = runaway(self.problem, later)
+            if fault is None and (done or (ensemble.steps > 256 and not returning)):
+                fault = self.fault(later)
+            if fault or done:
+                return fault
+            if 2 * ensemble.steps > most:
+                return unsettled(ensemble.steps, earlier, later)
+            earlier = later
+
+
+def unsettled(steps: int, earlier: Window, later: Window) -> Fault:
+    before, after = (window.moments["log_norm"].mean for window in (earlier, later))
+    if abs(score(after - before)) > 3:
+        seen = f"the mean of ln|Z| still moved from {before.mean():.3g} to {after.mean():.3g}"
+    else:
+        seen = "the chains had not forgotten where they had been"
+    return Fault(
+        "unconverged",
+        f"After {steps:,} generations {seen}. The chain is slow or unstable, and this run cannot "
+        "tell which. Raise max_burn_in.",
+    )

@@ -1,0 +1,42 @@
+"""The `jbea` command. Exit codes: 0 ok, 1 another status, 2 bad input."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import jbea
+from jbea.cli.rate import rate
+from jbea.report.text import printable
+from jbea.results.errors import InputError
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (rate,):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Measure evolution strategies and samplers over thousands of independent chains."""
+    if version or context.invoked_subcommand is None:
+        print(f"jbea {jbea.__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def execute(arguments: list[str]) -> int:
+    """Runs one command line, and returns its exit code."""
+    try:
+        return app(arguments, prog_name="jbea", standalone_mode=False) or 0
+    except (InputError, OSError, typer.TyperException) as error:
+        message = getattr(error, "format_message", error.__str__)()
+        print(f"error: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
+        return 2
+    except (KeyboardInterrupt, typer.Abort):
+        return 130
+
+
+def main() -> None:
+    sys.exit(execute(sys.argv[1:]))

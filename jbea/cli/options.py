@@ -1,0 +1,52 @@
+"""The flags that commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+
+def flag(name: str, metavar: str, text: str) -> Any:
+    return Option(f"--{name}", metavar=metavar, help=text)
+
+
+Strategy = Annotated[
+    str,
+    Argument(
+        metavar="ALGORITHM",
+        help="xnes, csa, self-adaptive, one-plus-one, emna, cross-entropy, or FILE.py:NAME.",
+    ),
+]
+Function = Annotated[
+    str,
+    flag(
+        "function",
+        "NAME",
+        "The objective: sphere, ellipsoid, p-norm, star, linear, rosenbrock, rastrigin, or "
+        "FILE.py:NAME. Parameters follow a colon: ellipsoid:condition=100,rotated=true.",
+    ),
+]
+Dim = Annotated[
+    int | None, flag("dim", "N", "The dimension; by default that of --start or --optimum, or 10.")
+]
+Set = Annotated[
+    list[str] | None, flag("set", "NAME=VALUE", "A constant of the algorithm. May be repeated.")
+]
+Start = Annotated[
+    str | None, flag("start", "X", "The first point: 1,2,3, or one number for all coordinates.")
+]
+Sigma = Annotated[float, flag("sigma", "S", "The first step size.")]
+Optimum = Annotated[str, flag("optimum", "X", "Where the objective has its optimum.")]
+Chains = Annotated[int | None, flag("chains", "N", "How many independent chains.")]
+Steps = Annotated[int | None, flag("steps", "N", "Steps to measure, after the burn-in.")]
+Precision = Annotated[
+    float | None,
+    flag("precision", "SHARE", "In place of --steps: the relative standard error to reach."),
+]
+MaxBurnIn = Annotated[
+    int | None, flag("max-burn-in", "N", "Steps after which to stop waiting for chains to settle.")
+]
+Dtype = Annotated[str | None, flag("dtype", "TYPE", "float32 or float64.")]
+Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The same seed repeats a result.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
+Plot = Annotated[Path | None, flag("plot", "FILE", "Save a figure (.png, .pdf or .svg).")]

@@ -1,0 +1,60 @@
+"""Numbers, points and NAME=VALUE pairs as they are typed."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from typing import Any
+
+from jbea.results.errors import InputError, one_of
+
+
+def number(text: str, what: str) -> float:
+    try:
+        return float(Fraction(text)) if "/" in text else float(text)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"{what} must be a number, got {text!r}") from None
+
+
+def point(text: str | None, what: str) -> Any:
+    """One number, or a list of them."""
+    if text is None:
+        return None
+    numbers = [number(part, what) for part in re.split(r"\s*,\s*|\s+", text.strip("[]() "))]
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
+def value(text: str) -> Any:
+    """True, false, a whole number, a `point`, or else the text itself."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"[+-]?\d{1,18}", text):
+        return int(text)
+    try:
+        return point(text, "")
+    except InputError:
+        return text
+
+
+def pairs(texts: Iterable[str] | None, what: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, content = (part.strip() for part in text.partition("="))
+        if not (name and equals and content):
+            raise InputError(f"{what} takes NAME=VALUE, got {text!r}")
+        if name in found:
+            raise InputError(f"{what} gives {name} twice")
+        found[name] = content
+    return found
+
+
+def constants(texts: Iterable[str] | None, what: str = "--set") -> dict[str, Any]:
+    return {name.replace("-", "_"): value(text) for name, text in pairs(texts, what).items()}
+
+
+def check_names(make: Callable[..., Any], given: Iterable[str], what: str, *hidden: str) -> None:
+    """Refuses a name that is no parameter of `make`, and lists those that are."""
+    parameters = inspect.signature(make).parameters.values()
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for name in given:
+            one_of(what, name, (p.name for p in parameters if p.name not in hidden))

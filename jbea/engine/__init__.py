@@ -1,0 +1,1 @@
+"""Runs any kernel as an ensemble of independent chains. Knows no algorithm."""

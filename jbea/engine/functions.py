@@ -1,0 +1,80 @@
+"""Users' functions: traced by JAX, with errors that name the function and the cause."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jbea.engine.pytree import PyTree, as_pytree, name_of, pytree, static
+from jbea.results.errors import InputError, first_line
+
+_UNTRACEABLE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+
+
+class UntraceableError(InputError):
+    """JAX cannot trace a user's function."""
+
+
+@contextlib.contextmanager
+def blame(label: str) -> Iterator[None]:
+    """Turns an exception from a user's code into one line that names `label`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except _UNTRACEABLE as error:
+        raise UntraceableError(
+            f"{label} cannot be traced by JAX ({type(error).__name__}): write it with jax.numpy, "
+            "with jnp.where in place of `if` and without float(), math or NumPy on its argument"
+        ) from error
+    except Exception as error:
+        raise InputError(f"{label} raised {first_line(error)}") from error
+
+
+@pytree
+class ScalarFunction:
+    """A function that must return one real number, such as an objective or a log density."""
+
+    function: Any
+    role: str = static()
+
+    @property
+    def name(self) -> str:
+        return name_of(self.function)
+
+    @property
+    def label(self) -> str:
+        return f"the {self.role} `{self.name}`"
+
+    @property
+    def described(self) -> Any:
+        return self.function
+
+    def __call__(self, position: PyTree, *args: Any) -> jax.Array:
+        with blame(self.label):
+            value = self.function(position, *args)
+        if not isinstance(value, int | float) and not hasattr(value, "dtype"):
+            raise InputError(f"{self.label} must return one number, got {type(value).__name__}")
+        value = jnp.asarray(value)
+        # In dimension 1, an elementwise formula returns its one number in a vector.
+        single = value.size == 1 == sum(jnp.size(leaf) for leaf in jax.tree.leaves(position))
+        if value.shape != () and not single:
+            raise InputError(f"{self.label} must return one number, got shape {value.shape}")
+        if jnp.iscomplexobj(value):
+            raise InputError(f"{self.label} must return a real number, got {value.dtype}")
+        return value.reshape(()).astype(float)
+
+
+def scalar_function(function: Any, role: str) -> ScalarFunction:
+    if isinstance(function, ScalarFunction):
+        return function
+    if not callable(function):
+        raise InputError(f"the {role} must be a function, got {type(function).__name__}")
+    return ScalarFunction(as_pytree(function), role)

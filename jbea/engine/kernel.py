@@ -1,0 +1,82 @@
+"""The kernel protocol, and a kernel made of a user's function."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+
+from jbea.engine.pytree import PyTree, as_pytree, name_of, pytree
+from jbea.results.errors import InputError
+
+
+class Kernel(Protocol):
+    """A Markov kernel, written for one chain in plain JAX.
+
+    A state is a pytree. Its `position` is that field if it has one, and else the whole state. Its
+    `health`, if it has one, is a dict of counts for the last step, which the engine adds up.
+
+    Optional members:
+        observe(state): The quantities that `run` streams by default.
+        refusals(state): A dict from a complaint about a first state to whether it applies.
+    """
+
+    def init(self, position: PyTree, key: jax.Array) -> Any: ...
+
+    def step(self, state: Any, key: jax.Array) -> Any: ...
+
+
+@pytree
+class FunctionKernel:
+    transition: Any
+    initial: Any
+
+    @property
+    def name(self) -> str:
+        return name_of(self.transition)
+
+    def init(self, position: PyTree, key: jax.Array) -> Any:
+        return position if self.initial is None else self.initial(position, key)
+
+    def step(self, state: Any, key: jax.Array) -> Any:
+        return self.transition(state, key)
+
+
+def kernel(step: Callable[..., Any], init: Callable[..., Any] | None = None) -> FunctionKernel:
+    """Makes a kernel of a function `step(state, key) -> state`.
+
+    Args:
+        step: One step of one chain.
+        init: `init(position, key) -> state`. Without it, the state is the position.
+
+    >>> import jax, jbea
+    >>> ar1 = jbea.kernel(lambda x, key: 0.6 * x + 0.8 * jax.random.normal(key))
+    >>> end = jbea.run(ar1, 5.0, key=0, chains=4096, steps=50).state
+    >>> round(float(end.var()))
+    1
+    """
+    for name, function in (("step", step), ("init", init or step)):
+        if not callable(function):
+            raise InputError(f"{name} must be a function, got {type(function).__name__}")
+    return FunctionKernel(as_pytree(step), as_pytree(init))
+
+
+def as_kernel(candidate: Any) -> Any:
+    if hasattr(candidate, "ask"):
+        raise InputError(
+            f"`{name_of(candidate)}` is a strategy, not a kernel: give it an objective with "
+            "es.chain(strategy, f) or es.normalized(strategy, f)"
+        )
+    if not (hasattr(candidate, "init") and hasattr(candidate, "step")):
+        raise InputError(
+            f"kernel must have init and step, and `{name_of(candidate)}` has not: "
+            "wrap a function with jbea.kernel(step)"
+        )
+    return as_pytree(candidate)
+
+
+def field_of(state: Any, name: str, default: Any) -> Any:
+    return state.get(name, default) if isinstance(state, dict) else getattr(state, name, default)
+
+
+def position_of(state: Any) -> PyTree:
+    return field_of(state, "position", state)

@@ -1,0 +1,224 @@
+"""A strategy on an objective as a Markov kernel: the raw chain, and the normalized one."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
+
+from jbea.engine.constants import constant
+from jbea.engine.functions import ScalarFunction, blame, scalar_function
+from jbea.engine.pytree import PyTree, Scalar, as_pytree, name_of, pytree, replace
+from jbea.engine.starts import as_position
+from jbea.es._objectives import ellipsoid, p_norm, star
+from jbea.es._selection import ties
+from jbea.es._strategy import Strategy
+from jbea.results.errors import InputError
+
+
+class ChainState(NamedTuple):
+    position: PyTree  # X in the raw chain, Z = (X - optimum) / sigma in the normalized one
+    sigma: Array  # always 1 in the normalized chain
+    log_eta: Array  # ln(sigma' / sigma) in the last step
+    search: Any  # the strategy's own state, without its mean and sigma
+    health: dict[str, Array]
+
+
+@pytree
+class Chain:
+    """The raw chain (X, sigma). On its way to an optimum it underflows."""
+
+    name = "chain"
+
+    strategy: Any
+    objective: ScalarFunction
+    sigma: Scalar
+
+    def init(self, position: PyTree, key: Array) -> ChainState:
+        return self._first(self._filled(position), self.sigma)
+
+    def step(self, state: ChainState, key: Array) -> ChainState:
+        search, health = self._generation(state, self._search(state, state.sigma), key)
+        return self._packed(state.position, search, jnp.log(search.sigma / state.sigma), health)
+
+    def observe(self, state: ChainState) -> dict[str, Array]:
+        return {
+            "log_eta": state.log_eta,
+            "log_norm": log_norm(state.position),
+            "log_sigma": jnp.log(state.sigma),
+        }
+
+    def refusals(self, state: ChainState) -> dict[str, Array]:
+        value = self.objective(self._start(state))
+        return {f"{self.objective.label} is NaN at the start": jnp.isnan(value)}
+
+    def candidates(self, position: PyTree) -> int:
+        """How many points the strategy ranks in each generation."""
+        state = self.init(position, jax.random.key(0))
+        return len(self.strategy.ask(self._search(state, state.sigma), jax.random.key(0))[0])
+
+    def _start(self, state: ChainState) -> PyTree:
+        return state.position
+
+    def _placed(self, mean: Array, candidates: Array) -> Array:
+        """Where the objective is evaluated."""
+        return candidates
+
+    def _filled(self, position: PyTree) -> PyTree:
+        """A single number stands for a vector of the strategy's dimension."""
+        position = jax.tree.map(lambda x: jnp.asarray(x).astype(float), as_position(position))
+        if getattr(position, "shape", None) == ():
+            return jnp.full(getattr(self.strategy, "dim", 1), position)
+        return position
+
+    def _first(self, position: PyTree, sigma: Scalar) -> ChainState:
+        mean = ravel_pytree(position)[0]
+        label = f"the init of `{name_of(self.strategy)}`"
+        with blame(label):
+            search = self.strategy.init(mean, jnp.asarray(sigma, mean.dtype))
+        if not (hasattr(search, "mean") and hasattr(search, "sigma")):
+            raise InputError(f"{label} must return a NamedTuple with the fields mean and sigma")
+        health = {"nan": jnp.int32(0), "ties": jnp.int32(0)}
+        state = self._packed(position, search, jnp.zeros((), mean.dtype), health)
+        # A field that init leaves None, and that holds the draws from then on, starts as zeros.
+        later = jax.eval_shape(lambda: self._generation(state, search, jax.random.key(0))[0])
+        search = jax.tree.map(
+            lambda a, b: jax.tree.map(jnp.zeros_like, b) if a is None else a,
+            search,
+            later,
+            is_leaf=lambda node: node is None,
+        )
+        return self._packed(position, search, state.log_eta, health)
+
+    def _search(self, state: ChainState, sigma: Array) -> Any:
+        return replace(state.search, mean=ravel_pytree(state.position)[0], sigma=sigma)
+
+    def _packed(self, like: PyTree, search: Any, log_eta: Array, health: Any) -> ChainState:
+        if jnp.ndim(search.sigma):
+            raise InputError(f"the sigma of `{name_of(self.strategy)}` must be one number")
+        position = ravel_pytree(like)[1](search.mean)
+        rest = replace(search, mean=None, sigma=None)
+        return ChainState(position, jnp.asarray(search.sigma), log_eta, rest, health)
+
+    def _generation(self, state: ChainState, search: Any, key: Array) -> tuple[Any, Any]:
+        """Ask, evaluate, tell."""
+        mean, unravel = ravel_pytree(state.position)
+        name = name_of(self.strategy)
+        with blame(f"the ask of `{name}`"):
+            candidates, search = self.strategy.ask(search, key)
+        if jnp.shape(candidates)[1:] != mean.shape:
+            raise InputError(
+                f"the ask of `{name}` must return candidates of shape (population, {mean.size}), "
+                f"got {jnp.shape(candidates)}"
+            )
+        values = jax.vmap(lambda x: self.objective(unravel(x)))(self._placed(mean, candidates))
+        values = lax.optimization_barrier(values)
+        failed = jnp.isnan(values)
+        health = {"nan": jnp.sum(failed.astype(np.int32), dtype=np.int32), "ties": ties(values)}
+        with blame(f"the tell of `{name}`"):
+            search = self.strategy.tell(search, jnp.where(failed, jnp.inf, values))
+            if search.mean.shape != mean.shape:
+                raise InputError(f"the tell of `{name}` must keep the mean's shape {mean.shape}")
+        return search, health
+
+
+@pytree
+class Normalized(Chain):
+    """The chain Z = (X - optimum) / sigma, which can run for ever."""
+
+    name = "normalized"
+
+    optimum: PyTree
+    radius: Scalar
+
+    def init(self, position: PyTree, key: Array) -> ChainState:
+        mean, unravel = ravel_pytree(self._filled(position))
+        return self._first(unravel((mean - self._centre(mean.size)) / self.sigma), 1.0)
+
+    def step(self, state: ChainState, key: Array) -> ChainState:
+        one = jnp.ones_like(state.sigma)
+        search, health = self._generation(state, self._search(state, one), key)
+        eta = search.sigma
+        if hasattr(self.strategy, "normalize"):
+            # It may divide the mean by the new scale itself, or leave that scale in sigma.
+            probe = self.strategy.normalize(replace(search, mean=jnp.ones_like(search.mean)))
+            search, eta = self.strategy.normalize(search), probe.sigma / probe.mean[0]
+        search = replace(search, mean=search.mean / search.sigma, sigma=one)
+        return self._packed(state.position, search, jnp.log(eta), health)
+
+    def observe(self, state: ChainState) -> dict[str, Array]:
+        return {"log_eta": state.log_eta, "log_norm": log_norm(state.position)}
+
+    def _centre(self, dim: int) -> Array:
+        centre = ravel_pytree(self.optimum)[0].astype(float)
+        if centre.size not in (1, dim):
+            raise InputError(f"optimum has {centre.size} numbers, but the dimension is {dim}")
+        return centre
+
+    def _start(self, state: ChainState) -> PyTree:
+        z, unravel = ravel_pytree(state.position)
+        return unravel(self._centre(z.size) + self.sigma * z)
+
+    def _placed(self, mean: Array, candidates: Array) -> Array:
+        """The candidates, scaled to about `radius` from the optimum.
+
+        A scaling-invariant function ranks them the same at any scale, and here it neither
+        overflows nor saturates, however large Z is.
+        """
+        size = jnp.sum(mean**2) + (0 if getattr(self.strategy, "elitist", False) else mean.size)
+        scale = self.radius / jnp.sqrt(jnp.where(size > 0, size, 1))
+        return self._centre(mean.size) + lax.optimization_barrier(scale) * candidates
+
+
+def log_norm(position: PyTree) -> Array:
+    """ln|x|, without squaring a number that is near the limits of its type."""
+    x = ravel_pytree(position)[0]
+    top = jnp.maximum(jnp.max(jnp.abs(x)), jnp.finfo(x.dtype).tiny)
+    return jnp.log(top * jnp.sqrt(jnp.maximum(jnp.sum((x * (1 / top)) ** 2), 1)))
+
+
+def as_strategy(strategy: Any) -> Any:
+    if isinstance(strategy, type) or not all(hasattr(strategy, m) for m in ("init", "ask", "tell")):
+        raise InputError(
+            f"strategy must be an object with init, ask and tell, such as es.xnes(10); "
+            f"got `{name_of(strategy)}`"
+        )
+    return as_pytree(strategy)
+
+
+def as_objective(f: Any) -> ScalarFunction:
+    if any(f is factory for factory in (ellipsoid, p_norm, star)):
+        raise InputError(f"es.{f.__name__} makes an objective: call it, as in es.{f.__name__}()")
+    return scalar_function(f, "objective")
+
+
+def chain(strategy: Strategy, f: Callable[..., Any], *, sigma: Scalar = 1.0) -> Chain:
+    """The kernel of a strategy as it minimizes `f`, from the step size `sigma`.
+
+    Its state has `position` (the mean X, shaped like the start), `sigma` and `log_eta`.
+    """
+    return Chain(as_strategy(strategy), as_objective(f), constant("sigma", sigma))
+
+
+def normalized(
+    strategy: Strategy, f: Callable[..., Any], optimum: PyTree = 0.0, *, sigma: Scalar = 1.0
+) -> Normalized:
+    """The kernel of Z = (X - optimum) / sigma. A start is a value of X, and `position` is Z.
+
+    Z is a Markov chain if the strategy ranks, has no scale of its own, and `f` is
+    scaling-invariant about `optimum`. The analyses check that; this function does not.
+
+    After each generation the mean is divided by sigma, and sigma is set to 1. A strategy with
+    other fields in the unit of sigma has a method `normalize(state)`, which does all of that.
+    """
+    optimum = as_position(optimum, "optimum")
+    leaves = [leaf for leaf in jax.tree.leaves(optimum) if isinstance(leaf, np.ndarray)]
+    # Far enough from the optimum that adding the optimum does not round the steps away.
+    radius = max([1.0, *(float(np.abs(leaf).max()) / 64 for leaf in leaves)])
+    optimum = jax.tree.map(lambda leaf: leaf.astype(float), optimum)
+    return Normalized(
+        as_strategy(strategy), as_objective(f), constant("sigma", sigma), optimum, radius
+    )

@@ -1,0 +1,15 @@
+"""A result that needs no layout of its own: its fields, one in each row."""
+
+from jbea.report.layout import Document, Table, show
+
+_COMMON = {"format", "question", "status", "message", "nature", "settings", "versions"}
+
+
+def blocks(document: Document) -> tuple[str, list[Table]]:
+    rows = [
+        (name.replace("_", " "), show(value))
+        for name, value in document.items()
+        if name not in _COMMON and not name.startswith("counterexample")
+    ]
+    title = document["question"].replace("_", " ").capitalize()
+    return f"{title} ({document['nature']})", [Table(rows)]
