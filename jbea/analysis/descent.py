@@ -13,7 +13,7 @@ from jbea.engine.starts import as_starts
 from jbea.results.estimate import score
 
 _FIRST = 16  # generations in the first stretch
-_MARKS = 8  # points of the course in each stretch
+_MARKS = 4  # points of the course in each stretch
 _BAND = (0.05, 0.5, 0.95)
 _TIES = 5e-4  # the chance of a tie that biases a rate by about the same share
 
@@ -91,7 +91,12 @@ class Descent:
         return window
 
     def fault(self, window: Window) -> Fault | None:
-        return runaway(self.problem, window) or blurred(self.problem, window, self.ensemble.dtype)
+        lost, blur = (
+            runaway(self.problem, window),
+            blurred(self.problem, window, self.ensemble.dtype),
+        )
+        # Ranks that rounding decides let sigma wander, so in float32 a runaway proves nothing.
+        return blur or lost if self.ensemble.dtype == "float32" else lost or blur
 
     def settle(self, most: int, least: int = 4 * _FIRST) -> Fault | None:
         """Doubles the generations so far, until the last two stretches agree."""
@@ -102,9 +107,8 @@ class Descent:
             before, after = (window.moments["log_norm"] for window in (earlier, later))
             done = ensemble.steps >= least and settled(earlier, later)
             returning = score(after.last - before.last) < -4  # a far start blurs only for a while
-            fault = runaway(self.problem, later)
-            if fault is None and (done or (ensemble.steps > 256 and not returning)):
-                fault = self.fault(later)
+            due = done or runaway(self.problem, later) or (ensemble.steps > 256 and not returning)
+            fault = self.fault(later) if due else None
             if fault or done:
                 return fault
             if 2 * ensemble.steps > most:

@@ -86,7 +86,9 @@ def pose(
     for name, point in (("start", start), ("optimum", kernel.optimum)):
         if point is not None and getattr(point, "shape", None) != () and flat(point).size != dim:
             raise InputError(f"{name} has {flat(point).size} numbers, but the dimension is {dim}")
-    whole = [p for p in (start, kernel.optimum) if getattr(p, "shape", None) != () and p is not None]
+    whole = [
+        p for p in (start, kernel.optimum) if getattr(p, "shape", None) != () and p is not None
+    ]
     vector = flat(kernel.optimum) + kernel.radius if start is None else flat(start)
     start = shaped(np.broadcast_to(vector, dim), whole[0] if whole else np.zeros(dim))
     candidates, refusals = _first_look(kernel, start)

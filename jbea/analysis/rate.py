@@ -169,6 +169,7 @@ class _Outcome(NamedTuple):
 
 def _measure(problem: Problem, slope: Estimate, effort: Effort, options: Any) -> _Outcome:
     descent = Descent(problem, FEWEST, **options)
+    descent.ensemble.require_memory(effort.chains or CHAINS)
     if not growth.passes(slope):
         # Only a strategy that holds |Z| constant, knowing the optimum, is stable all the same.
         descent.advance(1, "burn-in")
@@ -177,7 +178,7 @@ def _measure(problem: Problem, slope: Estimate, effort: Effort, options: Any) ->
 
     # A few chains find the burn-in, or fail, at little cost. Then all chains must agree with them.
     work = descent.ensemble.work
-    most = effort.max_burn_in or max(affordable(work, FEWEST), 256 * problem.dim, 2**13)
+    most = effort.max_burn_in or max(4 * affordable(work, FEWEST), 256 * problem.dim, 2**13)
     fault = descent.settle(most)
     needed = descent.ensemble.steps
     chains = effort.chains or min(CHAINS, affordable(work, 4 * needed))

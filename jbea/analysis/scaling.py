@@ -105,7 +105,7 @@ def _values(objective: Any, optimum: PyTree, points: jax.Array, scales: jax.Arra
     return lax.map(lambda scale: at(centre + scale * points), scales)
 
 
-def _reversal(values: np.ndarray, base: int) -> tuple[int, int, int, int] | None:
+def _reversal(values: np.ndarray, base: int) -> tuple[Any, ...] | None:
     """Points i and j, and two scales: f(i) < f(j) at the first, and not at the second."""
     order = np.argsort(values[base])
     finite = np.isfinite(values[base])
@@ -122,7 +122,8 @@ def _reversal(values: np.ndarray, base: int) -> tuple[int, int, int, int] | None
         if both.any():
             pair = int(np.argmax(np.where(both, -margins.min(0), -np.inf)))
             rising = base if up[base, pair] else int(up[:, pair].argmax())
-            falling = int(np.argmin(np.where(down[:, pair], margins[:, pair], np.inf)))
+            plain = down[:, pair] & (margins[:, pair] <= margins[down[:, pair], pair].min() / 2)
+            falling = min(np.flatnonzero(plain), key=lambda rung: abs(rung - rising))
             return left[pair], right[pair], rising, falling
 
         # Rounding closes a gap gradually. One that is wide at one scale and gone from the next
@@ -142,7 +143,7 @@ def _clear(margins: np.ndarray, *, lasting: bool) -> np.ndarray:
     """Where a margin is positive by more than rounding: by much, or at many scales in a row."""
     clear = margins > 1e-5
     if lasting:
-        runs = np.lib.stride_tricks.sliding_window_view(margins > 0, _LASTING, 0).all(-1)
+        runs: Any = np.lib.stride_tricks.sliding_window_view(margins > 0, _LASTING, 0).all(-1)
         clear[_LASTING // 2 : _LASTING // 2 + len(runs)] |= runs
     return clear
 

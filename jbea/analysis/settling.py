@@ -1,4 +1,4 @@
-"""Have the chains forgotten their start? Judged from two stretches of steps, one after the other."""
+"""Have the chains forgotten their start? Judged from two successive stretches of steps."""
 
 import math
 from typing import Any

@@ -60,7 +60,9 @@ def configured(found: Any, name: str, dim: int | None, constants: dict[str, Any]
             return found(**constants)
     fields = dataclasses.fields(found) if dataclasses.is_dataclass(found) else ()
     for constant in constants:
-        one_of(f"constant of {name}:", constant, getattr(found, "_fields", [f.name for f in fields]))
+        one_of(
+            f"constant of {name}:", constant, getattr(found, "_fields", [f.name for f in fields])
+        )
     return replace(found, **constants) if constants else found
 
 
@@ -99,7 +101,10 @@ def problem(
     optimum: str,
 ) -> dict[str, Any]:
     """The arguments that the questions about a strategy share."""
-    points = {"start": values.point(start, "--start"), "optimum": values.point(optimum, "--optimum")}
+    points = {
+        "start": values.point(start, "--start"),
+        "optimum": values.point(optimum, "--optimum"),
+    }
     dim = dimension(dim, *points.values())
     found = find(algorithm, "algorithm", STRATEGIES)
     strategy = configured(found, algorithm, dim, values.constants(constants))

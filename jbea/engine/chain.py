@@ -42,7 +42,7 @@ def step(kernel: Any, state: Any, key: Array) -> Any:
     with blame(label):
         new = jax.tree.map(jnp.asarray, kernel.step(state, key))
     before, after = (jax.tree.map(jnp.shape, tree) for tree in (state, new))
-    if jax.tree.structure(state) != jax.tree.structure(new) or before != after:
+    if jax.tree.flatten(before) != jax.tree.flatten(after):
         raise InputError(f"{label} must keep the state's shape {before}, but returned {after}")
     return new
 
@@ -57,12 +57,16 @@ def observed(kernel: Any, observe: Any, state: Any) -> PyTree:
 def health_of(state: Any) -> dict[str, Any]:
     """The last step's counts. A step that the engine undoes counts in `undone` and in `nan`."""
     health = field_of(state, "health", {})
-    return {"nan": 0, "undone": 0} | (health._asdict() if hasattr(health, "_asdict") else dict(health))
+    return {"nan": 0, "undone": 0} | (
+        health._asdict() if hasattr(health, "_asdict") else dict(health)
+    )
 
 
 def like(tree: PyTree, model: PyTree) -> PyTree:
     """`tree` with the dtypes of `model`."""
-    return jax.tree.map(lambda x, m: x if is_key(x) else jnp.asarray(x).astype(m.dtype), tree, model)
+    return jax.tree.map(
+        lambda x, m: x if is_key(x) else jnp.asarray(x).astype(m.dtype), tree, model
+    )
 
 
 def _anywhere(test: Any, new: PyTree, old: PyTree) -> Array:

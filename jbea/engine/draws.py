@@ -1,5 +1,6 @@
 """Keys, and normal draws at about half the cost of `jax.random.normal`."""
 
+import functools
 import math
 import numbers
 from typing import Any
@@ -72,6 +73,7 @@ def wrap(words: Any) -> Array:
     return jax.random.wrap_key_data(words, impl=THREEFRY)
 
 
+@functools.partial(jax.jit, static_argnums=(1, 2))
 def normal(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """Standard normal draws.
 

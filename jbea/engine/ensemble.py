@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -83,7 +82,7 @@ class Ensemble:
         with working_in(self.dtype):
             self._plan = plan_for(Setup(kernel, observe, draw, point))
             self._width = machine.block_width(self._plan.cost, self.chains)
-            self._require_memory()
+            self.require_memory(self.chains)
             if batching is None:
                 wide = machine.on_cpu() and self._width >= machine.NARROWEST
                 batching = "chains_last" if wide else "vmap"
@@ -104,17 +103,20 @@ class Ensemble:
         """Elementwise operations in one step of one chain: a yardstick for budgets."""
         return self._plan.cost.work * (3 if self.dtype == "float64" else 1)
 
-    def _require_memory(self, entries: int = 0) -> None:
+    def require_memory(self, chains: int, entries: int = 0) -> None:
+        """Refuses a number of chains, or of trace entries for each, that would not fit."""
         size = np.dtype(self.dtype).itemsize
         state, observed = (
             sum(leaf.size for leaf in jax.tree.leaves(tree))
             for tree in (self._plan.state, self._plan.observed)
         )
         each = size * (2 * state + 2 * entries * observed) + 48 * observed + 64
-        needed = self.chains * each + 2 * size * self._width * self._plan.cost.largest
-        what = f"{self.chains:,} chains" + (f" with {entries:,} trace entries" if entries else "")
-        machine.require_memory(needed, what, "use fewer chains" + " or a larger thin" * (entries > 0))
-        count("chains", self.chains)
+        needed = chains * each + 2 * size * self._width * self._plan.cost.largest
+        what = f"{chains:,} chains" + (f" with {entries:,} trace entries" if entries else "")
+        machine.require_memory(
+            needed, what, "use fewer chains" + " or a larger thin" * (entries > 0)
+        )
+        count("chains", chains)
 
     def _split(self, tree: PyTree) -> list[PyTree]:
         """Arrays with the chain axis first, as blocks. The last chain fills the last block."""
@@ -147,12 +149,13 @@ class Ensemble:
                     if not stop.is_set():
                         done[index] = work(index, index % devices, stop)
 
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                for future in [pool.submit(serve) for _ in range(workers)]:
-                    future.result()
-            finally:
-                stop.set()
+        helpers = [machine.threads().submit(serve) for _ in range(workers - 1)]
+        try:
+            serve()
+            for helper in helpers:
+                helper.result()
+        finally:
+            stop.set()
         return [done[index] for index in range(self._blocks)]
 
     def _begin(self, draw: Any, point: PyTree, points: PyTree) -> None:
@@ -162,7 +165,9 @@ class Ensemble:
 
         def begin(index: int, device: int, stop: threading.Event) -> Any:
             positions = same if own is None else own[index]
-            return compiled[device]((self._shared[device][0], draw), (positions, self._words[index]))
+            return compiled[device](
+                (self._shared[device][0], draw), (positions, self._words[index])
+            )
 
         self._states, refusals = map(list, zip(*self._each_block(begin), strict=True))
         for complaint, flags in self._join(refusals).items():
@@ -184,7 +189,7 @@ class Ensemble:
     def advance(self, steps: int, *, thin: int | None = None, label: str = "running") -> Window:
         """Takes `steps` more steps of every chain."""
         count("steps", self.steps + steps, most=MOST_STEPS)
-        self._require_memory(steps // thin if thin else 0)
+        self.require_memory(self.chains, steps // thin if thin else 0)
         with working_in(self.dtype):
             compiled = [
                 self._program.chunk(device, shared, (state, words), traced=bool(thin))

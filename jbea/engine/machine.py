@@ -4,7 +4,8 @@ import functools
 import math
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import jax
 import psutil
@@ -12,8 +13,6 @@ from jax.extend.core import jaxprs_in_params
 
 from jbea.engine.precision import cast, working_in
 from jbea.results.errors import InputError
-
-T = TypeVar("T")
 
 WIDEST = 128  # chains in a CPU block
 NARROWEST = 16  # one AVX-512 vector of float32; below this, chains last gains nothing
@@ -64,6 +63,16 @@ def cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+def threads() -> ThreadPoolExecutor:
+    """Compiled code and the compiler release the interpreter's lock, so threads use all cores."""
+    return _threads(os.getpid())
+
+
+@functools.cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(cores(), jax.local_device_count()) + 2, "jbea")
+
+
 def block_width(cost: Cost, chains: int) -> int:
     """On a CPU the width depends on the kernel alone, so that a chain's bits do too."""
     if not on_cpu():
@@ -107,12 +116,12 @@ def quick_options() -> dict[str, Any]:
     return _QUICK_OPTIONS if on_cpu() else {}
 
 
-def probe(function: Callable[..., T]) -> Callable[..., T]:
+def probe(function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a small one-off computation run compiled, in float64, and return NumPy arrays."""
     compiled = functools.cache(lambda: jax.jit(function, compiler_options=quick_options()))
 
     @functools.wraps(function)
-    def call(*args: Any) -> T:
+    def call(*args: Any) -> Any:
         with working_in("float64"):
             return jax.device_get(compiled()(*cast(args, "float64")))
 

@@ -1,7 +1,6 @@
 """A kernel's shapes and cost, found by tracing it once. Bad shapes are refused here."""
 
 import contextlib
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -91,7 +90,7 @@ class Plan:
         (kernel, draw), (position, words) = shared, own
         state = chain.like(self._begin(kernel, draw, position, words), self.state)
         floats = filter(is_float, jax.tree.leaves(position_of(state)))
-        finite = functools.reduce(jnp.logical_and, (jnp.isfinite(x).all() for x in floats), True)
-        refusals = getattr(kernel, "refusals", lambda state: {})(state)
+        finite = jnp.array([jnp.isfinite(x).all() for x in floats], bool).all()
+        refusals = kernel.refusals(state) if hasattr(kernel, "refusals") else {}
         overflow = f"a start is not finite in {jnp.result_type(float)}"
         return state, {overflow: jnp.logical_not(finite)} | refusals

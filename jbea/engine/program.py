@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import jax
@@ -66,9 +66,7 @@ class Program:
         if (name, device) not in self._compiled:
             sharding = jax.device_put(np.int32(0), device).sharding
             lowered = jax.jit(function, in_shardings=sharding).lower(*args)
-            pool = ThreadPoolExecutor(1)
-            self._compiled[name, device] = pool.submit(lowered.compile, options)
-            pool.shutdown(wait=False)
+            self._compiled[name, device] = machine.threads().submit(lowered.compile, options)
         return self._compiled[name, device]
 
     def start(self, device: Any) -> Future[Any]:
@@ -135,7 +133,7 @@ def _agreement(first: PyTree, second: PyTree) -> float:
     """The share of chains in which all leaves are the same, up to rounding."""
     same: Any = True
     for pair in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
-        a, b = (np.moveaxis(jax.random.key_data(x), -1, 0) if is_key(x) else x for x in pair)
+        a, b = (jax.random.key_data(x).sum(-1) if is_key(x) else x for x in pair)
         a, b = (np.asarray(x).reshape(-1, x.shape[-1]) for x in (a, b))
         if is_float(a):
             sizes = np.where(np.isfinite(b), np.abs(b), 0)

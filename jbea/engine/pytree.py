@@ -33,7 +33,7 @@ class _Identity:
         self.value = value
         # A bound method is a new object at each look-up; its owner and its function are not.
         owner = value.__self__ if inspect.ismethod(value) else value
-        self._held = (owner, getattr(value, "__func__", None))
+        self._held: tuple[Any, ...] = (owner, getattr(value, "__func__", None))
         if not (inspect.isroutine(owner) or inspect.isclass(owner) or hasattr(owner, "lower")):
             self._held += tuple(getattr(owner, "__dict__", {}).values())
         self._key = value if isinstance(value, int | str) else tuple(map(id, self._held))

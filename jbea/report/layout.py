@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jbea.results.estimate import Estimate
@@ -15,7 +16,7 @@ _MODULES = {"rate": "rate", "run": "run"}
 
 
 class Table(NamedTuple):
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     header: tuple[str, ...] = ()
 
 

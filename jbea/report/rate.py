@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jbea.report.layout import BLUE, ORANGE, Document, Table, show
+from jbea.results.estimate import rounded
 
 
 def subject(settings: Document) -> str:
@@ -42,7 +43,10 @@ def draw(document: Document, figure: Any) -> None:
         figure.set_size_inches(10, 4.5)
     for axes, end in panels:
         shown = generations <= end
-        for name, label, colour in (("log_distance", "ln |X|", BLUE), ("log_sigma", "ln sigma", ORANGE)):
+        for name, label, colour in (
+            ("log_distance", "ln |X|", BLUE),
+            ("log_sigma", "ln sigma", ORANGE),
+        ):
             low, median, high = np.array(course[name], float)[shown].T
             axes.fill_between(generations[shown], low, high, color=colour, alpha=0.3, linewidth=0)
             axes.plot(generations[shown], median, color=colour, label=f"{label}: median, 5 to 95%")
@@ -50,7 +54,7 @@ def draw(document: Document, figure: Any) -> None:
     if rate:
         ends = np.array([document["burn_in"], generations[-1]])
         height = course["log_distance"][course["generation"].index(ends[0])][1]
-        label = f"slope {-rate['value']:.5g} +- {rate['stderr']:.2g}"
+        label = f"slope {rounded(-rate['value'], rate['stderr'])} ± {rate['stderr']:.2g}"
         axes.plot(ends, height - rate["value"] * (ends - ends[0]), "k--", label=label)
         axes.axvline(ends[0], color="grey", linestyle=":", label="end of burn-in")
         panels[0][0].set_title("the first generations", fontsize="medium")

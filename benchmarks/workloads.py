@@ -1,0 +1,52 @@
+"""The same work, done by jbea and by its peers. Each function returns a call to time."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jbea
+from jbea import es
+
+
+def jbea_xnes(chains, steps, dim=10, population=10, batching=None):
+    kernel = es.normalized(es.xnes(dim, population=population), es.sphere)
+    options = {"key": 0, "chains": chains, "steps": steps, "batching": batching}
+    return lambda: jbea.run(kernel, 1.0, **options, progress=False).state.position
+
+
+def _ensemble(init, step, chains, steps):
+    def chain(key):
+        keys = jax.random.split(key, steps + 1)
+        return jax.lax.scan(lambda state, k: (step(state, k), None), init(keys[0]), keys[1:])[0]
+
+    compiled, keys = jax.jit(jax.vmap(chain)), jax.random.split(jax.random.key(0), chains)
+    return lambda: compiled(keys)
+
+
+def evosax(name, chains, steps, dim=10, population=10):
+    from evosax import algorithms
+
+    strategy = getattr(algorithms, name)(population_size=population, solution=jnp.ones(dim))
+    constants = strategy.default_params
+
+    def step(state, key):
+        asking, telling = jax.random.split(key)
+        candidates, state = strategy.ask(asking, state, constants)
+        values = jax.vmap(es.sphere)(candidates)
+        return strategy.tell(telling, candidates, values, state, constants)[0]
+
+    return _ensemble(lambda key: strategy.init(key, jnp.ones(dim), constants), step, chains, steps)
+
+
+def pycma(steps, dim=10, population=10):
+    """One chain, since pycma has no batching."""
+    import cma
+
+    def call():
+        options = {"popsize": population, "CMA_on": 0, "verbose": -9, "seed": 1}
+        strategy = cma.CMAEvolutionStrategy(np.ones(dim), 1.0, options)
+        for _ in range(steps):
+            candidates = strategy.ask()
+            strategy.tell(candidates, [x @ x for x in candidates])
+
+    return call

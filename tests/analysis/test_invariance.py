@@ -1,0 +1,99 @@
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import Best
+
+from jbea import es
+from jbea.analysis.invariance import invariance
+from jbea.analysis.scaling import scaling_invariance
+
+
+@pytest.mark.parametrize(
+    ("f", "optimum", "degree"),
+    [
+        (es.ellipsoid(1e6, rotated=True), 0, 2),
+        (es.star(), 0, 2),
+        (es.p_norm(0.5), 0, 1),
+        (es.linear, 0, 1),
+        (es.transformed(es.sphere, "stairs"), 0, None),
+        (lambda x: jnp.tanh(x @ x), 0, None),
+        (lambda x: jnp.log(1 + x @ x), 0, None),
+        (lambda x: jnp.exp(x @ x), 0, None),
+        (lambda x: x @ x - 6 * x.sum() + 45, 3, 2),
+        (lambda x: jnp.sum((x - np.float32(0.1)) ** 2), 0.1, 2),
+        (lambda x: jnp.sum(x.astype("float32") ** 2), 0, 2),
+    ],
+)
+def test_rounding_and_saturation_are_no_counterexample(f, optimum, degree):
+    result = scaling_invariance(f, 5, key=0, optimum=optimum)
+    assert result.holds
+    assert result.degree == pytest.approx(degree, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("f", "optimum"),
+    [
+        (es.rastrigin, 0),
+        (es.sphere, 1e-3),
+        (lambda x: jnp.sum(x**2 + x**4), 0),
+        (lambda x: (x @ x) ** 2 + 1e-9 * es.ellipsoid()(x), 0),
+        (lambda x: jnp.maximum(x @ x, 1e-4), 0),
+        (lambda x: jnp.minimum(x @ x, 1), 0),
+    ],
+)
+def test_a_true_counterexample_is_found(f, optimum):
+    example = scaling_invariance(f, 5, key=0, optimum=optimum).counterexample
+    with jax.enable_x64(True):
+        x, y, scale = (jnp.array(example[name]) for name in ("x", "y", "scale"))
+        assert f(optimum + x) < f(optimum + y)
+        assert f(optimum + scale * x) >= f(optimum + scale * y)
+
+
+class UsesValues(Best):
+    def tell(self, state, values):
+        return state._replace(mean=state.mean + state.sigma * jax.nn.softmax(-values) @ state.draws)
+
+
+class Shrinks(Best):
+    def tell(self, state, values):
+        state = super().tell(state, values)
+        return state._replace(mean=0.9 * state.mean)
+
+
+class Moving(NamedTuple):
+    mean: jax.Array
+    sigma: jax.Array
+    velocity: jax.Array
+    draws: jax.Array | None = None
+
+
+class Momentum(Best):
+    def init(self, mean, sigma):
+        return Moving(mean, sigma, jnp.zeros_like(mean))
+
+    def tell(self, state, values):
+        new = super().tell(state, values)
+        return Moving(new.mean + state.velocity / 2, new.sigma, new.mean - state.mean, new.draws)
+
+
+class NormalizedMomentum(Momentum):
+    def normalize(self, state):
+        mean, velocity = state.mean / state.sigma, state.velocity / state.sigma
+        return state._replace(mean=mean, sigma=jnp.ones_like(state.sigma), velocity=velocity)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "failures"),
+    [
+        (UsesValues(3), {"transform", "normalization"}),
+        (Shrinks(3), {"translation"}),
+        (Best(3, floor=1e-8), {"scale"}),
+        (Momentum(3), {"normalization"}),
+        (NormalizedMomentum(3), set()),
+    ],
+)
+def test_each_invariance_can_fail_alone(strategy, failures):
+    assert set(invariance(strategy, key=0).counterexamples) == failures
