@@ -39,7 +39,8 @@ def strategies(steps=200):
 def peak_megabytes(chains, steps):
     script = (
         "import resource, sys, jbea; from jbea import es;"
-        f"jbea.run(es.normalized(es.xnes(10), es.sphere), 1, key=0, chains={chains}, steps={steps});"
+        "kernel = es.normalized(es.xnes(10), es.sphere);"
+        f"jbea.run(kernel, 1, key=0, chains={chains}, steps={steps});"
         "peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss;"
         "print(peak / (1e6 if sys.platform == 'darwin' else 1e6 / 1024))"
     )

@@ -16,9 +16,11 @@ _PUBLIC = {
     "results.errors": "BatchingWarning InputError",
     "results.estimate": "Estimate",
     "results.result": "Result",
+    "solve.fit": "fit",
+    "solve.sample": "sample",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
-_PACKAGES = ("es",)
+_PACKAGES = ("bea", "es")
 
 __all__ = sorted([*_HOMES, *_PACKAGES])
 

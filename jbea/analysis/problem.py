@@ -9,6 +9,7 @@ import numpy as np
 from jbea.engine.machine import probe
 from jbea.engine.pytree import PyTree, describe, name_of
 from jbea.engine.starts import as_position
+from jbea.engine.vectors import flat, shaped
 from jbea.es._chains import Normalized, as_strategy, normalized
 from jbea.es._strategy import dimension
 from jbea.results.errors import InputError
@@ -48,20 +49,6 @@ class Problem:
             "sigma": self.kernel.sigma,
             "optimum": describe(self.kernel.optimum),
         }
-
-
-def flat(position: PyTree) -> np.ndarray:
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(position)], dtype=float)
-
-
-def shaped(vector: np.ndarray, like: PyTree) -> PyTree:
-    """The inverse of `flat`, along the last axis of `vector`."""
-    leaves, structure = jax.tree.flatten(like)
-    parts = np.split(vector, np.cumsum([np.size(leaf) for leaf in leaves]), -1)
-    rows = vector.shape[:-1]
-    return jax.tree.unflatten(
-        structure, [p.reshape(*rows, *np.shape(x)) for p, x in zip(parts, leaves, strict=False)]
-    )
 
 
 def dim_of(strategy: Any, dim: Any, *points: PyTree) -> int:

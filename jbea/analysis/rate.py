@@ -10,7 +10,8 @@ import jax
 from jbea.analysis import growth
 from jbea.analysis.descent import Descent, Fault, unsettled
 from jbea.analysis.invariance import invariance
-from jbea.analysis.problem import Problem, pose, shaped
+from jbea.analysis.problem import Problem, pose
+from jbea.engine.vectors import shaped
 from jbea.analysis.scaling import scaling_invariance
 from jbea.analysis.settling import FEWEST, affordable, drifts
 from jbea.engine.constants import PROBABILITY, constant

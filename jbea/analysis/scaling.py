@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.problem import flat, shaped
+from jbea.engine.vectors import flat, shaped
 from jbea.engine.draws import seed_of
 from jbea.engine.machine import probe
 from jbea.engine.pytree import PyTree, describe

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import Literal
+from jax.extend.core import DropVar, Literal
 
 from jbea.engine.pytree import PyTree
 from jbea.engine.rules import RULES, Value, bind, recognizes, rule
@@ -121,17 +121,23 @@ def _while(eqn: Any, values: list[Value], width: int) -> Any:
     for_test, for_body, carry = values[:first], values[first:second], values[second:]
     flags = _carried(body, _flags(for_body), _flags(carry), [])
     (uneven,) = _depends(test, _flags(for_test) + flags)
-    flags = [flag or uneven for flag in flags]
+    if uneven:  # chains that stop early keep their values, but an unused counter may run on
+        used = [not isinstance(variable, DropVar) for variable in eqn.outvars]
+        flags = _carried(body, _flags(for_body), list(map(max, flags, used)), [])
 
     def going(arrays: list[Any]) -> jax.Array:
         (flag,) = _evaluate(test, for_test + _values(arrays, flags), width)
         return flag.wide(width) if uneven else flag.array
 
-    def advance(arrays: list[Any]) -> list[Any]:
-        new = _arrays(_evaluate(body, for_body + _values(arrays, flags), width), flags, width)
-        return list(map(functools.partial(_where, going(arrays)), new, arrays)) if uneven else new
+    def advance(loop: tuple[jax.Array, list[Any]]) -> tuple[jax.Array, list[Any]]:
+        active, old = loop
+        new = _arrays(_evaluate(body, for_body + _values(old, flags), width), flags, width)
+        if uneven:
+            new = [_where(active, a, b) if f else a for a, b, f in zip(new, old, flags, strict=True)]
+        return active & going(new), new
 
-    out = lax.while_loop(lambda c: jnp.any(going(c)), advance, _arrays(carry, flags, width))
+    arrays = _arrays(carry, flags, width)
+    _, out = lax.while_loop(lambda loop: jnp.any(loop[0]), advance, (going(arrays), arrays))
     return _values(out, flags)
 
 

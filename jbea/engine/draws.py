@@ -89,6 +89,16 @@ def normal(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     return lax.optimization_barrier(draws[:size]).reshape(shape)
 
 
+def normal_and_exponential(key: Array, size: int, dtype: Any) -> tuple[Array, Array]:
+    """What a Metropolis step needs, from one key.
+
+    Half the squared length of two normals is a standard exponential, that is -ln u. It is always
+    finite, where a uniform u is 0 once in 2^23 draws and then accepts anything.
+    """
+    draws = normal(key, (size + 2,), dtype)
+    return draws[:size], (draws[size] ** 2 + draws[size + 1] ** 2) / 2
+
+
 def box_muller(first: Array, second: Array) -> tuple[Array, Array]:
     """Two independent float32 normals from two uniform 32-bit words."""
     odd = lax.bitcast_convert_type((first >> U32(1)) | U32(1), jnp.int32)  # never 0

@@ -55,6 +55,7 @@ class Ensemble:
         observe: `state -> pytree`, the quantities whose moments are kept.
         streams: Which stream of draws each chain takes, if not its own: chains with one stream
             share their random numbers.
+        devices: Those to use, if not all.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Ensemble:
         batching: str | None = None,
         observe: Any = None,
         streams: np.ndarray | None = None,
+        devices: list[Any] | None = None,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
         if batching is not None:
@@ -81,14 +83,15 @@ class Ensemble:
             point = jax.tree.map(lambda x: x[0], points)
         with working_in(self.dtype):
             self._plan = plan_for(Setup(kernel, observe, draw, point))
-            self._width = machine.block_width(self._plan.cost, self.chains)
+            alone = not getattr(kernel, "batched", True)
+            self._width = machine.block_width(self._plan.cost, self.chains, alone=alone)
             self.require_memory(self.chains)
             if batching is None:
                 wide = machine.on_cpu() and self._width >= machine.NARROWEST
                 batching = "chains_last" if wide else "vmap"
             self._program = program_for(self._plan, self._width, batching)
             self._blocks = math.ceil(self.chains / self._width)
-            self._devices = jax.local_devices()[: self._blocks]
+            self._devices = (devices or jax.local_devices())[: self._blocks]
             self._shared = [jax.device_put((kernel, observe), d) for d in self._devices]
             words = fold(root, np.arange(self.chains) if streams is None else streams)
             self._words = self._split(words.T)

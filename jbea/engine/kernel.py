@@ -17,6 +17,8 @@ class Kernel(Protocol):
 
     Optional members:
         observe(state): The quantities that `run` streams by default.
+        draw_start(key): A position, for runs that are given no start.
+        batched: False if a chain is so large that each should run by itself.
         refusals(state): A dict from a complaint about a first state to whether it applies.
     """
 

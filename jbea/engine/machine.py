@@ -58,6 +58,12 @@ def on_cpu() -> bool:
     return jax.local_devices()[0].platform == "cpu"
 
 
+def host_devices() -> list[Any]:
+    """Devices with fast float64, which a TPU lacks."""
+    devices = jax.local_devices()
+    return jax.local_devices(backend="cpu") if devices[0].platform == "tpu" else devices
+
+
 def cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
@@ -73,11 +79,11 @@ def _threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(cores(), jax.local_device_count()) + 2, "jbea")
 
 
-def block_width(cost: Cost, chains: int) -> int:
+def block_width(cost: Cost, chains: int, *, alone: bool) -> int:
     """On a CPU the width depends on the kernel alone, so that a chain's bits do too."""
     if not on_cpu():
         return math.ceil(chains / jax.local_device_count())
-    if cost.largest > _HEAVY:
+    if alone or cost.largest > _HEAVY:
         return 1
     fitting = 2 ** int(math.log2(_BLOCK_ELEMENTS / cost.largest))
     return min(max(fitting, NARROWEST), WIDEST)

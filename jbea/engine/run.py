@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import numpy as np
 
 from jbea.engine.draws import seed_of
 from jbea.engine.ensemble import Ensemble
@@ -15,6 +16,8 @@ from jbea.engine.starts import as_starts
 from jbea.results.errors import count
 from jbea.results.estimate import mean_of
 from jbea.results.result import UNSAVED, Result
+
+_REMEDY = {"float32": "Use dtype float64.", "float64": "Stop at a lower power."}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -66,6 +69,7 @@ def run(
     Args:
         kernel: An object with `init` and `step`; see `jbea.kernel`.
         start: The position where all chains start: an array, or any pytree of arrays.
+            A kernel that has a prior needs none.
         key: A JAX key or an integer. Draws depend only on it, the chain and the step.
         chains: How many; by default 1,024, or the number of `starts`.
         steps: Steps of each chain after the burn-in.
@@ -87,7 +91,7 @@ def run(
     """
     steps, burn_in = count("steps", steps), count("burn_in", burn_in, least=0)
     thin = None if thin is None else count("thin", thin, most=steps)
-    where = as_starts(start, starts, chains)
+    where = as_starts(start, starts, chains, kernel)
     with showing(progress):
         ensemble = Ensemble(kernel, where, key=key, dtype=dtype, batching=batching, observe=observe)
         early = ensemble.advance(burn_in, label="burn-in").health if burn_in else {}
@@ -100,6 +104,12 @@ def run(
         status = "stuck"
         cause = ": every step gave NaN" if window.health["nan"].min() >= steps else ""
         message = f"No chain moved in {steps:,} steps{cause}. Check the start and the step size."
+    elif np.mean(window.health.get("rounding", 0)) > steps / 100:
+        status = "imprecise"
+        message = (
+            f"In {health['rounding']:,} steps the rounding of the log density, times its power, "
+            f"neared 1, so rounding decided what was accepted. {_REMEDY[ensemble.dtype]}"
+        )
     elif health["nan"]:
         message = f"NaN was met and rejected {health['nan']:,} times."
     return Run(

@@ -48,13 +48,19 @@ def as_position(value: Any, name: str = "start") -> PyTree:
     return position
 
 
-def as_starts(start: Any, starts: Any, chains: Any, default: int = DEFAULT_CHAINS) -> Starts:
+def _own_start(kernel: Any, key: jax.Array) -> PyTree:
+    return kernel.draw_start(key)
+
+
+def as_starts(start: Any, starts: Any, chains: Any, kernel: Any = None) -> Starts:
+    if start is None and starts is None and getattr(kernel, "draw_start", None):
+        starts = jax.tree_util.Partial(_own_start, as_pytree(kernel))
     if (start is None) == (starts is None):
         raise InputError("give either start (one point) or starts (one per chain, or a function)")
     if callable(start):
         raise InputError("start is one point; pass a function of a key as starts=")
     # No limit here: a count that is too large is refused for the memory that it would take.
-    number = default if chains is None else count("chains", chains, most=10**30)
+    number = DEFAULT_CHAINS if chains is None else count("chains", chains, most=10**30)
     if start is not None:
         return Starts(as_position(start), None, None, number)
     if callable(starts):

@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jbea.results.estimate import Estimate
 
 Document = dict[str, Any]
@@ -12,7 +14,7 @@ Document = dict[str, Any]
 # Okabe and Ito's palette, which the colour-blind can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 
-_MODULES = {"rate": "rate", "run": "run"}
+_MODULES = {name: name for name in ("fit", "rate", "run", "sample")}
 
 
 class Table(NamedTuple):
@@ -51,3 +53,12 @@ def show(value: Any) -> str:
 def literal(text: str) -> str:
     """Users' text for a plot, where matplotlib would read mathematics between dollar signs."""
     return text.replace("$", r"\$")
+
+
+def entries(name: str, estimate: Document) -> list[tuple[str, list[Any]]]:
+    """An estimate entry by entry: a name such as `beta[2]`, then value, stderr, low and high."""
+    parts = np.array([estimate["value"], estimate["stderr"], *estimate["interval"]], object)
+    return [
+        (name + (str(list(index)) if index else ""), parts[:, *index].tolist())
+        for index in np.ndindex(parts.shape[1:])
+    ]

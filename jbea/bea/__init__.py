@@ -1,0 +1,32 @@
+"""Bayesian evolutionary algorithms and Metropolis samplers, and the models that they work on."""
+
+from jbea.bea._annealed import annealed
+from jbea.bea._canonical import canonical
+from jbea.bea._incremental import incremental
+from jbea.bea._model import Model
+from jbea.bea._priors import flat, log_uniform, normal, uniform
+from jbea.bea._random_walk import random_walk
+from jbea.bea._regression import regression
+from jbea.bea._schedules import geometric, logarithmic
+from jbea.bea._single_chain import single_chain
+from jbea.bea._targets import cauchy_target, laplace_target, normal_target, student_t_target
+
+__all__ = [
+    "Model",
+    "annealed",
+    "canonical",
+    "cauchy_target",
+    "flat",
+    "geometric",
+    "incremental",
+    "laplace_target",
+    "log_uniform",
+    "logarithmic",
+    "normal",
+    "normal_target",
+    "random_walk",
+    "regression",
+    "single_chain",
+    "student_t_target",
+    "uniform",
+]

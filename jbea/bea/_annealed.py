@@ -1,0 +1,145 @@
+"""The annealed BEA (Algorithm 4.1): Metropolis steps while the temperature falls."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbea.bea._metropolis import Metropolis, Walker, as_floats, decide, walker
+from jbea.bea._model import Model
+from jbea.bea._proposals import Increments, as_proposal, matrix
+from jbea.bea._schedules import as_schedule, logarithmic, value_at
+from jbea.engine.constants import POSITIVE, REAL, Domain, constant
+from jbea.engine.functions import scalar_function
+from jbea.engine.pytree import PyTree, Scalar, pytree, static
+from jbea.results.errors import InputError, one_of
+
+TEMPERS = ("likelihood", "posterior")
+
+
+@pytree
+class Energies:
+    """The energy of each of the states 0, 1, ..."""
+
+    name = "table"
+
+    values: Array
+
+    def __call__(self, state: Array) -> Array:
+        inside = (state >= 0) & (state < len(self.values))
+        return jnp.where(inside, self.values[state], jnp.inf)
+
+
+@pytree
+class Annealed(Metropolis):
+    """On an energy function. `progress` counts the steps."""
+
+    name = "annealed"
+    domains: ClassVar[dict[str, Domain]] = {"scale": POSITIVE, "temperature": POSITIVE}
+
+    target: Any
+    temperature: Any
+    proposal: Any
+    scale: Any
+
+    @property
+    def label(self) -> str:
+        return self.target.label
+
+    @property
+    def homogeneous(self) -> bool:
+        return not (callable(self.temperature) or callable(self.scale))
+
+    def value(self, position: PyTree) -> Array:
+        """What the temperature divides."""
+        return -self.target(position)
+
+    def fixed(self, position: PyTree, power: Any) -> Any:
+        """The rest of the log density."""
+        return 0.0
+
+    def log_density(self, position: PyTree) -> Array:
+        power = 1 / value_at(self.temperature, jnp.int32(0))
+        fixed = self.fixed(position, power)
+        return jnp.where(fixed > -jnp.inf, fixed + power * self.value(position), -jnp.inf)
+
+    def at_start(self, state: Walker) -> Array:
+        return self.log_density(state.position)
+
+    def init(self, position: PyTree, key: Array) -> Walker:
+        position = as_floats(position) if isinstance(self.proposal, Increments) else position
+        return walker(position, self.value(position), jnp.int32(0))
+
+    def step(self, state: Walker, key: Array) -> Walker:
+        power = 1 / value_at(self.temperature, state.progress)
+        scale = value_at(self.scale, state.progress)
+        proposed, other, threshold = self.proposal.propose(state.position, key, scale)
+        other += self.fixed(proposed, power) - self.fixed(state.position, power)
+        state = decide(state, proposed, self.value(proposed), power, other, threshold)
+        return state._replace(progress=state.progress + 1)
+
+
+@pytree
+class AnnealedModel(Annealed):
+    temper: str = static()
+
+    @property
+    def label(self) -> str:
+        return f"the model `{self.target.name}`"
+
+    def draw_start(self, key: Array) -> PyTree:
+        return self.target.origin.sample(key)
+
+    def value(self, position: PyTree) -> Array:
+        return self.target.total(position)
+
+    def fixed(self, position: PyTree, power: Any) -> Any:
+        return self.target.prior.log_prob(position) * (power if self.temper == "posterior" else 1)
+
+    def refusals(self, state: Walker) -> dict[str, Array]:
+        """A draw from the prior may have likelihood 0; the first proposal that has not is taken."""
+        return {
+            f"{self.label} is NaN at the start": jnp.isnan(state.log_density),
+            "the prior gives zero density at the start": self.fixed(state.position, 1) == -jnp.inf,
+        }
+
+
+def annealed(
+    target: Any,
+    temperature: Any = None,
+    *,
+    proposal: Any = None,
+    scale: Any = 1.0,
+    df: Scalar = 5.0,
+    temper: str = "likelihood",
+) -> Annealed:
+    """Accepts a proposal with probability min(1, exp(-dE / T_t)).
+
+    Args:
+        target: A `Model`, whose energy is minus its log likelihood; an energy function; or a
+            vector of energies, for the finite space 0, 1, ...
+        temperature: A schedule, by default `logarithmic(1)`. A number makes the kernel
+            time-homogeneous.
+        proposal: `"prior"` (as published; the default for a model), a local one of
+            `random_walk`, or a symmetric function `(position, key) -> position`. On a finite
+            space, a matrix of probabilities; by default uniform.
+        scale: Of a local proposal: a number or a schedule.
+        temper: `"likelihood"` leads to the maximum likelihood. `"posterior"` tempers the prior
+            too (equation 21), and leads to the MAP.
+    """
+    temperature = as_schedule("temperature", logarithmic() if temperature is None else temperature)
+    scale, temper = as_schedule("scale", scale, array=True), one_of("temper", temper, TEMPERS)
+    if isinstance(target, Model):
+        chosen = as_proposal("prior" if proposal is None else proposal, df, target.origin)
+        return AnnealedModel(target, temperature, chosen, scale, temper)
+    if callable(target):
+        chosen = as_proposal("normal" if proposal is None else proposal, df, None)
+        return Annealed(scalar_function(target, "energy"), temperature, chosen, scale)
+    values = constant("target", target, REAL, array=True)
+    if np.ndim(values) != 1:
+        raise InputError("target must be a Model, an energy function, or a vector of energies")
+    size = len(values)
+    proposal = np.full((size, size), 1 / size) if proposal is None else proposal
+    chosen = as_proposal(proposal, df, None) if callable(proposal) else matrix(proposal, size)
+    return Annealed(scalar_function(Energies(values), "energy"), temperature, chosen, scale)

@@ -1,0 +1,143 @@
+"""The incremental BEA (Algorithm 4.2): more data takes the place of a lower temperature."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbea.bea._annealed import AnnealedModel
+from jbea.bea._metropolis import Metropolis, Walker, as_floats, decide, walker
+from jbea.bea._model import Model, as_model
+from jbea.bea._proposals import as_proposal
+from jbea.engine.constants import Domain, constant
+from jbea.engine.pytree import PyTree, Scalar, pytree, select, static
+from jbea.results.errors import InputError, count
+
+_ACCEPTED = 10  # moves in a round, without which a chain cannot have converged
+
+
+class Progress(NamedTuple):
+    finished: Array  # how many sizes have their estimate
+    size: Array  # the present data size
+    estimates: PyTree  # the Bayes estimate (29) at each size, along the first axis
+    step: Array  # within the present round
+    averaging: Array  # whether the chain has converged, so that this round is averaged
+    moves: Array
+    level: Array  # the mean log likelihood of this round
+    last_level: Array
+
+
+@pytree
+class Incremental(Metropolis):
+    name = "incremental"
+    homogeneous = False
+
+    target: Model
+    sizes: Array
+    proposal: Any
+    scale: Any
+    steps: int = static()
+
+    label, draw_start = AnnealedModel.label, AnnealedModel.draw_start
+    refusals = AnnealedModel.refusals  # type: ignore[assignment]
+
+    def fixed(self, position: PyTree, power: Any) -> Array:
+        return self.target.prior.log_prob(position)
+
+    def _rows(self, size: Array) -> Array:
+        return jnp.minimum(size, self.target.rows).astype(np.int32)
+
+    def init(self, position: PyTree, key: Array) -> Walker:
+        position, zero, none = as_floats(position), jnp.zeros(()), jnp.int32(0)
+        estimates = jax.tree.map(lambda x: jnp.zeros((len(self.sizes), *x.shape)), position)
+        size = jnp.asarray(self.sizes)[0]
+        progress = Progress(none, size, estimates, none, none > 0, none, zero, zero - jnp.inf)
+        return walker(position, self.target.total(position, self._rows(size)), progress)
+
+    def step(self, state: Walker, key: Array) -> Walker:
+        size = state.progress.size
+        power = jnp.maximum(size / self.target.rows, 1)  # past the last row, replication (34)
+        scale = self.scale * jnp.sqrt(self.target.rows / size)
+        proposed, other, threshold = self.proposal.propose(state.position, key, scale)
+        other += self.fixed(proposed, 1) - self.fixed(state.position, 1)
+        value = self.target.total(proposed, self._rows(size))
+        state = decide(state, proposed, value, power, other, threshold)
+
+        progress = self._advanced(state, power)
+        grown = self._rows(progress.size) > self._rows(size)
+        renewed = self.target.total(state.position, jnp.where(grown, self._rows(progress.size), 0))
+        renewed = jnp.where(jnp.isnan(renewed), -jnp.inf, renewed)
+        return state._replace(
+            log_density=jnp.where(grown, renewed, state.log_density), progress=progress
+        )
+
+    def _advanced(self, state: Walker, power: Array) -> Progress:
+        now: Progress = state.progress
+        slot = (jnp.arange(len(self.sizes)) == now.finished) & now.averaging
+
+        def average(estimates: Array, x: Array) -> Array:
+            moved = estimates + (x - estimates) / (now.step + 1)
+            return jnp.where(slot.reshape(-1, *[1] * x.ndim), moved, estimates)
+
+        level = now.level + jnp.maximum(power * state.log_density, -1e30) / self.steps
+        now = now._replace(
+            estimates=jax.tree.map(average, now.estimates, state.position),
+            step=now.step + 1,
+            moves=now.moves + state.accepted,
+            level=level,
+        )
+        # In equilibrium the log likelihood has about the variance dim / 2.
+        dim = sum(leaf.size for leaf in jax.tree.leaves(state.position))
+        converged = (now.moves >= _ACCEPTED) & (level < now.last_level + (dim / 2) ** 0.5)
+        finished = jnp.minimum(now.finished + now.averaging, len(self.sizes))
+        following = now._replace(
+            finished=finished,
+            size=jnp.asarray(self.sizes)[jnp.minimum(finished, len(self.sizes) - 1)],
+            step=0 * now.step,
+            averaging=converged & ~now.averaging,
+            moves=0 * now.moves,
+            level=0 * level,
+            last_level=jnp.where(now.averaging, -jnp.inf, level),
+        )
+        return select(now.step == self.steps, following, now)
+
+
+def incremental(
+    model: Model,
+    sizes: Any = None,
+    *,
+    steps: int = 200,
+    proposal: Any = "prior",
+    scale: Any = 1.0,
+    df: Scalar = 5.0,
+    shuffle: int | None = 0,
+) -> Incremental:
+    """Runs to convergence at each data size, notes the Bayes estimate, and grows the data.
+
+    A chain works in rounds. Once its log likelihood has stopped rising from one round to the
+    next, and it is still moving, it averages one more round and goes on to the next size. The
+    state's `progress.estimates[i]` holds that average if `i < progress.finished`.
+
+    Args:
+        sizes: Increasing numbers of rows. A size past the last row replicates the data. By
+            default they double, from about 16 rows to 64 copies of all.
+        steps: In one round. A size takes at least three rounds.
+        proposal: As in `annealed`.
+        scale: Of a local proposal when all rows count once. It shrinks as 1 / sqrt(size).
+        shuffle: The seed that orders the rows, or None to keep their order.
+    """
+    model = as_model(model)
+    if sizes is None:
+        sizes = np.ceil(model.rows * 2.0 ** np.arange(-max(int(np.log2(model.rows / 16)), 0), 7))
+    sizes = np.atleast_1d(constant("sizes", sizes, Domain(1, closed=("low",)), array=True))
+    if sizes.ndim != 1 or (np.diff(sizes) <= 0).any():
+        raise InputError("sizes must be a list of increasing numbers")
+    return Incremental(
+        model if shuffle is None else model.shuffled(count("shuffle", shuffle, least=0)),
+        sizes,
+        as_proposal(proposal, df, model.origin),
+        constant("scale", scale, array=True),
+        count("steps", steps, least=2 * _ACCEPTED),
+    )

@@ -1,0 +1,33 @@
+"""The single-chain BEA (Algorithm 3.1): an independence sampler that proposes from the prior."""
+
+from jax import Array
+
+from jbea.bea._annealed import AnnealedModel
+from jbea.bea._metropolis import Walker
+from jbea.bea._model import Model, as_model
+from jbea.bea._proposals import Independent
+from jbea.engine.constants import POSITIVE, constant
+from jbea.engine.pytree import Scalar, pytree
+from jbea.results.errors import InputError
+
+
+@pytree
+class SingleChain(AnnealedModel):
+    name = "single_chain"
+    domains = {"temperature": POSITIVE}  # noqa: RUF012
+
+    def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
+        """Both are offered the same point, and meet when both accept it."""
+        return self.step(first, key), self.step(second, key)
+
+
+def single_chain(model: Model, *, temperature: Scalar = 1.0) -> SingleChain:
+    """Draws from the prior, and accepts with the likelihood ratio to the power 1 / temperature.
+
+    Its distance from the posterior shrinks by the factor 1 - evidence / maximum likelihood in
+    each step. So it suits only a posterior that is not much narrower than the prior.
+    """
+    if not as_model(model).prior.proper:
+        raise InputError("single_chain proposes from the prior, so the prior must be proper")
+    temperature = constant("temperature", temperature)
+    return SingleChain(model, temperature, Independent(model.prior), 1.0, "likelihood")

@@ -1,0 +1,34 @@
+"""The V-steps that optimize but do not sample. Each turns parents (rows) into as many offspring."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+def revised_prior(key: Array, parents: Array, spread: Array) -> Array:
+    """Draws from the R-step's prior: the normal with the parents' mean, and their covariance."""
+    size, mean = len(parents), jnp.mean(parents, 0)
+    first, second = jax.random.split(key)
+    covariance = (parents - mean).T @ (parents - mean) / size
+    values, axes = jnp.linalg.eigh(covariance / jnp.outer(spread, spread))
+    draws = jax.random.normal(first, parents.shape) * jnp.sqrt(jnp.maximum(values, 0)) @ axes.T
+    # Selection narrows a population even on a slope, so a few draws reach further.
+    far = jax.random.bernoulli(second, 0.1, (size, 1))
+    return jnp.where(far, mutation(second, parents, spread), mean + spread * draws)
+
+
+def mutation(key: Array, parents: Array, spread: Array) -> Array:
+    """Normal steps of sizes from the prior's spread down to 10^-4 of it, so none is ever lost."""
+    first, second = jax.random.split(jax.random.fold_in(key, 1))
+    sizes = 10 ** jax.random.uniform(first, (len(parents), 1), minval=-4, maxval=0)
+    return parents + sizes * spread * jax.random.normal(second, parents.shape)
+
+
+def crossover(key: Array, parents: Array, spread: Array) -> Array:
+    """Each coordinate on the line through two parents, up to half their distance beyond either."""
+    first, second = jax.random.split(key)
+    blend = jax.random.uniform(first, parents.shape, minval=-0.5, maxval=1.5)
+    return parents + blend * (jax.random.permutation(second, parents) - parents)
+
+
+VARIATIONS = {"prior": revised_prior, "mutation": mutation, "crossover": crossover}

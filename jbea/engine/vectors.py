@@ -1,0 +1,41 @@
+"""Pytrees of arrays as flat vectors, on the host."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbea.engine.pytree import PyTree
+
+
+def flat(tree: PyTree, axes: int = 0) -> np.ndarray:
+    """The leaves side by side, in float64. The first `axes` axes of each are kept."""
+    leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
+    return np.concatenate([x.reshape(*x.shape[:axes], -1) for x in leaves], -1, dtype=float)
+
+
+def shaped(vector: np.ndarray, like: PyTree) -> PyTree:
+    """The inverse of `flat`, along the last axis of `vector`."""
+    leaves, structure = jax.tree.flatten(like)
+    parts = np.split(vector, np.cumsum([leaf.size for leaf in leaves]), -1)
+    rows = vector.shape[:-1]
+    return jax.tree.unflatten(
+        structure, [p.reshape((*rows, *x.shape)) for p, x in zip(parts, leaves, strict=False)]
+    )
+
+
+def by_name(tree: PyTree) -> dict[str, Any]:
+    """The leaves, named by their paths. A bare array is `x`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".") or "x": leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def entry_names(like: PyTree) -> list[str]:
+    """A name for each entry of the flat vector, such as `beta[2]`."""
+    return [
+        name + (str(list(index)) if index else "")
+        for name, leaf in by_name(like).items()
+        for index in np.ndindex(leaf.shape)
+    ]

@@ -1,0 +1,1 @@
+"""Fitting, sampling and minimizing, with the same kernels."""

@@ -1,0 +1,77 @@
+"""Independent populations of the canonical BEA. Their disagreement is the error that is reported."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbea.bea._canonical import Population, canonical, parameter_shapes
+from jbea.bea._model import Model
+from jbea.engine.draws import branch
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.machine import host_devices
+from jbea.engine.starts import as_starts
+from jbea.engine.vectors import flat
+from jbea.results.errors import InputError
+
+MOST_GENERATIONS = 500
+
+
+def population_for(model: Model, population: int | None) -> int:
+    dim = sum(leaf.size for leaf in jax.tree.leaves(parameter_shapes(model)))
+    return max(512, 64 * dim) if population is None else population
+
+
+class Islands:
+    """Always in float64: a float32 sum over a million rows has a spacing of 0.125."""
+
+    def __init__(self, model: Model, count: int, *, key: Any, **options: Any) -> None:
+        self.kernel = canonical(model, shuffle=branch(key, 0), **options)
+        starts = as_starts(None, None, count, self.kernel)
+        self.ensemble = Ensemble(
+            self.kernel, starts, key=key, dtype="float64", devices=host_devices()
+        )
+        self.state: Population = self.ensemble.state
+        self.invalid = 0
+
+    @property
+    def x(self) -> np.ndarray:
+        """With axes (island, individual, coordinate)."""
+        return flat(self.state.population, 2)
+
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        return self.state.scores.old + self.state.scores.new
+
+    @property
+    def copies(self) -> np.ndarray:
+        """How often each island counts the rows that it has, as a share of all rows."""
+        model, data = self.kernel.model, self.state.data
+        with np.errstate(all="ignore"):
+            return data.size / model.rows / model.unit_power(self.log_likelihood.max(1), data.rows)
+
+    def generation(self, label: str) -> None:
+        window = self.ensemble.advance(1, label=label)
+        self.state = self.ensemble.state
+        self.invalid += int(window.health["nan"].sum())
+
+    def evolve(self, slack: float = 0.0) -> Iterator[None]:
+        """Yields after each generation, until all islands are within `slack` of their goal."""
+        for _ in range(MOST_GENERATIONS):
+            self.generation("evolving")
+            if not np.isfinite(self.log_likelihood).any():
+                raise InputError(
+                    f"the model `{self.kernel.model.name}` is NaN or has zero likelihood at all "
+                    f"{self.log_likelihood.size:,} points drawn: check it, and its prior or bounds"
+                )
+            yield
+            if self.arrived(slack).all():
+                return
+
+    def arrived(self, slack: float) -> np.ndarray:
+        whole = (self.state.data.rows == self.kernel.model.rows) & (self.state.data.share == 1)
+        return whole & (self.copies >= (1 - slack - 1e-12) * self.state.goal)
+
+    def replace(self, **fields: Any) -> None:
+        self.ensemble.state = self.state = self.state._replace(**fields)
