@@ -36,6 +36,17 @@ def strategies(steps=200):
     compare("generations", entries, peers)
 
 
+def samplers(steps=1000):
+    print(f"Random-walk Metropolis on a normal: d = 10, {CHAINS} chains, {steps} steps, float32\n")
+    calls = {
+        "jbea.run": workloads.jbea_random_walk(CHAINS, steps),
+        "jbea.run under jax.vmap": workloads.jbea_random_walk(CHAINS, steps, batching="vmap"),
+    }
+    if installed("blackjax"):
+        calls["BlackJAX"] = workloads.blackjax_random_walk(CHAINS, steps)
+    compare("steps", {name: (call, CHAINS * steps) for name, call in calls.items()}, ["BlackJAX"])
+
+
 def peak_megabytes(chains, steps):
     script = (
         "import resource, sys, jbea; from jbea import es;"
@@ -63,5 +74,6 @@ def footprint():
 
 if __name__ == "__main__":
     footprint()  # first: a child process starts out with its parent's peak memory
-    describe_machine("evosax", "cma")
+    describe_machine("evosax", "cma", "blackjax")
     strategies()
+    samplers()

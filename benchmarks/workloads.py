@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jbea
-from jbea import es
+from jbea import bea, es
 
 
 def jbea_xnes(chains, steps, dim=10, population=10, batching=None):
@@ -50,3 +50,20 @@ def pycma(steps, dim=10, population=10):
             strategy.tell(candidates, [x @ x for x in candidates])
 
     return call
+
+
+def jbea_random_walk(chains, steps, dim=10, batching=None):
+    kernel = bea.random_walk(bea.normal_target, 2.38 / dim**0.5)
+    options = {"key": 0, "chains": chains, "steps": steps, "batching": batching}
+    return lambda: jbea.run(kernel, np.ones(dim), **options, progress=False).state.position
+
+
+def blackjax_random_walk(chains, steps, dim=10):
+    import blackjax
+
+    sampler = blackjax.normal_random_walk(bea.normal_target, jnp.full(dim, 2.38 / dim**0.5))
+
+    def step(state, key):
+        return sampler.step(key, state)[0]
+
+    return _ensemble(lambda key: sampler.init(jnp.ones(dim)), step, chains, steps)

@@ -2,6 +2,8 @@
 
 import contextlib
 import math
+import os
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -9,6 +11,7 @@ import jax.numpy as jnp
 import pytest
 
 import jbea
+from jbea import bea
 
 
 def agrees(estimate, truth, *, cap, truth_stderr=0.0):
@@ -38,6 +41,40 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def reference_data(name):
+    if "JBEA_REFERENCE_DATA" not in os.environ:
+        pytest.skip("set JBEA_REFERENCE_DATA to a folder with the NIST and posteriordb data")
+    return Path(os.environ["JBEA_REFERENCE_DATA"]) / name
+
+
+class Exponential:
+    """A user's own prior."""
+
+    def sample(self, key):
+        return jax.random.exponential(key)
+
+    def log_prob(self, x):
+        return jnp.where(x > 0, -x, -jnp.inf)
+
+
+def gamma_log_likelihood(shape, x):
+    return (shape - 1) * jnp.log(x) - x - jax.scipy.special.gammaln(shape)
+
+
+GAMMA = bea.Model(Exponential(), [1.5], gamma_log_likelihood)
+GAMMA_FIGURES = {  # by power: the posterior mean, power times variance, single_chain's gap
+    1: (1.42044, 0.6767, 0.46585),
+    10: (1.87647, 1.3868, 0.13921),
+    100: (1.96305, 1.5102, 0.04313),
+    1000: (1.97233, 1.5232, 0.01361),
+}
+GAMMA_MLE = 1.97337
+
+
+def unit_normal(mean, y):
+    return -((y - mean) ** 2) / 2 - math.log(2 * math.pi) / 2
 
 
 class Search(NamedTuple):

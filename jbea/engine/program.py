@@ -73,7 +73,8 @@ class Program:
         """`(kernel, draw), (positions, words) -> states, refusals`."""
         kernel, _, draw, position = self.plan.setup
         args = (kernel, draw), self._wide((position, WORDS))
-        return self._compile("start", device, with_vmap(self.plan.start), args, {})
+        batched = with_vmap(self.plan.start)
+        return self._compile("start", device, batched, args, machine.quick_options())
 
     def _chunk(self, device: Any, batching: str, rows: int, *, quick: bool = False) -> Future[Any]:
         fast = batching == "chains_last"

@@ -15,7 +15,7 @@ from jbea.solve.islands import Islands
 from jbea.solve.polish import principal
 from jbea.solve.surface import Surface
 
-_COPIES = 1e6  # if rounding allows
+_COPIES = 1e8  # if rounding allows
 _APART = 100  # the ratio of the two powers that are compared
 _GENERATIONS = 12  # at each power, at most
 FACTOR = 3  # by which power times variance may differ between them

@@ -211,7 +211,7 @@ def _judge(
         return "on_bound", f"{seen}, where standard errors do not hold. Widen the bounds.", []
     if not (cloning.fewer.steady and cloning.more.steady):
         return "unconverged", f"The cloned populations did not settle at the optimum. {advice}", []
-    if ratios.min() < 1 / FACTOR or np.abs(np.log(cloning.ratios)).max() > math.log(1.3):
+    if np.abs(np.log(cloning.ratios)).max() > math.log(1.3):
         return (
             "irregular",
             "The variance does not fall as 1 / copies of the data: the likelihood has a kink or an "
@@ -230,7 +230,7 @@ def _direction(axis: np.ndarray, cloning: Cloning, names: list[str]) -> dict[str
 
 def _about_modes(found: Search, optima: list[int]) -> str:
     best = found.values[0]
-    equal = sum(best - found.values[i] <= found.surface.tolerance(best) for i in optima)
+    equal = int(np.sum(best - found.values[optima] <= found.surface.tolerance(best)))
     parts = [f"{equal} equally good modes"] * (equal > 1)
     parts += [f"{len(optima) - equal} more nearly as good as the best"] * (len(optima) > equal)
     return (

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from support import refused
+
+from jbea.cli.table import read_table
+
+CLEAN = {"x": [1.5, 2.0, 1200.25], "y": [-0.25, 3.0, 4e-3]}
+
+
+def read(tmp_path, content, decimal=None):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(path, ["x", "y"], None, decimal)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y\n1.5,-0.25\n2,3\n1200.25,4e-3",
+        "\ufeffX ; Y\r\n1,5;-0,25\r\n;\r\n2;3\r\n1.200,25;0,004\r\n",
+        "Run 7: x, y\n\nx\ty\tnote\n1.5\t\u22120.25\tok\n2\t3\t\n1200.25\t.004\ta, b\n".encode("utf-16"),
+        'Größe\nid,y (mm),x\na,"-0,25","1,5"\nb,3,2\nc,"0,004","1 200,25"\n'.encode("cp1252"),
+        "# made here\n# x   y\n 1.5  -0.25\n 2 3\n 1200.25   4D-3\n",
+        'sep=|\rx|y|\r1.5|-0.25|\r2|3|\rx|y|\r"1,200.25"|0.004|\r',
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, content):
+    table = read(tmp_path, content)
+    assert {name: column.tolist() for name, column in table.columns.items()} == CLEAN
+    assert table.dropped == 0
+
+
+def test_rows_with_missing_values_are_dropped_and_counted(tmp_path):
+    table = read(tmp_path, "x,y,z\n1,2,\n2,NA,1\n,3,1\n4\n5,6,1\n")
+    assert (table.dropped, table.lines.tolist()) == (3, [2, 6])
+
+
+def test_an_ambiguous_mark_is_settled_by_the_flag(tmp_path):
+    content = "x;y\n1,250;2\n3;4\n"
+    with refused("--decimal"):
+        read(tmp_path, content)
+    np.testing.assert_array_equal(read(tmp_path, content, "comma").columns["x"], [1.25, 3])
+    np.testing.assert_array_equal(read(tmp_path, content, "point").columns["x"], [1250, 3])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,2\n\n3,high\n", r"'high' \(line 4, column y\)"),
+        ("x,y\n1,2\n3,1e999\n", "line 3"),
+        ("x;y\n1,5;2\n2.5;3\n", "mixes decimal points and commas"),
+        ("x,y\n1,5,2,5\n", "Decimal commas need"),
+        ("n,x,y\na,1,2\nTotal,1,2\n", "line 3 is labelled 'Total'"),
+        ('x,y,z\n1,2,"a\n3,4,b\n5,6,c\n', "quotation mark"),
+        ("x,y,y\n1,2,3\n", "several columns"),
+        ("x,z\n1,2\n", r"'y' is not a column.*found: x, z"),
+        ("x,y\n", "no row"),
+        ("", "is empty"),
+        (b"PK\x03\x04\x00\x00\x08\x00\xff\x81\x00", "not a text table"),
+    ],
+)
+def test_what_cannot_be_read_names_the_cause(tmp_path, content, message):
+    with refused(message):
+        read(tmp_path, content)
