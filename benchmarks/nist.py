@@ -96,7 +96,6 @@ def measure(solver, problems, seeds):
             solved, fine, wrong = solved + good, fine + (status == "ok"), wrong + (status == "ok" and not good)
             if status == "ok" and good:
                 gaps.append(problem.stderr_gap(result))
-            if os.environ.get("V"): print(name,status,good,f"{times[-1]:.1f}s gap {gaps[-1]:.3f}",len(result.history["size"]),result.evaluations/problem.model.rows,len(result.modes))  # DEBUG
             if status and (status != "ok" or not good or gaps[-1] > 0.1):
                 print(f"{solver}, {name}, seed {seed}: solved {good}, {status}. {result.message}")
     own = [fine, wrong, f"{max(gaps):.1%}"] if status else [""] * 3

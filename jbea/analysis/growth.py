@@ -1,17 +1,23 @@
 """Does the step size grow on a linear function? Far from an optimum, every smooth one is."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbea.analysis.problem import dim_of
+from jbea.engine.draws import seed_of
 from jbea.engine.ensemble import Ensemble
-from jbea.engine.pytree import pytree
+from jbea.engine.pytree import describe, pytree
 from jbea.engine.starts import as_starts
 from jbea.es._chains import ChainState, Normalized, as_objective, as_strategy
 from jbea.es._objectives import linear
-from jbea.results.estimate import Estimate, mean_of
+from jbea.results.estimate import Estimate, mean_of, score, with_error
+from jbea.results.result import Result
+from jbea.es._strategy import Strategy
+from jbea.results.errors import count
 
 THRESHOLD = 4  # standard errors by which E[ln eta] must exceed 0
 _CHAINS, _SHORTEST, _LONGEST = 256, 32, 4096
@@ -67,3 +73,98 @@ def explain(growth: Estimate) -> str:
         "boundary a chain can look settled for 10,000 generations and is not. Try a larger "
         "population."
     )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Growth(Result):
+    """The step size on a linear function. `value` and `stderr` are those of `log_eta`.
+
+    Attributes:
+        log_eta: E[ln eta], once a path or a covariance has settled.
+        holds: Whether that is over 4 standard errors above 0.
+        generations: m, over which eta is multiplied, so that successive products are independent.
+        largest_exponent: The a > 0 at which E[eta^-a] returns to 1; V = 1 + |z|^a has drift for
+            any smaller one. None if there is none, or if it rests on draws too rare to be seen.
+        passing_exponent: The largest a that was seen to pass; 0 if none does.
+    """
+
+    question = "step_size_growth"
+
+    log_eta: Estimate
+    holds: bool
+    generations: int
+    largest_exponent: Estimate | None
+    passing_exponent: float
+
+    @property
+    def value(self) -> float:
+        return self.log_eta.value
+
+    @property
+    def stderr(self) -> float:
+        return self.log_eta.stderr
+
+
+def step_size_growth(
+    strategy: Strategy, *, key: Any, dim: int | None = None, chains: int = 2048
+) -> Growth:
+    """Measures E[ln eta] on a linear function, and the largest exponent with E[eta^-a] < 1.
+
+    >>> from jbea import es
+    >>> round(step_size_growth(es.self_adaptive(10), key=0).value, 2)
+    0.15
+    """
+    strategy, chains = as_strategy(strategy), count("chains", chains, least=64)
+    dim = dim_of(strategy, dim)
+    starts = as_starts(np.zeros(dim), None, chains)
+    ensemble = Ensemble(slope(strategy), starts, key=key, dtype="float32")
+    earlier = ensemble.advance(_SHORTEST, label="linear function")
+    later = ensemble.advance(_SHORTEST, label="linear function")
+    while ensemble.steps < _LONGEST and score(later.moments.mean - earlier.moments.mean) > 3:
+        earlier, later = later, ensemble.advance(ensemble.steps, label="linear function")
+    series = ensemble.advance(512, thin=1, label="linear function").trace
+    log_eta = mean_of(series.mean(1))
+    span, largest, passing = 1, None, 0.0
+    if passes(log_eta):
+        while span < 128 and _correlation(_sums(series, span)) > 0.03:
+            span *= 2
+        largest, passing = _exponent(_sums(series, span))
+    return Growth(
+        log_eta=log_eta,
+        holds=passes(log_eta),
+        generations=span,
+        largest_exponent=largest,
+        passing_exponent=passing,
+        message="" if passes(log_eta) else explain(log_eta),
+        settings={"strategy": describe(strategy), "seed": seed_of(key), "chains": chains},
+    )
+
+
+def _sums(series: np.ndarray, span: int) -> np.ndarray:
+    return series.reshape(len(series), -1, span).sum(-1)
+
+
+def _correlation(series: np.ndarray) -> float:
+    centred = series - series.mean()
+    return abs(np.mean(centred[:, 1:] * centred[:, :-1])) / (centred.var() + 1e-300)
+
+
+def _exponent(sums: np.ndarray) -> tuple[Estimate | None, float]:
+    """Bisects for the first a at which the mean of exp(-a sums) is 1, or rests on few draws."""
+
+    def terms(a: float) -> np.ndarray:
+        return np.exp(np.clip(-a * sums, -100, 100))
+
+    def carried(values: np.ndarray) -> float:
+        return values.sum() ** 2 / np.sum(values**2)
+
+    low, high = 1e-6, 1e6
+    for _ in range(24):
+        middle = (low * high) ** 0.5
+        values = terms(middle)
+        low, high = (middle, high) if values.mean() < 1 and carried(values) > 300 else (low, middle)
+    values = terms(high)
+    if values.mean() < 1:
+        return None, low
+    stderr = mean_of(values.mean(1)).stderr / abs(np.mean(sums * values))
+    return with_error(low, stderr, len(sums) - 1), low

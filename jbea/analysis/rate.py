@@ -120,21 +120,35 @@ def convergence_rate(
             "gives a plausible but wrong answer"
         )
     effort = as_effort(chains, steps, precision, max_burn_in)
-    options = {"key": seed_of(key), "dtype": float_type(dtype), "batching": batching}
     with showing(progress):
         problem = pose(strategy, f, start, sigma, optimum, dim)
-        settings = problem.settings() | effort._asdict() | {"seed": seed_of(key)}
-        known: dict[str, Any] = {"evaluations": problem.evaluations, "settings": settings}
-        fault, known["counterexample"] = premises(problem)
-        if fault:
-            return Rate(**fault._asdict(), **known)
+        return measure_rate(problem, effort, key, dtype=dtype, batching=batching)[0]
 
-        slope = growth.linear_growth(strategy, problem.dim, key=branch(key, 0), batching=batching)
-        outcome = _measure(problem, slope, effort, options)
-        if outcome.fault and outcome.fault.status == "imprecise":
-            # float64 mends that, or shows a deeper cause behind it.
-            second = _measure(problem, slope, effort, options | {"dtype": "float64"})
-            outcome = second if dtype is None or second.fault else outcome
+
+def measure_rate(
+    problem: Problem,
+    effort: Effort,
+    key: Any,
+    *,
+    dtype: Any = None,
+    batching: str | None = None,
+    brief: bool = False,
+) -> tuple[Rate, Descent | None]:
+    """The result, and the chains behind it. With `brief`, a slow chain is given up sooner."""
+    options = {"key": seed_of(key), "dtype": float_type(dtype), "batching": batching}
+    settings = problem.settings() | effort._asdict() | {"seed": seed_of(key)}
+    known: dict[str, Any] = {"evaluations": problem.evaluations, "settings": settings}
+    fault, known["counterexample"] = premises(problem)
+    if fault:
+        return Rate(**fault._asdict(), **known), None
+
+    strategy, patience = problem.kernel.strategy, 1 if brief else 4
+    slope = growth.linear_growth(strategy, problem.dim, key=branch(key, 0), batching=batching)
+    outcome = _measure(problem, slope, effort, patience, options)
+    if outcome.fault and outcome.fault.status == "imprecise":
+        # float64 mends that, or shows a deeper cause behind it.
+        second = _measure(problem, slope, effort, patience, options | {"dtype": "float64"})
+        outcome = second if dtype is None or second.fault else outcome
 
     descent, fault, rate, burn_in = outcome
     ensemble = descent.ensemble
@@ -142,9 +156,10 @@ def convergence_rate(
     settings["chains"] = effort.chains or ensemble.chains
     known.update(linear_growth=slope, health=descent.health, course=descent.course)
     if fault or rate is None:
-        return Rate(**(fault._asdict() if fault else {}), **known)
+        return Rate(**(fault._asdict() if fault else {}), **known), None
     settings["steps"] = ensemble.steps - burn_in
-    return Rate(rate=rate, burn_in=burn_in, message=_remarks(rate, effort, descent), **known)
+    message = _remarks(rate, effort, descent)
+    return Rate(rate=rate, burn_in=burn_in, message=message, **known), descent
 
 
 def premises(problem: Problem) -> tuple[Fault | None, dict[str, Any] | None]:
@@ -168,7 +183,7 @@ class _Outcome(NamedTuple):
     burn_in: int = 0
 
 
-def _measure(problem: Problem, slope: Estimate, effort: Effort, options: Any) -> _Outcome:
+def _measure(problem: Problem, slope: Estimate, effort: Effort, patience: int, options: Any) -> _Outcome:
     descent = Descent(problem, FEWEST, **options)
     descent.ensemble.require_memory(effort.chains or CHAINS)
     if not growth.passes(slope):
@@ -179,7 +194,7 @@ def _measure(problem: Problem, slope: Estimate, effort: Effort, options: Any) ->
 
     # A few chains find the burn-in, or fail, at little cost. Then all chains must agree with them.
     work = descent.ensemble.work
-    most = effort.max_burn_in or max(4 * affordable(work, FEWEST), 256 * problem.dim, 2**13)
+    most = effort.max_burn_in or max(patience * affordable(work, FEWEST), 256 * problem.dim, 2**13)
     fault = descent.settle(most)
     needed = descent.ensemble.steps
     chains = effort.chains or min(CHAINS, affordable(work, 4 * needed))

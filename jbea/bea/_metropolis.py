@@ -33,6 +33,9 @@ class Metropolis:
             f"{label} gives infinite density at the start": value == jnp.inf,
         }
 
+    def log_proposal(self, x: PyTree, y: PyTree) -> Array:
+        return self.proposal.log_q(x, y, self.scale)  # type: ignore[attr-defined]
+
     def at_start(self, state: Walker) -> Array:
         return state.log_density
 

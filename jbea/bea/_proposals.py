@@ -1,5 +1,6 @@
 """Proposals. `propose` returns the point, ln q(x | y) - ln q(y | x), and -ln u for the test."""
 
+import math
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.scipy.special import betaln
 
 from jbea.bea._priors import Distribution
 from jbea.engine.constants import NON_NEGATIVE, Domain, constant
@@ -26,6 +28,8 @@ def exponential(key: Array) -> Array:
 @pytree
 class Increments:
     """Spherically symmetric steps, with standard deviation `scale` in each coordinate."""
+
+    kind = "local"
 
     name: str = static()
     df: Scalar | None
@@ -52,6 +56,16 @@ class Increments:
         assert self.df is not None
         return -(self.df + step.size) / 2 * jnp.log1p(square / (self.df - 2))
 
+    def log_q(self, x: PyTree, y: PyTree, scale: Any) -> Array:
+        """The log density of proposing y from x, in one dimension."""
+        scale = jnp.reshape(scale, ())
+        if self.df is None:
+            total = math.log(2 * math.pi if self.name == "normal" else 12) / 2
+        else:
+            total = jnp.log(self.df - 2) / 2 + betaln(self.df / 2, 0.5)
+        step = (ravel_pytree(y)[0] - ravel_pytree(x)[0]) / scale
+        return self.log_shape(step) - total - jnp.log(scale)
+
     def propose(self, position: PyTree, key: Array, scale: Any) -> Proposed:
         x, unravel = ravel_pytree(jax.tree.map(lambda leaf: leaf.astype(float), position))
         if jnp.size(scale) not in (1, x.size):
@@ -64,9 +78,12 @@ class Increments:
 class Independent:
     """A fresh draw from a distribution, whatever the present point."""
 
-    name = "prior"
+    name, kind = "prior", "independent"
 
     distribution: Distribution
+
+    def log_q(self, x: PyTree, y: PyTree, scale: Any) -> Array:
+        return self.distribution.log_prob(y)
 
     def propose(self, position: PyTree, key: Array, scale: Any) -> Proposed:
         first, second = jax.random.split(key)
@@ -78,9 +95,12 @@ class Independent:
 class Matrix:
     """On the states 0, 1, ...: from i, propose j with the probability `probabilities[i, j]`."""
 
-    name = "matrix"
+    name, kind = "matrix", "finite"
 
     probabilities: Array
+
+    def log_q(self, x: Array, y: Array, scale: Any) -> Array:
+        return jnp.log(self.probabilities[x, y])
 
     def propose(self, position: Array, key: Array, scale: Any) -> Proposed:
         first, second = jax.random.split(key)
@@ -92,6 +112,8 @@ class Matrix:
 @pytree
 class Symmetric:
     """A user's function `(position, key) -> position`, as likely to go back as forth."""
+
+    kind = "other"
 
     function: Any
 

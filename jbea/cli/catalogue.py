@@ -5,11 +5,16 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from jbea import es
+import numpy as np
+
+from jbea import bea, es
+from jbea.bea._canonical import parameter_shapes
+from jbea.engine.vectors import entry_names, shaped
 from jbea.cli import user_files, values
 from jbea.engine.functions import blame
+from jbea.engine.kernel import kernel
 from jbea.engine.pytree import replace
-from jbea.results.errors import InputError, look_up, one_of
+from jbea.results.errors import InputError, count, look_up, one_of
 
 DIM = 10
 
@@ -29,6 +34,16 @@ OBJECTIVES: dict[str, Callable[..., Any]] = {
     "linear": lambda: es.linear,
     "rosenbrock": lambda: es.rosenbrock,
     "rastrigin": lambda: es.rastrigin,
+}
+SAMPLERS: dict[str, Callable[..., Any]] = {
+    "random-walk": bea.random_walk,
+    "single-chain": bea.single_chain,
+}
+TARGETS: dict[str, Callable[..., Any]] = {
+    "normal": lambda: bea.normal_target,
+    "laplace": lambda: bea.laplace_target,
+    "cauchy": lambda: bea.cauchy_target,
+    "student-t": bea.student_t_target,
 }
 
 
@@ -50,6 +65,8 @@ def dimension(dim: int | None, *points: Any) -> int | None:
 
 def configured(found: Any, name: str, dim: int | None, constants: dict[str, Any]) -> Any:
     """An algorithm from a function or class that makes one, or from an instance."""
+    if inspect.isfunction(found) and list(inspect.signature(found).parameters)[1:] == ["key"]:
+        found = kernel(found)  # a bare step(state, key)
     if inspect.isclass(found) or not hasattr(found, "init"):
         if not callable(found):
             raise InputError(f"{name} is no algorithm, and no function that makes one")
@@ -92,8 +109,9 @@ def _with_parameters(made: Any, parameters: dict[str, Any]) -> Any:
 
 
 def problem(
+    found: Any,
     algorithm: str,
-    objective: str,
+    objective: str | None,
     dim: int | None,
     constants: list[str] | None,
     start: str | None,
@@ -106,11 +124,54 @@ def problem(
         "optimum": values.point(optimum, "--optimum"),
     }
     dim = dimension(dim, *points.values())
-    found = find(algorithm, "algorithm", STRATEGIES)
     strategy = configured(found, algorithm, dim, values.constants(constants))
     return points | {
         "strategy": strategy,
-        "f": function(objective, "function", OBJECTIVES),
+        "f": function(objective or "sphere", "function", OBJECTIVES),
         "sigma": sigma,
         "dim": getattr(strategy, "dim", DIM) if dim is None else dim,
     }
+
+
+def sampler(
+    found: Any,
+    algorithm: str,
+    target: str | None,
+    dim: int | None,
+    constants: list[str] | None,
+    start: str | None,
+) -> tuple[Any, Any]:
+    """A kernel and its start, which is None if a prior supplies it."""
+    point, settings = values.point(start, "--start"), values.constants(constants)
+    stated = dimension(dim, point)
+    dim = DIM if stated is None else count("dim", stated, most=10**6)
+    if isinstance(point, list) and len(point) != dim:
+        raise InputError(f"start has {len(point)} numbers, but the dimension is {dim}")
+    position = np.broadcast_to(0.0 if point is None else point, dim)
+    if found not in SAMPLERS.values():
+        if target is not None:
+            raise InputError(f"--target does not apply to {algorithm}, which has its own")
+        own = configured(found, algorithm, dim, settings)
+        return own, None if point is None and hasattr(own, "draw_start") else position
+
+    density = function(target or "normal", "target", TARGETS)
+    if isinstance(density, bea.Model):
+        like = parameter_shapes(density)
+        dim = len(entry_names(like))
+        if np.size(point) not in (1, dim):
+            raise InputError(f"start has {np.size(point)} numbers, but the model has {dim}")
+        position = None if point is None else shaped(np.broadcast_to(point, dim), like)  # type: ignore[assignment]
+    elif found is bea.single_chain:
+        raise InputError("single-chain needs a prior: give --target FILE.py:NAME of a bea.Model")
+    values.check_names(found, settings, f"constant of {algorithm}:", "log_density", "model")
+    if found is bea.random_walk:
+        settings.setdefault("scale", 2.38 / dim**0.5)
+        if position is None:
+            raise InputError("give the random walk a --start")
+    return found(density, **settings), position
+
+
+def is_strategy(found: Any, algorithm: str, dim: int | None, constants: list[str] | None) -> bool:
+    if found in SAMPLERS.values() or found in STRATEGIES.values():
+        return found in STRATEGIES.values()
+    return hasattr(configured(found, algorithm, dim, values.constants(constants)), "ask")

@@ -6,13 +6,15 @@ from typing import Annotated
 import typer
 
 import jbea
+from jbea.cli.ergodicity import ergodicity
 from jbea.cli.fit import fit
+from jbea.cli.mixing import mixing
 from jbea.cli.rate import rate
 from jbea.report.text import printable
 from jbea.results.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (rate, fit):
+for command in (rate, ergodicity, mixing, fit):
     app.command()(command)
 
 

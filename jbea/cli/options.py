@@ -18,11 +18,11 @@ Strategy = Annotated[
     ),
 ]
 Function = Annotated[
-    str,
+    str | None,
     flag(
         "function",
         "NAME",
-        "The objective: sphere, ellipsoid, p-norm, star, linear, rosenbrock, rastrigin, or "
+        "The objective: sphere (the default), ellipsoid, p-norm, star, linear, rosenbrock, rastrigin, or "
         "FILE.py:NAME. Parameters follow a colon: ellipsoid:condition=100,rotated=true.",
     ),
 ]
@@ -50,3 +50,19 @@ Dtype = Annotated[str | None, flag("dtype", "TYPE", "float32 or float64.")]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The same seed repeats a result.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
 Plot = Annotated[Path | None, flag("plot", "FILE", "Save a figure (.png, .pdf or .svg).")]
+Algorithm = Annotated[
+    str,
+    Argument(
+        metavar="ALGORITHM",
+        help="A strategy (see rate), random-walk, single-chain, or FILE.py:NAME.",
+    ),
+]
+Target = Annotated[
+    str | None,
+    flag(
+        "target",
+        "NAME",
+        "A sampler's log density: normal (the default), laplace, cauchy, student-t:df=5, or "
+        "FILE.py:NAME, which may also be a bea.Model.",
+    ),
+]

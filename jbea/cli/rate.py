@@ -7,7 +7,7 @@ from jbea.results.result import Result
 
 def rate(
     algorithm: o.Strategy,
-    function: o.Function = "sphere",
+    function: o.Function = None,
     dim: o.Dim = None,
     constants: o.Set = None,
     start: o.Start = None,
@@ -28,8 +28,9 @@ def rate(
         from jbea.analysis.rate import convergence_rate
         from jbea.cli import catalogue
 
+        found = catalogue.find(algorithm, "algorithm", catalogue.STRATEGIES)
         return convergence_rate(
-            **catalogue.problem(algorithm, function, dim, constants, start, sigma, optimum),
+            **catalogue.problem(found, algorithm, function, dim, constants, start, sigma, optimum),
             key=seed,
             chains=chains,
             steps=steps,

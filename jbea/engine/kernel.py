@@ -20,6 +20,14 @@ class Kernel(Protocol):
         draw_start(key): A position, for runs that are given no start.
         batched: False if a chain is so large that each should run by itself.
         refusals(state): A dict from a complaint about a first state to whether it applies.
+        homogeneous: False if the step changes with time, as under a schedule.
+        log_density(position): Of the distribution that the step leaves invariant.
+        coupled_step(first, second, key): Steps two states, each as `step` would, so that their
+            positions can become equal.
+        proposal: Of a Metropolis kernel, with `kind` ("local", "independent", "finite" or
+            "other") and, where the kernel has it, `log_proposal(x, y)`.
+        strategy, objective: Of a chain of an evolution strategy.
+        start_at(position): The start that gives a position, if that is not the position itself.
     """
 
     def init(self, position: PyTree, key: jax.Array) -> Any: ...
@@ -31,6 +39,8 @@ class Kernel(Protocol):
 class FunctionKernel:
     transition: Any
     initial: Any
+    coupled_step: Any
+    log_density: Any
 
     @property
     def name(self) -> str:
@@ -43,12 +53,19 @@ class FunctionKernel:
         return self.transition(state, key)
 
 
-def kernel(step: Callable[..., Any], init: Callable[..., Any] | None = None) -> FunctionKernel:
+def kernel(
+    step: Callable[..., Any],
+    init: Callable[..., Any] | None = None,
+    *,
+    coupled_step: Callable[..., Any] | None = None,
+    log_density: Callable[..., Any] | None = None,
+) -> FunctionKernel:
     """Makes a kernel of a function `step(state, key) -> state`.
 
     Args:
         step: One step of one chain.
         init: `init(position, key) -> state`. Without it, the state is the position.
+        coupled_step, log_density: The optional members of `Kernel` with these names.
 
     >>> import jax, jbea
     >>> ar1 = jbea.kernel(lambda x, key: 0.6 * x + 0.8 * jax.random.normal(key))
@@ -56,10 +73,11 @@ def kernel(step: Callable[..., Any], init: Callable[..., Any] | None = None) -> 
     >>> round(float(end.var()))
     1
     """
-    for name, function in (("step", step), ("init", init or step)):
-        if not callable(function):
+    functions = {"step": step, "init": init, "coupled_step": coupled_step, "log_density": log_density}
+    for name, function in functions.items():
+        if not callable(function) and (function is not None or name == "step"):
             raise InputError(f"{name} must be a function, got {type(function).__name__}")
-    return FunctionKernel(as_pytree(step), as_pytree(init))
+    return FunctionKernel(*map(as_pytree, functions.values()))
 
 
 def as_kernel(candidate: Any) -> Any:

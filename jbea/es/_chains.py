@@ -152,6 +152,10 @@ class Normalized(Chain):
     def observe(self, state: ChainState) -> dict[str, Array]:
         return {"log_eta": state.log_eta, "log_norm": log_norm(state.position)}
 
+    def start_at(self, position: PyTree) -> PyTree:
+        z, unravel = ravel_pytree(position)
+        return unravel(self._centre(z.size) + self.sigma * z)
+
     def _centre(self, dim: int) -> Array:
         centre = ravel_pytree(self.optimum)[0].astype(float)
         if centre.size not in (1, dim):
@@ -159,8 +163,7 @@ class Normalized(Chain):
         return centre
 
     def _start(self, state: ChainState) -> PyTree:
-        z, unravel = ravel_pytree(state.position)
-        return unravel(self._centre(z.size) + self.sigma * z)
+        return self.start_at(state.position)
 
     def _placed(self, mean: Array, candidates: Array) -> Array:
         """The candidates, scaled to about `radius` from the optimum.

@@ -14,7 +14,7 @@ Document = dict[str, Any]
 # Okabe and Ito's palette, which the colour-blind can tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 
-_MODULES = {name: name for name in ("fit", "rate", "run", "sample")}
+_MODULES = {name: name for name in ("ergodicity", "fit", "mixing", "rate", "run", "sample")}
 
 
 class Table(NamedTuple):
@@ -62,3 +62,10 @@ def entries(name: str, estimate: Document) -> list[tuple[str, list[Any]]]:
         (name + (str(list(index)) if index else ""), parts[:, *index].tolist())
         for index in np.ndindex(parts.shape[1:])
     ]
+
+
+def band(axes: Any, x: Any, estimates: Sequence[Document], label: str, **style: Any) -> None:
+    """Estimates as a line inside their intervals."""
+    low, high = np.array([estimate["interval"] for estimate in estimates], float).T
+    axes.fill_between(x, low, high, color=BLUE, alpha=0.3, linewidth=0)
+    axes.plot(x, [estimate["value"] for estimate in estimates], color=BLUE, label=label, **style)

@@ -33,7 +33,8 @@ class Result:
     Attributes:
         status: `"ok"`, or the name of what went wrong.
         message: What was seen, and what to try.
-        nature: Whether the answer is `"exact"`, a `"bound"` or an `"estimate"`.
+        nature: Whether the answer is `"exact"`, a `"bound"`, an `"estimate"`, a `"heuristic"` or
+            an `"assumption"`.
         settings: The arguments, with every default filled in.
         versions: Of Python, jbea, JAX and NumPy.
     """

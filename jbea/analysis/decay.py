@@ -1,0 +1,167 @@
+"""How fast two ensembles that start far apart come together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbea.analysis.settling import affordable
+from jbea.analysis.subject import PILOT, Subject
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.functions import scalar_function
+from jbea.engine.kernel import Kernel
+from jbea.engine.pytree import PyTree
+from jbea.engine.vectors import entry_names
+from jbea.results.errors import count
+from jbea.results.estimate import Estimate, with_error
+from jbea.results.result import Result
+
+CHAINS = 16384
+_GROUPS = 32  # of chains, for the jackknife
+_MARKS = 96  # times at which the gap is measured, at most
+
+Feature = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Decay(Result):
+    """The gap between the means of two ensembles, fitted as rate^t where it is above the noise.
+
+    Attributes:
+        rate: The factor for one step; its error includes any bend of the fitted line. A slower
+            part that the observable does not show would be missed.
+        observable: What was averaged.
+        steps, gaps, stderrs: The gap's course.
+        fitted: The first and last step of the fit.
+    """
+
+    question = "decay"
+
+    rate: Estimate | None = None
+    observable: str = ""
+    steps: list[int] = field(default_factory=list)
+    gaps: list[float] = field(default_factory=list)
+    stderrs: list[float] = field(default_factory=list)
+    fitted: tuple[int, int] | None = None
+
+
+def decay(
+    kernel: Kernel,
+    start: PyTree = None,
+    *,
+    key: Any,
+    observable: Callable[[PyTree], Any] | None = None,
+    chains: int = CHAINS,
+) -> Decay:
+    """Measures the geometric rate at which a kernel forgets its start. It needs only `step`.
+
+    The two ensembles start from the opposite extremes of the stationary distribution.
+
+    Args:
+        observable: A number for each position. By default the slowest of the coordinates and the
+            distance from the centre; for a strategy ln|Z|, whose gap is what separates
+            E ln(|X_t+1| / |X_t|) from its limit.
+
+    >>> import jax, jbea
+    >>> ar1 = jbea.kernel(lambda x, key: 0.8 * x + jax.random.normal(key))
+    >>> round(decay(ar1, 0.0, key=0).rate.value, 1)
+    0.8
+    """
+    subject = Subject(kernel, start, None, key)
+    return decay_of(subject, observable, count("chains", chains, least=16 * _GROUPS))
+
+
+def _features(subject: Subject, observable: Any) -> dict[str, Feature]:
+    if observable is not None:
+        function = scalar_function(observable, "observable")
+        return {function.name: lambda x: subject.evaluate(function, x)}
+    if hasattr(subject.kernel, "strategy"):
+        return {"ln |Z|": lambda x: np.log(np.linalg.norm(x, axis=1) + 1e-300)}
+    names = entry_names(subject.like)
+    found: dict[str, Feature] = {name: lambda x, i=i: x[:, i] for i, name in enumerate(names)}  # type: ignore[misc]
+    found["distance"] = lambda x: np.linalg.norm((x - subject.centre) / subject.spread, axis=1)
+    return found
+
+
+def decay_of(
+    subject: Subject, observable: Any = None, chains: int = CHAINS, cloud: np.ndarray | None = None
+) -> Decay:
+    """`cloud` holds stationary positions, if the subject's own pilot need not find them."""
+    settings = subject.settings()
+    if cloud is None and not subject.settling[0]:
+        message = f"The chains had not settled after {subject.pilot.steps:,} steps."
+        return Decay(status="unconverged", message=message, settings=settings)
+    pilot = subject.pilot if cloud is None else subject.at(np.resize(cloud, (PILOT, subject.dim)), 3)
+    name, feature, memory, x = _slowest(pilot, _features(subject, observable))
+
+    stride = max(memory // 8, 1)
+    size = min(chains, max(affordable(pilot.work, 8 * memory), 2048)) // (2 * _GROUPS)
+    order, few = np.argsort(feature(x)), PILOT // 64
+    rows = np.concatenate([np.resize(end, size * _GROUPS) for end in (order[-few:], order[:few])])
+    ensemble = subject.at(x[rows], 4)
+    ensemble.state = jax.tree.map(lambda leaf: leaf[rows], pilot.state)  # with all else they hold
+
+    def gap(x: np.ndarray) -> np.ndarray:
+        return np.subtract(*feature(x).reshape(2, _GROUPS, size).mean(2))
+
+    course = [gap(x[rows])]
+    while len(course) < _MARKS and _clear(course[-1]):
+        course.append(gap(ensemble.advance(stride, label="decay").moments.last))
+    gaps, steps = np.array(course), stride * np.arange(len(course))
+    known: dict[str, Any] = {
+        "observable": name,
+        "steps": steps.tolist(),
+        "gaps": gaps.mean(1).tolist(),
+        "stderrs": (gaps.std(1, ddof=1) / _GROUPS**0.5).tolist(),
+        "settings": settings | {"chains": ensemble.chains},
+    }
+    if _clear(course[-1]) or not course[0].any():
+        message = f"The gap in {name} did not close in {steps[-1]:,} steps."
+        return Decay(status="unconverged", message=message, **known)
+    if len(course) < 4:  # gone at once: the first step says all that can be said
+        ratio = gaps[1] / gaps[0].mean()
+        rate = with_error(abs(ratio.mean()), ratio.std(ddof=1) / _GROUPS**0.5, _GROUPS - 1)
+        return Decay(rate=rate, fitted=(0, stride), **known)
+    first = (len(course) - 1) // 4  # faster parts have faded by then
+    rate = _fit(steps[first:-1], gaps[first:-1])
+    return Decay(rate=rate, fitted=(int(steps[first]), int(steps[-2])), **known)
+
+
+def _clear(gap: np.ndarray) -> bool:
+    return bool(abs(gap.mean()) > 6 * gap.std(ddof=1) / _GROUPS**0.5)
+
+
+def _slowest(pilot: Ensemble, features: dict[str, Feature]) -> tuple[str, Feature, int, np.ndarray]:
+    """The feature that is remembered longest, for about how many steps, and the present points."""
+    start = x = pilot.advance(1, label="decay").moments.last
+    lag, name = 0, next(iter(features))
+    while lag < 2**20:
+        x = pilot.advance(max(lag, 1), label="decay").moments.last
+        lag += max(lag, 1)
+        with np.errstate(all="ignore"):
+            memory = {n: abs(np.corrcoef(f(start), f(x))[0, 1]) for n, f in features.items()}
+        memory = {n: value for n, value in memory.items() if value > 0.35}
+        if not memory:
+            break
+        name = max(memory, key=memory.__getitem__)
+    return name, features[name], lag, x
+
+
+def _fit(steps: np.ndarray, gaps: np.ndarray) -> Estimate:
+    """Weighted least squares on ln|gap|, leaving out one group of chains at a time."""
+    mean = gaps.mean(1, keepdims=True)
+    logs = np.log(np.abs(np.hstack([mean, (_GROUPS * mean - gaps) / (_GROUPS - 1)])))
+
+    def slope(part: slice) -> np.ndarray:
+        return np.polyfit(steps[part], logs[part], 1, w=np.abs(mean[part, 0]))[0]
+
+    def variance(values: np.ndarray) -> float:
+        return (_GROUPS - 1) * values[1:].var()
+
+    whole, half = slope(slice(None)), len(steps) // 2
+    bend = slope(slice(half, None)) - whole if len(steps) >= 4 else 0 * whole
+    excess = max(bend[0] ** 2 - 4 * variance(bend), 0)
+    rate = np.exp(whole[0])
+    return with_error(rate, rate * (variance(whole) + excess) ** 0.5, _GROUPS - 1)

@@ -1,0 +1,213 @@
+"""Geometric drift: E[V(X_m) | x] <= c V(x), with c < 1, for all x far enough out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jbea.analysis.climbing import directions
+from jbea.analysis.settling import affordable
+from jbea.analysis.subject import Subject
+from jbea.analysis.tails import RADII, Tails, tails_of
+from jbea.engine.constants import constant
+from jbea.engine.functions import scalar_function
+from jbea.engine.kernel import Kernel
+from jbea.engine.pytree import PyTree
+from jbea.results.errors import InputError, count
+from jbea.results.estimate import Estimate, mean_of, with_error
+from jbea.results.result import Result
+
+_COPIES = 128  # chains from each point
+_LONGEST = 2**14  # steps
+_COUNTED = 32  # steps over which moves are counted
+
+LogV = Callable[[np.ndarray], np.ndarray]
+
+
+class Probes(NamedTuple):
+    radii: np.ndarray
+    points: np.ndarray  # with the axes (radius, direction, coordinate)
+    centre: np.ndarray
+    inner: int = 0  # how many of the first radii are near a centre that the chain must avoid
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Drift(Result):
+    """The ratio E[V(X_m) | x] / V(x), in the worst direction at each radius.
+
+    Attributes:
+        holds: Whether at the two outermost radii it is below 1, by 3 standard errors in every
+            direction, and not on its way to 1. Drift is sufficient, not necessary.
+        lyapunov: The V that passed, or that came nearest.
+        steps: m.
+        ratios: For each of the `radii`; None where the support has ended.
+        moving: At each radius, the least share of the first steps that moved the chain.
+    """
+
+    question = "drift"
+
+    holds: bool
+    lyapunov: str
+    steps: int
+    radii: list[float]
+    ratios: list[Estimate | None]
+    moving: list[float | None]
+
+
+def drift(
+    kernel: Kernel,
+    start: PyTree = None,
+    *,
+    key: Any,
+    lyapunov: Callable[[PyTree], Any] | None = None,
+    radii: Sequence[float] | None = None,
+    steps: int | None = None,
+) -> Drift:
+    """Measures the drift ratio along the axes, random directions and the target's ridges.
+
+    Args:
+        lyapunov: V, a positive function of the position. By default several are tried: powers of
+            1 / density, and exponentials and powers of the distance from the centre.
+        radii: Distances from the centre. By default 8 to 8^7 widths; for a given V, 2 to 16.
+        steps: m. By default it grows from 1 until a V passes; for a given V it is 1.
+
+    >>> import jax, jbea
+    >>> ar1 = jbea.kernel(lambda x, key: 0.5 * x + jax.random.normal(key))
+    >>> found = drift(ar1, 0.0, key=0, lyapunov=lambda x: 1 + x**2, radii=[1e3, 1e4])
+    >>> found.holds, round(found.ratios[-1].value, 2)
+    (True, 0.25)
+    """
+    subject = Subject(kernel, start, None, key)
+    steps = None if steps is None else count("steps", steps)
+    if radii is not None:
+        radii = np.sort(np.atleast_1d(constant("radii", radii, array=True)))  # type: ignore[assignment]
+    if lyapunov is None and radii is None and hasattr(subject.kernel, "strategy"):
+        return strategy_drift(subject, subject.cloud, steps)
+    if lyapunov is None and radii is None:
+        return sampler_drift(subject, tails_of(subject) if subject.density else None, steps)
+
+    reach = 2.0 ** np.arange(1, 5) * np.linalg.norm(subject.spread) if radii is None else radii
+    probes = _rays(subject, subject.centre, np.asarray(reach))
+    if lyapunov is None:
+        return _search(subject, probes, _radial(probes), steps)
+    function = scalar_function(lyapunov, "Lyapunov function")
+
+    def log_v(x: np.ndarray) -> np.ndarray:
+        values = subject.evaluate(function, x)
+        if not ((values > 0) & (values < np.inf)).all():
+            raise InputError(f"{function.label} must be positive and finite: try smaller radii")
+        return np.log(values)
+
+    return _search(subject, probes, {function.name: (log_v, (1.0,))}, steps or 1)
+
+
+def _rays(subject: Subject, centre: np.ndarray, radii: np.ndarray, count: int = 16) -> Probes:
+    points = centre + radii[:, None, None] * directions(subject, min(count, 2 * subject.dim**3))
+    return Probes(radii, np.round(points) if subject.discrete else points, centre)
+
+
+def _radial(probes: Probes) -> dict[str, tuple[LogV, Any]]:
+    def distance(x: np.ndarray) -> np.ndarray:
+        return np.linalg.norm(x - probes.centre, axis=-1)
+
+    return {
+        "(1 + |x|)^{:.3g}": (lambda x: np.log1p(distance(x)), (1.0,)),
+        "exp({:.3g} |x|)": (distance, None),
+    }
+
+
+def sampler_drift(subject: Subject, tails: Tails | None, steps: int | None = None) -> Drift:
+    if tails is None:
+        probes = _rays(subject, subject.centre, RADII * np.linalg.norm(subject.spread))
+        return _search(subject, probes, _radial(probes), steps)
+    probes = _rays(subject, tails.mode, np.array(tails.radii), 6)
+    heaviest = np.argsort(-subject.evaluate(subject.density, tails.points[-1]))
+    ridges = tails.points[:, heaviest[np.linspace(0, len(heaviest) - 1, 8).astype(int)]]
+    probes = probes._replace(points=np.concatenate([ridges, probes.points], 1))
+    power = {"density^-{:g}": (lambda x: -subject.evaluate(subject.density, x), (0.5, 0.1, 0.02))}
+    return _search(subject, probes, power | _radial(probes), steps or (None if tails.holds else 64))
+
+
+def strategy_drift(subject: Subject, visited: np.ndarray, steps: int | None = None) -> Drift:
+    """In random directions, and in those of the states `visited`, the farthest out included."""
+    norms = np.linalg.norm(visited, axis=1)
+    elitist = getattr(subject.kernel.strategy, "elitist", False)
+    radii = np.median(norms) * 10.0 ** np.array([-4, -2] * elitist + [0, 1, 2, 3, 4])
+    rows = np.argsort(-norms)[np.linspace(0, len(norms) - 1, 8).astype(int)]
+    probes = _rays(subject, np.zeros(subject.dim), radii, 8)
+    taken = radii[:, None, None] * (visited / np.maximum(norms, 1e-300)[:, None])[rows]
+    probes = probes._replace(points=np.concatenate([taken, probes.points], 1), inner=2 * elitist)
+
+    def height(x: np.ndarray) -> np.ndarray:
+        logs = np.log(np.linalg.norm(x, axis=-1) / np.median(norms) + 1e-300)
+        return np.logaddexp(logs, -logs if elitist else 0)
+
+    name = "(|z| + 1 / |z|)^{:.3g}" if elitist else "(1 + |z|)^{:.3g}"
+    # A path or a covariance needs some generations to settle, so one step would mislead.
+    return _search(subject, probes, {name: (height, None)}, steps, least=16)
+
+
+def _search(
+    subject: Subject, probes: Probes, family: dict[str, Any], steps: int | None, least: int = 1
+) -> Drift:
+    """Tries V = exp(s h) for each named h and its exponents s, over ever more steps."""
+    allowed = subject.allowed(probes.points)
+    reached = np.flatnonzero(allowed.any(1))
+    judged = sorted({*reached[-2:], *reached[: probes.inner]})
+    known: dict[str, Any] = {"radii": probes.radii.tolist(), "settings": subject.settings()}
+    if not reached.size:
+        none: list[Any] = [None] * len(allowed)
+        message = "No probe lies in the support, so it is bounded and needs no drift."
+        return Drift(holds=True, lyapunov="1", steps=0, ratios=none, moving=none, message=message, **known)
+
+    x, owner = probes.points[allowed], np.nonzero(allowed)[0]
+    ensemble = subject.at(np.repeat(x, _COPIES, 0), 2)
+    most = steps or min(max(affordable(ensemble.work, ensemble.chains), 64), _LONGEST)
+    moves, counted, length = np.zeros(len(x)), 0, steps or least
+    while True:
+        window = ensemble.advance(length - ensemble.steps, label="drift")
+        if counted < _COUNTED:
+            moves, counted = moves + window.moves.reshape(-1, _COPIES).mean(1), length
+        ends = window.moments.last.reshape(len(x), _COPIES, -1)
+        trials = [
+            (_margin(samples, owner, judged, probes.inner), name.format(s) if "{" in name else name, samples)
+            for name, (height, exponents) in family.items()
+            for change in [height(ends) - height(x)[:, None]]
+            for s in exponents or _exponents(change[np.isin(owner, judged)])
+            for samples in [np.exp(np.clip(s * change, -100, 100))]
+        ]
+        margin, name, samples = max(trials, key=lambda trial: trial[0])
+        if margin > 0 or length >= most:
+            break
+        length = min(4 * length, most)
+
+    at = [np.flatnonzero(owner == radius) for radius in range(len(allowed))]
+    return Drift(
+        holds=bool(margin > 0),
+        lyapunov=name,
+        steps=length,
+        ratios=[_worst(samples[r]) if r.size else None for r in at],
+        moving=[float(moves[r].min() / counted) if r.size else None for r in at],
+        **known,
+    )
+
+
+def _worst(samples: np.ndarray) -> Estimate:
+    """The largest row mean. Its error allows for an outcome too rare to have been drawn."""
+    found = mean_of(samples[samples.mean(1).argmax()])
+    return with_error(found.value, max(found.stderr, found.value / _COPIES), _COPIES - 1)
+
+
+def _exponents(change: np.ndarray) -> list[float]:
+    """Small enough that the mean of exp(s change) does not rest on rare draws."""
+    size = max(change.std(1).max(), np.abs(change.mean(1)).min() / 8, 1e-300)
+    return [1 / size, 0.25 / size]
+
+
+def _margin(samples: np.ndarray, owner: np.ndarray, judged: list[int], inner: int) -> float:
+    """By how much the worst ratio is below 1; at most 0 if it is heading for 1."""
+    upper = samples.mean(1) + 3 * samples.std(1) / _COPIES**0.5
+    gaps = [1 - upper[owner == radius].max() for radius in judged]
+    fading = gaps[-1] < gaps[inner:][0] / 4
+    return min(*gaps, 0) if fading else min(gaps)

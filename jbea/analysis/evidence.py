@@ -1,0 +1,49 @@
+"""The conditions behind a verdict."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from jbea.analysis.decay import Decay
+from jbea.analysis.drift import Drift
+from jbea.results.estimate import Estimate
+from jbea.results.result import Result
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`held` is None for what is assumed, was not decided, or is only a measurement."""
+
+    name: str
+    held: bool | None
+    figure: Estimate | float | None = None
+    note: str = ""
+
+
+@dataclass
+class Findings:
+    evidence: list[Condition] = field(default_factory=list)
+    parts: dict[str, Result] = field(default_factory=dict)
+
+    def add(self, name: str, held: Any, figure: Any = None, note: str = "") -> None:
+        self.evidence.append(Condition(name, None if held is None else bool(held), figure, note))
+
+    def keep(self, part: Any) -> Any:
+        self.parts[part.question] = part
+        return part
+
+    def add_drift(self, drift: Drift) -> Drift:
+        ratios = [(r, ratio) for r, ratio in zip(drift.radii, drift.ratios, strict=True) if ratio]
+        if not ratios:
+            self.add("drift", True, None, drift.message)
+        else:
+            note = f"E V(X_m) / V(x) at radius {ratios[-1][0]:.3g}; V = {drift.lyapunov}, m = {drift.steps}"
+            self.add("drift", drift.holds, ratios[-1][1], note)
+        return self.keep(drift)
+
+    def add_decay(self, decay: Decay) -> Decay:
+        if decay.rate:
+            note = f"per step, of the gap in {decay.observable}; r = {1 / max(decay.rate.value, 1e-300):.5g}"
+            self.add("geometric decay", decay.rate.interval[1] < 1 or None, decay.rate, note)
+        else:
+            self.add("geometric decay", None, None, decay.message)
+        return self.keep(decay)

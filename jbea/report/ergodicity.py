@@ -1,0 +1,73 @@
+"""The result of `jbea.ergodicity`, and the figures of its parts."""
+
+from typing import Any
+
+import numpy as np
+
+from jbea.report import rate
+from jbea.report.layout import BLUE, ORANGE, Document, Table, band, is_estimate, literal, show
+
+_HELD = {True: "held", False: "FAILED", None: "-"}
+
+
+def subject(settings: Document) -> str:
+    if "strategy" in settings:
+        return rate.subject(settings)
+    kernel = settings["kernel"]
+    target = f" on {kernel['target']['name']}" if "target" in kernel else ""
+    return f"{kernel['name']}{target} in dimension {settings['dim']}"
+
+
+def _figure(value: Any) -> str:
+    return "" if value is None else show(value).partition(" (95%" if is_estimate(value) else "\n")[0]
+
+
+def blocks(document: Document) -> tuple[str, list[Table]]:
+    rows = [(c["name"], _HELD[c["held"]], _figure(c["figure"]), c["note"]) for c in document["evidence"]]
+    tables = [Table(rows, ("condition", "", "figure", "")), Table([("verdict:", document["verdict"])])]
+    return f"Ergodicity of {subject(document['settings'])}", tables
+
+
+def draw(document: Document, figure: Any) -> None:
+    parts, panels = document["parts"], []
+    if any(parts.get("drift", {}).get("ratios", ())):
+        panels.append((draw_drift, parts["drift"]))
+    if parts.get("decay", {}).get("gaps"):
+        panels.append((draw_decay, parts["decay"]))
+    if any(parts.get("tails", {}).get("slopes", ())) and len(panels) < 2:
+        panels.append((draw_tails, parts["tails"]))
+    if not panels and "rate" in parts:
+        rate.draw(parts["rate"], figure)
+    for index, (function, part) in enumerate(panels, 1):
+        figure.set_size_inches(2.5 + 4 * len(panels), 4.5)
+        function(part, figure.add_subplot(1, len(panels), index))
+
+
+def draw_drift(drift: Document, axes: Any) -> None:
+    radii, ratios = zip(*(p for p in zip(drift["radii"], drift["ratios"], strict=True) if p[1]), strict=True)
+    band(axes, radii, ratios, "worst direction, 95% interval", marker="o")
+    axes.axhline(1, color=ORANGE, linestyle="--", label="no drift")
+    axes.set_title(literal(f"V = {drift['lyapunov']}, m = {drift['steps']}"), fontsize="medium")
+    axes.set(xscale="log", xlabel="radius", ylabel="E V(X_m) / V(x)")
+    axes.set_ylim(0, 1.1 * min(max(1, *(ratio["value"] for ratio in ratios)), 5))
+    axes.legend(frameon=False)
+
+
+def draw_decay(decay: Document, axes: Any) -> None:
+    steps, gaps = np.array(decay["steps"]), np.abs(decay["gaps"])
+    axes.errorbar(steps, gaps, 2 * np.array(decay["stderrs"]), fmt="o", markersize=3, color=BLUE, label="gap, 95% interval")
+    if decay["rate"]:
+        ends, factor = np.array(decay["fitted"]), decay["rate"]["value"]
+        line = gaps[decay["steps"].index(ends[0])] * factor ** (ends - ends[0])
+        axes.plot(ends, line, color=ORANGE, zorder=3, label=f"factor {_figure(decay['rate'])} a step")
+    axes.set_title("two ensembles come together", fontsize="medium")
+    axes.set(yscale="log", xlabel="step", ylabel=literal(f"gap in the mean of {decay['observable']}"))
+    axes.legend(frameon=False)
+
+
+def draw_tails(tails: Document, axes: Any) -> None:
+    slopes = np.array(tails["slopes"], float)
+    axes.plot(tails["radii"][:-1], slopes, "o-", color=BLUE)
+    axes.set_title("the heaviest tail", fontsize="medium")
+    scale = "log" if np.nanmin(slopes) > 0 else "linear"
+    axes.set(xscale="log", yscale=scale, xlabel="radius", ylabel="slope of the log density")

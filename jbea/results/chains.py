@@ -1,0 +1,45 @@
+"""Statistics of many short chains."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jbea.results.errors import InputError
+from jbea.results.moments import Moments
+
+
+def nested_rhat(draws: Any) -> Any:
+    """Nested R-hat (Margossian and others), for draws with axes (group, chain, draw, ...).
+
+    The chains of a group share their start. R = sqrt(1 + B / W), where B is the variance of the
+    groups' means, and W the mean over groups of the variance between and within their chains.
+
+    >>> round(float(nested_rhat(np.arange(1, 9).reshape(2, 2, 2))), 6)
+    2.04939
+    """
+    draws = np.asarray(draws, float)
+    if draws.ndim < 3 or draws.shape[0] < 2 or draws.shape[1] * draws.shape[2] < 2:
+        raise InputError(
+            f"draws needs the axes (group, chain, draw), with at least 2 groups of at least 2 "
+            f"numbers; got shape {draws.shape}"
+        )
+    means = draws.mean(2)
+    between = means.var(1, ddof=1) if draws.shape[1] > 1 else 0
+    within = draws.var(2, ddof=1).mean(1) if draws.shape[2] > 1 else 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.sqrt(1 + means.mean(1).var(0, ddof=1) / np.mean(between + within, 0))
+
+
+def rhat_threshold(groups: int, chains: int, alarm: float) -> float:
+    """What perfect chains, of one draw each, exceed with the probability `alarm`."""
+    from scipy.special import fdtri
+
+    return math.sqrt(1 + fdtri(groups - 1, groups * (chains - 1), 1 - alarm) / chains)
+
+
+def effective_size(moments: Moments, moved: np.ndarray) -> np.ndarray:
+    """How many independent draws would give as precise a mean. Frozen chains count for none."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        each = moments.variance / moments.mean.var(0, ddof=1)
+    return moved.sum() * np.nan_to_num(np.minimum(each, moments.steps * math.log10(moments.steps + 10)))
