@@ -37,7 +37,9 @@ class Problem:
 
         def residuals(x):
             parameters = dict(zip(self.names, x, strict=True))
-            return self.model.data["y"] - self.model.predict.function(parameters, self.model.data["x"])
+            return self.model.data["y"] - self.model.predict.function(
+                parameters, self.model.data["x"]
+            )
 
         self.traced, self.compiled = residuals, jax.jit(residuals)
 
@@ -93,13 +95,23 @@ def measure(solver, problems, seeds):
             times.append(time.perf_counter() - start)
             good = getattr(result, "residual_sum_of_squares", result) <= problem.limit
             status = getattr(result, "status", None)
-            solved, fine, wrong = solved + good, fine + (status == "ok"), wrong + (status == "ok" and not good)
+            solved, fine, wrong = (
+                solved + good,
+                fine + (status == "ok"),
+                wrong + (status == "ok" and not good),
+            )
             if status == "ok" and good:
                 gaps.append(problem.stderr_gap(result))
             if status and (status != "ok" or not good or gaps[-1] > 0.1):
                 print(f"{solver}, {name}, seed {seed}: solved {good}, {status}. {result.message}")
     own = [fine, wrong, f"{max(gaps):.1%}"] if status else [""] * 3
-    return solver, f"{solved} of {len(times)}", f"{statistics.median(times):.2f}", f"{max(times):.1f}", *own
+    return (
+        solver,
+        f"{solved} of {len(times)}",
+        f"{statistics.median(times):.2f}",
+        f"{max(times):.1f}",
+        *own,
+    )
 
 
 if __name__ == "__main__":

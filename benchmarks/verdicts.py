@@ -93,4 +93,7 @@ if __name__ == "__main__":
                 verdicts[jbea.ergodicity(kernel, start, key=seed).verdict] += 1
                 longest = max(longest, time.perf_counter() - began)
             right = sum(verdicts[verdict] for verdict in expected)
-            print(f"| {name} | {', '.join(verdicts)} | {right} of {arguments.seeds} | {longest:.1f} |", flush=True)
+            print(
+                f"| {name} | {', '.join(verdicts)} | {right} of {arguments.seeds} | {longest:.1f} |",
+                flush=True,
+            )

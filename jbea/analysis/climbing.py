@@ -29,7 +29,9 @@ def climb(
 
 
 @probe
-def _climb(function: Any, like: Any, x: Array, sigma: Array, centre: Array, radius: Array, steps: Array) -> Any:
+def _climb(
+    function: Any, like: Any, x: Array, sigma: Array, centre: Array, radius: Array, steps: Array
+) -> Any:
     strategy, unravel = one_plus_one(len(centre)), ravel_pytree(like)[1]
 
     def placed(x: Array) -> Array:
@@ -43,7 +45,9 @@ def _climb(function: Any, like: Any, x: Array, sigma: Array, centre: Array, radi
             candidates, state = strategy.ask(state, jax.random.fold_in(key, index))
             values = -jax.vmap(height)(candidates)
             # A tie is no success here, or the steps would grow for ever on a plateau.
-            state = strategy.tell(state, values.at[1].set(jnp.where(values[1] == values[0], jnp.nan, values[1])))
+            state = strategy.tell(
+                state, values.at[1].set(jnp.where(values[1] == values[0], jnp.nan, values[1]))
+            )
             return state._replace(mean=placed(state.mean))
 
         end = lax.fori_loop(jnp.int32(0), steps, advance, strategy.init(placed(x), sigma)).mean

@@ -93,7 +93,9 @@ def decay_of(
     if cloud is None and not subject.settling[0]:
         message = f"The chains had not settled after {subject.pilot.steps:,} steps."
         return Decay(status="unconverged", message=message, settings=settings)
-    pilot = subject.pilot if cloud is None else subject.at(np.resize(cloud, (PILOT, subject.dim)), 3)
+    pilot = (
+        subject.pilot if cloud is None else subject.at(np.resize(cloud, (PILOT, subject.dim)), 3)
+    )
     name, feature, memory, x = _slowest(pilot, _features(subject, observable))
 
     stride = max(memory // 8, 1)

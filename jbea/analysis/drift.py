@@ -159,7 +159,9 @@ def _search(
     if not reached.size:
         none: list[Any] = [None] * len(allowed)
         message = "No probe lies in the support, so it is bounded and needs no drift."
-        return Drift(holds=True, lyapunov="1", steps=0, ratios=none, moving=none, message=message, **known)
+        return Drift(
+            holds=True, lyapunov="1", steps=0, ratios=none, moving=none, message=message, **known
+        )
 
     x, owner = probes.points[allowed], np.nonzero(allowed)[0]
     ensemble = subject.at(np.repeat(x, _COPIES, 0), 2)
@@ -171,7 +173,11 @@ def _search(
             moves, counted = moves + window.moves.reshape(-1, _COPIES).mean(1), length
         ends = window.moments.last.reshape(len(x), _COPIES, -1)
         trials = [
-            (_margin(samples, owner, judged, probes.inner), name.format(s) if "{" in name else name, samples)
+            (
+                _margin(samples, owner, judged, probes.inner),
+                name.format(s) if "{" in name else name,
+                samples,
+            )
             for name, (height, exponents) in family.items()
             for change in [height(ends) - height(x)[:, None]]
             for s in exponents or _exponents(change[np.isin(owner, judged)])

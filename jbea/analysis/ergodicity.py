@@ -34,7 +34,12 @@ class Ergodicity(Result):
 
 
 def ergodicity(
-    kernel: Kernel, start: PyTree = None, *, key: Any, starts: Any = None, progress: bool | None = None
+    kernel: Kernel,
+    start: PyTree = None,
+    *,
+    key: Any,
+    starts: Any = None,
+    progress: bool | None = None,
 ) -> Ergodicity:
     """Checks the conditions under which the theory proves geometric ergodicity.
 

@@ -14,10 +14,10 @@ from jbea.engine.pytree import describe, pytree
 from jbea.engine.starts import as_starts
 from jbea.es._chains import ChainState, Normalized, as_objective, as_strategy
 from jbea.es._objectives import linear
-from jbea.results.estimate import Estimate, mean_of, score, with_error
-from jbea.results.result import Result
 from jbea.es._strategy import Strategy
 from jbea.results.errors import count
+from jbea.results.estimate import Estimate, mean_of, score, with_error
+from jbea.results.result import Result
 
 THRESHOLD = 4  # standard errors by which E[ln eta] must exceed 0
 _CHAINS, _SHORTEST, _LONGEST = 256, 32, 4096

@@ -86,7 +86,9 @@ def independence_rate_of(subject: Subject) -> IndependenceRate:
     x, late = climb(subject, weight, x, 1e-3 * (spread + np.abs(x).max(1)))
     top, peak = late.max(), x[late.argmax()]
     # At a pole, or on the way to infinity, the value never levels off.
-    nudges = 1e-9 * (np.abs(peak) + spread * 1e-3) * subject.random(7).standard_normal((64, subject.dim))
+    nudges = (
+        1e-9 * (np.abs(peak) + spread * 1e-3) * subject.random(7).standard_normal((64, subject.dim))
+    )
     nearby = subject.evaluate(weight, peak + nudges).max()
     if not top - early.max() < 0.5 or top - nearby > 0.5 or np.abs(peak).max() > 1e12 * spread:
         message = "The likelihood is unbounded, so the chain sticks ever longer at its best points."
@@ -100,6 +102,8 @@ def independence_rate_of(subject: Subject) -> IndependenceRate:
             f"The rate is within {max(10 * gap.value, 100 / (4096 * steps)):.1g} of 1: too few "
             "draws from the prior reach the posterior to measure it. Use a local proposal."
         )
-        return IndependenceRate(status="unconverged", bounded=True, message=message, settings=settings)
+        return IndependenceRate(
+            status="unconverged", bounded=True, message=message, settings=settings
+        )
     rate = with_error(1 - gap.value, gap.stderr, math.inf)
     return IndependenceRate(bounded=True, rate=rate, gap=gap, settings=settings)

@@ -48,8 +48,15 @@ def minorization_of(subject: Subject, radius: float | None, steps: int) -> Minor
     steps = count("steps", steps)
     radius = float(subject.spread.mean()) if radius is None else constant("radius", radius)
     units = directions(subject, min(8, 2 * subject.dim**2))
-    points = np.vstack([subject.cloud[:8]] if subject.discrete else [subject.centre + radius * units])
-    points = np.vstack([points[subject.allowed(points)], subject.cloud[np.argmin(np.linalg.norm(subject.cloud - subject.centre, axis=1))]])
+    points = np.vstack(
+        [subject.cloud[:8]] if subject.discrete else [subject.centre + radius * units]
+    )
+    points = np.vstack(
+        [
+            points[subject.allowed(points)],
+            subject.cloud[np.argmin(np.linalg.norm(subject.cloud - subject.centre, axis=1))],
+        ]
+    )
     ensemble = subject.at(np.repeat(points, _COPIES, 0), 6)
     window = ensemble.advance(steps, label="minorization")
     ends = window.moments.last.reshape(len(points), _COPIES, -1)

@@ -77,7 +77,9 @@ class _Coupled:
         with blame(f"the coupled step of `{self.name}`"):
             leader, follower = self.kernel.coupled_step(pair.leader, pair.follower, key)
         follower = select(pair.position < self.lag, pair.follower, follower)
-        same = jax.tree.map(lambda a, b: jnp.all(a == b), position_of(leader), position_of(follower))
+        same = jax.tree.map(
+            lambda a, b: jnp.all(a == b), position_of(leader), position_of(follower)
+        )
         met = jnp.array(jax.tree.leaves(same)).all() & (pair.position + 1 >= self.lag)
         return _Pair(pair.position + ~pair.met, pair.met | met, leader, follower)
 
@@ -115,7 +117,9 @@ def mixing(
     True
     """
     threshold = constant("threshold", threshold, PROBABILITY)
-    lag, steps = (None if n is None else count(name, n) for name, n in (("lag", lag), ("steps", steps)))
+    lag, steps = (
+        None if n is None else count(name, n) for name, n in (("lag", lag), ("steps", steps))
+    )
     fewest = math.ceil(4 / threshold)  # or not even a bound of 0 would be below the threshold
     chains = None if chains is None else count("chains", chains, least=fewest, most=10**30)
     with showing(progress):
@@ -177,7 +181,9 @@ def _void(unmet: int, waits: np.ndarray, which: str, lag: int | None, settings: 
         "voids the bound. The target may have modes that the chain does not cross between, or "
         "heavy tails. Try a larger scale, or more steps."
     )
-    return Mixing(status="stuck", message=message, unmet=unmet, lag=lag, nature="bound", settings=settings)
+    return Mixing(
+        status="stuck", message=message, unmet=unmet, lag=lag, nature="bound", settings=settings
+    )
 
 
 def _bounds(waits: np.ndarray, lag: int) -> list[Estimate]:

@@ -11,7 +11,6 @@ from jbea.analysis import growth
 from jbea.analysis.descent import Descent, Fault, unsettled
 from jbea.analysis.invariance import invariance
 from jbea.analysis.problem import Problem, pose
-from jbea.engine.vectors import shaped
 from jbea.analysis.scaling import scaling_invariance
 from jbea.analysis.settling import FEWEST, affordable, drifts
 from jbea.engine.constants import PROBABILITY, constant
@@ -19,6 +18,7 @@ from jbea.engine.draws import branch, seed_of
 from jbea.engine.precision import float_type
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree
+from jbea.engine.vectors import shaped
 from jbea.es._objectives import sphere
 from jbea.es._strategy import Strategy
 from jbea.results.errors import InputError, count
@@ -183,7 +183,9 @@ class _Outcome(NamedTuple):
     burn_in: int = 0
 
 
-def _measure(problem: Problem, slope: Estimate, effort: Effort, patience: int, options: Any) -> _Outcome:
+def _measure(
+    problem: Problem, slope: Estimate, effort: Effort, patience: int, options: Any
+) -> _Outcome:
     descent = Descent(problem, FEWEST, **options)
     descent.ensemble.require_memory(effort.chains or CHAINS)
     if not growth.passes(slope):

@@ -31,18 +31,25 @@ def judge_sampler(subject: Subject, found: Findings) -> tuple[str, str]:
     if has_spectrum(subject):
         exact = found.keep(spectrum_of(subject))
         gap = {"ok": True, "no_gap": False}.get(exact.status)
-        found.add("spectral gap", gap, exact.second_eigenvalue, exact.message or "the second eigenvalue")
+        found.add(
+            "spectral gap", gap, exact.second_eigenvalue, exact.message or "the second eigenvalue"
+        )
     if verdict[0] == "not_geometric":
         return verdict
     decay = found.add_decay(decay_of(subject))
     checks = found.keep(diagnostics_of(subject))
     found.add("nested R-hat", checks.holds, checks.rhat, f"threshold {checks.threshold:.4g}")
-    found.add("effective sample size", None, checks.effective_size, f"{checks.frozen} chains frozen")
+    found.add(
+        "effective sample size", None, checks.effective_size, f"{checks.frozen} chains frozen"
+    )
     small = found.keep(minorization_of(subject, None, min(max(subject.pilot.steps // 32, 1), 64)))
     note = f"a heuristic; m = {small.steps}, within {small.radius:.3g} of the median"
     found.add("minorization", None, small.constant, note)
     if verdict[0] == "geometric" and held is None and not (checks.holds and decay.rate):
-        return "inconclusive", "The kernel has drift, but its chains were not seen to forget their start."
+        return (
+            "inconclusive",
+            "The kernel has drift, but its chains were not seen to forget their start.",
+        )
     return verdict
 
 

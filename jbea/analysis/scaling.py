@@ -9,11 +9,11 @@ import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from jbea.engine.vectors import flat, shaped
 from jbea.engine.draws import seed_of
 from jbea.engine.machine import probe
 from jbea.engine.pytree import PyTree, describe
 from jbea.engine.starts import as_position
+from jbea.engine.vectors import flat, shaped
 from jbea.es._chains import as_objective
 from jbea.es._strategy import dimension
 from jbea.results.errors import InputError

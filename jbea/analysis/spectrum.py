@@ -62,7 +62,9 @@ class Spectrum(Result):
     mixing_time: int | None = None
 
 
-def spectrum(kernel: Kernel, start: PyTree = None, *, key: Any = 0, threshold: float = 0.01) -> Spectrum:
+def spectrum(
+    kernel: Kernel, start: PyTree = None, *, key: Any = 0, threshold: float = 0.01
+) -> Spectrum:
     """Discretizes a Metropolis kernel in one dimension, or takes its matrix on a finite space.
 
     >>> from jbea import bea
@@ -70,7 +72,9 @@ def spectrum(kernel: Kernel, start: PyTree = None, *, key: Any = 0, threshold: f
     >>> round(found.second_eigenvalue, 3), found.mixing_time
     (0.652, 25)
     """
-    return spectrum_of(Subject(kernel, start, None, key), constant("threshold", threshold, PROBABILITY))
+    return spectrum_of(
+        Subject(kernel, start, None, key), constant("threshold", threshold, PROBABILITY)
+    )
 
 
 def has_spectrum(subject: Subject) -> bool:
@@ -133,7 +137,9 @@ def finite_chain(kernel: Any) -> Discrete:
     return _metropolis(*_tabulate(kernel, np.arange(len(kernel.proposal.probabilities))), 0.0)
 
 
-def _on_grid(subject: Subject, low: float, high: float, cells: int, *, with_start: bool = False) -> Discrete:
+def _on_grid(
+    subject: Subject, low: float, high: float, cells: int, *, with_start: bool = False
+) -> Discrete:
     """On the cells' midpoints. The start is one more state, first, of no width."""
     width = (high - low) / cells
     x = low + width * (np.arange(cells) + 0.5)
@@ -154,7 +160,9 @@ def _extent(subject: Subject) -> tuple[float, list[float], bool]:
         inside, outside = 0.0, reach
         for _ in range(3):  # closes in on the last point that is high enough
             offsets = np.linspace(inside, outside, 1024)
-            high = subject.evaluate(subject.density, (mode + sign * offsets)[:, None]) > top - _DEPTH
+            high = (
+                subject.evaluate(subject.density, (mode + sign * offsets)[:, None]) > top - _DEPTH
+            )
             last = np.flatnonzero(high).max(initial=0)
             inside, outside = offsets[last], offsets[min(last + 1, 1023)]
         cut |= bool(inside == reach)

@@ -29,18 +29,24 @@ def judge_strategy(problem: Problem, key: Any, found: Findings) -> tuple[str, st
         return "inconclusive", f"{reason} So Z = X / sigma is no homogeneous Markov chain."
     found.add("irreducible and aperiodic", None, None, "assumed: true of normal offspring")
 
-    slope = found.keep(growth.step_size_growth(problem.kernel.strategy, key=branch(key, 1), dim=problem.dim))
+    slope = found.keep(
+        growth.step_size_growth(problem.kernel.strategy, key=branch(key, 1), dim=problem.dim)
+    )
     found.add("step size grows on a linear function", slope.holds, slope.log_eta, "E[ln eta]")
     if not slope.holds:
         shrinks = slope.value < -growth.THRESHOLD * slope.stderr
         return "not_geometric" if shrinks else "inconclusive", slope.message
-    note = "the largest a with E[eta^-a] < 1" if slope.largest_exponent else "passes; larger may too"
+    note = (
+        "the largest a with E[eta^-a] < 1" if slope.largest_exponent else "passes; larger may too"
+    )
     found.add("drift exponent", True, slope.largest_exponent or slope.passing_exponent, note)
 
     rate, descent = measure_rate(problem, as_effort(1024, 256), key, brief=True)
     found.keep(rate)
     if rate.rate is None or descent is None:
-        lost = rate.status == "unstable" and bool(rate.linear_growth and growth.passes(rate.linear_growth))
+        lost = rate.status == "unstable" and bool(
+            rate.linear_growth and growth.passes(rate.linear_growth)
+        )
         found.add("Z settles", False if lost else None, None, rate.status)
         return "not_geometric" if lost else "inconclusive", rate.message
     found.add("Z settles", True, rate.rate, f"the rate, after {rate.burn_in:,} generations")
@@ -65,7 +71,9 @@ def _premises(problem: Problem, found: Findings) -> str:
     """Why the theory does not apply, if it does not."""
     own = found.keep(invariance(problem.kernel.strategy, key=0, dim=problem.dim))
     for name, label in _INVARIANCES.items():
-        found.add(label, getattr(own, name), None, "" if getattr(own, name) else "see the counterexample")
+        found.add(
+            label, getattr(own, name), None, "" if getattr(own, name) else "see the counterexample"
+        )
     optimum = shaped(problem.centre, problem.start)
     scaling = found.keep(scaling_invariance(problem.kernel.objective, key=0, optimum=optimum))
     note = "its degree" if scaling.degree else "" if scaling.holds else "see the counterexample"

@@ -78,7 +78,10 @@ class Subject:
         self.pilot = self.ensemble(self.starts(PILOT), 0)
         self.like = jax.tree.map(lambda x: x[0], position_of(self.pilot.state))
         self.first = flat(self.like)
-        self.dim, self.discrete = self.first.size, not all(map(is_float, jax.tree.leaves(self.like)))
+        self.dim, self.discrete = (
+            self.first.size,
+            not all(map(is_float, jax.tree.leaves(self.like))),
+        )
 
     def starts(self, chains: int) -> Starts:
         """The user's starts, repeated if need be."""

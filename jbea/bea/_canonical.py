@@ -79,7 +79,9 @@ class Canonical:
         if not all(jnp.issubdtype(x.dtype, jnp.floating) for x in jax.tree.leaves(first)):
             raise InputError("the prior must be continuous: use bea.annealed on a finite space")
         if jax.tree.map(jnp.shape, position) != jax.tree.map(jnp.shape, first):
-            raise InputError(f"the start must have the prior's shape, {jax.tree.map(jnp.shape, first)}")
+            raise InputError(
+                f"the start must have the prior's shape, {jax.tree.map(jnp.shape, first)}"
+            )
         position = jax.tree.map(lambda x: x.astype(float), position)
         x, zero, none = _rows(population), jnp.zeros(()), jnp.int32(0)
         spread = jnp.mean(jnp.abs(x - jnp.mean(x, 0)), 0)
@@ -114,7 +116,9 @@ class Canonical:
             x, scores = moved.x, moved.scores
         else:
             fitness = growth.log_target(scores, state.data, self.temper)  # P
-            parents = jax.random.permutation(selecting, proportional(choosing, fitness, self.offspring))
+            parents = jax.random.permutation(
+                selecting, proportional(choosing, fitness, self.offspring)
+            )
             moved = self._vary(state, varying, x[parents], _take(scores, parents))  # V, R
             fitness = growth.log_target(moved.scores, state.data, self.temper)
             select_ = SELECTIONS[self.selection]
@@ -152,7 +156,10 @@ class Canonical:
             full = jnp.minimum(state.goal, 1) * unit(state.scores, data.rows)
             ready = (data.rows == 0) | ((data.share == 1) & (data.power >= full / 2))
             # The last addition is a whole factor too, so that most generations see few rows.
-            left = jnp.ceil(jnp.log(total / jnp.maximum(data.rows, self.first_rows / 2)) / jnp.log(_GROWTH) - 0.1)
+            left = jnp.ceil(
+                jnp.log(total / jnp.maximum(data.rows, self.first_rows / 2)) / jnp.log(_GROWTH)
+                - 0.1
+            )
             planned = jnp.ceil(total / float(_GROWTH) ** jnp.maximum(left - 1, 0))
             wanted = jnp.where(ready, total if self.first_rows >= total else planned, 0)
         else:
@@ -216,11 +223,14 @@ class Canonical:
             state.tuning,
             score=score,
             target=lambda scores: growth.log_target(scores, data, self.temper),
-            signs=jnp.where(low >= 0, 1, jnp.where(high <= 0, -1, 0)) * (self.model.initial is None),
+            signs=jnp.where(low >= 0, 1, jnp.where(high <= 0, -1, 0))
+            * (self.model.initial is None),
             spread=state.spread,
             most=self.moves,
         )
-        return last._replace(sweeps=last.sweeps + moved.sweeps, invalid=last.invalid + moved.invalid)
+        return last._replace(
+            sweeps=last.sweeps + moved.sweeps, invalid=last.invalid + moved.invalid
+        )
 
     @property
     def _grows(self) -> bool:

@@ -86,10 +86,13 @@ def increment(scores: Scores, data: Data, ceiling: Array, temper: str) -> Data:
     least = jnp.log(jnp.finfo(room.dtype).tiny) + jnp.zeros_like(room) + 1
     found, _ = lax.fori_loop(0, 16, halve, (least, jnp.maximum(jnp.log(room), least)))
     whole = data._replace(
-        share=jnp.ones_like(room), power=jnp.where(sharing, data.power, jnp.maximum(ceiling, data.power))
+        share=jnp.ones_like(room),
+        power=jnp.where(sharing, data.power, jnp.maximum(ceiling, data.power)),
     )
     done = bearable(room)
-    return Data(*(jnp.where(done, a, b) for a, b in zip(whole, raised(jnp.exp(found)), strict=True)))
+    return Data(
+        *(jnp.where(done, a, b) for a, b in zip(whole, raised(jnp.exp(found)), strict=True))
+    )
 
 
 def log_mean(weights: Array) -> Array:

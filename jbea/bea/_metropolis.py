@@ -71,7 +71,10 @@ def decide(
         accepted, (proposed, value, sum(jax.tree.leaves(gaps))), (*state[:2], 0.0)
     )
     spacing = power * jnp.abs(log_density) * jnp.finfo(log_density.dtype).eps
-    health = {"nan": invalid & (other > -jnp.inf), "rounding": (spacing > 0.25) & (spacing < jnp.inf)}
+    health = {
+        "nan": invalid & (other > -jnp.inf),
+        "rounding": (spacing > 0.25) & (spacing < jnp.inf),
+    }
     return Walker(position, log_density, accepted, jump, health, state.progress)
 
 

@@ -119,7 +119,9 @@ class Model:
             wanted = (row >= jnp.maximum(first, index * size)) & (row < stop)
 
             def total(before: Array, terms: Array) -> Array:
-                return before + jnp.sum(jnp.where(wanted.reshape(-1, *[1] * before.ndim), terms, 0), 0)
+                return before + jnp.sum(
+                    jnp.where(wanted.reshape(-1, *[1] * before.ndim), terms, 0), 0
+                )
 
             return jax.tree.map(total, totals, jax.vmap(term)(block))
 

@@ -126,7 +126,9 @@ def metropolis(
         new_scores = jax.tree.map(lambda a, b: jnp.where(taken, a, b), new_scores, now.scores)
 
         rate = jnp.mean(taken.astype(x.dtype))
-        gain = jnp.mean(jnp.minimum(((new_x - now.x) / jnp.where(width > 0, width, spread)) ** 2, 4))
+        gain = jnp.mean(
+            jnp.minimum(((new_x - now.x) / jnp.where(width > 0, width, spread)) ** 2, 4)
+        )
         scale = now.tuning.scales[kind] * jnp.where(kind < 2, 1, jnp.exp(2 * (rate - 0.3)))
         used = jnp.arange(KINDS) == kind
         tuning = Tuning(
@@ -143,7 +145,9 @@ def metropolis(
     def going(now: Moved) -> Array:
         return (now.sweeps < most) & (now.memory > _FORGOTTEN)
 
-    return lax.while_loop(going, sweep, Moved(x, scores, tuning, jnp.int32(0), jnp.ones(()), jnp.int32(0)))
+    return lax.while_loop(
+        going, sweep, Moved(x, scores, tuning, jnp.int32(0), jnp.ones(()), jnp.int32(0))
+    )
 
 
 def _fresh(shape: _Shape, y: Array, z: Array) -> tuple[Array, Array]:

@@ -44,7 +44,9 @@ class Increments:
         first, second = jax.random.split(key)
         z, threshold = normal_and_exponential(first, size, dtype)
         assert self.df is not None
-        return z * jnp.sqrt((self.df - 2) / jax.random.chisquare(second, self.df, (), dtype)), threshold
+        return z * jnp.sqrt(
+            (self.df - 2) / jax.random.chisquare(second, self.df, (), dtype)
+        ), threshold
 
     def log_shape(self, step: Array) -> Array:
         """The log density of a step of unit variance, up to a constant."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from jbea import bea, es
 from jbea.bea._canonical import parameter_shapes
-from jbea.engine.vectors import entry_names, shaped
 from jbea.cli import user_files, values
 from jbea.engine.functions import blame
 from jbea.engine.kernel import kernel
 from jbea.engine.pytree import replace
+from jbea.engine.vectors import entry_names, shaped
 from jbea.results.errors import InputError, count, look_up, one_of
 
 DIM = 10

@@ -9,9 +9,25 @@ import numpy as np
 
 from jbea.results.errors import InputError
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"}
+_MISSING = {
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "-",
+    "--",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+    ".",
+    "?",
+}
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
-_SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_SPACES = (
+    " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+)
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:

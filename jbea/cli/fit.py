@@ -21,7 +21,8 @@ def fit(
     table: Annotated[Path, Argument(metavar="TABLE", help="A text table with a header.")],
     model: Annotated[str, o.flag("model", "FORMULA", _MODEL)],
     bounds: Annotated[
-        list[str] | None, o.flag("bounds", "NAME=LOW:HIGH", "The range of a parameter; one for each.")
+        list[str] | None,
+        o.flag("bounds", "NAME=LOW:HIGH", "The range of a parameter; one for each."),
     ] = None,
     separator: Annotated[
         str | None, o.flag("separator", "MARK", "Between cells, if the header does not show it.")

@@ -16,7 +16,9 @@ _TOKEN = re.compile(
     r"\s*(?:(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<name>[^\W\d]\w*)"
     r"|`(?P<quoted>[^`]+)`|(?P<sign>\*\*|[-+*/^(),=])|(?P<other>\S))"
 )
-_ONE = "abs arccos arcsin arctan cos cosh exp expm1 log log10 log1p log2 sign sin sinh sqrt tan tanh"
+_ONE = (
+    "abs arccos arcsin arctan cos cosh exp expm1 log log10 log1p log2 sign sin sinh sqrt tan tanh"
+)
 FUNCTIONS: dict[str, tuple[Any, int]] = {name: (getattr(jnp, name), 1) for name in _ONE.split()} | {
     "acos": (jnp.arccos, 1),
     "asin": (jnp.arcsin, 1),
@@ -56,7 +58,9 @@ class Node(NamedTuple):
 class _Parser:
     def __init__(self, text: str) -> None:
         found = list(_TOKEN.finditer(text.replace("\N{MINUS SIGN}", "-")))
-        self.tokens = [(m.lastgroup, m[m.lastgroup or 0].replace("**", "^"), m.end()) for m in found]
+        self.tokens = [
+            (m.lastgroup, m[m.lastgroup or 0].replace("**", "^"), m.end()) for m in found
+        ]
         self.tokens.append(("end", "", len(text)))
         self.tokens.reverse()
 

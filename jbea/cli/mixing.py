@@ -17,8 +17,12 @@ def mixing(
     dim: o.Dim = None,
     constants: o.Set = None,
     start: o.Start = None,
-    threshold: Annotated[float, o.flag("threshold", "TV", "The distance that counts as mixed.")] = 0.01,
-    lag: Annotated[int | None, o.flag("lag", "N", "Of the coupling; by default from the data.")] = None,
+    threshold: Annotated[
+        float, o.flag("threshold", "TV", "The distance that counts as mixed.")
+    ] = 0.01,
+    lag: Annotated[
+        int | None, o.flag("lag", "N", "Of the coupling; by default from the data.")
+    ] = None,
     chains: o.Chains = None,
     steps: Annotated[int | None, o.flag("steps", "N", "After which to give up on a pair.")] = None,
     dtype: o.Dtype = "float64",

@@ -49,7 +49,9 @@ def read_table(path: Path, names: list[str], separator: str | None, decimal: str
         else:
             dropped += 1
 
-    listed = [Cell(text, line, name) for line, row in kept for name, text in zip(names, row, strict=True)]
+    listed = [
+        Cell(text, line, name) for line, row in kept for name, text in zip(names, row, strict=True)
+    ]
     values = numbers(path, listed, decimal, separator).reshape(len(kept), len(names))
     complete = ~np.isnan(values).any(1)
     if not complete.any():
@@ -89,7 +91,9 @@ def _rows(path: Path, text: str, separator: str, *, strict: bool) -> Iterator[Li
             first = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise InputError(f"{path}, line {first}: {error}; is a quotation mark not closed?") from None
+            raise InputError(
+                f"{path}, line {first}: {error}; is a quotation mark not closed?"
+            ) from None
 
 
 def _spelling(name: str) -> str:
@@ -99,7 +103,10 @@ def _spelling(name: str) -> str:
 def _matches(header: list[str], name: str) -> list[int]:
     """The exact name; else any spelling of it; else that with a unit behind it, as in `x (mm)`."""
     bare = [re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", cell) for cell in header]
-    for cells, wanted in ((header, name), *((map(_spelling, c), _spelling(name)) for c in (header, bare))):
+    for cells, wanted in (
+        (header, name),
+        *((map(_spelling, c), _spelling(name)) for c in (header, bare)),
+    ):
         if found := [place for place, cell in enumerate(cells) if cell == wanted]:
             return found
     return []
@@ -119,7 +126,7 @@ def _find_header(
     """The line that has all the names and is followed by a number in one of their columns."""
     candidates = []
     for mark in _SEPARATORS if separator is None else (separator,):
-        top = list(itertools.islice(_rows(path, text[:10**6], mark, strict=False), _PREAMBLE))
+        top = list(itertools.islice(_rows(path, text[: 10**6], mark, strict=False), _PREAMBLE))
         for index, (_, cells) in enumerate(top):
             header = cells[1:] if mark == " " and cells[0] == "#" else cells
             places = [found[0] for name in names if (found := _matches(header, name))]
@@ -127,7 +134,13 @@ def _find_header(
             numeric = any(re.match(r"\W*\d", below[p]) for p in places if p < len(below))
             if len(set(places)) < len(places):
                 continue
-            rank = len(places), numeric, mark != " " and len(header) > 1, len(header) == len(below), -index
+            rank = (
+                len(places),
+                numeric,
+                mark != " " and len(header) > 1,
+                len(header) == len(below),
+                -index,
+            )
             candidates.append((rank, mark, index, header))
     if not candidates:
         raise InputError(f"{path} is empty")
@@ -143,7 +156,9 @@ def _find_header(
 
 def _check_row(where: str, cells: list[str], header: list[str], separator: str) -> None:
     named = max(place for place, name in enumerate(header) if name) + 1
-    if any(cells[len(header) :]) or (separator == "," and any(cells[named:]) and cells[named].isdigit()):
+    if any(cells[len(header) :]) or (
+        separator == "," and any(cells[named:]) and cells[named].isdigit()
+    ):
         hint = " Decimal commas need quotation marks, or another separator." * (separator == ",")
         raise InputError(f"{where} has {len(cells)} cells, but the header has {named}.{hint}")
     if separator == " " and len(cells) < len(header):

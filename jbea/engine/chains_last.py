@@ -133,7 +133,9 @@ def _while(eqn: Any, values: list[Value], width: int) -> Any:
         active, old = loop
         new = _arrays(_evaluate(body, for_body + _values(old, flags), width), flags, width)
         if uneven:
-            new = [_where(active, a, b) if f else a for a, b, f in zip(new, old, flags, strict=True)]
+            new = [
+                _where(active, a, b) if f else a for a, b, f in zip(new, old, flags, strict=True)
+            ]
         return active & going(new), new
 
     arrays = _arrays(carry, flags, width)

@@ -73,7 +73,12 @@ def kernel(
     >>> round(float(end.var()))
     1
     """
-    functions = {"step": step, "init": init, "coupled_step": coupled_step, "log_density": log_density}
+    functions = {
+        "step": step,
+        "init": init,
+        "coupled_step": coupled_step,
+        "log_density": log_density,
+    }
     for name, function in functions.items():
         if not callable(function) and (function is not None or name == "step"):
             raise InputError(f"{name} must be a function, got {type(function).__name__}")

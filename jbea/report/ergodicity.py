@@ -19,12 +19,19 @@ def subject(settings: Document) -> str:
 
 
 def _figure(value: Any) -> str:
-    return "" if value is None else show(value).partition(" (95%" if is_estimate(value) else "\n")[0]
+    return (
+        "" if value is None else show(value).partition(" (95%" if is_estimate(value) else "\n")[0]
+    )
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:
-    rows = [(c["name"], _HELD[c["held"]], _figure(c["figure"]), c["note"]) for c in document["evidence"]]
-    tables = [Table(rows, ("condition", "", "figure", "")), Table([("verdict:", document["verdict"])])]
+    rows = [
+        (c["name"], _HELD[c["held"]], _figure(c["figure"]), c["note"]) for c in document["evidence"]
+    ]
+    tables = [
+        Table(rows, ("condition", "", "figure", "")),
+        Table([("verdict:", document["verdict"])]),
+    ]
     return f"Ergodicity of {subject(document['settings'])}", tables
 
 
@@ -44,7 +51,9 @@ def draw(document: Document, figure: Any) -> None:
 
 
 def draw_drift(drift: Document, axes: Any) -> None:
-    radii, ratios = zip(*(p for p in zip(drift["radii"], drift["ratios"], strict=True) if p[1]), strict=True)
+    radii, ratios = zip(
+        *(p for p in zip(drift["radii"], drift["ratios"], strict=True) if p[1]), strict=True
+    )
     band(axes, radii, ratios, "worst direction, 95% interval", marker="o")
     axes.axhline(1, color=ORANGE, linestyle="--", label="no drift")
     axes.set_title(literal(f"V = {drift['lyapunov']}, m = {drift['steps']}"), fontsize="medium")
@@ -55,13 +64,25 @@ def draw_drift(drift: Document, axes: Any) -> None:
 
 def draw_decay(decay: Document, axes: Any) -> None:
     steps, gaps = np.array(decay["steps"]), np.abs(decay["gaps"])
-    axes.errorbar(steps, gaps, 2 * np.array(decay["stderrs"]), fmt="o", markersize=3, color=BLUE, label="gap, 95% interval")
+    axes.errorbar(
+        steps,
+        gaps,
+        2 * np.array(decay["stderrs"]),
+        fmt="o",
+        markersize=3,
+        color=BLUE,
+        label="gap, 95% interval",
+    )
     if decay["rate"]:
         ends, factor = np.array(decay["fitted"]), decay["rate"]["value"]
         line = gaps[decay["steps"].index(ends[0])] * factor ** (ends - ends[0])
-        axes.plot(ends, line, color=ORANGE, zorder=3, label=f"factor {_figure(decay['rate'])} a step")
+        axes.plot(
+            ends, line, color=ORANGE, zorder=3, label=f"factor {_figure(decay['rate'])} a step"
+        )
     axes.set_title("two ensembles come together", fontsize="medium")
-    axes.set(yscale="log", xlabel="step", ylabel=literal(f"gap in the mean of {decay['observable']}"))
+    axes.set(
+        yscale="log", xlabel="step", ylabel=literal(f"gap in the mean of {decay['observable']}")
+    )
     axes.legend(frameon=False)
 
 

@@ -14,7 +14,9 @@ def _point(position: Any) -> list[float]:
     """The numbers of a position, in the order of `names`."""
     if isinstance(position, dict):
         position = [position[name] for name in sorted(position)]
-    return [x for part in position for x in _point(part)] if isinstance(position, list) else [position]
+    return (
+        [x for part in position for x in _point(part)] if isinstance(position, list) else [position]
+    )
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:
@@ -33,7 +35,9 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
     facts = [("rows", show(settings["model"]["rows"]))]
     if document["residual_sum_of_squares"] is not None:
         freedom = f"on {document['degrees_of_freedom']:,} degrees of freedom"
-        facts.append(("residual sum of squares", f"{document['residual_sum_of_squares']:.8g} {freedom}"))
+        facts.append(
+            ("residual sum of squares", f"{document['residual_sum_of_squares']:.8g} {freedom}")
+        )
     elif document["log_likelihood"] is not None:
         facts.append(("log likelihood", f"{document['log_likelihood']:.8g}"))
     polish = "then a local polish" if document["polished"] else "no polish"
@@ -41,7 +45,11 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
     tables.append(Table(facts))
     if len(document["modes"]) > 1:
         modes = [
-            (str(number), f"{mode['shortfall']:.2f}", *(f"{x:.6g}" for x in _point(mode["position"])))
+            (
+                str(number),
+                f"{mode['shortfall']:.2f}",
+                *(f"{x:.6g}" for x in _point(mode["position"])),
+            )
             for number, mode in enumerate(document["modes"], 1)
         ]
         tables.append(Table(modes, ("mode", "shortfall", *document["names"])))

@@ -11,7 +11,9 @@ from jbea.results.estimate import rounded
 def _summaries(document: Document) -> list[tuple[Any, ...]]:
     rows = []
     for name, mean in (document["parameters"] or {}).items():
-        spread = np.vstack([np.ravel(document["sd"][name]), np.reshape(document["quantiles"][name], (3, -1))])
+        spread = np.vstack(
+            [np.ravel(document["sd"][name]), np.reshape(document["quantiles"][name], (3, -1))]
+        )
         for (entry, numbers), more in zip(entries(name, mean), spread.T, strict=True):
             rows.append((entry, *numbers[:2], *more))
     return rows
@@ -28,7 +30,9 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
         ("log evidence", show(document["log_evidence"])),
         ("draws", f"{settings['chains']} populations of {settings['population']:,}"),
     ]
-    return f"Posterior of {settings['model']['name']}", [Table(rows, header)] * bool(rows) + [Table(facts)]
+    return f"Posterior of {settings['model']['name']}", [Table(rows, header)] * bool(rows) + [
+        Table(facts)
+    ]
 
 
 def draw(document: Document, figure: Any) -> None:

@@ -42,4 +42,6 @@ def effective_size(moments: Moments, moved: np.ndarray) -> np.ndarray:
     """How many independent draws would give as precise a mean. Frozen chains count for none."""
     with np.errstate(divide="ignore", invalid="ignore"):
         each = moments.variance / moments.mean.var(0, ddof=1)
-    return moved.sum() * np.nan_to_num(np.minimum(each, moments.steps * math.log10(moments.steps + 10)))
+    return moved.sum() * np.nan_to_num(
+        np.minimum(each, moments.steps * math.log10(moments.steps + 10))
+    )

@@ -108,7 +108,9 @@ def fit(
         raise InputError("a regression has bounds and no prior, so method must be 'ml'")
     chains, population = count("chains", chains, least=2), population_for(model, population)
     with showing(progress):
-        found = search(model, chains, key=seed, polished=polish, temper=temper, population=population)
+        found = search(
+            model, chains, key=seed, polished=polish, temper=temper, population=population
+        )
         surface, optima = found.surface, modes(found)
         x, value = found.x[optima[0]], found.values[optima[0]]
         cloning = clone(found.islands, surface, x, value, curved=polish, seed=seed)
@@ -224,7 +226,9 @@ def _judge(
 def _direction(axis: np.ndarray, cloning: Cloning, names: list[str]) -> dict[str, float]:
     """The parameters that move along an axis; the one that moves most, for its size, by 1."""
     shares = np.abs(axis) / np.linalg.norm(cloning.fewer.root, axis=0)
-    moving = np.flatnonzero((shares > 0.1 * shares.max()) & (cloning.ratios > 1.3) | (shares == shares.max()))
+    moving = np.flatnonzero(
+        (shares > 0.1 * shares.max()) & (cloning.ratios > 1.3) | (shares == shares.max())
+    )
     return {names[i]: float(axis[i] / axis[moving[0]]) for i in moving}
 
 

@@ -61,7 +61,15 @@ def search(model: Model, count: int, *, key: Any, polished: bool, **options: Any
             break
     tried = (round_ + 1) * count
     return Search(
-        islands, surface, x[order], values[order], resting[order], agreeing, tried, evaluations, history
+        islands,
+        surface,
+        x[order],
+        values[order],
+        resting[order],
+        agreeing,
+        tried,
+        evaluations,
+        history,
     )
 
 
@@ -106,7 +114,9 @@ def modes(found: Search) -> list[int]:
         first, left = left[0], left[1:]
         chosen.append(int(first))
         if left.size:
-            between = [surface(found.x[first] + t * (found.x[left] - found.x[first])) for t in (0.31, 0.5)]
+            between = [
+                surface(found.x[first] + t * (found.x[left] - found.x[first])) for t in (0.31, 0.5)
+            ]
             left = left[np.min(between, 0) < found.values[left] - 100 * tolerance]
 
     def order(index: int) -> tuple[Any, ...]:

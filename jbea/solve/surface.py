@@ -30,7 +30,9 @@ def _derivatives(model: Model, population: PyTree, prior_weight: Array) -> tuple
             if prior_weight is None:
                 return gradient, curvature
             slope = jax.grad(lambda x: model.prior.log_prob(unravel(x)))
-            return gradient + prior_weight * slope(x), curvature - prior_weight * jax.jacfwd(slope)(x)
+            return gradient + prior_weight * slope(x), curvature - prior_weight * jax.jacfwd(slope)(
+                x
+            )
 
     return jax.vmap(one)(population)
 

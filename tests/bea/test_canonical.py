@@ -14,7 +14,11 @@ MAP = Y.sum() / 40.25
 
 @pytest.mark.parametrize(
     ("variation", "selection"),
-    [("prior", "proportional"), ("mutation", "tournament"), (("crossover", "mutation"), "truncation")],
+    [
+        ("prior", "proportional"),
+        ("mutation", "tournament"),
+        (("crossover", "mutation"), "truncation"),
+    ],
 )
 def test_the_share_of_chains_near_the_map_tends_to_1(variation, selection):
     """Equation 13, while the data grows: so the best must be scored anew (12)."""
@@ -26,7 +30,9 @@ def test_the_share_of_chains_near_the_map_tends_to_1(variation, selection):
     assert near[0] < 0.1
     assert near[-1] > 0.99
     exact = [jnp.sum(unit_normal(x, Y)) for x in result.state.position[:3]]
-    np.testing.assert_allclose((result.state.best.old + result.state.best.new)[:3], exact, rtol=1e-5)
+    np.testing.assert_allclose(
+        (result.state.best.old + result.state.best.new)[:3], exact, rtol=1e-5
+    )
 
 
 def test_a_given_schedule_samples_the_posterior_of_the_rows_so_far():

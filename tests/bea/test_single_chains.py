@@ -65,7 +65,9 @@ def test_incremental_reports_the_bayes_estimate_at_each_size():
 def test_incremental_takes_more_rows_and_then_copies():
     y = np.random.default_rng(0).normal(2, 1, 600)
     model = bea.Model(bea.normal(0, 1), y, unit_normal)
-    kernel = bea.incremental(model, [3, 300, 1200], proposal="normal", scale=0.1, steps=50, shuffle=None)
+    kernel = bea.incremental(
+        model, [3, 300, 1200], proposal="normal", scale=0.1, steps=50, shuffle=None
+    )
     estimates = jbea.run(kernel, key=0, chains=256, steps=1200).state.progress.estimates
     truths = y[:3].sum() / 4, y[:300].sum() / 301, 2 * y.sum() / 1201
     for column, truth, cap in zip(estimates.T, truths, (0.02, 2e-3, 1e-3), strict=True):
@@ -120,7 +122,9 @@ def test_annealing_on_a_finite_space_is_exact(schedule, temperatures, found):
 @pytest.mark.parametrize(("temper", "optimum"), [("likelihood", 2.0), ("posterior", 1.0)])
 def test_cooling_leads_to_the_maximum_likelihood_or_the_map(temper, optimum):
     model = bea.Model(bea.normal(), [2.0], unit_normal)
-    kernel = bea.annealed(model, bea.geometric(1, 0.995), proposal="normal", scale=0.1, temper=temper)
+    kernel = bea.annealed(
+        model, bea.geometric(1, 0.995), proposal="normal", scale=0.1, temper=temper
+    )
     ends = jbea.run(kernel, key=0, chains=256, steps=2000).state.position
     agrees(mean_of(ends), optimum, cap=1e-3)
 

@@ -18,7 +18,9 @@ def read(tmp_path, content, decimal=None):
     [
         "x,y\n1.5,-0.25\n2,3\n1200.25,4e-3",
         "\ufeffX ; Y\r\n1,5;-0,25\r\n;\r\n2;3\r\n1.200,25;0,004\r\n",
-        "Run 7: x, y\n\nx\ty\tnote\n1.5\t\u22120.25\tok\n2\t3\t\n1200.25\t.004\ta, b\n".encode("utf-16"),
+        "Run 7: x, y\n\nx\ty\tnote\n1.5\t\u22120.25\tok\n2\t3\t\n1200.25\t.004\ta, b\n".encode(
+            "utf-16"
+        ),
         'Größe\nid,y (mm),x\na,"-0,25","1,5"\nb,3,2\nc,"0,004","1 200,25"\n'.encode("cp1252"),
         "# made here\n# x   y\n 1.5  -0.25\n 2 3\n 1200.25   4D-3\n",
         'sep=|\rx|y|\r1.5|-0.25|\r2|3|\rx|y|\r"1,200.25"|0.004|\r',

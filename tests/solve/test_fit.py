@@ -46,7 +46,9 @@ def test_units_do_not_matter():
     result = jbea.fit(bea.regression(plane, X * [1e6, 1e-6], Y * 1e-9, box), key=0)
     best, _, covariance = least_squares(X, Y)
     np.testing.assert_allclose(summary(result, "value") / units, best, atol=1e-5)
-    np.testing.assert_allclose(summary(result, "stderr") / units, np.diag(covariance) ** 0.5, rtol=0.06)
+    np.testing.assert_allclose(
+        summary(result, "stderr") / units, np.diag(covariance) ** 0.5, rtol=0.06
+    )
 
 
 def test_data_without_noise():
@@ -106,7 +108,9 @@ def test_a_search_that_has_not_settled_is_not_ok():
     def needles(p, row):
         return jnp.sum(jnp.sin(1e5 * p**2) + jnp.cos(3e4 * p)) * row
 
-    result = jbea.fit(bea.Model(bea.uniform([1] * 3, [9] * 3), [1.0], needles), key=0, population=32)
+    result = jbea.fit(
+        bea.Model(bea.uniform([1] * 3, [9] * 3), [1.0], needles), key=0, population=32
+    )
     assert (result.status, result.parameters["x"]) == ("unconverged", None)
 
 

@@ -36,7 +36,9 @@ def test_two_modes_keep_their_weights_and_export_to_arviz():
     def log_likelihood(p, y):
         return unit_normal(8 * jnp.abs(p["a"][0]), y) + unit_normal(p["a"][1], 0.0)
 
-    result = jbea.sample(bea.Model({"a": bea.uniform([-2, -9], [2, 9])}, [8.0], log_likelihood), key=0)
+    result = jbea.sample(
+        bea.Model({"a": bea.uniform([-2, -9], [2, 9])}, [8.0], log_likelihood), key=0
+    )
     agrees(result.expectation(lambda p: p["a"][0] > 0), 0.5, cap=0.015)
     posterior = result.to_arviz()["posterior"]
     assert dict(posterior["a"].sizes) == {"chain": 8, "draw": 1024, "a_dim_0": 2}
