@@ -63,7 +63,7 @@ def cases():
     yield strategy("xnes, ellipsoid 1e6", es.xnes(10), es.ellipsoid(1e6), GEOMETRIC | OPEN)
     yield strategy("emna", es.emna(10), es.sphere, NOT)
     yield strategy("cross-entropy", es.cross_entropy(10), es.sphere, NOT)
-    yield strategy("xnes, sum sqrt|x|, dim 4", es.xnes(4), es.p_norm(0.5), NOT)
+    yield strategy("xnes, sum sqrt abs(x), dim 4", es.xnes(4), es.p_norm(0.5), NOT)
     for made in (es.xnes, es.self_adaptive, lambda *a, **k: es.csa(*a, **k, c_sigma=1)):
         two = made(10, population=2)
         yield strategy(f"{two.name}, 2 offspring", two, es.sphere, NOT | OPEN)
@@ -93,7 +93,5 @@ if __name__ == "__main__":
                 verdicts[jbea.ergodicity(kernel, start, key=seed).verdict] += 1
                 longest = max(longest, time.perf_counter() - began)
             right = sum(verdicts[verdict] for verdict in expected)
-            print(
-                f"| {name} | {', '.join(verdicts)} | {right} of {arguments.seeds} | {longest:.1f} |",
-                flush=True,
-            )
+            cells = name, ", ".join(verdicts), f"{right} of {arguments.seeds}", f"{longest:.1f}"
+            print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,4 +1,4 @@
-"""Where a function is highest, anywhere or on a sphere. Found by the (1+1)-ES, without gradients."""
+"""Where a function is highest, anywhere or on a sphere: by the (1+1)-ES, without gradients."""
 
 from typing import Any
 

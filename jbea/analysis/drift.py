@@ -38,7 +38,8 @@ class Drift(Result):
 
     Attributes:
         holds: Whether at the two outermost radii it is below 1, by 3 standard errors in every
-            direction, and not on its way to 1. Drift is sufficient, not necessary.
+            direction, and not on its way to 1, and the chain keeps moving.
+            Drift is sufficient, not necessary.
         lyapunov: The V that passed, or that came nearest.
         steps: m.
         ratios: For each of the `radii`; None where the support has ended.
@@ -167,10 +168,12 @@ def _search(
     ensemble = subject.at(np.repeat(x, _COPIES, 0), 2)
     most = steps or min(max(affordable(ensemble.work, ensemble.chains), 64), _LONGEST)
     moves, counted, length = np.zeros(len(x)), 0, steps or least
+    at = [np.flatnonzero(owner == radius) for radius in range(len(allowed))]
     while True:
         window = ensemble.advance(length - ensemble.steps, label="drift")
         if counted < _COUNTED:
             moves, counted = moves + window.moves.reshape(-1, _COPIES).mean(1), length
+        moving = [float(moves[r].min() / counted) if r.size else None for r in at]
         ends = window.moments.last.reshape(len(x), _COPIES, -1)
         trials = [
             (
@@ -184,19 +187,31 @@ def _search(
             for samples in [np.exp(np.clip(s * change, -100, 100))]
         ]
         margin, name, samples = max(trials, key=lambda trial: trial[0])
-        if margin > 0 or length >= most:
+        if margin > 0 or length >= most or (length >= _COUNTED and sticking(moving)):
             break
         length = min(4 * length, most)
 
-    at = [np.flatnonzero(owner == radius) for radius in range(len(allowed))]
     return Drift(
-        holds=bool(margin > 0),
+        holds=bool(margin > 0) and not sticking(moving),
         lyapunov=name,
         steps=length,
         ratios=[_worst(samples[r]) if r.size else None for r in at],
-        moving=[float(moves[r].min() / counted) if r.size else None for r in at],
+        moving=moving,
         **known,
     )
+
+
+def sticking(moving: list[float | None]) -> tuple[float, float] | None:
+    """The share of steps that move, at its best radius and at the last, if it is falling to 0.
+
+    No such chain is geometric (Roberts and Tweedie, 1996), though at any finite radius enough
+    steps show drift.
+    """
+    shares = [share for share in moving if share is not None]
+    if len(shares) < 4 or max(shares) < 0.005:
+        return None
+    falling = shares[-1] < min(max(shares) / 20, 0.005) and shares[-1] <= shares[-3] / 2
+    return (max(shares), shares[-1]) if falling else None
 
 
 def _worst(samples: np.ndarray) -> Estimate:

@@ -36,13 +36,15 @@ class Findings:
         if not ratios:
             self.add("drift", True, None, drift.message)
         else:
-            note = f"E V(X_m) / V(x) at radius {ratios[-1][0]:.3g}; V = {drift.lyapunov}, m = {drift.steps}"
-            self.add("drift", drift.holds, ratios[-1][1], note)
+            radius, ratio = ratios[-1]
+            note = f"at radius {radius:.3g}; V = {drift.lyapunov}, m = {drift.steps}"
+            self.add("drift: E V(X_m) / V(x)", drift.holds, ratio, note)
         return self.keep(drift)
 
     def add_decay(self, decay: Decay) -> Decay:
         if decay.rate:
-            note = f"per step, of the gap in {decay.observable}; r = {1 / max(decay.rate.value, 1e-300):.5g}"
+            r = 1 / max(decay.rate.value, 1e-300)
+            note = f"per step, of the gap in {decay.observable}; r = {r:.5g}"
             self.add("geometric decay", decay.rate.interval[1] < 1 or None, decay.rate, note)
         else:
             self.add("geometric decay", None, None, decay.message)

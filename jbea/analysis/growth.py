@@ -122,7 +122,7 @@ def step_size_growth(
     later = ensemble.advance(_SHORTEST, label="linear function")
     while ensemble.steps < _LONGEST and score(later.moments.mean - earlier.moments.mean) > 3:
         earlier, later = later, ensemble.advance(ensemble.steps, label="linear function")
-    series = ensemble.advance(512, thin=1, label="linear function").trace
+    series = ensemble.advance(512, thin=1, label="linear function").trace.astype(float)
     log_eta = mean_of(series.mean(1))
     span, largest, passing = 1, None, 0.0
     if passes(log_eta):

@@ -2,7 +2,7 @@
 
 from jbea.analysis.decay import decay_of
 from jbea.analysis.diagnostics import diagnostics_of
-from jbea.analysis.drift import Drift, sampler_drift
+from jbea.analysis.drift import sampler_drift, sticking
 from jbea.analysis.evidence import Findings
 from jbea.analysis.independence import independence_rate_of
 from jbea.analysis.irreducibility import irreducibility
@@ -71,7 +71,7 @@ def _by_drift(subject: Subject, found: Findings) -> tuple[str, str]:
     drift = found.add_drift(sampler_drift(subject, tails))
     if walks and tails and not tails.holds:
         return "not_geometric", tails.message
-    if sticky := _sticking(drift):
+    if sticky := sticking(drift.moving):
         found.add("moves stay frequent far out", False, sticky[1], f"down from {sticky[0]:.2g}")
         return "not_geometric", "Far out along a ridge, the chance of moving tends to 0."
     if drift.holds:
@@ -79,11 +79,3 @@ def _by_drift(subject: Subject, found: Findings) -> tuple[str, str]:
     if walks and subject.dim == 1:
         return "geometric", "The tails fall exponentially, which is enough in one dimension."
     return "inconclusive", "No V that was tried has drift. That is sufficient, but not necessary."
-
-
-def _sticking(drift: Drift) -> tuple[float, float] | None:
-    """The share of steps that move at its best radius and at the last, if it is falling to 0."""
-    shares = [share for share in drift.moving if share is not None]
-    if drift.holds or len(shares) < 4 or max(shares) < 0.02:
-        return None
-    return (max(shares), shares[-1]) if shares[-1] < min(max(shares) / 20, 0.005) else None

@@ -96,8 +96,8 @@ def spectrum_of(subject: Subject, threshold: float = 0.01) -> Spectrum:
         whole = _on_grid(subject, low, high, _CELLS)
         value = whole.second_eigenvalue()
         shrink = 0.5 if cut else 1.0  # a grid that holds all the mass is only made coarser
-        ends = (mode + shrink * (end - mode) for end in (low, high))
-        narrow = _on_grid(subject, *ends, cells=_CELLS // 2).second_eigenvalue()
+        left, right = (mode + shrink * (end - mode) for end in (low, high))
+        narrow = _on_grid(subject, left, right, _CELLS // 2).second_eigenvalue()
         error = abs(value - narrow)
         if cut and 1 - value < 0.7 * (1 - narrow):
             message = f"The gap falls from {1 - narrow:.3g} to {1 - value:.3g} as the grid doubles."
@@ -123,7 +123,8 @@ def _tabulate(kernel: Any, points: PyTree) -> tuple[Array, Array]:
     return jax.vmap(kernel.log_density)(points), pairs(points, points)
 
 
-def _metropolis(log_density: np.ndarray, log_q: np.ndarray, log_cells: Any) -> Discrete:
+def _metropolis(kernel: Any, points: PyTree, log_cells: Any) -> Discrete:
+    log_density, log_q = _tabulate(kernel, points)
     log_density = np.where(np.isnan(log_density), -np.inf, log_density)
     with np.errstate(invalid="ignore"):
         accepted = np.fmin(log_q, log_density - log_density[:, None] + log_q.T)
@@ -134,7 +135,7 @@ def _metropolis(log_density: np.ndarray, log_q: np.ndarray, log_cells: Any) -> D
 
 
 def finite_chain(kernel: Any) -> Discrete:
-    return _metropolis(*_tabulate(kernel, np.arange(len(kernel.proposal.probabilities))), 0.0)
+    return _metropolis(kernel, np.arange(len(kernel.proposal.probabilities)), 0.0)
 
 
 def _on_grid(
@@ -147,7 +148,7 @@ def _on_grid(
     log_cells = np.full(len(x), np.log(width))
     if with_start:
         x, log_cells = np.append(subject.first, x), np.append(-np.inf, log_cells)
-    return _metropolis(*_tabulate(subject.kernel, subject.positions(x[:, None])), log_cells)
+    return _metropolis(subject.kernel, subject.positions(x[:, None]), log_cells)
 
 
 def _extent(subject: Subject) -> tuple[float, list[float], bool]:

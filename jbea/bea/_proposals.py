@@ -61,6 +61,7 @@ class Increments:
     def log_q(self, x: PyTree, y: PyTree, scale: Any) -> Array:
         """The log density of proposing y from x, in one dimension."""
         scale = jnp.reshape(scale, ())
+        total: Any
         if self.df is None:
             total = math.log(2 * math.pi if self.name == "normal" else 12) / 2
         else:

@@ -14,7 +14,8 @@ Strategy = Annotated[
     str,
     Argument(
         metavar="ALGORITHM",
-        help="xnes, csa, self-adaptive, one-plus-one, emna, cross-entropy, or FILE.py:NAME.",
+        help="xnes, csa, cma, self-adaptive, one-plus-one, emna, cross-entropy, yardstick, or "
+        "FILE.py:NAME.",
     ),
 ]
 Function = Annotated[
@@ -22,8 +23,9 @@ Function = Annotated[
     flag(
         "function",
         "NAME",
-        "The objective: sphere (the default), ellipsoid, p-norm, star, linear, rosenbrock, rastrigin, or "
-        "FILE.py:NAME. Parameters follow a colon: ellipsoid:condition=100,rotated=true.",
+        "The objective: sphere (the default), ellipsoid, p-norm, star, linear, rosenbrock, "
+        "rastrigin, or FILE.py:NAME. Parameters follow a colon, as in "
+        "ellipsoid:condition=100,rotated=true. Any function takes transform=sqrt and noise=0.01.",
     ),
 ]
 Dim = Annotated[

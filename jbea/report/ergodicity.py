@@ -36,7 +36,8 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
 
 
 def draw(document: Document, figure: Any) -> None:
-    parts, panels = document["parts"], []
+    parts = document["parts"]
+    panels: list[tuple[Any, Document]] = []
     if any(parts.get("drift", {}).get("ratios", ())):
         panels.append((draw_drift, parts["drift"]))
     if parts.get("decay", {}).get("gaps"):

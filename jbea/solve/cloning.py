@@ -29,7 +29,8 @@ class Clones(NamedTuple):
     @property
     def root(self) -> np.ndarray:
         """R, such that R.T @ R is the power times the covariance."""
-        return np.linalg.qr((self.x - self.x.mean(0)) * (self.power / len(self.x)) ** 0.5, "r")
+        scaled = (self.x - self.x.mean(0)) * (self.power / len(self.x)) ** 0.5
+        return np.asarray(np.linalg.qr(scaled, "r"))
 
 
 class Cloning(NamedTuple):
@@ -101,7 +102,8 @@ def _place(
         if not bad.size:
             break
     count, size = islands.x.shape[:2]
-    prior, origin, likelihood = parts.reshape(3, count, size)
+    columns: Any = parts.reshape(3, count, size)
+    prior, origin, likelihood = columns
     ones, rows = np.ones(count), np.full(count, surface.model.rows, np.int32)
     islands.replace(
         population=shaped((mode + offsets).reshape(count, size, -1), surface.like),

@@ -139,7 +139,7 @@ def fit(
         status=status,
         message=message,
         parameters={
-            name: None if np.isnan(pair).all() else with_error(*pair, freedom or math.inf)
+            name: None if np.isnan(pair).all() else with_error(pair[0], pair[1], freedom or math.inf)
             for name, pair in by_name(shaped(entries, surface.like)).items()
         },
         position=position,

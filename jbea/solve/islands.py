@@ -1,4 +1,4 @@
-"""Independent populations of the canonical BEA. Their disagreement is the error that is reported."""
+"""Independent populations of the canonical BEA. Their disagreement is the reported error."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jbea.bea._canonical import Population, canonical, parameter_shapes
+from jbea.bea._canonical import canonical, parameter_shapes
 from jbea.bea._model import Model
 from jbea.engine.draws import branch
 from jbea.engine.ensemble import Ensemble
@@ -32,7 +32,7 @@ class Islands:
         self.ensemble = Ensemble(
             self.kernel, starts, key=key, dtype="float64", devices=host_devices()
         )
-        self.state: Population = self.ensemble.state
+        self.state: Any = self.ensemble.state  # a Population, in NumPy arrays
         self.invalid = 0
 
     @property

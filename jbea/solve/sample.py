@@ -1,6 +1,5 @@
 """`jbea.sample`: posterior draws, expectations and the evidence."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,8 +16,9 @@ from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree, describe, name_of
 from jbea.engine.vectors import by_name, entry_names
 from jbea.results.errors import InputError, count
-from jbea.results.estimate import Estimate, mean_of, with_error
+from jbea.results.estimate import Estimate, mean_of
 from jbea.results.result import UNSAVED, Result
+from jbea.solve.evidence import bridged, pooled
 from jbea.solve.islands import MOST_GENERATIONS, Islands, population_for
 
 
@@ -31,7 +31,8 @@ class Sample(Result):
         parameters: The posterior mean of each, by name; None unless the status is `ok`.
         sd: The posterior standard deviation of each.
         quantiles: The 2.5%, 50% and 97.5% quantiles of each.
-        log_evidence: ln of the integral of prior times likelihood; None with an improper prior.
+        log_evidence: ln of the integral of prior times likelihood; None with an improper prior,
+            or if the populations disagree on it.
         evaluations: Of one row for one individual.
         generations: That the slowest population needed.
     """
@@ -105,7 +106,8 @@ def sample(
         generations = sum(1 for _ in islands.evolve())
 
     state = islands.state
-    order = np.random.default_rng(seed_of(key)).permutation(population)  # copies lie side by side
+    random = np.random.default_rng(seed_of(key))
+    order = random.permutation(population)  # copies lie side by side
     draws = jax.tree.map(lambda x: x[:, order], state.population)
     known: dict[str, Any] = {
         "draws": draws,
@@ -121,17 +123,27 @@ def sample(
             "dtype": "float64",
         },
     }
-    if doubt := _doubt(islands):
+    doubt, evidence, remarks = _doubt(islands), None, []
+    if not doubt and model.prior.proper:
+        final = bridged(islands, power, random)
+        evidence = pooled(state.log_evidence, final)
+        # The selection weights are unbiased, so they exceed the truth by 8 once in 3,000 runs.
+        if state.log_evidence.max() > final.max() + 8 > -np.inf:
+            doubt = "The populations have lost mass that they had found earlier."
+        elif evidence is None:
+            remarks.append("The populations disagree on the evidence, so none is given.")
+    if doubt:
         advice = "Raise population, or give the prior or `initial` a scale nearer the posterior's."
         return Sample(status="unconverged", message=f"{doubt} {advice}", **known)
+    if islands.invalid:
+        remarks.append(f"The likelihood was NaN, and counts as 0, at {islands.invalid:,} points.")
     named = by_name(draws)
-    invalid = f"The likelihood was NaN at {islands.invalid:,} points, which count as impossible."
     return Sample(
-        message=invalid if islands.invalid else "",
+        message=" ".join(remarks),
         parameters={name: mean_of(x.mean(1)) for name, x in named.items()},
         sd={name: x.std((0, 1)) for name, x in named.items()},
         quantiles={name: np.quantile(x, (0.025, 0.5, 0.975), (0, 1)) for name, x in named.items()},
-        log_evidence=_evidence(state.log_evidence) if model.prior.proper else None,
+        log_evidence=evidence,
         **known,
     )
 
@@ -147,13 +159,4 @@ def _doubt(islands: Islands) -> str:
         like = jax.tree.map(lambda leaf: leaf[0], islands.state.position)
         name = entry_names(like)[disagreement.argmax()]
         return f"The populations' means of {name} differ by {disagreement.max():.2g} posterior sd."
-    spread = islands.state.log_evidence.std(ddof=1)
-    if not spread < 1:
-        return f"The populations' log evidences differ by {spread:.2g}."
     return ""
-
-
-def _evidence(logs: np.ndarray) -> Estimate:
-    """The evidences, and not their logarithms, are what is unbiased."""
-    mean = mean_of(np.exp(logs - logs.max()))
-    return with_error(logs.max() + math.log(mean.value), mean.stderr / mean.value, len(logs) - 1)

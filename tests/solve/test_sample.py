@@ -5,7 +5,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from jax.scipy.stats import norm
-from scipy import stats
+from scipy import special, stats
 from support import GAMMA, GAMMA_FIGURES, agrees, reference_data, refused, unit_normal
 
 import jbea
@@ -43,6 +43,18 @@ def test_two_modes_keep_their_weights_and_export_to_arviz():
     posterior = result.to_arviz()["posterior"]
     assert dict(posterior["a"].sizes) == {"chain": 8, "draw": 1024, "a_dim_0": 2}
     assert "a[1]" in repr(result)
+
+
+def test_the_evidence_is_right_although_the_error_size_collapses():
+    random = np.random.default_rng(0)
+    x = 100 * random.standard_normal((100, 5))
+    y = x.sum(1) + random.standard_normal(100)
+    sigmas = np.linspace(0.5, 2, 400)
+    logs = [
+        stats.multivariate_normal(cov=100 * x @ x.T + s**2 * np.eye(100)).logpdf(y) for s in sigmas
+    ]
+    truth = special.logsumexp(logs, b=stats.halfnorm(scale=10).pdf(sigmas) * 1.5 / 399)
+    agrees(jbea.sample(sblrc({"y": y, "X": x}), key=0).log_evidence, truth, cap=0.02)
 
 
 def test_a_likelihood_that_is_nan_everywhere_is_refused():

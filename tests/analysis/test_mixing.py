@@ -1,0 +1,90 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.stats import norm
+from support import GAMMA, agrees, refused
+
+import jbea
+from jbea import bea
+
+EXACT = {  # by scale, for N(0, 1) from 10: the second eigenvalue, total variations, steps to 0.01
+    0.5: (0.9177, {40: 0.7307, 50: 0.488, 60: 0.2768, 80: 0.0645, 100: 0.0124}, 103),
+    2.4: (0.6517, {5: 0.827, 10: 0.4122, 15: 0.1372, 20: 0.0347}, 25),
+}
+AR1 = jbea.kernel(lambda x, key: 0.9 * x + 0.19**0.5 * jax.random.normal(key))
+
+
+@pytest.mark.parametrize("scale", EXACT)
+def test_the_spectrum_and_the_exact_total_variation(scale):
+    eigenvalue, distances, time = EXACT[scale]
+    result = jbea.spectrum(bea.random_walk(bea.normal_target, scale), 10.0)
+    assert result.second_eigenvalue == pytest.approx(eigenvalue, abs=2e-4)
+    assert {t: result.total_variation[t] for t in distances} == pytest.approx(distances, abs=3e-4)
+    assert result.mixing_time == time
+
+
+def test_the_cauchy_gap_closes_as_the_grid_widens():
+    result = jbea.spectrum(bea.random_walk(bea.cauchy_target, 2.4), 0.0)
+    assert (result.status, result.second_eigenvalue) == ("no_gap", None)
+
+
+def test_the_spectrum_of_two_states():
+    result = jbea.spectrum(bea.annealed([0.0, 1.0], 1.0), 0)
+    assert result.second_eigenvalue == pytest.approx(1 - (1 + np.exp(-1)) / 2)
+
+
+def test_the_figures_of_reflection_coupling():
+    result = jbea.mixing(bea.random_walk(bea.normal_target, 0.5), 10.0, key=0, lag=150)
+    found = [result.total_variation[t].value for t in (40, 50, 60, 80, 100)]
+    assert found == pytest.approx([0.769, 0.518, 0.290, 0.068, 0.013], abs=0.02)
+
+
+@pytest.mark.parametrize("scale", EXACT)
+def test_no_bound_is_below_the_truth(scale):
+    _, distances, time = EXACT[scale]
+    result = jbea.mixing(bea.random_walk(bea.normal_target, scale), 10.0, key=0)
+    for step, truth in distances.items():
+        bound = result.total_variation[step]
+        assert bound.interval[1] >= truth
+        assert bound.stderr < 0.004
+    assert time - 2 <= result.mixing_time < 1.3 * time
+
+
+def test_the_single_chain_mixes_at_its_exact_rate():
+    bounds = jbea.mixing(bea.single_chain(GAMMA), 1.97337, key=0).total_variation
+    agrees(bounds[3], (1 - 0.46585) ** 3, cap=0.003)  # the worst start is the maximum
+
+
+def test_two_modes_that_are_never_crossed_give_no_mixing_time():
+    kernel = bea.random_walk(lambda x: jnp.logaddexp(-((x - 20) ** 2), -((x + 20) ** 2)), 0.5)
+    result = jbea.mixing(kernel, starts=[-20.0, 20.0], key=0, steps=2000)
+    assert (result.status, result.mixing_time, result.total_variation) == ("stuck", None, [])
+    assert result.unmet > 0
+
+
+def test_a_users_coupled_step():
+    def step(x, key):
+        first, second = jax.random.split(key)
+        return jnp.where(jax.random.bernoulli(first, 0.25), jax.random.normal(second), x)
+
+    kernel = jbea.kernel(step, coupled_step=lambda x, y, key: (step(x, key), step(y, key)))
+    agrees(jbea.mixing(kernel, 3.0, key=0).total_variation[5], 0.75**5, cap=0.003)
+    with refused("has no coupled_step"):
+        jbea.mixing(AR1, 0.0, key=0)
+
+
+def test_the_decay_interval_covers_the_coefficient():
+    low, high = np.array([jbea.decay(AR1, 0.0, key=key).rate.interval for key in range(100)]).T
+    assert np.sum((low <= 0.9) & (high >= 0.9)) >= 90
+    assert (high - low).max() < 0.02
+
+
+def test_the_effective_size_and_the_minorization_of_an_autoregression():
+    result = jbea.diagnostics(AR1, 0.0, key=0, steps=2000)
+    assert result.holds
+    assert result.effective_size == pytest.approx(1024 * 1000 * 0.1 / 1.9, rel=4 * (2 / 1024) ** 0.5)
+    overlap = 2 * norm.cdf(-0.9 * 0.5 / 0.19**0.5)  # of the steps from -0.5 and from 0.5
+    assert jbea.minorization(AR1, 0.0, key=0, radius=0.5).constant == pytest.approx(
+        overlap, abs=0.04
+    )
