@@ -15,7 +15,8 @@ from jbea.results.estimate import score
 _FIRST = 16  # generations in the first stretch
 _MARKS = 4  # points of the course in each stretch
 _BAND = (0.05, 0.5, 0.95)
-_TIES = 5e-4  # the chance of a tie that biases a rate by about the same share
+FAR = 23  # ln|Z| at 1,000 times what float32 resolves
+TIES = 5e-4  # the chance of a tie that biases a rate by about the same share
 
 
 class Fault(NamedTuple):
@@ -25,7 +26,7 @@ class Fault(NamedTuple):
 
 def runaway(problem: Problem, window: Window, rows: Any = slice(None)) -> Fault | None:
     """Whether Z has left for good: 1,000 times past both its start and what float32 resolves."""
-    far = window.moments["log_norm"].last[rows] > max(problem.log_distance, 16) + 7
+    far = window.moments["log_norm"].last[rows] > max(problem.log_distance + 7, FAR)
     if far.any():
         fall = -window.moments["log_eta"].mean[rows][far].mean()
         return Fault(
@@ -49,7 +50,7 @@ def blurred(problem: Problem, window: Window, dtype: str, rows: Any = slice(None
     ties = window.health["ties"][rows].mean() / (moments.steps * max(problem.candidates - 1, 1))
     offset = np.abs(problem.centre).max() / problem.kernel.radius
     grain = np.finfo(dtype).eps * (1 + offset) * np.exp(np.median(moments.mean[rows]))
-    if ties < _TIES and grain < 0.01:
+    if ties < TIES and grain < 0.01:
         return None
     seen = f"Candidates tie in {ties:.2%} of comparisons, at |Z| = "
     seen += f"{np.exp(np.median(moments.mean[rows])):.3g}"
@@ -60,6 +61,19 @@ def blurred(problem: Problem, window: Window, dtype: str, rows: Any = slice(None
         f"{seen}: the objective is flat there, or rounding hides its slope. Remove any large "
         "offset from it, and start with a sigma nearer to the distance from the optimum.",
     )
+
+
+def fault_in(problem: Problem, window: Window, dtype: str, rows: Any = slice(None)) -> Fault | None:
+    lost, blur = runaway(problem, window, rows), blurred(problem, window, dtype, rows)
+    # Ranks that rounding decides let sigma wander, so in float32 a runaway proves nothing.
+    return blur or lost if dtype == "float32" else lost or blur
+
+
+def hopeless(problem: Problem, earlier: Window, later: Window, rows: Any = slice(None)) -> bool:
+    """Whether a fault in the burn-in is final. A far start blurs the ranks only for a while."""
+    before, after = (window.moments["log_norm"] for window in (earlier, later))
+    returning = score(after.last[rows] - before.last[rows]) < -4
+    return bool(runaway(problem, later, rows)) or (after.steps > 128 and not returning)
 
 
 class Descent:
@@ -91,12 +105,7 @@ class Descent:
         return window
 
     def fault(self, window: Window) -> Fault | None:
-        lost, blur = (
-            runaway(self.problem, window),
-            blurred(self.problem, window, self.ensemble.dtype),
-        )
-        # Ranks that rounding decides let sigma wander, so in float32 a runaway proves nothing.
-        return blur or lost if self.ensemble.dtype == "float32" else lost or blur
+        return fault_in(self.problem, window, self.ensemble.dtype)
 
     def settle(self, most: int, least: int = 4 * _FIRST) -> Fault | None:
         """Doubles the generations so far, until the last two stretches agree."""
@@ -104,11 +113,8 @@ class Descent:
         earlier = self.advance(max(ensemble.steps // 2, _FIRST), "burn-in")
         while True:
             later = self.advance(ensemble.steps, f"burn-in to {2 * ensemble.steps:,}")
-            before, after = (window.moments["log_norm"] for window in (earlier, later))
             done = ensemble.steps >= least and settled(earlier, later)
-            returning = score(after.last - before.last) < -4  # a far start blurs only for a while
-            due = done or runaway(self.problem, later) or (ensemble.steps > 256 and not returning)
-            fault = self.fault(later) if due else None
+            fault = self.fault(later) if done or hopeless(self.problem, earlier, later) else None
             if fault or done:
                 return fault
             if 2 * ensemble.steps > most:
@@ -116,8 +122,8 @@ class Descent:
             earlier = later
 
 
-def unsettled(steps: int, earlier: Window, later: Window) -> Fault:
-    before, after = (window.moments["log_norm"].mean for window in (earlier, later))
+def unsettled(steps: int, earlier: Window, later: Window, rows: Any = slice(None)) -> Fault:
+    before, after = (window.moments["log_norm"].mean[rows] for window in (earlier, later))
     if abs(score(after - before)) > 3:
         seen = f"the mean of ln|Z| still moved from {before.mean():.3g} to {after.mean():.3g}"
     else:

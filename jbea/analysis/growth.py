@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jbea.analysis.problem import dim_of
+from jbea.analysis.problem import Problem, dim_of
 from jbea.engine.draws import seed_of
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.pytree import describe, pytree
 from jbea.engine.starts import as_starts
+from jbea.engine.varying import Grid
 from jbea.es._chains import ChainState, Normalized, as_objective, as_strategy
+from jbea.es._noise import is_noisy, noisy
 from jbea.es._objectives import linear
 from jbea.es._strategy import Strategy
 from jbea.results.errors import count
@@ -34,31 +36,65 @@ class Slope(Normalized):
         return state.log_eta
 
 
-def slope(strategy: Any) -> Slope:
-    return Slope(as_strategy(strategy), as_objective(linear), 1.0, 0.0, 1.0)
+def slope(strategy: Any, f: Any = linear) -> Slope:
+    return Slope(as_strategy(strategy), as_objective(f), 1.0, 0.0, 1.0)
 
 
 def passes(growth: Estimate) -> bool:
     return growth.value > THRESHOLD * growth.stderr
 
 
-def linear_growth(strategy: Any, dim: int, *, key: Any, batching: str | None = None) -> Estimate:
-    """E[ln eta] on a linear function, measured only until its sign is beyond doubt.
+def linear_growth(
+    kernel: Slope, dim: int, grid: Grid, *, key: Any, batching: str | None = None
+) -> list[Estimate]:
+    """E[ln eta] at each point, measured only until its sign is beyond doubt.
 
     Each stretch is as long as all before it, which leaves a path time to settle.
     """
-    starts = as_starts(np.zeros(dim), None, _CHAINS)
-    ensemble = Ensemble(slope(strategy), starts, key=key, dtype="float32", batching=batching)
-    earlier = ensemble.advance(_SHORTEST, label="linear function").moments.mean
-    while True:
-        later = ensemble.advance(ensemble.steps, label="linear function").moments.mean
-        growth, change = mean_of(later), mean_of(later - earlier)
-        grows = growth.value > 2 * THRESHOLD * growth.stderr
-        shrinks = growth.value < -2 * THRESHOLD * growth.stderr
-        rising = change.value > 2 * change.stderr
-        if grows or (shrinks and not rising) or ensemble.steps > _LONGEST:
-            return growth
+    chains = _CHAINS if grid.size == 1 else _CHAINS // 4
+    spread = grid.spread(kernel, as_starts(np.zeros(dim), None, chains))
+    ensemble = Ensemble(**spread, key=key, dtype="float32", batching=batching)
+    found: dict[int, Estimate] = {}
+    earlier = None
+    while open_ := [point for point in range(grid.size) if point not in found]:
+        active = np.isin(np.arange(ensemble.chains) // chains, open_)
+        window = ensemble.advance(ensemble.steps or _SHORTEST, label="slope", active=active)
+        later = window.moments.mean.reshape(-1, chains)
+        for point in open_ if earlier is not None else ():
+            growth, change = mean_of(later[point]), mean_of(later[point] - earlier[point])
+            grows = growth.value > 2 * THRESHOLD * growth.stderr
+            shrinks = not growth.value >= -2 * THRESHOLD * growth.stderr
+            rising = change.value > 2 * change.stderr
+            if grows or (shrinks and not rising) or ensemble.steps * chains > _LONGEST * _CHAINS:
+                found[point] = growth
         earlier = later
+    return [found[point] for point in range(grid.size)]
+
+
+def _pure_noise(x: jax.Array, key: jax.Array) -> jax.Array:
+    return jax.random.uniform(key)
+
+
+def noise_remark(problem: Problem, key: Any) -> str:
+    """Far enough out, multiplicative noise hides the slope, and sigma must grow all the same."""
+    f = problem.kernel.objective.function
+    if not is_noisy(f):
+        return ""
+    blind = slope(problem.kernel.strategy, noisy(_pure_noise, reevaluate=f.reevaluate))
+    if passes(linear_growth(blind, problem.dim, Grid(), key=key)[0]):
+        return ""
+    return (
+        "Under pure noise the step size does not grow, so a chain whose sigma ever falls below the "
+        "noise need not come back. A rate here is that of chains to which this has not happened."
+    )
+
+
+def pinned(problem: Problem, key: Any) -> bool:
+    """Whether a strategy holds |Z| constant. It then knows the optimum, and needs no growth."""
+    ensemble = Ensemble(problem.kernel, as_starts(problem.start, None, _CHAINS), key=key)
+    ensemble.advance(1, label="burn-in")
+    window = ensemble.advance(255, label="burn-in")
+    return bool(window.moments["log_norm"].variance < 1e-10 and window.moves.any())
 
 
 def explain(growth: Estimate) -> str:

@@ -38,7 +38,7 @@ class Problem:
     @property
     def evaluations(self) -> int:
         """Of the objective in each generation. A real run remembers the value of its parent."""
-        return self.candidates - bool(getattr(self.kernel.strategy, "elitist", False))
+        return self.candidates - self.kernel.remembers
 
     def settings(self) -> dict[str, Any]:
         return {

@@ -18,6 +18,7 @@ from jbea.engine.draws import branch, seed_of
 from jbea.engine.precision import float_type
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree
+from jbea.engine.varying import Grid
 from jbea.engine.vectors import shaped
 from jbea.es._objectives import sphere
 from jbea.es._strategy import Strategy
@@ -75,6 +76,15 @@ def as_effort(chains: Any, steps: Any, precision: Any = None, max_burn_in: Any =
     )
 
 
+def refuse_tracing(name: str, instead: str, *arguments: Any) -> None:
+    held = [[getattr(x, "__dict__", None), x] for x in jax.tree.leaves(arguments)]
+    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(held)):
+        raise InputError(
+            f"{name} cannot be traced, and jax.grad through a ranking or an accept step would "
+            f"give a plausible but wrong answer: use jbea.{instead}"
+        )
+
+
 def convergence_rate(
     strategy: Strategy,
     f: Callable[..., Any] = sphere,
@@ -114,11 +124,7 @@ def convergence_rate(
     >>> round(convergence_rate(es.xnes(10), es.sphere, key=0).rate.value, 3)
     0.133
     """
-    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((strategy, f, sigma, start))):
-        raise InputError(
-            "convergence_rate cannot be traced or differentiated: jax.grad through a ranking "
-            "gives a plausible but wrong answer"
-        )
+    refuse_tracing("convergence_rate", "differentiable_rate", strategy, f, sigma, start, key)
     effort = as_effort(chains, steps, precision, max_burn_in)
     with showing(progress):
         problem = pose(strategy, f, start, sigma, optimum, dim)
@@ -143,7 +149,9 @@ def measure_rate(
         return Rate(**fault._asdict(), **known), None
 
     strategy, patience = problem.kernel.strategy, 1 if brief else 4
-    slope = growth.linear_growth(strategy, problem.dim, key=branch(key, 0), batching=batching)
+    (slope,) = growth.linear_growth(
+        growth.slope(strategy), problem.dim, Grid(), key=branch(key, 0), batching=batching
+    )
     outcome = _measure(problem, slope, effort, patience, options)
     if outcome.fault and outcome.fault.status == "imprecise":
         # float64 mends that, or shows a deeper cause behind it.
@@ -158,7 +166,7 @@ def measure_rate(
     if fault or rate is None:
         return Rate(**(fault._asdict() if fault else {}), **known), None
     settings["steps"] = ensemble.steps - burn_in
-    message = _remarks(rate, effort, descent)
+    message = f"{_remarks(rate, effort, descent)} {growth.noise_remark(problem, key)}".strip()
     return Rate(rate=rate, burn_in=burn_in, message=message, **known), descent
 
 
@@ -189,9 +197,8 @@ def _measure(
     descent = Descent(problem, FEWEST, **options)
     descent.ensemble.require_memory(effort.chains or CHAINS)
     if not growth.passes(slope):
-        # Only a strategy that holds |Z| constant, knowing the optimum, is stable all the same.
-        descent.advance(1, "burn-in")
-        if not descent.advance(255, "burn-in").moments["log_norm"].variance < 1e-10:
+        descent.advance(256, "burn-in")  # for the figure
+        if not growth.pinned(problem, options["key"]):
             return _Outcome(descent, Fault("unstable", growth.explain(slope)))
 
     # A few chains find the burn-in, or fail, at little cost. Then all chains must agree with them.

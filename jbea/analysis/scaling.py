@@ -15,6 +15,7 @@ from jbea.engine.pytree import PyTree, describe
 from jbea.engine.starts import as_position
 from jbea.engine.vectors import flat, shaped
 from jbea.es._chains import as_objective
+from jbea.es._noise import is_noisy
 from jbea.es._strategy import dimension
 from jbea.results.errors import InputError
 from jbea.results.result import Result
@@ -101,8 +102,10 @@ def scaling_invariance(
 @probe
 def _values(objective: Any, optimum: PyTree, points: jax.Array, scales: jax.Array) -> jax.Array:
     centre, unravel = ravel_pytree(optimum)
-    at = jax.vmap(lambda x: objective(unravel(x)))
-    return lax.map(lambda scale: at(centre + scale * points), scales)
+    # Each point keeps its noise at all scales.
+    keys = [jax.random.split(jax.random.key(0), len(points))] * is_noisy(objective.function)
+    at = jax.vmap(lambda x, *key: objective(unravel(x), *key))
+    return lax.map(lambda scale: at(centre + scale * points, *keys), scales)
 
 
 def _reversal(values: np.ndarray, base: int) -> tuple[Any, ...] | None:

@@ -17,39 +17,43 @@ def _columns(window: Window, rows: Any) -> np.ndarray:
     return np.concatenate([mean.reshape(len(mean), -1) for mean in means], 1)
 
 
-def _rounding(values: np.ndarray) -> np.ndarray:
-    return 1e-6 * np.abs(values).mean(0)
+def _rounding(values: Any) -> Any:
+    return 1e-6 * abs(values).mean(0)
 
 
-def drifts(earlier: Window, later: Window, threshold: float, rows: Any = slice(None)) -> bool:
-    """Whether any observed mean differs between the stretches by `threshold` standard errors.
+def shifted(before: Any, after: Any, threshold: float) -> Any:
+    """Whether any column's mean differs by `threshold` standard errors; rows are chains.
 
-    The threshold is raised with the number of quantities, to keep the chance of a false alarm.
+    The threshold is raised with the number of columns, to keep the chance of a false alarm.
+    Like `correlated`, this takes NumPy arrays or traced ones.
     """
-    before, after = _columns(earlier, rows), _columns(later, rows)
-    if not (np.isfinite(before).all() and np.isfinite(after).all()):
-        return True
     change = after - before
     limit = math.sqrt(threshold**2 + 2 * math.log(max(change.shape[1] / 2, 1)))
     stderr = change.std(0, ddof=1) / math.sqrt(len(change))
-    return bool((np.abs(change.mean(0)) > limit * stderr + _rounding(after)).any())
+    return ~(abs(change.mean(0)) <= limit * stderr + _rounding(after)).all()
 
 
-def remembers(earlier: Window, later: Window, rows: Any = slice(None)) -> bool:
+def correlated(before: Any, after: Any) -> Any:
     """Whether a chain's mean over one stretch still predicts its mean over the next.
 
     It stops doing so once a stretch is several relaxation times long. So this sees a slow chain
     whose drift is still within the noise, and chains that are trapped in different places.
     """
-    before, after = _columns(earlier, rows), _columns(later, rows)
     varied = (before.std(0) > _rounding(before)) & (after.std(0) > _rounding(after))
-    before, after = ((x - x.mean(0))[:, varied] / x.std(0)[varied] for x in (before, after))
-    noise = math.sqrt((2 + 2 * math.log(max(varied.sum(), 1))) / len(before))
-    return bool(((before * after).mean(0) > 0.1 + noise).any())
+    covariance = ((before - before.mean(0)) * (after - after.mean(0))).mean(0)
+    noise = math.sqrt((2 + 2 * math.log(max(before.shape[1], 1))) / len(before))
+    return (varied & (covariance > (0.1 + noise) * before.std(0) * after.std(0))).any()
+
+
+def drifts(earlier: Window, later: Window, threshold: float, rows: Any = slice(None)) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return bool(shifted(_columns(earlier, rows), _columns(later, rows), threshold))
 
 
 def settled(earlier: Window, later: Window, rows: Any = slice(None)) -> bool:
-    return not drifts(earlier, later, 3, rows) and not remembers(earlier, later, rows)
+    if drifts(earlier, later, 3, rows):
+        return False
+    return not correlated(_columns(earlier, rows), _columns(later, rows))
 
 
 def affordable(work: float, chains: int) -> int:

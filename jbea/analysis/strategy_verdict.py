@@ -29,6 +29,9 @@ def judge_strategy(problem: Problem, key: Any, found: Findings) -> tuple[str, st
         return "inconclusive", f"{reason} So Z = X / sigma is no homogeneous Markov chain."
     found.add("irreducible and aperiodic", None, None, "assumed: true of normal offspring")
 
+    if getattr(problem.kernel.strategy, "elitist", False) and growth.pinned(problem, key):
+        return "inconclusive", "The strategy holds |Z| constant, so the criteria do not apply."
+
     slope = found.keep(
         growth.step_size_growth(problem.kernel.strategy, key=branch(key, 1), dim=problem.dim)
     )
@@ -40,6 +43,9 @@ def judge_strategy(problem: Problem, key: Any, found: Findings) -> tuple[str, st
         "the largest a with E[eta^-a] < 1" if slope.largest_exponent else "passes; larger may too"
     )
     found.add("drift exponent", True, slope.largest_exponent or slope.passing_exponent, note)
+    if remark := growth.noise_remark(problem, key):
+        found.add("step size grows under pure noise", False)
+        return "inconclusive", remark
 
     rate, descent = measure_rate(problem, as_effort(1024, 256), key, brief=True)
     found.keep(rate)

@@ -85,10 +85,7 @@ class Subject:
 
     def starts(self, chains: int) -> Starts:
         """The user's starts, repeated if need be."""
-        listed = self._starts is not None and not callable(self._starts)
-        given = as_starts(self._start, self._starts, None if listed else chains, self.kernel)
-        rows = np.arange(chains) % given.chains
-        return given._replace(points=jax.tree.map(lambda x: x[rows], given.points), chains=chains)
+        return as_starts(self._start, self._starts, None, self.kernel).repeated(chains)
 
     @property
     def kind(self) -> str:

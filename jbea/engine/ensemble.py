@@ -82,15 +82,15 @@ class Ensemble:
         if points is not None:
             point = jax.tree.map(lambda x: x[0], points)
         with working_in(self.dtype):
-            self._plan = plan_for(Setup(kernel, observe, draw, point))
+            self.plan = plan_for(Setup(kernel, observe, draw, point))
             alone = not getattr(kernel, "batched", True)
-            self._width = machine.block_width(self._plan.cost, self.chains, alone=alone)
+            self.width = machine.block_width(self.plan.cost, self.chains, alone=alone)
             self.require_memory(self.chains)
             if batching is None:
-                wide = machine.on_cpu() and self._width >= machine.NARROWEST
+                wide = machine.on_cpu() and self.width >= machine.NARROWEST
                 batching = "chains_last" if wide else "vmap"
-            self._program = program_for(self._plan, self._width, batching)
-            self._blocks = math.ceil(self.chains / self._width)
+            self._program = program_for(self.plan, self.width, batching)
+            self._blocks = math.ceil(self.chains / self.width)
             self._devices = (devices or jax.local_devices())[: self._blocks]
             self._shared = [jax.device_put((kernel, observe), d) for d in self._devices]
             words = fold(root, np.arange(self.chains) if streams is None else streams)
@@ -104,17 +104,17 @@ class Ensemble:
     @property
     def work(self) -> float:
         """Elementwise operations in one step of one chain: a yardstick for budgets."""
-        return self._plan.cost.work * (3 if self.dtype == "float64" else 1)
+        return self.plan.cost.work * (3 if self.dtype == "float64" else 1)
 
     def require_memory(self, chains: int, entries: int = 0) -> None:
         """Refuses a number of chains, or of trace entries for each, that would not fit."""
         size = np.dtype(self.dtype).itemsize
         state, observed = (
             sum(leaf.size for leaf in jax.tree.leaves(tree))
-            for tree in (self._plan.state, self._plan.observed)
+            for tree in (self.plan.state, self.plan.observed)
         )
         each = size * (2 * state + 2 * entries * observed) + 48 * observed + 64
-        needed = chains * each + 2 * size * self._width * self._plan.cost.largest
+        needed = chains * each + 2 * size * self.width * self.plan.cost.largest
         what = f"{chains:,} chains" + (f" with {entries:,} trace entries" if entries else "")
         machine.require_memory(
             needed, what, "use fewer chains" + " or a larger thin" * (entries > 0)
@@ -125,7 +125,7 @@ class Ensemble:
         """Arrays with the chain axis first, as blocks. The last chain fills the last block."""
 
         def block(index: int) -> PyTree:
-            rows = np.minimum(np.arange(self._width) + index * self._width, self.chains - 1)
+            rows = np.minimum(np.arange(self.width) + index * self.width, self.chains - 1)
             part = jax.tree.map(lambda x: _module(x).moveaxis(x[rows], 0, -1), tree)
             return jax.device_put(part, self._devices[index % len(self._devices)])
 
@@ -164,7 +164,7 @@ class Ensemble:
     def _begin(self, draw: Any, point: PyTree, points: PyTree) -> None:
         compiled = [self._program.start(device).result() for device in self._devices]
         own = None if points is None else self._split(points)
-        same = jax.tree.map(lambda x: np.repeat(x[..., None], self._width, -1), point)
+        same = jax.tree.map(lambda x: np.repeat(x[..., None], self.width, -1), point)
 
         def begin(index: int, device: int, stop: threading.Event) -> Any:
             positions = same if own is None else own[index]
@@ -189,8 +189,21 @@ class Ensemble:
         with working_in(self.dtype):
             self._states = self._split(cast(state, self.dtype))
 
-    def advance(self, steps: int, *, thin: int | None = None, label: str = "running") -> Window:
-        """Takes `steps` more steps of every chain."""
+    def advance(
+        self,
+        steps: int,
+        *,
+        thin: int | None = None,
+        label: str = "running",
+        active: np.ndarray | None = None,
+    ) -> Window:
+        """Takes `steps` more steps of every chain, or of those that `active` flags.
+
+        The other chains stay as they are, and their rows of the window mean nothing.
+        """
+        flags = np.ones(self.chains, bool) if active is None else active
+        by_block = np.array_split(flags, range(self.width, self.chains, self.width))
+        before = self.state if any(f.any() and not f.all() for f in by_block) else None
         count("steps", self.steps + steps, most=MOST_STEPS)
         self.require_memory(self.chains, steps // thin if thin else 0)
         with working_in(self.dtype):
@@ -201,9 +214,11 @@ class Ensemble:
                 )
             ]
         length = min(self._program.length, (self._program.rows - 1) * thin if thin else steps)
-        every, report = thin or 1, progress.stage(label, steps * self._blocks)
+        every, report = thin or 1, progress.stage(label, steps * sum(f.any() for f in by_block))
 
         def advance(index: int, device: int, stop: threading.Event) -> Any:
+            if not by_block[index].any():
+                return None
             moments, counts, traces = None, np.zeros((), np.int64), []
             for done in range(0, steps, length):
                 if stop.is_set():
@@ -222,20 +237,20 @@ class Ensemble:
             trace = np.concatenate(traces) if thin else None
             return (moments.mean, moments.squares, moments.last), counts, trace
 
-        moments, counts, trace = self._join(self._each_block(advance))
+        parts = self._each_block(advance)
+        filler = next(part for part in parts if part)
+        moments, counts, trace = self._join([part or filler for part in parts])
+        if before is not None:
+            rows = np.arange(self.chains) + self.chains * flags
+            both = jax.tree.map(lambda *x: _module(x[0]).concatenate(x), before, self.state)
+            self.state = jax.tree.map(lambda x: x[rows], both)
         self.steps += steps
         return Window(
-            jax.tree.map(lambda *parts: Moments(steps, *parts), *map(self._unpack, moments)),
+            jax.tree.map(lambda *parts: Moments(steps, *parts), *map(self.plan.unpack, moments)),
             counts[:, 0],
-            dict(zip(self._plan.health, counts.T[1:], strict=True)),
-            self._unpack(trace) if thin else None,
+            dict(zip(self.plan.health, counts.T[1:], strict=True)),
+            self.plan.unpack(trace) if thin else None,
         )
-
-    def _unpack(self, packed: np.ndarray) -> PyTree:
-        leaves, structure = jax.tree.flatten(self._plan.observed)
-        parts = np.split(packed, np.cumsum([leaf.size for leaf in leaves], dtype=int), -1)
-        shaped = (p.reshape(*p.shape[:-1], *x.shape) for p, x in zip(parts, leaves, strict=False))
-        return jax.tree.unflatten(structure, shaped)
 
 
 def _moments(steps: int, sums: np.ndarray) -> Moments:

@@ -13,6 +13,7 @@ from jbea.engine.functions import blame
 from jbea.engine.kernel import position_of
 from jbea.engine.machine import Cost, cost_of
 from jbea.engine.pytree import PyTree, is_float, name_of
+from jbea.engine.vectors import shaped
 from jbea.results.errors import InputError
 
 WORDS = jax.ShapeDtypeStruct((2,), U32)
@@ -84,6 +85,10 @@ class Plan:
         self.health = sorted(chain.health_of(self.state))
         self.cost = cost_of(jaxpr)
         return first, self.state
+
+    def unpack(self, packed: Any) -> PyTree:
+        """What is observed, from its entries along the last axis."""
+        return shaped(packed, self.observed)
 
     def start(self, shared: Any, own: Any) -> tuple[Any, dict[str, Array]]:
         """One chain's first state, and the complaints about it."""

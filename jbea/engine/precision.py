@@ -11,6 +11,10 @@ from jbea.engine.pytree import PyTree, is_float, is_key
 from jbea.results.errors import InputError, one_of
 
 
+class TracedError(InputError):
+    """A traced value was given where a concrete one is needed."""
+
+
 def float_type(dtype: Any) -> str:
     """The name of `dtype`. None stands for JAX's present default."""
     if dtype is None:
@@ -31,7 +35,7 @@ def cast(tree: PyTree, dtype: str) -> PyTree:
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, jax.core.Tracer):
-            raise InputError(
+            raise TracedError(
                 "an argument is traced, but this function loops on the host: call it outside "
                 "jax.jit, jax.vmap and jax.grad"
             )

@@ -20,6 +20,11 @@ class Starts(NamedTuple):
     draw: Any
     chains: int
 
+    def repeated(self, chains: int) -> "Starts":
+        """For another number of chains, with listed points taken in turn."""
+        points = jax.tree.map(lambda x: x[np.arange(chains) % self.chains], self.points)
+        return self._replace(points=points, chains=chains)
+
 
 def as_position(value: Any, name: str = "start") -> PyTree:
     """A pytree of finite NumPy arrays. A list or a tuple of plain numbers is one array."""

@@ -1,5 +1,6 @@
 """Pytrees of arrays as flat vectors, on the host."""
 
+import itertools
 from typing import Any
 
 import jax
@@ -17,7 +18,8 @@ def flat(tree: PyTree, axes: int = 0) -> np.ndarray:
 def shaped(vector: np.ndarray, like: PyTree) -> PyTree:
     """The inverse of `flat`, along the last axis of `vector`."""
     leaves, structure = jax.tree.flatten(like)
-    parts = np.split(vector, np.cumsum([leaf.size for leaf in leaves]), -1)
+    ends = np.cumsum([0, *(leaf.size for leaf in leaves)])
+    parts = [vector[..., start:end] for start, end in itertools.pairwise(ends)]
     rows = vector.shape[:-1]
     return jax.tree.unflatten(
         structure, [p.reshape((*rows, *x.shape)) for p, x in zip(parts, leaves, strict=False)]

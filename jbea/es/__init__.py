@@ -3,6 +3,7 @@
 from jbea.es._chains import chain, normalized
 from jbea.es._cross_entropy import cross_entropy, emna
 from jbea.es._csa import csa
+from jbea.es._noise import noisy
 from jbea.es._objectives import (
     ellipsoid,
     linear,
@@ -18,6 +19,7 @@ from jbea.es._selection import ranks
 from jbea.es._self_adaptive import self_adaptive
 from jbea.es._strategy import Strategy
 from jbea.es._xnes import xnes
+from jbea.es._yardstick import yardstick
 
 __all__ = [
     "Strategy",
@@ -27,6 +29,7 @@ __all__ = [
     "ellipsoid",
     "emna",
     "linear",
+    "noisy",
     "normalized",
     "one_plus_one",
     "p_norm",
@@ -38,4 +41,5 @@ __all__ = [
     "star",
     "transformed",
     "xnes",
+    "yardstick",
 ]

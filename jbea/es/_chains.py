@@ -10,11 +10,13 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jbea.engine.constants import constant
+from jbea.engine.draws import wrap
 from jbea.engine.functions import ScalarFunction, blame, scalar_function
 from jbea.engine.pytree import PyTree, Scalar, as_pytree, name_of, pytree, replace
 from jbea.engine.starts import as_position
+from jbea.es._noise import is_noisy
 from jbea.es._objectives import ellipsoid, p_norm, star
-from jbea.es._selection import ties
+from jbea.es._selection import comparable, ties
 from jbea.es._strategy import Strategy
 from jbea.results.errors import InputError
 
@@ -25,6 +27,7 @@ class ChainState(NamedTuple):
     log_eta: Array  # ln(sigma' / sigma) in the last step
     search: Any  # the strategy's own state, without its mean and sigma
     health: dict[str, Array]
+    luck: Any = None  # the key of a parent's noise, if that is not drawn again
 
 
 @pytree
@@ -41,8 +44,14 @@ class Chain:
         return self._first(self._filled(position), self.sigma)
 
     def step(self, state: ChainState, key: Array) -> ChainState:
-        search, health = self._generation(state, self._search(state, state.sigma), key)
-        return self._packed(state.position, search, jnp.log(search.sigma / state.sigma), health)
+        search, state = self._generation(state, self._search(state, state.sigma), key)
+        return self._packed(state, search, jnp.log(search.sigma / state.sigma))
+
+    @property
+    def remembers(self) -> bool:
+        """Whether the first candidate is a parent whose value a real run would not ask for."""
+        again = is_noisy(self.objective.function) and self.objective.function.reevaluate
+        return bool(getattr(self.strategy, "elitist", False)) and not again
 
     def observe(self, state: ChainState) -> dict[str, Array]:
         return {
@@ -82,7 +91,9 @@ class Chain:
         if not (hasattr(search, "mean") and hasattr(search, "sigma")):
             raise InputError(f"{label} must return a NamedTuple with the fields mean and sigma")
         health = {"nan": jnp.int32(0), "ties": jnp.int32(0)}
-        state = self._packed(position, search, jnp.zeros((), mean.dtype), health)
+        lucky = self.remembers and is_noisy(self.objective.function)
+        luck, zero = jnp.zeros(2, np.uint32) if lucky else None, jnp.zeros((), mean.dtype)
+        state = self._packed(ChainState(position, zero, zero, None, health, luck), search, zero)
         # A field that init leaves None, and that holds the draws from then on, starts as zeros.
         later = jax.eval_shape(lambda: self._generation(state, search, jax.random.key(0))[0])
         search = jax.tree.map(
@@ -91,20 +102,22 @@ class Chain:
             later,
             is_leaf=lambda node: node is None,
         )
-        return self._packed(position, search, state.log_eta, health)
+        return self._packed(state, search, zero)
 
     def _search(self, state: ChainState, sigma: Array) -> Any:
         return replace(state.search, mean=ravel_pytree(state.position)[0], sigma=sigma)
 
-    def _packed(self, like: PyTree, search: Any, log_eta: Array, health: Any) -> ChainState:
+    def _packed(self, state: ChainState, search: Any, log_eta: Array) -> ChainState:
         if jnp.ndim(search.sigma):
             raise InputError(f"the sigma of `{name_of(self.strategy)}` must be one number")
-        position = ravel_pytree(like)[1](search.mean)
+        position = ravel_pytree(state.position)[1](search.mean)
         rest = replace(search, mean=None, sigma=None)
-        return ChainState(position, jnp.asarray(search.sigma), log_eta, rest, health)
+        return ChainState(position, jnp.asarray(search.sigma), log_eta, rest, *state[4:])
 
-    def _generation(self, state: ChainState, search: Any, key: Array) -> tuple[Any, Any]:
-        """Ask, evaluate, tell."""
+    def _generation(self, state: ChainState, search: Any, key: Array) -> tuple[Any, ChainState]:
+        """Ask, evaluate, tell. Returns the strategy's state, and `state` with its new counts."""
+        noisy = is_noisy(self.objective.function)
+        key, noise = jax.random.split(key) if noisy else (key, None)
         mean, unravel = ravel_pytree(state.position)
         name = name_of(self.strategy)
         with blame(f"the ask of `{name}`"):
@@ -114,7 +127,15 @@ class Chain:
                 f"the ask of `{name}` must return candidates of shape (population, {mean.size}), "
                 f"got {jnp.shape(candidates)}"
             )
-        values = jax.vmap(lambda x: self.objective(unravel(x)))(self._placed(mean, candidates))
+        points = self._placed(mean, candidates)
+        if noise is None:
+            values = jax.vmap(lambda x: self.objective(unravel(x)))(points)
+        else:
+            words = jax.random.key_data(jax.random.split(noise, len(points)))
+            words = words if state.luck is None else jnp.concatenate([state.luck[None], words[1:]])
+            values = jax.vmap(lambda x, w: self.objective(unravel(x), wrap(w)))(points, words)
+            if state.luck is not None:  # a child that ties replaces its parent
+                state = state._replace(luck=words[::-1][jnp.argmin(comparable(values)[::-1])])
         values = lax.optimization_barrier(values)
         failed = jnp.isnan(values)
         health = {"nan": jnp.sum(failed.astype(np.int32), dtype=np.int32), "ties": ties(values)}
@@ -122,7 +143,7 @@ class Chain:
             search = self.strategy.tell(search, jnp.where(failed, jnp.inf, values))
             if search.mean.shape != mean.shape:
                 raise InputError(f"the tell of `{name}` must keep the mean's shape {mean.shape}")
-        return search, health
+        return search, state._replace(health=health)
 
 
 @pytree
@@ -140,14 +161,14 @@ class Normalized(Chain):
 
     def step(self, state: ChainState, key: Array) -> ChainState:
         one = jnp.ones_like(state.sigma)
-        search, health = self._generation(state, self._search(state, one), key)
+        search, state = self._generation(state, self._search(state, one), key)
         eta = search.sigma
         if hasattr(self.strategy, "normalize"):
             # It may divide the mean by the new scale itself, or leave that scale in sigma.
             probe = self.strategy.normalize(replace(search, mean=jnp.ones_like(search.mean)))
             search, eta = self.strategy.normalize(search), probe.sigma / probe.mean[0]
         search = replace(search, mean=search.mean / search.sigma, sigma=one)
-        return self._packed(state.position, search, jnp.log(eta), health)
+        return self._packed(state, search, jnp.log(eta))
 
     def observe(self, state: ChainState) -> dict[str, Array]:
         return {"log_eta": state.log_eta, "log_norm": log_norm(state.position)}

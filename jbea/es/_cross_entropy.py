@@ -16,6 +16,7 @@ from jbea.results.errors import InputError
 @pytree
 class EMNA(Recombining):
     name = "emna"
+    constructor = property(lambda self: emna)
 
     def spread(self, steps: Array, weights: Array) -> Array:
         """v, the variance of the selected steps in each coordinate."""
@@ -29,6 +30,7 @@ class EMNA(Recombining):
 @pytree
 class CrossEntropy(EMNA):
     name = "cross_entropy"
+    constructor = property(lambda self: cross_entropy)
     domains = Recombining.domains | {"smoothing": FRACTION}
 
     smoothing: Scalar

@@ -14,6 +14,7 @@ from jbea.es._strategy import Recombining, State, effective_parents, recombinati
 @pytree
 class CSA(Recombining):
     name = "csa"
+    constructor = property(lambda self: csa)
     domains = Recombining.domains | {"c_sigma": FRACTION, "damping": POSITIVE}
 
     c_sigma: Scalar

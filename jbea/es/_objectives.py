@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.engine.constants import Domain, constant
+from jbea.engine.constants import POSITIVE, Domain, constant
 from jbea.engine.pytree import Scalar, as_pytree, pytree, static
+from jbea.es._noise import is_noisy
 from jbea.results.errors import InputError, look_up
 
 
@@ -38,6 +39,7 @@ def rastrigin(x: Array) -> Array:
 @pytree
 class Ellipsoid:
     name = "ellipsoid"
+    domains: ClassVar[dict[str, Domain]] = {"condition": POSITIVE}
 
     condition: Scalar
     rotated: bool = static()
@@ -142,6 +144,8 @@ def transformed(f: Callable[..., Any], transform: str | Callable[..., Any]) -> T
         transform: A function, or `"sqrt"` (signed), `"cube"`, `"log"` (arcsinh, which takes any
             sign) or `"stairs"` (v + floor(v), which jumps).
     """
+    if is_noisy(f):
+        raise InputError("transform the objective first, and then make it noisy")
     if not callable(transform):
         transform = look_up("transform", transform, TRANSFORMS)
     return Transformed(as_pytree(f), as_pytree(transform))

@@ -41,6 +41,7 @@ class Elitist:
 @pytree
 class OnePlusOne(Elitist):
     name = "one_plus_one"
+    constructor = property(lambda self: one_plus_one)
     domains: ClassVar[dict[str, Domain]] = {"kappa": POSITIVE, "target_success": PROBABILITY}
 
     kappa: Scalar

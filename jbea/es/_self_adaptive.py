@@ -14,6 +14,7 @@ from jbea.es._strategy import Recombining, State, recombination, recombine
 @pytree
 class SelfAdaptive(Recombining):
     name = "self_adaptive"
+    constructor = property(lambda self: self_adaptive)
     domains = Recombining.domains | {"tau": POSITIVE}
 
     tau: Scalar

@@ -26,6 +26,7 @@ class Strategy(Protocol):
         elitist: True if the first candidate is the parent.
         normalize(state): Rescales other fields that have the unit of sigma; see `es.normalized`.
         domains: A dict from the name of a constant to its `Domain`.
+        constructor: The function that makes it from `dim` and its fields, for sweeps over sizes.
     """
 
     def init(self, mean: Array, sigma: Scalar) -> Any: ...

@@ -13,6 +13,7 @@ from jbea.es._strategy import Recombining, recombination
 @pytree
 class XNES(Recombining):
     name = "xnes"
+    constructor = property(lambda self: xnes)
     domains = Recombining.domains | {"c_sigma": POSITIVE}
 
     c_sigma: Scalar

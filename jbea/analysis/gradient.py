@@ -1,0 +1,190 @@
+"""Derivatives in an algorithm's constants, by differences with common random numbers."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jbea.analysis.descent import Fault
+from jbea.analysis.differences import COARSE, FINE, OFFSETS, STEP, Chosen, choose
+from jbea.analysis.expectation import Observable
+from jbea.analysis.problem import pose
+from jbea.analysis.quantity import MeanOf, Quantity, RateOf
+from jbea.analysis.rate import Effort, as_effort, refuse_tracing
+from jbea.analysis.survey import Reading, survey
+from jbea.engine.draws import branch, seed_of
+from jbea.engine.kernel import Kernel
+from jbea.engine.progress import showing
+from jbea.engine.pytree import PyTree
+from jbea.es._objectives import sphere
+from jbea.es._strategy import Strategy
+from jbea.results.estimate import Estimate, mean_of, with_error
+from jbea.results.result import Result
+
+CHAINS = 512
+PRECISION = 0.004
+_HALVINGS = 3
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Gradient(Result):
+    """Partial derivatives, with all other constants held fixed.
+
+    Attributes:
+        gradient: By name; None unless the status is `ok`. Each error includes the bias of the
+            step, taken as the gap between differences of two orders.
+        rate, mean: What was differentiated; the other is None.
+        constants: Where.
+        step: The step in each constant.
+    """
+
+    question = "gradient"
+
+    gradient: dict[str, Estimate] | None = None
+    rate: Estimate | None = None
+    mean: Estimate | None = None
+    constants: dict[str, Any]
+    step: dict[str, Any] = field(default_factory=dict)
+
+
+def rate_gradient(
+    strategy: Strategy,
+    f: Callable[..., Any] = sphere,
+    *,
+    key: Any,
+    wrt: str | Sequence[str] | None = None,
+    chains: int | None = None,
+    steps: int | None = None,
+    precision: float | None = None,
+    start: PyTree = None,
+    sigma: float = 1.0,
+    optimum: PyTree = 0.0,
+    dim: int | None = None,
+    max_burn_in: int | None = None,
+    dtype: Any = None,
+    progress: bool | None = None,
+) -> Gradient:
+    """The derivative of the convergence rate in constants of the strategy or of the objective.
+
+    Args:
+        wrt: Their names; by default all that are single numbers. The strategy divides `weights`
+            by their sum, so the derivative along the weights themselves is 0.
+        chains: For each perturbed value; by default 512.
+        precision: In place of `steps`: the standard error of c dCR/dc to reach, as a share of
+            CR. By default 0.004, if some seconds of work reach it.
+
+    The other arguments are those of `convergence_rate`.
+    """
+    refuse_tracing("rate_gradient", "differentiable_rate", strategy, f, key)
+    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    with showing(progress):
+        quantity = RateOf(pose(strategy, f, start, sigma, optimum, dim))
+        return _gradient(quantity, wrt, effort, key, dtype)
+
+
+def expectation_gradient(
+    kernel: Kernel,
+    start: PyTree = None,
+    observable: Observable = "position",
+    *,
+    key: Any,
+    wrt: str | Sequence[str] | None = None,
+    chains: int | None = None,
+    steps: int | None = None,
+    precision: float | None = None,
+    starts: Any = None,
+    max_burn_in: int | None = None,
+    dtype: Any = None,
+    progress: bool | None = None,
+) -> Gradient:
+    """The derivative of an `expectation` of one number in the kernel's constants.
+
+    The arguments are those of `expectation` and `rate_gradient`.
+
+    >>> from jbea import bea
+    >>> walk = bea.random_walk(bea.normal_target, 2.0)
+    >>> found = expectation_gradient(walk, 0.0, "accepted", key=0, wrt="scale")
+    >>> round(found.gradient["scale"].value, 2)
+    -0.16
+    """
+    refuse_tracing("expectation_gradient", "differentiable_expectation", kernel, observable, key)
+    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    with showing(progress):
+        return _gradient(MeanOf(kernel, start, observable, starts), wrt, effort, key, dtype)
+
+
+def _gradient(quantity: Quantity, wrt: Any, effort: Effort, key: Any, dtype: Any) -> Gradient:
+    chosen, x = choose(quantity.kernel, wrt)
+    settings = quantity.settings() | effort._asdict() | {"seed": seed_of(key)}
+    settings |= {"wrt": list(chosen.names), "dtype": dtype}
+    known: dict[str, Any] = {"constants": chosen.named(x), "settings": settings}
+    value, stderr, step = np.zeros((3, x.size))
+    stderr += math.inf
+    entries, faults = list(range(x.size)), {}
+    for halving in range(_HALVINGS + 1):
+        trial = _Trial(chosen, x, entries, STEP / 2**halving, effort.precision or PRECISION)
+        options = {"key": branch(key, halving), "dtype": dtype, "patience": 2}
+        readings = survey(quantity, trial.grid, effort, trial.excess, **options)
+        if readings[0].fault:
+            return Gradient(**readings[0].fault._asdict(), **known)
+        known.setdefault(quantity.name, mean_of(readings[0].samples))
+        again = []
+        for index, entry in enumerate(entries):
+            found = trial.derivative(index, readings)
+            if isinstance(found, Fault):
+                faults[entry] = found
+                again += [entry] * (stderr[entry] == math.inf)
+                continue
+            slope, bias = found
+            if (error := math.hypot(slope.stderr, bias)) < stderr[entry]:
+                value[entry], stderr[entry], step[entry] = slope.value, error, trial.step[entry]
+            again += [entry] * (bias > 2 * slope.stderr)
+        if not (entries := again):
+            break
+
+    names = chosen.each(chosen.names)
+    for entry in np.flatnonzero(stderr == math.inf):
+        message = f"A small change of {names[entry]} leaves no {quantity.name}. "
+        return Gradient(status=faults[entry].status, message=message + faults[entry].message, **known)
+    errors, freedom = chosen.named(stderr), (effort.chains or 2) - 1
+    gradient = {n: with_error(v, errors[n], freedom) for n, v in chosen.named(value).items()}
+    idle = [name for name, found in gradient.items() if not np.any(found.stderr)]
+    message = f"The step does not read {', '.join(idle)}. " * bool(idle) + quantity.remark(key)
+    return Gradient(gradient=gradient, step=chosen.named(step), message=message.strip(), **known)
+
+
+class _Trial:
+    """The nominal point, then four points for each entry."""
+
+    def __init__(
+        self, chosen: Chosen, x: np.ndarray, entries: list[int], share: float, precision: float
+    ) -> None:
+        self.entries, self.share, self.precision = entries, share, precision
+        self.side, self.step = chosen.stencils(x, share)
+        shifts = (OFFSETS[self.side] * self.step[:, None])[..., None] * np.eye(x.size)[:, None]
+        self.grid = chosen.grid(x + np.vstack([0 * x, *shifts[entries]]))
+
+    @staticmethod
+    def _points(index: int) -> range:
+        return range(1 + 4 * index, 5 + 4 * index)
+
+    def excess(self, samples: dict[int, np.ndarray]) -> float:
+        errors = [
+            mean_of(FINE[self.side[entry]] @ [samples[p] for p in self._points(index)]).stderr
+            for index, entry in enumerate(self.entries)
+            if all(point in samples for point in self._points(index))
+        ]
+        size = max(abs(each.mean()) for each in samples.values())
+        return max(errors, default=0) / (self.share * self.precision * size + 1e-300)
+
+    def derivative(self, index: int, readings: list[Reading]) -> tuple[Estimate, float] | Fault:
+        """The estimate, and a bound on its bias: how far the coarser difference is from it."""
+        entry, around = self.entries[index], [readings[point] for point in self._points(index)]
+        for reading in around:
+            if reading.fault:
+                return reading.fault
+        samples = np.array([r.samples - around[0].samples for r in around]) / self.step[entry]
+        fine, coarse = (weights[self.side[entry]] @ samples for weights in (FINE, COARSE))
+        return mean_of(fine), abs(np.mean(fine - coarse))

@@ -1,0 +1,193 @@
+"""The constants that maximize a rate or an expectation, by stochastic gradient ascent."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jbea.analysis.differences import STEP, Chosen, choose
+from jbea.analysis.quantity import Quantity, quantity_of
+from jbea.analysis.rate import PRECISION, Effort, as_effort, refuse_tracing
+from jbea.analysis.survey import Reading, survey, within
+from jbea.engine.draws import branch, seed_of
+from jbea.engine.functions import blame
+from jbea.engine.progress import showing
+from jbea.engine.pytree import unwrapped
+from jbea.results.errors import InputError, count
+from jbea.results.estimate import Estimate, mean_of
+from jbea.results.result import UNSAVED, Result
+
+CHAINS = 128
+_LONGEST = 0.5  # step in any coordinate
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Tuning(Result):
+    """Tuned constants, measured on fresh chains so that the choice does not flatter them.
+
+    Attributes:
+        constants: By name; None unless the status is `ok`.
+        algorithm: The strategy or kernel with them.
+        rate, mean: What was maximized, at those constants; the other is None.
+        initial: The same at the constants given; None if they have no such number.
+        gain: The difference of the two.
+        history: The `constants` and a rough `value` at each iteration.
+    """
+
+    question = "tune"
+
+    constants: dict[str, Any] | None = None
+    algorithm: Any = field(default=None, metadata=UNSAVED)
+    rate: Estimate | None = None
+    mean: Estimate | None = None
+    initial: Estimate | None = None
+    gain: Estimate | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+def tune(
+    algorithm: Any,
+    *problem: Any,
+    key: Any,
+    wrt: str | Sequence[str] | None = None,
+    optimizer: Any = None,
+    iterations: int = 48,
+    chains: int | None = None,
+    steps: int | None = None,
+    max_burn_in: int | None = None,
+    dtype: Any = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Tuning:
+    """Maximizes `tune(strategy, f, ...)` or `tune(kernel, start, observable, ...)`.
+
+    The optimizer works on the logarithms of positive constants and the logits of bounded ones,
+    and is given the gradient relative to the value. A step that ends unstable is taken back.
+
+    Args:
+        wrt: As in `rate_gradient`.
+        optimizer: Any optax optimizer that needs only gradients; by default Adam, with a step
+            that falls from 0.3 to 0.
+        iterations: Of the optimizer. The result is the average of the last quarter.
+        chains, steps: For each perturbed value in each iteration; by default 128 chains, for as
+            long as a precision of 0.003 needs.
+        options: The rest of the problem, as in `convergence_rate` or `expectation`.
+    """
+    import optax
+
+    refuse_tracing("tune", "differentiable_rate", algorithm, problem, key)
+    effort = as_effort(CHAINS if chains is None else chains, steps, None, max_burn_in)
+    iterations = count("iterations", iterations, most=10**6)
+    quantity = quantity_of(algorithm, *problem, **options)
+    chosen, given = choose(quantity.kernel, wrt)
+    settings = quantity.settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
+    settings |= {"wrt": list(chosen.names), "iterations": iterations}
+    settings["optimizer"] = "default" if optimizer is None else {"name": "the user's optimizer"}
+    if optimizer is None:
+        optimizer = optax.adam(optax.cosine_decay_schedule(0.3, iterations), b1=0.6, b2=0.9)
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+        raise InputError("optimizer must be an optax optimizer, such as optax.adam(0.1)")
+
+    with showing(progress):
+        ascent = _Ascent(quantity, chosen, effort, key, dtype)
+        u = ascent.footing(ascent.free(given))
+        if not isinstance(u, np.ndarray):
+            return Tuning(**u._asdict(), settings=settings)
+        path, slopes = ascent.climb(u, optimizer, iterations)
+        late = len(path) * 3 // 4
+        final = Effort(1024, None, None, effort.max_burn_in)
+        for u in (np.mean(path[late:], 0), *path[:-4:-1]):  # the average may be unstable
+            x = ascent.bound(u)
+            tuned, initial = ascent.read(np.array([x, given]), final, PRECISION, 1)
+            if not tuned.fault:
+                break
+        remarks = [quantity.remark(key)]
+    known: dict[str, Any] = {"history": ascent.history, "settings": settings}
+    if tuned.fault:
+        return Tuning(**tuned.fault._asdict(), **known)
+
+    if not initial.fault:
+        if mean_of(tuned.samples - initial.samples).interval[1] < 0:
+            remarks.append("Tuning found nothing better than the constants given.")
+            x, tuned = given, initial
+        known.update(initial=mean_of(initial.samples), gain=mean_of(tuned.samples - initial.samples))
+    slope = mean_of(slopes[late:])
+    rising = chosen.each(chosen.names)[np.abs(slope.value) > np.maximum(4 * slope.stderr, 0.1)]
+    if rising.size:
+        remarks.append(
+            f"The {quantity.name} still rises along {', '.join(dict.fromkeys(rising))}: the best "
+            "lies further on, or at the edge of stability. Raise iterations."
+        )
+    kernel = chosen.grid(x[None]).kernel_at(quantity.kernel, 0)
+    return Tuning(
+        constants=chosen.named(x),
+        algorithm=unwrapped(kernel.strategy if quantity.name == "rate" else kernel),
+        message=" ".join(filter(None, remarks)),
+        **known | {quantity.name: mean_of(tuned.samples)},
+    )
+
+
+class _Ascent:
+    """Works in coordinates u that range over all real numbers."""
+
+    def __init__(
+        self, quantity: Quantity, chosen: Chosen, effort: Effort, key: Any, dtype: Any
+    ) -> None:
+        self.quantity, self.chosen, self.effort, self.dtype = quantity, chosen, effort, dtype
+        self.keys = (branch(key, index) for index in itertools.count())
+        self.low, self.high = chosen.bounds
+        self.history: list[dict[str, Any]] = []
+
+    def free(self, x: np.ndarray) -> np.ndarray:
+        width = np.where(np.isfinite(self.high - self.low), self.high - self.low, 0.1)
+        # A closed end would be infinitely far away.
+        above, below = (np.where(r > 0, r, width / 10) for r in (x - self.low, self.high - x))
+        u = np.where(above < np.inf, np.log(above), 0) - np.where(below < np.inf, np.log(below), 0)
+        return np.where(np.minimum(above, below) < np.inf, u, np.arcsinh(x))
+
+    def bound(self, u: np.ndarray) -> np.ndarray:
+        low, high, u = self.low, self.high, np.clip(u, -30, 30)
+        with np.errstate(invalid="ignore"):
+            cases = [low + (high - low) / (1 + np.exp(-u)), low + np.exp(u), high - np.exp(-u)]
+        return np.select([np.isfinite(x) for x in (high - low, low, high)], cases, np.sinh(u))
+
+    def read(self, x: np.ndarray, effort: Effort, share: float, patience: float) -> list[Reading]:
+        options = {"key": next(self.keys), "dtype": self.dtype, "patience": patience}
+        return survey(self.quantity, self.chosen.grid(x), effort, within(share), **options)
+
+    def around(self, u: np.ndarray, reach: float, patience: float) -> tuple[np.ndarray, Any]:
+        """The centre, the points above it and those below it; NaN where there is no value."""
+        points = u + reach * np.vstack([0 * u, np.eye(u.size), -np.eye(u.size)])
+        readings = self.read(self.bound(points), self.effort, 0.003, patience)
+        return points, np.array([np.nan if r.fault else r.samples.mean() for r in readings])
+
+    def footing(self, u: np.ndarray) -> Any:
+        """The start if it has a value, else the best of some distant points, else the fault."""
+        (reading,) = self.read(self.bound(u[None]), self.effort, 1, 1 / 4)
+        if not reading.fault:
+            return u
+        points, values = self.around(u, 1.5, 1 / 4)
+        return reading.fault if np.isnan(values).all() else points[np.nanargmax(values)]
+
+    def climb(self, u: np.ndarray, optimizer: Any, iterations: int) -> tuple[list[Any], list[Any]]:
+        """The stable points that were visited, and the relative slope at each."""
+        with blame("the optimizer"):
+            state = optimizer.init(u)
+        safe, path, slopes, size = u, [], [], 1e-300
+        for _ in range(iterations):
+            values = self.around(u, STEP, 1 / 4 if not path else 1 / 32)[1]
+            if np.isnan(values[0]):
+                u = (u + safe) / 2
+                continue
+            self.history.append({"constants": self.chosen.named(self.bound(u)), "value": values[0]})
+            size = max(size, np.nanmax(np.abs(values)))
+            # A side without a value counts as a little worse than any, which turns the ascent.
+            values = np.nan_to_num(values, nan=np.nanmin(values) - 0.01 * size)
+            slope = np.subtract(*values[1:].reshape(2, -1)) / (2 * STEP * size)
+            safe, path, slopes = u, [*path, u], [*slopes, slope]
+            with blame("the optimizer"):
+                update, state = optimizer.update(-slope, state, u)
+            u = u + np.clip(np.nan_to_num(np.asarray(update, float)), -_LONGEST, _LONGEST)
+        return path or [safe], slopes or [0 * safe]
