@@ -164,6 +164,6 @@ def _fit(steps: np.ndarray, gaps: np.ndarray) -> Estimate:
 
     whole, half = slope(slice(None)), len(steps) // 2
     bend = slope(slice(half, None)) - whole if len(steps) >= 4 else 0 * whole
-    excess = max(bend[0] ** 2 - 4 * variance(bend), 0)
+    excess = max(bend[0] ** 2 - 16 * variance(bend), 0)
     rate = np.exp(whole[0])
     return with_error(rate, rate * (variance(whole) + excess) ** 0.5, _GROUPS - 1)

@@ -80,7 +80,9 @@ def as_chosen(constants: dict[str, Constant]) -> Chosen:
     return Chosen(tuple(constants), paths, shapes, domains)
 
 
-def choose(kernel: Any, wrt: str | Sequence[str] | None) -> tuple[Chosen, np.ndarray]:
+def choose(
+    kernel: Any, wrt: str | Sequence[str] | None, skip: str = ""
+) -> tuple[Chosen, np.ndarray]:
     """The constants that `wrt` names, and their values. By default, the algorithm's own scalars."""
     known, owner = constants_of(kernel), name_of(getattr(kernel, "strategy", kernel))
     if wrt is None:
@@ -88,10 +90,15 @@ def choose(kernel: Any, wrt: str | Sequence[str] | None) -> tuple[Chosen, np.nda
         wrt = [
             name
             for name, (path, value, _) in known.items()
-            if len(path) == depth and not isinstance(value, int) and not np.ndim(value)
+            if len(path) == depth
+            and path[0] != "objective"
+            and name != skip
+            and not (isinstance(value, int) or np.ndim(value))
         ]
     names = [name.strip() for name in wrt.split(",")] if isinstance(wrt, str) else list(wrt)
     if not names:
         raise InputError(f"wrt names no constant of {owner}; known: {', '.join(known) or 'none'}")
     found = {name: look_up(f"continuous constant of {owner}:", name, known) for name in names}
-    return as_chosen(found), np.concatenate([np.ravel(c.value) for c in found.values()], dtype=float)
+    return as_chosen(found), np.concatenate(
+        [np.ravel(c.value) for c in found.values()], dtype=float
+    )

@@ -170,7 +170,7 @@ def _prepare(
 
 
 def _differences(average: Average, wanted: tuple[int, ...], x: Array, words: Array) -> Any:
-    def run(x: Array, words: Array) -> tuple[Array, Array]:
+    def run(average: Average, x: Array, words: Array) -> tuple[Array, Array]:
         if not wanted:
             return average(x, words), jnp.zeros(0)
         entries = np.array(wanted)
@@ -181,7 +181,7 @@ def _differences(average: Average, wanted: tuple[int, ...], x: Array, words: Arr
         changes = values[1:].reshape(-1, 4) - values[0]
         return values[0], jnp.sum(jnp.asarray(FINE)[side] * changes, 1) / step
 
-    return jax.custom_batching.sequential_vmap(run)(x, words)
+    return jax.custom_batching.sequential_vmap(run)(average, x, words)
 
 
 @functools.cache

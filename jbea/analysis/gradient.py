@@ -24,7 +24,7 @@ from jbea.results.estimate import Estimate, mean_of, with_error
 from jbea.results.result import Result
 
 CHAINS = 512
-PRECISION = 0.004
+PRECISION = 0.0025
 _HALVINGS = 3
 
 
@@ -73,7 +73,7 @@ def rate_gradient(
             by their sum, so the derivative along the weights themselves is 0.
         chains: For each perturbed value; by default 512.
         precision: In place of `steps`: the standard error of c dCR/dc to reach, as a share of
-            CR. By default 0.004, if some seconds of work reach it.
+            CR. By default 0.0025, if some seconds of work reach it.
 
     The other arguments are those of `convergence_rate`.
     """
@@ -135,19 +135,21 @@ def _gradient(quantity: Quantity, wrt: Any, effort: Effort, key: Any, dtype: Any
             found = trial.derivative(index, readings)
             if isinstance(found, Fault):
                 faults[entry] = found
-                again += [entry] * (stderr[entry] == math.inf)
+                again += [entry] * math.isinf(stderr[entry])
                 continue
             slope, bias = found
             if (error := math.hypot(slope.stderr, bias)) < stderr[entry]:
                 value[entry], stderr[entry], step[entry] = slope.value, error, trial.step[entry]
-            again += [entry] * (bias > 2 * slope.stderr)
+            again += [entry] * bool(bias > 2 * slope.stderr)
         if not (entries := again):
             break
 
     names = chosen.each(chosen.names)
     for entry in np.flatnonzero(stderr == math.inf):
         message = f"A small change of {names[entry]} leaves no {quantity.name}. "
-        return Gradient(status=faults[entry].status, message=message + faults[entry].message, **known)
+        return Gradient(
+            status=faults[entry].status, message=message + faults[entry].message, **known
+        )
     errors, freedom = chosen.named(stderr), (effort.chains or 2) - 1
     gradient = {n: with_error(v, errors[n], freedom) for n, v in chosen.named(value).items()}
     idle = [name for name, found in gradient.items() if not np.any(found.stderr)]

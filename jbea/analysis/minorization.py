@@ -47,9 +47,11 @@ def minorization(
 def minorization_of(subject: Subject, radius: float | None, steps: int) -> Minorization:
     steps = count("steps", steps)
     radius = float(subject.spread.mean()) if radius is None else constant("radius", radius)
-    units = directions(subject, min(8, 2 * subject.dim**2))
+    units = directions(subject, min(4, subject.dim**2))
     points = np.vstack(
-        [subject.cloud[:8]] if subject.discrete else [subject.centre + radius * units]
+        [subject.cloud[:8]]
+        if subject.discrete
+        else [subject.centre + radius * np.vstack([units, -units])]
     )
     points = np.vstack(
         [

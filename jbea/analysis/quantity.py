@@ -128,7 +128,9 @@ class MeanOf:
             )
         self.kernel, self._start, self._starts = as_homogeneous(kernel), start, starts
         named = isinstance(observable, str)
-        self.watch = Watch(*((None, observable) if named else (as_pytree(observable), None)), single)
+        self.watch = Watch(
+            *((None, observable) if named else (as_pytree(observable), None)), single
+        )
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -156,7 +158,9 @@ class MeanOf:
         return bool(window.moves[rows].all())
 
     def hopeless(self, earlier: Window, later: Window, rows: slice) -> bool:
-        return not np.isfinite(self.samples(later)[rows]).all() and later.moments["value"].steps > 256
+        return (
+            not np.isfinite(self.samples(later)[rows]).all() and later.moments["value"].steps > 256
+        )
 
     def fault(self, window: Window, dtype: str, rows: slice, *, final: bool) -> Fault | None:
         means, steps = self.samples(window)[rows], window.moments["value"].steps

@@ -140,7 +140,8 @@ class Subject:
         while True:
             later = self.pilot.advance(self.pilot.steps, label="settling")
             done = self.pilot.steps >= 64 and settled(earlier, later) and later.moves.all()
-            if done or 2 * self.pilot.steps > most:
+            frozen = self.pilot.steps >= 2**13 and not later.moves.any()
+            if done or frozen or 2 * self.pilot.steps > most:
                 return bool(done), later
             earlier = later
 

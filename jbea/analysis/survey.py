@@ -141,7 +141,11 @@ class _Run:
         # A precision that was asked for is worth more work, but not without end.
         budget = self.budget * (16 if self.effort.precision else 1)
         while not self.effort.steps and steps < budget:
-            fine = [p for p in points if not self.quantity.fault(whole, dtype, self.rows(p), final=False)]
+            fine = [
+                p
+                for p in points
+                if not self.quantity.fault(whole, dtype, self.rows(p), final=False)
+            ]
             times = excess(self.samples(whole, fine)) if fine else 0
             if not times > 1:
                 break

@@ -17,7 +17,7 @@ from jbea.engine.constants import REAL, constant
 from jbea.engine.draws import seed_of
 from jbea.engine.functions import blame
 from jbea.engine.progress import showing
-from jbea.engine.pytree import describe, name_of
+from jbea.engine.pytree import name_of
 from jbea.engine.varying import SIZES, Grid, constants_of
 from jbea.es._resizing import resized
 from jbea.results.columns import write_csv
@@ -148,19 +148,23 @@ def sweep(
         message=f"{message} {remark}".strip(),
         quantity=quantity.name,
         points=[points[number] for number in range(len(rows))],
-        settings=settings | {"over": describe(axes), "per": per},
+        settings=settings | {"over": axes, "per": per},
     )
 
 
 def _axes(over: Any) -> dict[str, list[Any]]:
     if not isinstance(over, Mapping) or not over:
         raise InputError("over must give values by name, as in {'c_sigma': [0.5, 1]}")
-    axes = {n: np.atleast_1d(constant(f"over[{n!r}]", v, REAL, array=True)) for n, v in over.items()}
+    axes = {
+        n: np.atleast_1d(constant(f"over[{n!r}]", v, REAL, array=True)) for n, v in over.items()
+    }
     size = math.prod(map(len, axes.values()))
     if not 0 < size <= MOST_POINTS:
         raise InputError(f"over must make 1 to {MOST_POINTS:,} points, got {size:,}")
     return {
-        name: list(dict.fromkeys(count(name, v) for v in values)) if name in SIZES else values.tolist()
+        name: list(dict.fromkeys(count(name, v) for v in values))
+        if name in SIZES
+        else values.tolist()
         for name, values in axes.items()
     }
 

@@ -67,7 +67,7 @@ def tune(
     and is given the gradient relative to the value. A step that ends unstable is taken back.
 
     Args:
-        wrt: As in `rate_gradient`.
+        wrt: As in `rate_gradient`, but a temperature is tuned only if it is named.
         optimizer: Any optax optimizer that needs only gradients; by default Adam, with a step
             that falls from 0.3 to 0.
         iterations: Of the optimizer. The result is the average of the last quarter.
@@ -81,7 +81,7 @@ def tune(
     effort = as_effort(CHAINS if chains is None else chains, steps, None, max_burn_in)
     iterations = count("iterations", iterations, most=10**6)
     quantity = quantity_of(algorithm, *problem, **options)
-    chosen, given = choose(quantity.kernel, wrt)
+    chosen, given = choose(quantity.kernel, wrt, skip="temperature")
     settings = quantity.settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
     settings |= {"wrt": list(chosen.names), "iterations": iterations}
     settings["optimizer"] = "default" if optimizer is None else {"name": "the user's optimizer"}
@@ -112,7 +112,9 @@ def tune(
         if mean_of(tuned.samples - initial.samples).interval[1] < 0:
             remarks.append("Tuning found nothing better than the constants given.")
             x, tuned = given, initial
-        known.update(initial=mean_of(initial.samples), gain=mean_of(tuned.samples - initial.samples))
+        known.update(
+            initial=mean_of(initial.samples), gain=mean_of(tuned.samples - initial.samples)
+        )
     slope = mean_of(slopes[late:])
     rising = chosen.each(chosen.names)[np.abs(slope.value) > np.maximum(4 * slope.stderr, 0.1)]
     if rising.size:

@@ -68,7 +68,9 @@ def decide(
     accepted = accepts(gain + other, threshold) & ~invalid
     gaps = jax.tree.map(lambda a, b: jnp.sum((a.astype(float) - b) ** 2), proposed, state.position)
     position, log_density, jump = select(
-        accepted, (proposed, value, jnp.asarray(sum(jax.tree.leaves(gaps)))), (*state[:2], jnp.zeros(()))
+        accepted,
+        (proposed, value, jnp.asarray(sum(jax.tree.leaves(gaps)))),
+        (*state[:2], jnp.zeros(())),
     )
     spacing = power * jnp.abs(log_density) * jnp.finfo(log_density.dtype).eps
     health = {

@@ -12,7 +12,7 @@ from jbea.bea._canonical import parameter_shapes
 from jbea.cli import user_files, values
 from jbea.engine.functions import blame
 from jbea.engine.kernel import kernel
-from jbea.engine.pytree import replace
+from jbea.engine.pytree import name_of, replace
 from jbea.engine.vectors import entry_names, shaped
 from jbea.results.errors import InputError, count, look_up, one_of
 
@@ -25,6 +25,7 @@ STRATEGIES: dict[str, Callable[..., Any]] = {
     "one-plus-one": es.one_plus_one,
     "emna": es.emna,
     "cross-entropy": es.cross_entropy,
+    "yardstick": es.yardstick,
 }
 OBJECTIVES: dict[str, Callable[..., Any]] = {
     "sphere": lambda: es.sphere,
@@ -65,7 +66,7 @@ def dimension(dim: int | None, *points: Any) -> int | None:
 
 def configured(found: Any, name: str, dim: int | None, constants: dict[str, Any]) -> Any:
     """An algorithm from a function or class that makes one, or from an instance."""
-    if inspect.isfunction(found) and list(inspect.signature(found).parameters)[1:] == ["key"]:
+    if _takes_key(found):
         found = kernel(found)  # a bare step(state, key)
     if inspect.isclass(found) or not hasattr(found, "init"):
         if not callable(found):
@@ -88,7 +89,8 @@ def function(text: str, what: str, known: dict[str, Callable[..., Any]]) -> Any:
     found = user_files.reference(text)
     name, listed = (found["name"], found["parameters"]) if found else text.partition(":")[::2]
     parameters = values.constants(listed.split(",") if listed else (), f"the {what} {name}")
-    transform = parameters.pop("transform", None) if known is OBJECTIVES else None
+    wrappers = ("transform", "noise", "reevaluate") if known is OBJECTIVES else ()
+    outer = {name: parameters.pop(name) for name in wrappers if name in parameters}
     if found:
         made = user_files.load(found["file"], name)
         if parameters:
@@ -97,15 +99,30 @@ def function(text: str, what: str, known: dict[str, Callable[..., Any]]) -> Any:
         make = look_up(what, spelled(name), known)
         values.check_names(make, parameters, f"parameter of {name}:")
         made = make(**parameters)
-    return made if transform is None else es.transformed(made, transform)
+    if "transform" in outer:
+        made = es.transformed(made, outer.pop("transform"))
+    if "noise" in outer or (wrappers and _takes_key(made)):
+        return es.noisy(made, **outer)
+    if outer:
+        raise InputError("reevaluate applies only to a noisy function: give noise=0.01 too")
+    return made
+
+
+def _takes_key(found: Any) -> bool:
+    return inspect.isfunction(found) and list(inspect.signature(found).parameters)[1:] == ["key"]
 
 
 def _with_parameters(made: Any, parameters: dict[str, Any]) -> Any:
     def bound(*args: Any) -> Any:
         return made(*args, **parameters)
 
-    bound.__name__ = getattr(made, "__name__", "f")
-    return bound
+    def keyed(x: Any, key: Any) -> Any:
+        return bound(x, key)
+
+    with blame(name_of(made)):
+        chosen = keyed if list(inspect.signature(made).parameters)[1:2] == ["key"] else bound
+    chosen.__name__ = name_of(made)
+    return chosen
 
 
 def problem(

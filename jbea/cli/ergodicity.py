@@ -2,7 +2,6 @@
 
 from jbea.cli import options as o
 from jbea.cli.output import answer
-from jbea.results.errors import InputError
 from jbea.results.result import Result
 
 
@@ -20,21 +19,16 @@ def ergodicity(
     plot: o.Plot = None,
 ) -> None:
     """Gather evidence on whether a strategy or a sampler is geometrically ergodic."""
+    flags = dict(locals())
 
     def compute() -> Result:
         import jbea
         from jbea.analysis.problem import pose
-        from jbea.cli import catalogue
+        from jbea.cli.subjects import subject
 
-        found = catalogue.find(algorithm, "algorithm", catalogue.STRATEGIES | catalogue.SAMPLERS)
-        if not catalogue.is_strategy(found, algorithm, dim, constants):
-            if function is not None:
-                raise InputError(f"{algorithm} is no strategy, so it takes no --function")
-            kernel, position = catalogue.sampler(found, algorithm, target, dim, constants, start)
-            return jbea.ergodicity(kernel, position, key=seed)
-        if target is not None:
-            raise InputError(f"{algorithm} is a strategy, so it takes --function and no --target")
-        given = catalogue.problem(found, algorithm, function, dim, constants, start, sigma, optimum)
+        given = subject(flags)
+        if "kernel" in given:
+            return jbea.ergodicity(**given, key=seed)
         problem = pose(**given)
         return jbea.ergodicity(problem.kernel, problem.start, key=seed)
 

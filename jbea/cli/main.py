@@ -8,13 +8,16 @@ import typer
 import jbea
 from jbea.cli.ergodicity import ergodicity
 from jbea.cli.fit import fit
+from jbea.cli.gradient import gradient
 from jbea.cli.mixing import mixing
 from jbea.cli.rate import rate
+from jbea.cli.sweep import sweep
+from jbea.cli.tune import tune
 from jbea.report.text import printable
 from jbea.results.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (rate, ergodicity, mixing, fit):
+for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit):
     app.command()(command)
 
 

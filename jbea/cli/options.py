@@ -68,3 +68,15 @@ Target = Annotated[
         "FILE.py:NAME, which may also be a bea.Model.",
     ),
 ]
+Observable = Annotated[
+    str | None,
+    flag(
+        "observable",
+        "NAME",
+        "For a sampler, what to average: squared_jump (the default), accepted, or FILE.py:NAME.",
+    ),
+]
+Wrt = Annotated[
+    str | None,
+    flag("wrt", "A,B", "The constants to vary; by default all that are single numbers."),
+]

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any
 
-from jbea.results.errors import InputError, one_of
+import numpy as np
+
+from jbea.results.errors import InputError, count, one_of
 
 
 def number(text: str, what: str) -> float:
@@ -22,6 +24,22 @@ def point(text: str | None, what: str) -> Any:
         return None
     numbers = [number(part, what) for part in re.split(r"\s*,\s*|\s+", text.strip("[]() "))]
     return numbers if len(numbers) > 1 else numbers[0]
+
+
+def spaced(text: str, name: str, whole: bool) -> list[Any]:
+    """`A,B,C`, `LOW:HIGH:COUNT` or `LOW:HIGH:COUNT:log`. With `whole`, a range is rounded."""
+    what, parts = f"a value of {name}", [part.strip() for part in text.split(":")]
+    if len(parts) == 1:
+        listed = np.atleast_1d(point(text, what)).tolist()
+        return [count(name, entry) for entry in listed] if whole else listed
+    if len(parts) < 3 or parts[3:] not in ([], ["log"]):
+        raise InputError(f"--over takes NAME=LOW:HIGH:COUNT, with :log if wanted; got {text!r}")
+    low, high, size = (number(part, what) for part in parts[:3])
+    if not np.isfinite([low, high]).all() or (parts[3:] and min(low, high) <= 0):
+        raise InputError(f"the ends of {name} must be finite, and positive for :log")
+    space = np.geomspace if parts[3:] else np.linspace
+    grid = space(low, high, count(f"the count of {name}", size, most=100_000)).tolist()
+    return [round(x) if whole else float(f"{x:.12g}") for x in grid]
 
 
 def value(text: str) -> Any:

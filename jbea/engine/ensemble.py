@@ -104,7 +104,7 @@ class Ensemble:
     @property
     def work(self) -> float:
         """Elementwise operations in one step of one chain: a yardstick for budgets."""
-        return self.plan.cost.work * (3 if self.dtype == "float64" else 1)
+        return 256 + self.plan.cost.work * (3 if self.dtype == "float64" else 1)
 
     def require_memory(self, chains: int, entries: int = 0) -> None:
         """Refuses a number of chains, or of trace entries for each, that would not fit."""

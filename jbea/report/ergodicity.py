@@ -5,17 +5,19 @@ from typing import Any
 import numpy as np
 
 from jbea.report import rate
-from jbea.report.layout import BLUE, ORANGE, Document, Table, band, is_estimate, literal, show
+from jbea.report.layout import (
+    BLUE,
+    ORANGE,
+    Document,
+    Table,
+    band,
+    is_estimate,
+    literal,
+    show,
+    subject,
+)
 
 _HELD = {True: "held", False: "FAILED", None: "-"}
-
-
-def subject(settings: Document) -> str:
-    if "strategy" in settings:
-        return rate.subject(settings)
-    kernel = settings["kernel"]
-    target = f" on {kernel['target']['name']}" if "target" in kernel else ""
-    return f"{kernel['name']}{target} in dimension {settings['dim']}"
 
 
 def _figure(value: Any) -> str:

@@ -12,9 +12,10 @@ from jbea.results.estimate import Estimate
 Document = dict[str, Any]
 
 # Okabe and Ito's palette, which the colour-blind can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
+COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
+BLUE, ORANGE = COLOURS[:2]
 
-_MODULES = {name: name for name in ("ergodicity", "fit", "mixing", "rate", "run", "sample")}
+_OWN = "ergodicity fit gradient minimize mixing rate run sample sweep tune".split()  # noqa: SIM905
 
 
 class Table(NamedTuple):
@@ -23,7 +24,8 @@ class Table(NamedTuple):
 
 
 def module_for(document: Document) -> Any:
-    return importlib.import_module(f"jbea.report.{_MODULES.get(document['question'], 'fields')}")
+    name = document["question"] if document["question"] in _OWN else "fields"
+    return importlib.import_module(f"jbea.report.{name}")
 
 
 def is_estimate(value: Any) -> bool:
@@ -64,8 +66,33 @@ def entries(name: str, estimate: Document) -> list[tuple[str, list[Any]]]:
     ]
 
 
-def band(axes: Any, x: Any, estimates: Sequence[Document], label: str, **style: Any) -> None:
-    """Estimates as a line inside their intervals."""
-    low, high = np.array([estimate["interval"] for estimate in estimates], float).T
-    axes.fill_between(x, low, high, color=BLUE, alpha=0.3, linewidth=0)
-    axes.plot(x, [estimate["value"] for estimate in estimates], color=BLUE, label=label, **style)
+def band(
+    axes: Any, x: Any, estimates: Sequence[Any], label: str, color: Any = BLUE, **style: Any
+) -> None:
+    """Estimates as a line inside their intervals. None leaves a gap."""
+    rows = [(e["value"], *e["interval"]) if e else [None] * 3 for e in estimates]
+    value, low, high = np.array(rows, float).T
+    axes.fill_between(x, low, high, color=color, alpha=0.3, linewidth=0)
+    axes.plot(x, value, color=color, label=label, **style)
+
+
+def subject(settings: Document, *, sized: bool = True) -> str:
+    """What a result is about: a strategy on a function, or a kernel on its target."""
+    size = f" in dimension {settings['dim']}" if sized and "dim" in settings else ""
+    if "strategy" in settings:
+        return f"{settings['strategy']['name']} on {_function(settings['function'])}{size}"
+    kernel = settings["kernel"]
+    target = f" on {kernel['target']['name']}" if "target" in kernel else ""
+    return f"{kernel['name']}{target}{size}"
+
+
+def _function(described: Document) -> str:
+    if described.get("noise") is None and "reevaluate" not in described:
+        return show(described)
+    kept = "" if described["reevaluate"] else ", kept by the parent"
+    return f"{_function(described['function'])} with noise {show(described['noise'] or 'of its own')}{kept}"
+
+
+def quantity(settings: Document) -> str:
+    """What a study measures."""
+    return "rate" if "strategy" in settings else f"mean {show(settings['observable'])}"

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jbea.report.ergodicity import subject
-from jbea.report.layout import ORANGE, Document, Table, band, show
+from jbea.report.layout import ORANGE, Document, Table, band, show, subject
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:

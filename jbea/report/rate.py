@@ -4,13 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jbea.report.layout import BLUE, ORANGE, Document, Table, show
+from jbea.report.layout import BLUE, ORANGE, Document, Table, show, subject
 from jbea.results.estimate import rounded
-
-
-def subject(settings: Document) -> str:
-    name, function = settings["strategy"]["name"], show(settings["function"])
-    return f"{name} on {function} in dimension {settings['dim']}"
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:

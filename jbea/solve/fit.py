@@ -126,6 +126,8 @@ def fit(
     rss = -2 * log_likelihood if freedom else None
     covariance = cloning.covariance * (-2 * log_likelihood / freedom if freedom else 1)
     known = np.full(len(x), status == "ok")
+    if not polish and status in ("irregular", "unidentifiable", "on_bound"):
+        message += " An unfinished search can look the same: try it with the polish."
     if status == "unidentifiable":
         known = np.abs(np.log(cloning.ratios)) < math.log(1.3)
         optima = optima[:1]
@@ -139,7 +141,9 @@ def fit(
         status=status,
         message=message,
         parameters={
-            name: None if np.isnan(pair).all() else with_error(pair[0], pair[1], freedom or math.inf)
+            name: None
+            if np.isnan(pair).all()
+            else with_error(pair[0], pair[1], freedom or math.inf)
             for name, pair in by_name(shaped(entries, surface.like)).items()
         },
         position=position,

@@ -83,7 +83,9 @@ def test_the_decay_interval_covers_the_coefficient():
 def test_the_effective_size_and_the_minorization_of_an_autoregression():
     result = jbea.diagnostics(AR1, 0.0, key=0, steps=2000)
     assert result.holds
-    assert result.effective_size == pytest.approx(1024 * 1000 * 0.1 / 1.9, rel=4 * (2 / 1024) ** 0.5)
+    assert result.effective_size == pytest.approx(
+        1024 * 1000 * 0.1 / 1.9, rel=4 * (2 / 1024) ** 0.5
+    )
     overlap = 2 * norm.cdf(-0.9 * 0.5 / 0.19**0.5)  # of the steps from -0.5 and from 0.5
     assert jbea.minorization(AR1, 0.0, key=0, radius=0.5).constant == pytest.approx(
         overlap, abs=0.04

@@ -5,9 +5,14 @@ import pytest
 
 def test_ergodicity_of_a_users_target_with_its_plot(command):
     Path("mine.py").write_text("def logp(x):\n    return -x @ x / 2\n")
-    done = command("ergodicity random-walk --target mine.py:logp --dim 2 --set scale=2.4 --plot a.png")
+    done = command(
+        "ergodicity random-walk --target mine.py:logp --dim 2 --set scale=2.4 --plot a.png"
+    )
     assert done.code == 0
-    assert all(words in done.out for words in ("verdict:  geometric", "drift", "not proof"))
+    assert all(
+        words in " ".join(done.out.split())
+        for words in ("verdict: geometric", "drift", "not proof")
+    )
     assert Path("a.png").stat().st_size > 10_000
 
 

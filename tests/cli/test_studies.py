@@ -1,0 +1,38 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+
+def test_gradient_of_a_sampler(command):
+    line = "gradient random-walk --dim 1 --set scale=2 --observable accepted --wrt scale"
+    done = command(f"{line} --json --plot a.png")
+    assert done.json["gradient"]["scale"]["value"] == pytest.approx(-0.15915, abs=0.004)
+
+
+def test_sweep_writes_a_tidy_table(command):
+    line = "sweep one-plus-one --over dim=2,3 --over kappa=0.2:0.4:3 --steps 64 --per evaluation"
+    done = command(f"{line} --csv a.csv --plot a.png")
+    rows = list(csv.DictReader(Path("a.csv").read_text().splitlines()))
+    assert [(row["dim"], row["kappa"]) for row in rows][2:4] == [("2", "0.4"), ("3", "0.2")]
+    assert done.code == 0
+    assert "rate per evaluation" in done.out
+
+
+def test_tune_prints_the_constants(command):
+    done = command("tune random-walk --dim 1 --set scale=1 --iterations 12 --json --plot a.png")
+    assert 1.9 < done.json["constants"]["scale"] < 3
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("sweep xnes --over c_sigma=1:2", "LOW:HIGH:COUNT"),
+        ("sweep xnes --over c_sigma=0:2:3:log", "positive"),
+        ("sweep xnes --over c_sigma=1 --csv no/a.csv", "no folder"),
+        ("gradient xnes --observable accepted", "no --observable"),
+        ("tune random-walk --observable jump", "squared_jump"),
+    ],
+)
+def test_bad_input(command, line, message):
+    command(line).refused(message)
