@@ -37,6 +37,7 @@ _PUBLIC = {
     "results.estimate": "Estimate",
     "results.result": "Result",
     "solve.fit": "fit",
+    "solve.minimize": "minimize",
     "solve.sample": "sample",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}

@@ -27,7 +27,7 @@ def study(make, largest=1000):
 
 
 def limit(n, value, stderr):
-    """Fits a + b / n + c / n^2. The error of a includes how far a fit without the first n moves it."""
+    """Fits a + b / n + c / n^2. The error of a includes its shift when the first n is dropped."""
 
     def fit(first):
         coefficients, covariance = np.polyfit(

@@ -25,14 +25,10 @@ def gains():
         )
         other = f"{after.rate.value / before.rate.value - 1:+.1%}" if after.rate else after.status
         constants = {name: np.round(x, 3).tolist() for name, x in tuned.constants.items()}
-        print(
-            f"{strategy.name} {constants}\n  sphere: {tuned.initial.value:.4f} to {tuned.rate.value:.4f}",
-            end="",
-        )
-        print(
-            f" ({tuned.gain.value / tuned.initial.value:+.1%}); ellipsoid of condition 100: {other}",
-            flush=True,
-        )
+        old, new = tuned.initial.value, tuned.rate.value
+        print(f"{strategy.name} {constants}")
+        print(f"  sphere: {old:.4f} to {new:.4f} ({new / old - 1:+.1%})")
+        print(f"  ellipsoid of condition 100: {other}", flush=True)
 
 
 def against_a_sweep():
@@ -47,10 +43,8 @@ def against_a_sweep():
             (p for p in jbea.sweep(poor, key=1, over=grid).points if p.rate),
             key=lambda p: p.rate.value,
         )
-        print(
-            f"{poor.name}: tuned {tuned.rate.value:.4f} at {tuned.constants}\n  swept {best.rate.value:.4f} at {best.constants}",
-            flush=True,
-        )
+        print(f"{poor.name}: tuned {tuned.rate.value:.4f} at {tuned.constants}")
+        print(f"  swept {best.rate.value:.4f} at {best.constants}", flush=True)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,11 @@ def ergodicity(
             problem = problem_of(kernel, start)
             settings = problem.settings() | {"seed": seed_of(key)}
             verdict, reason = judge_strategy(problem, key, found)
+            if hasattr(kernel.strategy, "isotropic"):
+                reason += (
+                    " The criteria of growth and drift are proven only for isotropic strategies, "
+                    "and V ignores the covariance."
+                )
         else:
             subject = Subject(kernel, start, starts, key)
             settings = subject.settings()

@@ -30,6 +30,8 @@ class Slope(Normalized):
     """A strategy on a linear function. The mean returns to 0, so that it never loses digits."""
 
     def step(self, state: ChainState, key: jax.Array) -> ChainState:
+        if hasattr(self.strategy, "isotropic"):
+            state = state._replace(search=self.strategy.isotropic(state.search))
         return super().step(state._replace(position=jnp.zeros_like(state.position)), key)
 
     def observe(self, state: ChainState) -> Any:
@@ -55,7 +57,7 @@ def linear_growth(
     spread = grid.spread(kernel, as_starts(np.zeros(dim), None, chains))
     ensemble = Ensemble(**spread, key=key, dtype="float32", batching=batching)
     found: dict[int, Estimate] = {}
-    earlier = None
+    earlier: Any = None
     while open_ := [point for point in range(grid.size) if point not in found]:
         active = np.isin(np.arange(ensemble.chains) // chains, open_)
         window = ensemble.advance(ensemble.steps or _SHORTEST, label="slope", active=active)

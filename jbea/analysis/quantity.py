@@ -127,10 +127,8 @@ class MeanOf:
                 f"'accepted' or 'squared_jump'; got {observable!r:.40}"
             )
         self.kernel, self._start, self._starts = as_homogeneous(kernel), start, starts
-        named = isinstance(observable, str)
-        self.watch = Watch(
-            *((None, observable) if named else (as_pytree(observable), None)), single
-        )
+        name = observable if isinstance(observable, str) else None
+        self.watch = Watch(as_pytree(observable) if name is None else None, name, single)
 
     def settings(self) -> dict[str, Any]:
         return {

@@ -21,6 +21,7 @@ DIM = 10
 STRATEGIES: dict[str, Callable[..., Any]] = {
     "xnes": es.xnes,
     "csa": es.csa,
+    "cma": es.cma,
     "self-adaptive": es.self_adaptive,
     "one-plus-one": es.one_plus_one,
     "emna": es.emna,

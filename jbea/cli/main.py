@@ -9,6 +9,7 @@ import jbea
 from jbea.cli.ergodicity import ergodicity
 from jbea.cli.fit import fit
 from jbea.cli.gradient import gradient
+from jbea.cli.minimize import minimize
 from jbea.cli.mixing import mixing
 from jbea.cli.rate import rate
 from jbea.cli.sweep import sweep
@@ -17,7 +18,7 @@ from jbea.report.text import printable
 from jbea.results.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit):
+for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit, minimize):
     app.command()(command)
 
 

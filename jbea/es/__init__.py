@@ -1,6 +1,7 @@
 """Evolution strategies, the kernels that they make on an objective, and test functions."""
 
 from jbea.es._chains import chain, normalized
+from jbea.es._cma import cma
 from jbea.es._cross_entropy import cross_entropy, emna
 from jbea.es._csa import csa
 from jbea.es._noise import noisy
@@ -24,6 +25,7 @@ from jbea.es._yardstick import yardstick
 __all__ = [
     "Strategy",
     "chain",
+    "cma",
     "cross_entropy",
     "csa",
     "ellipsoid",

@@ -94,15 +94,8 @@ class Chain:
         lucky = self.remembers and is_noisy(self.objective.function)
         luck, zero = jnp.zeros(2, np.uint32) if lucky else None, jnp.zeros((), mean.dtype)
         state = self._packed(ChainState(position, zero, zero, None, health, luck), search, zero)
-        # A field that init leaves None, and that holds the draws from then on, starts as zeros.
         later = jax.eval_shape(lambda: self._generation(state, search, jax.random.key(0))[0])
-        search = jax.tree.map(
-            lambda a, b: jax.tree.map(jnp.zeros_like, b) if a is None else a,
-            search,
-            later,
-            is_leaf=lambda node: node is None,
-        )
-        return self._packed(state, search, zero)
+        return self._packed(state, with_draws(search, later), zero)
 
     def _search(self, state: ChainState, sigma: Array) -> Any:
         return replace(state.search, mean=ravel_pytree(state.position)[0], sigma=sigma)
@@ -195,6 +188,16 @@ class Normalized(Chain):
         size = jnp.sum(mean**2) + (0 if getattr(self.strategy, "elitist", False) else mean.size)
         scale = self.radius / jnp.sqrt(jnp.where(size > 0, size, 1))
         return self._centre(mean.size) + lax.optimization_barrier(scale) * candidates
+
+
+def with_draws(first: Any, later: Any) -> Any:
+    """A field that init leaves None, and that holds the draws from then on, starts as zeros."""
+    return jax.tree.map(
+        lambda a, b: jax.tree.map(jnp.zeros_like, b) if a is None else a,
+        first,
+        later,
+        is_leaf=lambda node: node is None,
+    )
 
 
 def log_norm(position: PyTree) -> Array:

@@ -25,6 +25,8 @@ class Strategy(Protocol):
         dim: The dimension, if the strategy fixes it.
         elitist: True if the first candidate is the parent.
         normalize(state): Rescales other fields that have the unit of sigma; see `es.normalized`.
+        isotropic(state): Of a strategy that learns a shape: the state with that shape made round.
+            On a linear function, which no shape can tell from another, the shape would degenerate.
         domains: A dict from the name of a constant to its `Domain`.
         constructor: The function that makes it from `dim` and its fields, for sweeps over sizes.
     """

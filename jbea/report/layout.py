@@ -90,7 +90,8 @@ def _function(described: Document) -> str:
     if described.get("noise") is None and "reevaluate" not in described:
         return show(described)
     kept = "" if described["reevaluate"] else ", kept by the parent"
-    return f"{_function(described['function'])} with noise {show(described['noise'] or 'of its own')}{kept}"
+    noise = "of its own" if described["noise"] is None else show(described["noise"])
+    return f"{_function(described['function'])} with noise {noise}{kept}"
 
 
 def quantity(settings: Document) -> str:

@@ -1,0 +1,101 @@
+"""The coordinates that a minimization searches in: unbounded, and in units of the first step."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbea.engine.constants import constant
+from jbea.engine.pytree import PyTree, pytree
+from jbea.engine.vectors import entry_names, flat
+from jbea.results.errors import InputError
+
+
+@pytree
+class Box:
+    """Maps all real numbers into the bounds: straight inside, by a parabola near each bound, and
+    mirrored beyond it. An optimum on a bound thus becomes a smooth minimum."""
+
+    low: Any
+    high: Any
+    unit: Any
+
+    @property
+    def margin(self) -> Any:
+        return self.unit.clip(max=self.high - self.low) / 8
+
+    def point(self, u: Array) -> Array:
+        a, y = self.margin, u * self.unit
+        left, right = self.low - a, self.high + a
+        y = jnp.where(y < left, 2 * left - y, y)
+        y = jnp.where((y > right) & (left > -jnp.inf), left + (y - left) % (2 * (right - left)), y)
+        y = jnp.where(y > right, 2 * right - y, y)
+        x = jnp.where(y < self.low + a, self.low + (y - left) ** 2 / (4 * a), y)
+        x = jnp.where(y > self.high - a, self.high - (right - y) ** 2 / (4 * a), x)
+        return jnp.clip(x, self.low, self.high)
+
+    def coordinates(self, x: np.ndarray) -> np.ndarray:
+        a = self.margin
+        with np.errstate(invalid="ignore"):
+            y = np.where(x < self.low + a, self.low - a + 2 * np.sqrt(a * (x - self.low)), x)
+            y = np.where(x > self.high - a, self.high + a - 2 * np.sqrt(a * (self.high - x)), y)
+        return y / self.unit
+
+    def scattered(self, x: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        """Starts for restarts: uniform where there are two bounds, and else normal about `x`."""
+        closed = np.isfinite(self.high - self.low)
+        ends = (np.where(closed, end, x) for end in (self.low, self.high))
+        u = self.coordinates(random.uniform(*ends, (count, len(x))).clip(self.low, self.high))
+        return u + ~closed * random.standard_normal(u.shape)
+
+
+def _spread(name: str, value: Any, start: PyTree, missing: float) -> np.ndarray:
+    """A number, or a pytree like the start or its upper part, as a vector."""
+
+    def is_leaf(node: Any) -> bool:
+        listed = isinstance(node, list | tuple) and hasattr(start, "shape")
+        return node is None or listed or (isinstance(node, list) and np.isscalar(node[0]))
+
+    def fill(entry: Any, part: PyTree) -> PyTree:
+        entry = np.asarray(entry, object)
+        entry = np.where(np.equal(entry, None), missing, entry).astype(float)  # type: ignore[call-overload]
+        return jax.tree.map(lambda leaf: np.broadcast_to(entry, leaf.shape), part)
+
+    try:
+        return flat(jax.tree.map(fill, value, start, is_leaf=is_leaf))
+    except (TypeError, ValueError, IndexError):
+        raise InputError(f"{name} must be a number, or have the start's shape") from None
+
+
+def as_box(start: PyTree, bounds: Any, sigma: Any) -> Box:
+    if isinstance(bounds, dict) and isinstance(start, dict) and bounds.keys() <= start.keys():
+        pairs = {name: _pair(bounds.get(name)) for name in start}
+        bounds = [{name: pair[end] for name, pair in pairs.items()} for end in (0, 1)]
+    low, high = (
+        _spread("each of the bounds", end, start, missing)
+        for end, missing in zip(_pair(bounds), (-np.inf, np.inf), strict=True)
+    )
+    x = flat(start)
+    for name, value, left, right in zip(entry_names(start), x, low, high, strict=True):
+        if not left < right:
+            raise InputError(f"bounds are (low, high), but {name} has {left:g} and {right:g}")
+        if not left <= value <= right:
+            raise InputError(f"the start has {name} = {value:g}, outside {left:g} to {right:g}")
+    if sigma is None:
+        unit = np.where(np.isfinite(high - low), (high - low) / 4, np.maximum(np.abs(x) / 2, 1))
+    else:
+        unit = constant("sigma", _spread("sigma", sigma, start, np.nan), array=True)
+    return Box(low, high, unit)
+
+
+def _pair(bounds: Any) -> Any:
+    if bounds is None:
+        return None, None
+    if isinstance(bounds, dict | str) or not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise InputError(
+            "bounds must be (low, high), each a number or shaped like the start, or a dict of "
+            "such pairs by the start's names"
+        )
+    return bounds
