@@ -59,7 +59,9 @@ if __name__ == "__main__":
                 hits, spent = np.zeros(24, int), 0.0
                 for number, instance in ((n, i) for n in range(1, 25) for i in instances):
                     began = time.perf_counter()
-                    hits[number - 1] += reached(solver, number, dim, instance, arguments.budget * dim)
+                    hits[number - 1] += reached(
+                        solver, number, dim, instance, arguments.budget * dim
+                    )
                     spent += time.perf_counter() - began
                 rows.append((name, hits.sum(), f"{spent:.0f}", " ".join(map(str, hits))))
             total = 24 * len(instances) * len(TARGETS)

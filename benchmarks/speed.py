@@ -3,11 +3,17 @@
 python benchmarks/speed.py
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 
+import numpy as np
 import workloads
 from timing import describe_machine, installed, seconds, table, throughput
+
+import jbea
+from jbea import es
 
 CHAINS = 4096
 
@@ -26,14 +32,48 @@ def strategies(steps=200):
     print(f"xNES on the sphere: n = 10, 10 offspring, {CHAINS} chains, {steps} steps, float32\n")
     total, peers = CHAINS * steps, ["evosax SimpleES", "evosax SNES"]
     entries = {
-        "jbea.run": (workloads.jbea_xnes(CHAINS, steps), total),
-        "jbea.run under jax.vmap": (workloads.jbea_xnes(CHAINS, steps, batching="vmap"), total),
+        "jbea.run": (workloads.jbea_strategy(es.xnes, CHAINS, steps), total),
+        "jbea.run under jax.vmap": (
+            workloads.jbea_strategy(es.xnes, CHAINS, steps, batching="vmap"),
+            total,
+        ),
     }
     if installed("evosax"):
         entries |= {p: (workloads.evosax(p.split()[1], CHAINS, steps), total) for p in peers}
     if installed("cma"):
         entries["pycma, one chain"] = workloads.pycma(steps), steps
     compare("generations", entries, peers)
+
+
+def covariances(chains=1024, steps=200):
+    print(f"CMA-ES on the sphere: n = 10, 10 offspring, {chains} runs, {steps} steps, float32\n")
+    calls = {"jbea.run": workloads.jbea_strategy(es.cma, chains, steps)}
+    calls["jbea.minimize, float64"] = workloads.jbea_minimize(chains, steps)
+    if installed("evosax"):
+        calls["evosax"] = workloads.evosax("CMA_ES", chains, steps)
+    compare("generations", {name: (c, chains * steps) for name, c in calls.items()}, ["evosax"])
+
+
+def linearity():
+    rows, sizes = [], [(8192, 200), (81_920, 200), (8192, 2000)]
+    for chains, steps in sizes:
+        rate, _ = throughput(workloads.jbea_strategy(es.xnes, chains, steps), chains * steps, 3)
+        rows.append((chains, steps, f"{1e9 / rate:.1f}"))
+    table(["chains", "steps", "ns for a generation"], rows)
+
+
+def sweeping(values=64, chains=256, steps=1000):
+    """Both include the checks and the burn-in."""
+    strategy, over = es.xnes(10), {"c_sigma": np.linspace(0.5, 2, values)}
+    options = {"key": 0, "steps": steps, "progress": False}
+    calls = {
+        "sweep": lambda: jbea.sweep(strategy, over=over, chains=chains, **options).status,
+        "convergence_rate": lambda: (
+            jbea.convergence_rate(strategy, chains=values * chains, **options).status
+        ),
+    }
+    times = {name: 1 / throughput(call, 1, 2)[0] for name, call in calls.items()}
+    table([f"{values} x {chains} chains", "seconds"], [(n, f"{t:.2f}") for n, t in times.items()])
 
 
 def samplers(steps=1000):
@@ -63,13 +103,22 @@ def footprint():
     table(
         ["chains", "steps", "peak memory, MB"], [(*s, f"{peak_megabytes(*s):.0f}") for s in sizes]
     )
-    rows = []
-    for line in ("--help", "rate xnes"):
-        command = [sys.executable, "-m", "jbea", *line.split()]
-        rows.append(
-            (f"jbea {line}", f"{seconds(lambda c=command: subprocess.check_output(c)):.1f}")
-        )
-    table(["command", "seconds, compilation included"], rows)
+    lines = [
+        ("import jax", ["-c", "import jax"]),
+        ("import jbea", ["-c", "import jbea"]),
+        ("jbea --help", ["-m", "jbea", "--help"]),
+        ("jbea rate xnes", ["-m", "jbea", "rate", "xnes"]),
+        ("the same again", ["-m", "jbea", "rate", "xnes"]),
+        ("jbea gradient xnes", ["-m", "jbea", "gradient", "xnes"]),
+    ]
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        times = [
+            seconds(lambda a=arguments: subprocess.check_output([sys.executable, *a], env=env))
+            for _, arguments in lines
+        ]
+    rows = [(name, f"{time:.2f}") for (name, _), time in zip(lines, times, strict=True)]
+    table(["command", "seconds, from an empty cache"], rows)
 
 
 if __name__ == "__main__":
@@ -77,3 +126,6 @@ if __name__ == "__main__":
     describe_machine("evosax", "cma", "blackjax")
     strategies()
     samplers()
+    covariances()
+    linearity()
+    sweeping()

@@ -6,12 +6,25 @@ import numpy as np
 
 import jbea
 from jbea import bea, es
+from jbea.engine.draws import normal
 
 
-def jbea_xnes(chains, steps, dim=10, population=10, batching=None):
-    kernel = es.normalized(es.xnes(dim, population=population), es.sphere)
+def jbea_strategy(make, chains, steps, dim=10, population=10, batching=None):
+    kernel = es.normalized(make(dim, population=population), es.sphere)
     options = {"key": 0, "chains": chains, "steps": steps, "batching": batching}
     return lambda: jbea.run(kernel, 1.0, **options, progress=False).state.position
+
+
+def jbea_minimize(chains, steps, dim=10):
+    """No run converges within this budget, so all take every step."""
+    options = {"chains": chains, "budget": 10 * chains * steps + 2 * dim + 1, "progress": False}
+    return lambda: jbea.minimize(es.sphere, np.ones(dim), key=0, **options).position
+
+
+def normals(chains, steps, size):
+    """A kernel that does nothing but draw, in the way that the strategies do."""
+    kernel = jbea.kernel(lambda x, key: x + jnp.sum(normal(key, (size,), x.dtype)))
+    return lambda: jbea.run(kernel, 0.0, key=0, chains=chains, steps=steps, progress=False).state
 
 
 def _ensemble(init, step, chains, steps):

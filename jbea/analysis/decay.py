@@ -127,12 +127,14 @@ def decay_of(
         rate = with_error(abs(ratio.mean()), ratio.std(ddof=1) / _GROUPS**0.5, _GROUPS - 1)
         return Decay(rate=rate, fitted=(0, stride), **known)
     first = (len(course) - 1) // 4  # faster parts have faded by then
-    rate = _fit(steps[first:-1], gaps[first:-1])
-    return Decay(rate=rate, fitted=(int(steps[first]), int(steps[-2])), **known)
+    # Nearer to the noise a logarithm is skewed, and a gap that chance has raised lasts longer.
+    end = max(sum(_clear(gap, 12) for gap in course), min(first + 4, len(course) - 1))
+    rate = _fit(steps[first:end], gaps[first:end])
+    return Decay(rate=rate, fitted=(int(steps[first]), int(steps[end - 1])), **known)
 
 
-def _clear(gap: np.ndarray) -> bool:
-    return bool(abs(gap.mean()) > 6 * gap.std(ddof=1) / _GROUPS**0.5)
+def _clear(gap: np.ndarray, stderrs: float = 6) -> bool:
+    return bool(abs(gap.mean()) > stderrs * gap.std(ddof=1) / _GROUPS**0.5)
 
 
 def _slowest(pilot: Ensemble, features: dict[str, Feature]) -> tuple[str, Feature, int, np.ndarray]:

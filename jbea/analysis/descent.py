@@ -8,8 +8,10 @@ import numpy as np
 
 from jbea.analysis.problem import Problem
 from jbea.analysis.settling import settled
-from jbea.engine.ensemble import Ensemble, Window
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.journal import Interrupted
 from jbea.engine.starts import as_starts
+from jbea.engine.window import Window
 from jbea.results.estimate import score
 
 _FIRST = 16  # generations in the first stretch
@@ -82,6 +84,7 @@ class Descent:
     def __init__(self, problem: Problem, chains: int, **options: Any) -> None:
         self.problem = problem
         self.ensemble = Ensemble(problem.kernel, as_starts(problem.start, None, chains), **options)
+        self.stretch: Window | None = None  # all generations since this was last set to None
         self.health: dict[str, int] = {}
         self.course: dict[str, list[Any]] = {"generation": [], "log_distance": [], "log_sigma": []}
         self._log_sigma = np.full(chains, math.log(problem.kernel.sigma))
@@ -93,12 +96,22 @@ class Descent:
             for name, values in (("log_distance", log_norm), ("log_sigma", 0)):
                 self.course[name].append(np.quantile(values + self._log_sigma, _BAND).tolist())
 
+    def _follow(self, window: Window) -> None:
+        log_eta = window.moments["log_eta"]
+        self._log_sigma += log_eta.steps * log_eta.mean
+        self._mark(window.moments["log_norm"].last)
+        self.stretch = self.stretch.then(window) if self.stretch else window
+
     def advance(self, steps: int, label: str) -> Window:
         parts = []
         for size in np.diff(np.unique(np.linspace(0, steps, _MARKS + 1).astype(int))).tolist():
-            parts.append(self.ensemble.advance(size, label=label))
-            self._log_sigma += size * parts[-1].moments["log_eta"].mean
-            self._mark(parts[-1].moments["log_norm"].last)
+            try:
+                parts.append(self.ensemble.advance(size, label=label))
+            except Interrupted as stop:
+                if stop.window:
+                    self._follow(stop.window)
+                raise
+            self._follow(parts[-1])
         window = functools.reduce(Window.then, parts)
         for name, counts in window.health.items():
             self.health[name] = self.health.get(name, 0) + int(counts.sum())

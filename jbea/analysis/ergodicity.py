@@ -1,6 +1,7 @@
 """Is a chain geometrically ergodic? All the conditions, and a verdict."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from jbea.analysis.evidence import Condition, Findings
@@ -12,6 +13,7 @@ from jbea.engine.draws import seed_of
 from jbea.engine.kernel import Kernel
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree
+from jbea.engine.resumable import resumable
 from jbea.results.errors import InputError
 from jbea.results.result import Result
 
@@ -33,12 +35,14 @@ class Ergodicity(Result):
     parts: dict[str, Result]
 
 
+@resumable
 def ergodicity(
     kernel: Kernel,
     start: PyTree = None,
     *,
     key: Any,
     starts: Any = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Ergodicity:
     """Checks the conditions under which the theory proves geometric ergodicity.

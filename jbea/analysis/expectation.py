@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from jbea.analysis.quantity import MeanOf
@@ -11,6 +12,7 @@ from jbea.engine.draws import seed_of
 from jbea.engine.kernel import Kernel
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree
+from jbea.engine.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.results.estimate import Estimate, mean_of
 from jbea.results.result import Result
@@ -33,6 +35,7 @@ class Expectation(Result):
     burn_in: int | None = None
 
 
+@resumable
 def expectation(
     kernel: Kernel,
     start: PyTree = None,
@@ -45,6 +48,7 @@ def expectation(
     starts: Any = None,
     max_burn_in: int | None = None,
     dtype: Any = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Expectation:
     """Averages an observable over chains that have settled.

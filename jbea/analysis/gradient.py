@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from jbea.engine.draws import branch, seed_of
 from jbea.engine.kernel import Kernel
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree
+from jbea.engine.resumable import resumable
 from jbea.es._objectives import sphere
 from jbea.es._strategy import Strategy
 from jbea.results.estimate import Estimate, mean_of, with_error
@@ -49,6 +51,7 @@ class Gradient(Result):
     step: dict[str, Any] = field(default_factory=dict)
 
 
+@resumable
 def rate_gradient(
     strategy: Strategy,
     f: Callable[..., Any] = sphere,
@@ -64,6 +67,7 @@ def rate_gradient(
     dim: int | None = None,
     max_burn_in: int | None = None,
     dtype: Any = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Gradient:
     """The derivative of the convergence rate in constants of the strategy or of the objective.
@@ -84,6 +88,7 @@ def rate_gradient(
         return _gradient(quantity, wrt, effort, key, dtype)
 
 
+@resumable
 def expectation_gradient(
     kernel: Kernel,
     start: PyTree = None,
@@ -97,6 +102,7 @@ def expectation_gradient(
     starts: Any = None,
     max_burn_in: int | None = None,
     dtype: Any = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Gradient:
     """The derivative of an `expectation` of one number in the kernel's constants.
@@ -145,7 +151,7 @@ def _gradient(quantity: Quantity, wrt: Any, effort: Effort, key: Any, dtype: Any
             break
 
     names = chosen.each(chosen.names)
-    for entry in np.flatnonzero(stderr == math.inf):
+    for entry in np.flatnonzero(stderr == math.inf).tolist():
         message = f"A small change of {names[entry]} leaves no {quantity.name}. "
         return Gradient(
             status=faults[entry].status, message=message + faults[entry].message, **known

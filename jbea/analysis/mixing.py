@@ -6,6 +6,7 @@ TV(t) <= E max(0, ceil((tau - L - t) / L)).
 
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -23,6 +24,7 @@ from jbea.engine.functions import blame
 from jbea.engine.kernel import Kernel, position_of
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree, name_of, pytree, select
+from jbea.engine.resumable import resumable
 from jbea.engine.starts import Starts
 from jbea.engine.vectors import flat
 from jbea.results.errors import InputError, count
@@ -87,6 +89,7 @@ class _Coupled:
         return pair.met
 
 
+@resumable
 def mixing(
     kernel: Kernel,
     start: PyTree = None,
@@ -98,6 +101,7 @@ def mixing(
     chains: int | None = None,
     steps: int | None = None,
     dtype: Any = "float64",
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Mixing:
     """Bounds the total variation at each step, for a kernel with a `coupled_step`.

@@ -11,12 +11,12 @@ from jbea.analysis.descent import Fault
 from jbea.analysis.problem import Problem, pose
 from jbea.analysis.rate import premises
 from jbea.analysis.subject import as_homogeneous
-from jbea.engine.ensemble import Window
 from jbea.engine.functions import blame
 from jbea.engine.kernel import field_of, position_of
 from jbea.engine.pytree import PyTree, as_pytree, describe, name_of, pytree, replace, static
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.varying import Grid
+from jbea.engine.window import Window
 from jbea.es._objectives import sphere
 from jbea.results.errors import InputError, one_of
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +16,11 @@ from jbea.analysis.scaling import scaling_invariance
 from jbea.analysis.settling import FEWEST, affordable, drifts
 from jbea.engine.constants import PROBABILITY, constant
 from jbea.engine.draws import branch, seed_of
+from jbea.engine.journal import Interrupted
 from jbea.engine.precision import float_type
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree
+from jbea.engine.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.engine.vectors import shaped
 from jbea.es._objectives import sphere
@@ -35,7 +38,8 @@ class Rate(Result):
     """How fast a strategy converges.
 
     Attributes:
-        rate: The fall of ln|X - optimum| in each generation; None unless the status is `ok`.
+        rate: The fall of ln|X - optimum| in each generation; None unless the status is `ok`, or
+            `incomplete` after the burn-in.
         evaluations: Of the objective, in each generation.
         burn_in: The generations that were discarded.
         linear_growth: E[ln eta] on a linear function, which must be positive.
@@ -85,6 +89,7 @@ def refuse_tracing(name: str, instead: str, *arguments: Any) -> None:
         )
 
 
+@resumable
 def convergence_rate(
     strategy: Strategy,
     f: Callable[..., Any] = sphere,
@@ -100,6 +105,7 @@ def convergence_rate(
     max_burn_in: int | None = None,
     dtype: Any = None,
     batching: str | None = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Rate:
     """Measures how fast `strategy` converges on `f`, or says why it has no rate.
@@ -118,7 +124,7 @@ def convergence_rate(
         dim: Needed only if neither the strategy nor a point tells it.
         max_burn_in: The generations after which to give up waiting for the chains to settle.
         dtype: By default float32, and float64 if rounding would decide ranks.
-        batching, progress: As in `jbea.run`.
+        batching, checkpoint, progress: As in `jbea.run`.
 
     >>> from jbea import es
     >>> round(convergence_rate(es.xnes(10), es.sphere, key=0).rate.value, 3)
@@ -163,11 +169,13 @@ def measure_rate(
     settings.update(dtype=ensemble.dtype, batching=ensemble.batching)
     settings["chains"] = effort.chains or ensemble.chains
     known.update(linear_growth=slope, health=descent.health, course=descent.course)
+    if rate:
+        known.update(rate=rate, burn_in=burn_in)
+        settings["steps"] = descent.course["generation"][-1] - burn_in
     if fault or rate is None:
         return Rate(**(fault._asdict() if fault else {}), **known), None
-    settings["steps"] = ensemble.steps - burn_in
     message = f"{_remarks(rate, effort, descent)} {growth.noise_remark(problem, key)}".strip()
-    return Rate(rate=rate, burn_in=burn_in, message=message, **known), descent
+    return Rate(message=message, **known), descent
 
 
 def premises(problem: Problem) -> tuple[Fault | None, dict[str, Any] | None]:
@@ -212,8 +220,16 @@ def _measure(
         fault = descent.settle(max(most, 2 * needed), needed)
 
     while not fault:
-        burn_in = descent.ensemble.steps
-        first, second = _halves(descent, effort, burn_in)
+        burn_in, descent.stretch = descent.ensemble.steps, None
+        try:
+            first, second = _halves(descent, effort, burn_in)
+        except Interrupted as stop:
+            seen = descent.stretch
+            sound = seen is not None and not descent.fault(seen)
+            rate = (
+                mean_of(-seen.moments["log_eta"].mean[: effort.chains]) if seen and sound else None
+            )
+            return _Outcome(descent, Fault("incomplete", stop.message), rate, burn_in)
         window = first.then(second) if second else first
         fault = descent.fault(window)
         if not fault and not (second and drifts(first, second, 4)):

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jbea.engine.ensemble import Window
+from jbea.engine.window import Window
 
 FEWEST = 256  # chains that the tests below need
 BUDGET = 2.0**39  # elementwise operations that one stage may take: some seconds on a laptop

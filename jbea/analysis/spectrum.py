@@ -164,7 +164,7 @@ def _extent(subject: Subject) -> tuple[float, list[float], bool]:
             high = (
                 subject.evaluate(subject.density, (mode + sign * offsets)[:, None]) > top - _DEPTH
             )
-            last = np.flatnonzero(high).max(initial=0)
+            last = int(np.flatnonzero(high).max(initial=0))
             inside, outside = offsets[last], offsets[min(last + 1, 1023)]
         cut |= bool(inside == reach)
         away = sign * (subject.first[0] - mode)

@@ -13,6 +13,7 @@ from jbea.analysis.scaling import scaling_invariance
 from jbea.analysis.stationary import stationary_of
 from jbea.analysis.subject import Subject
 from jbea.engine.draws import branch
+from jbea.engine.journal import Interrupted
 from jbea.engine.vectors import flat, shaped
 
 _INVARIANCES = {
@@ -48,6 +49,8 @@ def judge_strategy(problem: Problem, key: Any, found: Findings) -> tuple[str, st
         return "inconclusive", remark
 
     rate, descent = measure_rate(problem, as_effort(1024, 256), key, brief=True)
+    if rate.status == "incomplete":
+        raise Interrupted(rate.course["generation"][-1] if rate.course else 0, None)
     found.keep(rate)
     if rate.rate is None or descent is None:
         lost = rate.status == "unstable" and bool(

@@ -12,13 +12,14 @@ from jax.flatten_util import ravel_pytree
 from jbea.analysis.settling import affordable, settled
 from jbea.engine import chain
 from jbea.engine.draws import branch, seed_of
-from jbea.engine.ensemble import Ensemble, Window
+from jbea.engine.ensemble import Ensemble
 from jbea.engine.functions import scalar_function
 from jbea.engine.kernel import as_kernel, position_of
 from jbea.engine.machine import probe
 from jbea.engine.pytree import PyTree, describe, is_float, name_of
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.vectors import flat, shaped
+from jbea.engine.window import Window
 from jbea.results.errors import InputError
 
 PILOT = 512  # chains that find out where a kernel goes

@@ -11,10 +11,11 @@ from jbea.analysis.quantity import Quantity
 from jbea.analysis.rate import Effort
 from jbea.analysis.settling import FEWEST, affordable, drifts, settled
 from jbea.engine.draws import branch
-from jbea.engine.ensemble import Ensemble, Window
+from jbea.engine.ensemble import Ensemble
 from jbea.engine.machine import require_memory
 from jbea.engine.precision import float_type
 from jbea.engine.varying import Grid
+from jbea.engine.window import Window
 
 LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
 

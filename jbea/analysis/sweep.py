@@ -18,6 +18,7 @@ from jbea.engine.draws import seed_of
 from jbea.engine.functions import blame
 from jbea.engine.progress import showing
 from jbea.engine.pytree import name_of
+from jbea.engine.resumable import resumable
 from jbea.engine.varying import SIZES, Grid, constants_of
 from jbea.es._resizing import resized
 from jbea.results.columns import write_csv
@@ -78,6 +79,7 @@ class Sweep(Result):
         write_csv(self.columns(), path)
 
 
+@resumable
 def sweep(
     algorithm: Any,
     *problem: Any,
@@ -89,6 +91,7 @@ def sweep(
     per: str = "generation",
     max_burn_in: int | None = None,
     dtype: Any = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
     **options: Any,
 ) -> Sweep:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from jbea.engine.draws import branch, seed_of
 from jbea.engine.functions import blame
 from jbea.engine.progress import showing
 from jbea.engine.pytree import unwrapped
+from jbea.engine.resumable import resumable
 from jbea.results.errors import InputError, count
 from jbea.results.estimate import Estimate, mean_of
 from jbea.results.result import UNSAVED, Result
@@ -47,6 +49,7 @@ class Tuning(Result):
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
+@resumable
 def tune(
     algorithm: Any,
     *problem: Any,
@@ -58,6 +61,7 @@ def tune(
     steps: int | None = None,
     max_burn_in: int | None = None,
     dtype: Any = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
     **options: Any,
 ) -> Tuning:
@@ -123,11 +127,12 @@ def tune(
             "lies further on, or at the edge of stability. Raise iterations."
         )
     kernel = chosen.grid(x[None]).kernel_at(quantity.kernel, 0)
+    known[quantity.name] = mean_of(tuned.samples)
     return Tuning(
         constants=chosen.named(x),
         algorithm=unwrapped(kernel.strategy if quantity.name == "rate" else kernel),
         message=" ".join(filter(None, remarks)),
-        **known | {quantity.name: mean_of(tuned.samples)},
+        **known,
     )
 
 
@@ -177,7 +182,9 @@ class _Ascent:
         """The stable points that were visited, and the relative slope at each."""
         with blame("the optimizer"):
             state = optimizer.init(u)
-        safe, path, slopes, size = u, [], [], 1e-300
+        path: list[Any] = []
+        slopes: list[Any] = []
+        safe, size = u, 1e-300
         for _ in range(iterations):
             values = self.around(u, STEP, 1 / 4 if not path else 1 / 32)[1]
             if np.isnan(values[0]):

@@ -14,6 +14,7 @@ def ergodicity(
     start: o.Start = None,
     sigma: o.Sigma = 1.0,
     optimum: o.Optimum = "0",
+    checkpoint: o.Checkpoint = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
     plot: o.Plot = None,
@@ -28,8 +29,8 @@ def ergodicity(
 
         given = subject(flags)
         if "kernel" in given:
-            return jbea.ergodicity(**given, key=seed)
+            return jbea.ergodicity(**given, key=seed, checkpoint=checkpoint)
         problem = pose(**given)
-        return jbea.ergodicity(problem.kernel, problem.start, key=seed)
+        return jbea.ergodicity(problem.kernel, problem.start, key=seed, checkpoint=checkpoint)
 
     answer(compute, as_json, plot)

@@ -33,6 +33,7 @@ def fit(
     polish: Annotated[bool, Option(help="Refine the result by Newton steps.")] = True,
     chains: Annotated[int, o.flag("chains", "N", "How many independent populations.")] = 4,
     population: Annotated[int | None, o.flag("population", "N", "Individuals in each.")] = None,
+    checkpoint: o.Checkpoint = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
     plot: o.Plot = None,
@@ -50,7 +51,14 @@ def fit(
             made, rows = models.from_file(found["file"], found["name"], box, read)
         else:
             made, rows = models.from_formula(model, box, table, read)
-        result = jbea.fit(made, key=seed, polish=polish, chains=chains, population=population)
+        result = jbea.fit(
+            made,
+            key=seed,
+            polish=polish,
+            chains=chains,
+            population=population,
+            checkpoint=checkpoint,
+        )
         settings = result.settings | {"table": str(table), "dropped_rows": rows.dropped}
         plural = "s" * (rows.dropped > 1)
         note = f"Dropped {rows.dropped:,} row{plural} with missing values." * (rows.dropped > 0)

@@ -1,6 +1,8 @@
 """The `jbea` command. Exit codes: 0 ok, 1 another status, 2 bad input."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -46,4 +48,8 @@ def execute(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    # JAX reads these when it is imported, which has not happened yet.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jbea"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     sys.exit(execute(sys.argv[1:]))

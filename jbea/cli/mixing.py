@@ -26,6 +26,7 @@ def mixing(
     chains: o.Chains = None,
     steps: Annotated[int | None, o.flag("steps", "N", "After which to give up on a pair.")] = None,
     dtype: o.Dtype = "float64",
+    checkpoint: o.Checkpoint = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
     plot: o.Plot = None,
@@ -45,6 +46,7 @@ def mixing(
             chains=chains,
             steps=steps,
             dtype=dtype,
+            checkpoint=checkpoint,
         )
 
     answer(compute, as_json, plot)

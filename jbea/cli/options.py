@@ -50,6 +50,9 @@ MaxBurnIn = Annotated[
 ]
 Dtype = Annotated[str | None, flag("dtype", "TYPE", "float32 or float64.")]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The same seed repeats a result.")]
+Checkpoint = Annotated[
+    Path | None, flag("checkpoint", "DIR", "Save there as it goes, and resume. Ctrl-C saves too.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
 Plot = Annotated[Path | None, flag("plot", "FILE", "Save a figure (.png, .pdf or .svg).")]
 Algorithm = Annotated[

@@ -18,6 +18,7 @@ def rate(
     precision: o.Precision = None,
     max_burn_in: o.MaxBurnIn = None,
     dtype: o.Dtype = None,
+    checkpoint: o.Checkpoint = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
     plot: o.Plot = None,
@@ -37,6 +38,7 @@ def rate(
             precision=precision,
             max_burn_in=max_burn_in,
             dtype=dtype,
+            checkpoint=checkpoint,
         )
 
     answer(compute, as_json, plot)

@@ -26,7 +26,7 @@ def study(flags: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The algorithm, and the keywords that `gradient`, `sweep` and `tune` share."""
     given = subject(flags)
     given |= {name: flags[name] for name in ("chains", "steps", "max_burn_in", "dtype")}
-    given["key"] = flags["seed"]
+    given |= {"key": flags["seed"], "checkpoint": flags["checkpoint"]}
     if "strategy" in given:
         return given.pop("strategy"), given
     text = flags["observable"] or "squared_jump"

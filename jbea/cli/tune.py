@@ -23,6 +23,7 @@ def tune(
     steps: o.Steps = None,
     max_burn_in: o.MaxBurnIn = None,
     dtype: o.Dtype = None,
+    checkpoint: o.Checkpoint = None,
     seed: o.Seed = 0,
     as_json: o.Json = False,
     plot: o.Plot = None,

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jbea.engine.draws import wrap
 from jbea.engine.functions import blame
 from jbea.engine.kernel import field_of, position_of
+from jbea.engine.machine import UNROLL
 from jbea.engine.pytree import PyTree, is_float, is_key, name_of, select
 from jbea.results.errors import InputError
 
@@ -91,13 +92,14 @@ def _flat(leaves: list[Array]) -> Array:
     return jnp.concatenate([jnp.zeros(0), *(leaf.ravel() for leaf in leaves)])
 
 
-def chunk(rows: int, shared: Any, own: Any) -> tuple[Any, Summary]:
+def chunk(rows: int, shared: Any, own: Any, fixed: int = 0) -> tuple[Any, Summary]:
     """Advances one chain. Its draws depend only on its key and on the number of the step.
 
     Args:
         rows: The room in the trace; 0 for no trace.
         shared: The kernel, what to observe, and the `Schedule`.
         own: The chain's state, and the words of its key.
+        fixed: If not 0, the number of steps, which the compiler then knows.
     """
     (kernel, observe, schedule), (state, words) = shared, own
     key = wrap(words)
@@ -133,8 +135,12 @@ def chunk(rows: int, shared: Any, own: Any) -> tuple[Any, Summary]:
     zeros = [jnp.zeros_like(shift) for shift in shifts]
     none = [jnp.int32(0)] * (len(names) + 1)
     empty = jnp.zeros((rows, _flat(shifts).size))
-    state, totals, squares, counts, trace = lax.fori_loop(
-        jnp.int32(0), schedule.steps, advance, (state, zeros, zeros, none, empty)
-    )
+    carry = state, zeros, zeros, none, empty
+    if fixed:
+        indices = lax.iota(jnp.int32, fixed)
+        carry, _ = lax.scan(lambda c, i: (advance(i, c), None), carry, indices, unroll=UNROLL)
+    else:
+        carry = lax.fori_loop(jnp.int32(0), schedule.steps, advance, carry)
+    state, totals, squares, counts, trace = carry
     sums = jnp.stack([_flat(leaves) for leaves in (shifts, totals, squares, look(state))])
     return state, Summary(sums, jnp.stack(counts), trace)

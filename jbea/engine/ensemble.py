@@ -1,51 +1,36 @@
-"""An ensemble of chains, held in blocks that the cores and devices advance independently."""
+"""An ensemble of chains, which the cores, devices and processes advance block by block."""
 
-import math
+import functools
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jbea.engine import machine, progress
+from jbea.engine import journal, machine, progress
+from jbea.engine.blocks import Blocks, numbered, unnumbered
 from jbea.engine.draws import fold, key_words
+from jbea.engine.hosts import Arrays
 from jbea.engine.kernel import as_kernel
-from jbea.engine.plan import Setup
+from jbea.engine.plan import Plan, Setup
 from jbea.engine.precision import cast, float_type, working_in
-from jbea.engine.program import BATCHINGS, plan_for, program_for
-from jbea.engine.pytree import PyTree, as_pytree, is_key
+from jbea.engine.program import BATCHINGS, agreement, plan_for, program_for
+from jbea.engine.pytree import PyTree, as_pytree, name_of
 from jbea.engine.starts import Starts
+from jbea.engine.window import Tally, Window, window_of
 from jbea.results.errors import InputError, count, one_of
-from jbea.results.moments import Moments
 
-T = TypeVar("T")
 MOST_STEPS = 2**31 - 1
 
 
-@dataclass(frozen=True)
-class Window:
-    """A stretch of steps. Every array has the chain axis first.
-
-    Attributes:
-        moments: `Moments` in place of each array that is observed.
-        moves: The steps in which the position changed.
-        health: The kernel's counts, by name.
-        trace: The observed arrays at every `thin`-th step (the second axis), or None.
-    """
-
-    moments: PyTree
-    moves: np.ndarray
-    health: dict[str, np.ndarray]
-    trace: PyTree = None
-
-    def then(self, later: "Window") -> "Window":
-        """This stretch followed by another, without a trace."""
-        moments = jax.tree.map(Moments.then, self.moments, later.moments)
-        health = {name: total + later.health[name] for name, total in self.health.items()}
-        return Window(moments, self.moves + later.moves, health)
+def planned(kernel: Any, starts: Starts, observe: Any, dtype: str) -> tuple[Plan, Setup]:
+    """The plan, and the arrays that it was made for."""
+    if observe is not None and not callable(observe):
+        raise InputError(f"observe must be a function, got {type(observe).__name__}")
+    point = starts.point if starts.points is None else jax.tree.map(lambda x: x[0], starts.points)
+    setup = cast(Setup(as_kernel(kernel), as_pytree(observe), starts.draw, point), dtype)
+    with working_in(dtype):
+        return plan_for(setup), setup
 
 
 class Ensemble:
@@ -55,7 +40,8 @@ class Ensemble:
         observe: `state -> pytree`, the quantities whose moments are kept.
         streams: Which stream of draws each chain takes, if not its own: chains with one stream
             share their random numbers.
-        devices: Those to use, if not all.
+        devices: Those to use, if not all of this process.
+        local: Whether this process runs all the chains, in place of its share.
     """
 
     def __init__(
@@ -69,33 +55,30 @@ class Ensemble:
         observe: Any = None,
         streams: np.ndarray | None = None,
         devices: list[Any] | None = None,
+        local: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
-        if observe is not None and not callable(observe):
-            raise InputError(f"observe must be a function, got {type(observe).__name__}")
-        root = key_words(key)
-        kernel, observe, draw, point, points = cast(
-            (as_kernel(kernel), as_pytree(observe), starts.draw, *starts[:2]), self.dtype
-        )
-        if points is not None:
-            point = jax.tree.map(lambda x: x[0], points)
+        root, used = key_words(key), tuple(devices or jax.local_devices())
+        self.plan, setup = planned(kernel, starts, observe, self.dtype)
+        self._hosts, self._devices = 1 if local else jax.process_count(), len(used)
+        each = -(-self.chains // (self._hosts * len(used)))
+        alone = not getattr(setup.kernel, "batched", True)
+        self.width = machine.block_width(self.plan.cost, each, alone=alone)
+        self.require_memory(self.chains)
+        if batching is None:
+            wide = machine.on_cpu() and self.width >= machine.NARROWEST
+            batching = "chains_last" if wide else "vmap"
+        streams = np.arange(self.chains) if streams is None else streams
         with working_in(self.dtype):
-            self.plan = plan_for(Setup(kernel, observe, draw, point))
-            alone = not getattr(kernel, "batched", True)
-            self.width = machine.block_width(self.plan.cost, self.chains, alone=alone)
-            self.require_memory(self.chains)
-            if batching is None:
-                wide = machine.on_cpu() and self.width >= machine.NARROWEST
-                batching = "chains_last" if wide else "vmap"
-            self._program = program_for(self.plan, self.width, batching)
-            self._blocks = math.ceil(self.chains / self.width)
-            self._devices = (devices or jax.local_devices())[: self._blocks]
-            self._shared = [jax.device_put((kernel, observe), d) for d in self._devices]
-            words = fold(root, np.arange(self.chains) if streams is None else streams)
-            self._words = self._split(words.T)
-            self._begin(draw, point, points)
+            self._program = program = program_for(self.plan, self.width, batching, used)
+            self._blocks = Blocks(self.chains, self.width, program.split, self.dtype, local=local)
+            self._shared = jax.device_put((setup.kernel, setup.observe), program.shared)
+            self._words = self._blocks.split(fold(root, streams).T)
+            self._begin(setup, cast(starts.points, self.dtype), streams)
+            if journal.enrol(self):
+                self._recognize(name_of(setup.kernel))
 
     @property
     def batching(self) -> str:
@@ -108,86 +91,65 @@ class Ensemble:
 
     def require_memory(self, chains: int, entries: int = 0) -> None:
         """Refuses a number of chains, or of trace entries for each, that would not fit."""
-        size = np.dtype(self.dtype).itemsize
-        state, observed = (
-            sum(leaf.size for leaf in jax.tree.leaves(tree))
-            for tree in (self.plan.state, self.plan.observed)
-        )
-        each = size * (2 * state + 2 * entries * observed) + 48 * observed + 64
-        needed = chains * each + 2 * size * self.width * self.plan.cost.largest
         what = f"{chains:,} chains" + (f" with {entries:,} trace entries" if entries else "")
-        machine.require_memory(
-            needed, what, "use fewer chains" + " or a larger thin" * (entries > 0)
-        )
+        advice = "use fewer chains" + " or a larger thin" * (entries > 0)
+        passing = 16 * self.width * self.plan.cost.largest
+        machine.require_memory(chains * self.plan.footprint(entries) + passing, what, advice)
+        share = chains * self.plan.footprint(0) / (self._hosts * self._devices)
+        machine.require_memory(share, what, advice, on_device=True)
         count("chains", chains)
 
-    def _split(self, tree: PyTree) -> list[PyTree]:
-        """Arrays with the chain axis first, as blocks. The last chain fills the last block."""
+    def _begin(self, setup: Setup, points: PyTree, streams: np.ndarray) -> None:
+        compiled, blocks = self._program.start().result(), self._blocks
+        if points is None:
+            span = blocks.rows.shape[1]
+            same = {n: x[None].repeat(span, 0) for n, x in numbered(setup.position).items()}
+            positions = [blocks.put(same, setup.position)] * blocks.count
+        else:
+            positions = blocks.split(points)
 
-        def block(index: int) -> PyTree:
-            rows = np.minimum(np.arange(self.width) + index * self.width, self.chains - 1)
-            part = jax.tree.map(lambda x: _module(x).moveaxis(x[rows], 0, -1), tree)
-            return jax.device_put(part, self._devices[index % len(self._devices)])
+        def begin(index: int, stop: threading.Event) -> Any:
+            return compiled((self._shared[0], setup.draw), positions[index], self._words[index])
 
-        return [block(index) for index in range(self._blocks)]
-
-    def _join(self, blocks: list[PyTree]) -> PyTree:
-        def join(*parts: Any) -> Any:
-            module = _module(parts[0])
-            if module is jnp:
-                parts = jax.device_put(parts, self._devices[0])
-            return module.concatenate([module.moveaxis(_host(x), -1, 0) for x in parts])
-
-        return jax.tree.map(lambda *parts: join(*parts)[: self.chains], *blocks)
-
-    def _each_block(self, work: Callable[[int, int, threading.Event], T]) -> list[T]:
-        """`work(block, device, stop)` on all cores. Ctrl-C or an error sets `stop`."""
-        stop, devices = threading.Event(), len(self._devices)
-        workers = min(self._blocks, max(devices, machine.cores() if machine.on_cpu() else 1))
-        pending, done = iter(range(self._blocks)), {}
-
-        def serve() -> None:
-            with working_in(self.dtype):
-                for index in pending:
-                    if not stop.is_set():
-                        done[index] = work(index, index % devices, stop)
-
-        helpers = [machine.threads().submit(serve) for _ in range(workers - 1)]
-        try:
-            serve()
-            for helper in helpers:
-                helper.result()
-        finally:
-            stop.set()
-        return [done[index] for index in range(self._blocks)]
-
-    def _begin(self, draw: Any, point: PyTree, points: PyTree) -> None:
-        compiled = [self._program.start(device).result() for device in self._devices]
-        own = None if points is None else self._split(points)
-        same = jax.tree.map(lambda x: np.repeat(x[..., None], self.width, -1), point)
-
-        def begin(index: int, device: int, stop: threading.Event) -> Any:
-            positions = same if own is None else own[index]
-            return compiled[device](
-                (self._shared[device][0], draw), (positions, self._words[index])
-            )
-
-        self._states, refusals = map(list, zip(*self._each_block(begin), strict=True))
-        for complaint, flags in self._join(refusals).items():
+        self._states, refusals = map(list, zip(*blocks.each(begin), strict=True))
+        for complaint, flags in unnumbered(blocks.whole(blocks.own(refusals)), refusals[0]).items():
             if flags.any():
-                where = "" if flags.all() else f" (chain {flags.argmax()}, {flags.sum()} in all)"
-                raise InputError(complaint + where)
+                where = f" (chain {streams[flags.argmax()]}, {flags.sum()} in all)"
+                raise InputError(complaint + where * (not flags.all()))
+
+    def _recognize(self, name: str) -> None:
+        """Settings cannot tell that a function was edited since a checkpoint, but a step can."""
+        now = self._program.trial(self._shared, self._states[0], self._words[0])
+        then = journal.remembered(f"a first step of {self.chains} chains", lambda: now)
+        if [x.shape for x in then.values()] != [x.shape for x in now.values()] or (
+            agreement(now, then) < 0.98
+        ):
+            raise journal.mismatch(f"`{name}`, or a function in it, now takes another first step")
 
     @property
     def state(self) -> PyTree:
         """The states, in NumPy arrays with the chain axis first."""
-        with working_in(self.dtype):
-            return self._join(self._states)
+        own = journal.remembered(f"the states of {self.chains} chains", self.snapshot)
+        return self.unnumbered(self._blocks.whole(own))
 
     @state.setter
     def state(self, state: PyTree) -> None:
         with working_in(self.dtype):
-            self._states = self._split(cast(state, self.dtype))
+            self._states = self._blocks.split(cast(state, self.dtype))
+
+    def unnumbered(self, leaves: Arrays) -> PyTree:
+        return unnumbered(leaves, self._states[0])
+
+    def snapshot(self) -> Arrays:
+        return self._blocks.own(self._states)
+
+    def restore(self, snapshot: Arrays) -> None:
+        like, size = self._states[0], self._blocks.rows.shape[1]
+        with working_in(self.dtype):
+            self._states = [
+                self._blocks.put({n: x[at : at + size] for n, x in snapshot.items()}, like)
+                for at in range(0, self._blocks.rows.size, size)
+            ]
 
     def advance(
         self,
@@ -201,68 +163,56 @@ class Ensemble:
 
         The other chains stay as they are, and their rows of the window mean nothing.
         """
-        flags = np.ones(self.chains, bool) if active is None else active
-        by_block = np.array_split(flags, range(self.width, self.chains, self.width))
-        before = self.state if any(f.any() and not f.all() for f in by_block) else None
         count("steps", self.steps + steps, most=MOST_STEPS)
         self.require_memory(self.chains, steps // thin if thin else 0)
-        with working_in(self.dtype):
-            compiled = [
-                self._program.chunk(device, shared, (state, words), traced=bool(thin))
-                for device, shared, state, words in zip(
-                    self._devices, self._shared, self._states, self._words, strict=False
-                )
-            ]
-        length = min(self._program.length, (self._program.rows - 1) * thin if thin else steps)
-        every, report = thin or 1, progress.stage(label, steps * sum(f.any() for f in by_block))
-
-        def advance(index: int, device: int, stop: threading.Event) -> Any:
-            if not by_block[index].any():
-                return None
-            moments, counts, traces = None, np.zeros((), np.int64), []
-            for done in range(0, steps, length):
-                if stop.is_set():
-                    return None
-                size, due = min(length, steps - done), every - done % every
-                schedule = np.array([self.steps + done, size, every, due], np.int32)
-                own = self._states[index], self._words[index]
-                self._states[index], summary = compiled[device](self._shared[device], schedule, own)
-                part = _moments(size, np.asarray(summary.sums).astype(np.float64))
-                moments = part if moments is None else moments.then(part)
-                counts = counts + np.asarray(summary.counts)
-                if thin:
-                    traces.append(np.asarray(summary.trace)[: (size + every - due) // every].copy())
-                report(size)
-            assert moments is not None
-            trace = np.concatenate(traces) if thin else None
-            return (moments.mean, moments.squares, moments.last), counts, trace
-
-        parts = self._each_block(advance)
-        filler = next(part for part in parts if part)
-        moments, counts, trace = self._join([part or filler for part in parts])
-        if before is not None:
-            rows = np.arange(self.chains) + self.chains * flags
-            both = jax.tree.map(lambda *x: _module(x[0]).concatenate(x), before, self.state)
-            self.state = jax.tree.map(lambda x: x[rows], both)
+        flags = (np.ones(self.chains, bool) if active is None else active)[self._blocks.rows]
+        compute = functools.partial(self._advance, steps, thin, label, flags)
+        own = journal.remembered(f"{steps} steps from {self.steps}", compute)
         self.steps += steps
-        return Window(
-            jax.tree.map(lambda *parts: Moments(steps, *parts), *map(self.plan.unpack, moments)),
-            counts[:, 0],
-            dict(zip(self.plan.health, counts.T[1:], strict=True)),
-            self.plan.unpack(trace) if thin else None,
-        )
+        return window_of(self.plan, steps, self._blocks.whole(own))
 
+    def _advance(self, steps: int, thin: int | None, label: str, flags: np.ndarray) -> Arrays:
+        program, blocks, every = self._program, self._blocks, thin or 1
+        shape, entries = (blocks.count, self._devices, self.width), steps // thin if thin else 0
+        tally, first = Tally(self.plan, shape, entries, self.dtype), 0
+        before = self.snapshot() if (flags.any(1) & ~flags.all(1)).any() else {}
+        if saved := journal.resume():
+            first, tally.arrays, before = saved
 
-def _moments(steps: int, sums: np.ndarray) -> Moments:
-    shift, total, squares, last = sums
-    with np.errstate(invalid="ignore"):
-        deviations = np.maximum(squares - total * total / steps, 0)
-        return Moments(steps, shift + total / steps, deviations, last)
+        length = min(program.length, (program.rows - 1) * thin) if thin else program.length
+        with working_in(self.dtype):
+            trial = self._shared, self._states[0], self._words[0]
+            compiled = {
+                size: program.chunk(*trial, size, traced=bool(thin))
+                for size in program.sizes(
+                    length + steps % length if steps > length else steps, length
+                )
+            }
+        report = progress.stage(label, (steps - first) * int(flags.any(1).sum()))
 
+        def advance(done: int, end: int, index: int, stop: threading.Event) -> None:
+            for size in program.sizes(end - done, length) if flags[index].any() else ():
+                if stop.is_set():
+                    return
+                schedule = np.array([self.steps + done, size, every, every - done % every], "int32")
+                self._states[index], summary = compiled[size](
+                    (self._shared, schedule), self._states[index], self._words[index]
+                )
+                tally.add(index, done, size, every, summary)
+                done += size
+                report(size)
 
-def _module(array: Any) -> Any:
-    return jnp if is_key(array) else np
-
-
-def _host(array: Any) -> Any:
-    return array if is_key(array) else np.asarray(array)
+        # Blocks wait for each other only where a checkpoint may be saved.
+        leg = length * machine.chunks_in_leg(self.work * length * flags.size)
+        leg = leg if journal.active() else steps
+        for done in range(first, steps, leg):
+            if journal.pause(done, tally.arrays, before):
+                self.steps += done
+                alone = done and self._hosts == 1
+                seen = window_of(self.plan, done, blocks.whole(tally.rows())) if alone else None
+                raise journal.Interrupted(self.steps, seen)
+            blocks.each(functools.partial(advance, done, min(done + leg, steps)))
+        if before:
+            after, moved = self.snapshot(), flags.ravel()
+            self.restore({n: np.where(moved, x.T, before[n].T).T for n, x in after.items()})
+        return tally.rows()

@@ -17,6 +17,9 @@ from jbea.results.errors import InputError
 WIDEST = 128  # chains in a CPU block
 NARROWEST = 16  # one AVX-512 vector of float32; below this, chains last gains nothing
 LONGEST = 256  # steps in a chunk, over which float32 sums keep about six digits
+UNROLL = 2  # steps in one turn of an accelerator's loop
+_WAVE = 2**17  # chains that a CPU runs at a time
+_LEG_WORK = 2**35  # elementwise operations between two chances to save a checkpoint
 _BLOCK_ELEMENTS = 2**17  # the largest array of a block should fit in the second-level cache
 _HEAVY = 2**15  # a chain with an array this large fills the vector lanes by itself
 _CHUNK_WORK = 2**32  # elementwise operations in a chunk: a fraction of a second
@@ -80,9 +83,14 @@ def _threads(process: int) -> ThreadPoolExecutor:
 
 
 def block_width(cost: Cost, chains: int, *, alone: bool) -> int:
-    """On a CPU the width depends on the kernel alone, so that a chain's bits do too."""
+    """For a device with so many chains.
+
+    On a CPU the width depends on the kernel alone, so that a chain's bits do too. An accelerator
+    takes all in one block, if the arrays inside a step leave room.
+    """
     if not on_cpu():
-        return math.ceil(chains / jax.local_device_count())
+        blocks = math.ceil(chains * 64 * cost.largest / _memory(on_device=True))
+        return math.ceil(chains / blocks)
     if alone or cost.largest > _HEAVY:
         return 1
     fitting = 2 ** int(math.log2(_BLOCK_ELEMENTS / cost.largest))
@@ -94,11 +102,41 @@ def chunk_length(cost: Cost, width: int) -> int:
     return int(min(max(budget / (cost.work * width), 1), LONGEST))
 
 
-def require_memory(needed: float, what: str, advice: str) -> None:
-    available = psutil.virtual_memory().total
+def shorter_chunks() -> tuple[int, ...]:
+    """The lengths that an accelerator compiles besides a whole chunk's; on a CPU any will do.
+
+    A GPU asks the host, in each turn, whether a loop of unknown length goes on.
+    """
+    return () if on_cpu() else (16, 1)
+
+
+def chunks_in_leg(work: float) -> int:
+    return max(int(_LEG_WORK * (1 if on_cpu() else 2**7) / work), 1)
+
+
+def counted_ranks() -> int:
+    """Up to this population, ranks come from comparing all pairs in place of sorting."""
+    return 128 if on_cpu() else 256
+
+
+def _memory(*, on_device: bool) -> int:
+    stats = jax.local_devices()[0].memory_stats() if on_device else None
+    return (stats or {}).get("bytes_limit") or psutil.virtual_memory().total
+
+
+def wave_size(footprint: int) -> int:
+    """How many chains this process runs at a time."""
+    room = min(_memory(on_device=True) * jax.local_device_count(), _memory(on_device=False))
+    fitting = max(room // (4 * footprint), 1)
+    return min(fitting, _WAVE) if on_cpu() else fitting
+
+
+def require_memory(needed: float, what: str, advice: str, *, on_device: bool = False) -> None:
+    available = _memory(on_device=on_device)
     if needed > available:
         raise InputError(
-            f"{what} would take {needed / 2**30:,.1f} GiB of memory, and this machine has "
+            f"{what} would take {needed / 2**30:,.1f} GiB of memory, and "
+            f"{'a device' if on_device else 'this machine'} has "
             f"{available / 2**30:,.1f} GiB: {advice}"
         )
 

@@ -86,6 +86,16 @@ class Plan:
         self.cost = cost_of(jaxpr)
         return first, self.state
 
+    @property
+    def size(self) -> int:
+        """How many numbers are observed."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self.observed))
+
+    def footprint(self, entries: int) -> int:
+        """The bytes that one chain takes, with so many entries in its trace."""
+        state = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.state))
+        return 2 * state + (48 + 16 * entries) * self.size + 64
+
     def unpack(self, packed: Any) -> PyTree:
         """What is observed, from its entries along the last axis."""
         return shaped(packed, self.observed)

@@ -12,7 +12,7 @@ T = TypeVar("T")
 Scalar = float | jax.Array
 PyTree = Any
 
-_LISTED = 128  # settings list the entries of an array up to this size
+LISTED = 128  # settings list the entries of an array up to this size
 
 
 def static(**options: Any) -> Any:
@@ -116,7 +116,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [describe(entry) for entry in value]
     if hasattr(value, "__array__") and not is_key(value):
-        listed = np.size(value) <= _LISTED
+        listed = np.size(value) <= LISTED
         return np.asarray(value).tolist() if listed else f"array of shape {np.shape(value)}"
     return value if isinstance(value, str | int | float | None) else {"name": name_of(value)}
 

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
+from jbea.engine import waves
 from jbea.engine.draws import seed_of
-from jbea.engine.ensemble import Ensemble
+from jbea.engine.ensemble import Ensemble, planned
 from jbea.engine.kernel import Kernel
+from jbea.engine.machine import require_memory
+from jbea.engine.precision import float_type
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree, describe
+from jbea.engine.resumable import resumable
 from jbea.engine.starts import as_starts
+from jbea.engine.waves import Course
 from jbea.results.errors import count
-from jbea.results.estimate import mean_of
 from jbea.results.result import UNSAVED, Result
 
 _REMEDY = {"float32": "Use dtype float64.", "float64": "Stop at a lower power."}
@@ -28,6 +31,8 @@ class Run(Result):
 
     Attributes:
         state: The final states, in NumPy arrays with the chain axis first.
+        first_chain: With several processes, `state`, `chain_means` and `trace` hold only the
+            chains of this one, from this number on. All else covers all chains.
         mean: An `Estimate` for each observed array: its average over steps and chains.
         variance: Its variance over steps and chains.
         chain_means: Its average over steps, for each chain.
@@ -40,6 +45,7 @@ class Run(Result):
     question = "run"
 
     state: PyTree = field(metadata=UNSAVED)
+    first_chain: int = field(metadata=UNSAVED)
     mean: PyTree
     variance: PyTree
     chain_means: PyTree = field(metadata=UNSAVED)
@@ -47,6 +53,7 @@ class Run(Result):
     health: dict[str, int]
 
 
+@resumable
 def run(
     kernel: Kernel,
     start: PyTree = None,
@@ -58,11 +65,13 @@ def run(
     burn_in: int = 0,
     observe: Callable[[Any], PyTree] | None = None,
     thin: int | None = None,
+    keep_state: bool = True,
     dtype: Any = None,
     batching: str | None = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Run:
-    """Runs independent chains of a kernel, on every core.
+    """Runs independent chains of a kernel, on every core, device and process.
 
     A step that would put NaN in a state, or infinity in its position, is undone and counted.
 
@@ -79,8 +88,12 @@ def run(
         observe: `state -> pytree`, the quantities to stream. By default the kernel's own choice,
             or `{"position": ...}`.
         thin: Keeps a trace of the observed quantities after steps `thin`, `2 * thin`, ...
+        keep_state: False returns no `state` and no `chain_means`. Chains run in waves, so memory
+            then sets no limit to their number.
         dtype: `"float32"` or `"float64"`; by default JAX's default.
         batching: `"chains_last"` (the default on a CPU) or `"vmap"`, the reference.
+        checkpoint: A folder to save to as the run goes, and to resume from. With it, Ctrl-C saves
+            and returns the status `incomplete`.
         progress: Whether to show a bar; by default, if standard error is a terminal.
 
     >>> import jbea
@@ -92,40 +105,56 @@ def run(
     steps, burn_in = count("steps", steps), count("burn_in", burn_in, least=0)
     thin = None if thin is None else count("thin", thin, most=steps)
     where = as_starts(start, starts, chains, kernel)
+    dtype, own = float_type(dtype), waves.own_chains(where.chains)
+    plan, course = (
+        planned(kernel, where, observe, dtype)[0],
+        Course(burn_in, steps, thin, keep_state),
+    )
+    if keep_state or thin:
+        what = f"{len(own):,} chains" + (f" with {steps // thin:,} trace entries" if thin else "")
+        advice = "use fewer chains, or " + ("a larger thin" if thin else "keep_state=False")
+        require_memory(len(own) * plan.footprint(steps // thin if thin else 0), what, advice)
+    count("chains", where.chains)
+    make = partial(Ensemble, kernel, key=key, dtype=dtype, batching=batching, observe=observe)
+    parts = waves.waves_of(own, plan)
+    finished: list[Any] = []
     with showing(progress):
-        ensemble = Ensemble(kernel, where, key=key, dtype=dtype, batching=batching, observe=observe)
-        early = ensemble.advance(burn_in, label="burn-in").health if burn_in else {}
-        window = ensemble.advance(steps, thin=thin)
+        for number, wave in enumerate(parts, 1):
+            ensemble = waves.ensemble_of(make, where, wave)
+            label = f"wave {number} of {len(parts)}: " * (len(parts) > 1)
+            kept, stop = waves.take(ensemble, course, label)
+            if kept and not (stop and finished):
+                finished.append(kept)
+            if stop:
+                break
+    if not finished:
+        raise stop
 
-    health = {name: int((n + early.get(name, 0)).sum()) for name, n in window.health.items()}
-    health["frozen"] = int((window.moves == 0).sum())
-    status, message = "ok", ""
-    if health["frozen"] == where.chains:
-        status = "stuck"
-        cause = ": every step gave NaN" if window.health["nan"].min() >= steps else ""
-        message = f"No chain moved in {steps:,} steps{cause}. Check the start and the step size."
-    elif np.mean(window.health.get("rounding", 0)) > steps / 100:
-        status = "imprecise"
-        message = (
-            f"In {health['rounding']:,} steps the rounding of the log density, times its power, "
-            f"neared 1, so rounding decided what was accepted. {_REMEDY[ensemble.dtype]}"
-        )
-    elif health["nan"]:
-        message = f"NaN was met and rejected {health['nan']:,} times."
+    found = waves.joined(finished, everywhere=not stop)
+    chains, steps = int(found["chains"].sum()), int(found["steps"][0])
+    health, measured = (
+        dict(zip(plan.health, found[name].sum(0).tolist(), strict=True))
+        for name in ("health", "measured")
+    )
+    health["frozen"] = int(found["frozen"].sum())
+    status, message = _judge(health, measured, chains, steps, dtype)
+    mean, variance = waves.statistics(found, plan)
+    leaves = {name: array for name, array in found.items() if name.isdigit()}
     return Run(
-        status=status,
-        message=message,
-        state=ensemble.state,
-        mean=jax.tree.map(lambda moments: mean_of(moments.mean), window.moments),
-        variance=jax.tree.map(lambda moments: moments.variance, window.moments),
-        chain_means=jax.tree.map(lambda moments: moments.mean, window.moments),
-        trace=window.trace,
+        status="incomplete" if stop else status,
+        message=stop.message if stop else message,
+        state=ensemble.unnumbered(leaves) if keep_state else None,
+        first_chain=own.start,
+        mean=mean,
+        variance=variance,
+        chain_means=plan.unpack(found["chain_means"]) if keep_state else None,
+        trace=plan.unpack(found["trace"]) if thin else None,
         health=health,
         settings={
             "kernel": describe(kernel),
             "start": describe(where.point),
             "seed": seed_of(key),
-            "chains": where.chains,
+            "chains": chains,
             "steps": steps,
             "burn_in": burn_in,
             "thin": thin,
@@ -133,3 +162,16 @@ def run(
             "batching": ensemble.batching,
         },
     )
+
+
+def _judge(health: Any, measured: Any, chains: int, steps: int, dtype: str) -> tuple[str, str]:
+    if health["frozen"] == chains:
+        cause = ": every step gave NaN" if measured["nan"] >= chains * steps else ""
+        advice = "Check the start and the step size."
+        return "stuck", f"No chain moved in {steps:,} steps{cause}. {advice}"
+    if measured.get("rounding", 0) > chains * steps / 100:
+        return "imprecise", (
+            f"In {health['rounding']:,} steps the rounding of the log density, times its power, "
+            f"neared 1, so rounding decided what was accepted. {_REMEDY[dtype]}"
+        )
+    return "ok", f"NaN was met and rejected {health['nan']:,} times." * bool(health["nan"])

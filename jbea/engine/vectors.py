@@ -1,6 +1,7 @@
 """Pytrees of arrays as flat vectors, on the host."""
 
 import itertools
+import math
 from typing import Any
 
 import jax
@@ -12,7 +13,9 @@ from jbea.engine.pytree import PyTree
 def flat(tree: PyTree, axes: int = 0) -> np.ndarray:
     """The leaves side by side, in float64. The first `axes` axes of each are kept."""
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
-    return np.concatenate([x.reshape(*x.shape[:axes], -1) for x in leaves], -1, dtype=float)
+    return np.concatenate(
+        [x.reshape(*x.shape[:axes], math.prod(x.shape[axes:])) for x in leaves], -1, dtype=float
+    )
 
 
 def shaped(vector: np.ndarray, like: PyTree) -> PyTree:

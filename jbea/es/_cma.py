@@ -76,7 +76,7 @@ class CMA(CSA):
         push = jnp.where(h, jnp.sqrt(feed * effective_parents(self.shares())), 0)
         path_c = (1 - self.c_c) * state.path_c + push * shift  # (45)
 
-        total = 1.0
+        total: Scalar = 1.0
         if self.active:
             worst = weights_by_rank(told(state, values, len(z)), self._penalties(z.dtype))
             weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
@@ -118,7 +118,9 @@ def _factorized(matrix: Array, vector: Array) -> tuple[Array, Array]:
         row = lax.optimization_barrier(row * lax.rsqrt(jnp.sum(unit * row[:n])))
         return rest - row[:n, None] * row, row
 
-    _, rows = lax.scan(eliminate, jnp.column_stack([matrix, vector]), jnp.eye(n, dtype=vector.dtype))
+    _, rows = lax.scan(
+        eliminate, jnp.column_stack([matrix, vector]), jnp.eye(n, dtype=vector.dtype)
+    )
     return jnp.tril(rows[:, :n].T), rows[:, n]
 
 

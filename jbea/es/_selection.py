@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_COUNTED = 128  # up to this population, comparing all pairs is faster than sorting
+from jbea.engine.machine import counted_ranks
 
 
 def comparable(values: Array) -> Array:
@@ -21,7 +21,7 @@ def ranks(values: Array) -> Array:
     """
     values, size = comparable(values), len(values)
     index = lax.iota(np.int32, size)
-    if size > _COUNTED:
+    if size > counted_ranks():
         return jnp.zeros_like(index).at[jnp.argsort(values)].set(index, unique_indices=True)
     other, own = values[:, None], values[None, :]
     ahead = jnp.where(index[:, None] < index[None, :], other <= own, other < own)
@@ -31,7 +31,7 @@ def ranks(values: Array) -> Array:
 def weights_by_rank(values: Array, weights: Array) -> Array:
     """`weights[rank]` for each value, and 0 past the last weight."""
     place = ranks(values)
-    if len(values) > _COUNTED:
+    if len(values) > counted_ranks():
         return weights.at[place].get(mode="fill", fill_value=0)
     chosen = lax.iota(np.int32, len(weights))[:, None] == place[None, :]
     return jnp.sum(jnp.where(chosen, weights[:, None], 0), 0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from jbea.engine.functions import blame
 from jbea.engine.precision import cast, working_in
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree, describe
+from jbea.engine.resumable import resumable
 from jbea.engine.vectors import by_name, entry_names, shaped
 from jbea.results.errors import InputError, count, look_up
 from jbea.results.estimate import Estimate, with_error
@@ -75,6 +77,7 @@ class Fit(Result):
             return jax.device_get(jax.vmap(function, (None, 0))(position, rows))
 
 
+@resumable
 def fit(
     model: Model,
     *,
@@ -83,6 +86,7 @@ def fit(
     polish: bool = True,
     chains: int = 4,
     population: int | None = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Fit:
     """Fits a model by the incremental population BEA, in float64. It needs no starting guess.

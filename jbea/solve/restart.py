@@ -53,8 +53,8 @@ class Minimizer:
 
     strategy: Any
     box: Box
-    resolution: Array  # a step this small in every coordinate ends a run
-    goal: Array
+    resolution: Any  # a step this small in every coordinate ends a run
+    goal: Any
 
     def init(self, u: Array, key: Array) -> Restart:
         def generation(search: Any) -> Any:

@@ -17,7 +17,7 @@ from jbea.engine.pytree import PyTree, pytree, static
 from jbea.engine.starts import Starts
 from jbea.engine.vectors import shaped
 from jbea.results.errors import InputError
-from jbea.solve.restart import Minimizer, Record, Restart
+from jbea.solve.restart import Minimizer, Restart
 
 
 @pytree
@@ -106,7 +106,7 @@ class Hosted:
         inputs = cast((minimizer, fold(key_words(key), np.arange(len(u))).T), "float64")
         self._minimizer, self._words = jax.device_put(inputs, machine.host_devices()[0])
         self._states, self._evaluate = _first(self._minimizer, u, self._words), evaluate
-        self.record: Any = Record(*map(np.asarray, self._states.record))
+        self.record: Any = jax.tree.map(np.asarray, self._states.record)
         self.population = self._states.asked[0].shape[1]
 
     def advance(self, most: int) -> None:
@@ -115,4 +115,4 @@ class Hosted:
         for run in np.flatnonzero(self.record.stop == 0):
             values[run] = [self._evaluate(row) for row in x[run]]
         self._states = _next(self._minimizer, self._states, values, self._words)
-        self.record = Record(*map(np.asarray, self._states.record))
+        self.record = jax.tree.map(np.asarray, self._states.record)

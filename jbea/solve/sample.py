@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from jbea.engine.functions import blame
 from jbea.engine.precision import working_in
 from jbea.engine.progress import showing
 from jbea.engine.pytree import PyTree, describe, name_of
+from jbea.engine.resumable import resumable
 from jbea.engine.vectors import by_name, entry_names
 from jbea.results.errors import InputError, count
 from jbea.results.estimate import Estimate, mean_of
@@ -72,6 +74,7 @@ class Sample(Result):
         return xarray.DataTree.from_dict({"posterior": posterior})
 
 
+@resumable
 def sample(
     model: Model,
     *,
@@ -80,6 +83,7 @@ def sample(
     population: int | None = None,
     power: float = 1.0,
     grow: bool = True,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Sample:
     """Samples a posterior by the canonical BEA as a sequential Monte Carlo sampler, in float64.

@@ -64,7 +64,7 @@ def test_derivatives_agree_with_differences_of_independent_runs(strategy, f, nam
 def one_plus_one_rate(dim, kappa, p, cells=60):
     """By quadrature: ln|Z| on a grid, where a child's squared length is noncentral chi-square."""
     width = kappa / cells
-    logs = np.arange(-3, 6, width)
+    logs = np.arange(-7, 6, width)
     size, radius = len(logs), np.exp(logs)[:, None]
     edges = np.exp(logs + kappa + width / 2)[None]
     below = stats.ncx2.cdf(np.minimum(edges, radius) ** 2, dim, radius**2)

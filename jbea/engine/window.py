@@ -1,0 +1,79 @@
+"""The statistics of a stretch of steps, and how they are added up chunk by chunk."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from jbea.engine.blocks import as_rows
+from jbea.engine.chain import Summary
+from jbea.engine.hosts import Arrays
+from jbea.engine.plan import Plan
+from jbea.engine.pytree import PyTree
+from jbea.results.moments import Moments
+
+_MOMENTS = ("mean", "squares", "last")
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of steps. Every array has the chain axis first.
+
+    Attributes:
+        moments: `Moments` in place of each array that is observed.
+        moves: The steps in which the position changed.
+        health: The kernel's counts, by name.
+        trace: The observed arrays at every `thin`-th step (the second axis), or None.
+    """
+
+    moments: PyTree
+    moves: np.ndarray
+    health: dict[str, np.ndarray]
+    trace: PyTree = None
+
+    def then(self, later: "Window") -> "Window":
+        """This stretch followed by another, without a trace."""
+        moments = jax.tree.map(Moments.then, self.moments, later.moments)
+        health = {name: total + later.health[name] for name, total in self.health.items()}
+        return Window(moments, self.moves + later.moves, health)
+
+
+def window_of(plan: Plan, steps: int, rows: Arrays) -> Window:
+    moments = (plan.unpack(rows[name]) for name in _MOMENTS)
+    return Window(
+        jax.tree.map(lambda *parts: Moments(steps, *parts), *moments),
+        rows["counts"][:, 0],
+        dict(zip(plan.health, rows["counts"].T[1:], strict=True)),
+        plan.unpack(rows["trace"]) if "trace" in rows else None,
+    )
+
+
+class Tally:
+    """A window in the making, in `arrays` with the axes (block, device, ..., chain)."""
+
+    def __init__(self, plan: Plan, shape: tuple[int, int, int], entries: int, dtype: str) -> None:
+        def zeros(*middle: int, dtype: str = "float64") -> np.ndarray:
+            return np.zeros((*shape[:2], *middle, shape[2]), dtype)
+
+        self.arrays = {name: zeros(plan.size) for name in _MOMENTS}
+        self.arrays["counts"] = zeros(1 + len(plan.health), dtype="int64")
+        if entries:
+            self.arrays["trace"] = zeros(entries, plan.size, dtype=dtype)
+
+    def add(self, block: int, done: int, steps: int, thin: int, summary: Summary) -> None:
+        """Takes in a chunk of `steps` that followed `done` others."""
+        shift, total, squares, last = np.asarray(summary.sums).astype(np.float64).swapaxes(0, 1)
+        with np.errstate(invalid="ignore"):
+            deviations = np.maximum(squares - total * total / steps, 0)
+            moments = Moments(steps, shift + total / steps, deviations, last)
+        if done:
+            moments = Moments(done, *(self.arrays[name][block] for name in _MOMENTS)).then(moments)
+        for name in _MOMENTS:
+            self.arrays[name][block] = getattr(moments, name)
+        self.arrays["counts"][block] += np.asarray(summary.counts)
+        if "trace" in self.arrays:
+            first, end = done // thin, (done + steps) // thin
+            self.arrays["trace"][block, :, first:end] = np.asarray(summary.trace)[:, : end - first]
+
+    def rows(self) -> Arrays:
+        return {name: as_rows(array) for name, array in self.arrays.items()}

@@ -1,0 +1,90 @@
+import socket
+
+import jax
+import numpy as np
+import pytest
+from support import agrees
+
+import jbea
+from jbea import bea, es
+from jbea.engine import machine, program
+
+KERNEL = es.normalized(es.xnes(3), es.sphere)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def test_devices_and_processes_give_the_same_chains(job):
+    one, port = job("everything").result(), free_port()
+    found = [job("everything", devices=count).result() for count in (2, 4)]
+    found += [each.result() for each in [job("everything", port, number) for number in (0, 1)]]
+    assert [(each["devices"], each["first"], len(each["state"])) for each in found] == [
+        (2, 0, 701),
+        (4, 0, 701),
+        (2, 0, 350),
+        (2, 350, 351),
+    ]
+    for each in found:
+        own = slice(each["first"], each["first"] + len(each["state"]))
+        np.testing.assert_array_equal(each["state"], one["state"][own])
+        np.testing.assert_array_equal(each["trace"], one["trace"][own])
+        np.testing.assert_allclose(each["statistics"], one["statistics"], rtol=1e-12)
+        np.testing.assert_array_equal(each["sweep"], one["sweep"])
+
+
+@pytest.mark.slow
+def test_when_one_process_dies_the_other_ends_with_an_error(job):
+    port = free_port()
+    survivor, victim = (job("dying", port, number) for number in (0, 1))
+    assert victim.wait(120) == 9
+    assert survivor.wait(120) != 0
+
+
+def test_waves_give_the_same_chains_and_need_no_room_for_all(monkeypatch):
+    options = {"key": 0, "chains": 5000, "burn_in": 10, "steps": 50}
+    whole = jbea.run(KERNEL, 1.0, **options)
+    monkeypatch.setattr(machine, "_memory", lambda on_device: 400_000)
+    with pytest.raises(jbea.InputError, match="keep_state=False"):
+        jbea.run(KERNEL, 1.0, **options)
+    waves = jbea.run(KERNEL, 1.0, **options, keep_state=False)
+    assert waves.state is None and waves.health == whole.health
+    np.testing.assert_allclose(
+        waves.mean["log_eta"].interval, whole.mean["log_eta"].interval, 1e-12
+    )
+    assert waves.variance["log_norm"] == pytest.approx(whole.variance["log_norm"], 1e-12)
+    stderr = whole.chain_means["log_eta"].std(ddof=1) / 5000**0.5
+    assert waves.mean["log_eta"].stderr == pytest.approx(stderr, 1e-9)
+
+
+def test_the_accelerators_path_takes_the_same_steps(monkeypatch):
+    kernel = jbea.kernel(lambda n, key: n + jax.random.randint(key, (), 0, 9))
+    options = {"key": 0, "chains": 300, "steps": 291, "thin": 7}
+    expected = jbea.run(kernel, 0, **options)
+    monkeypatch.setattr(machine, "on_cpu", lambda: False)
+    found = jbea.run(kernel, 0, **options)
+    program.program_for.cache_clear()
+    assert found.settings["batching"] == "vmap"
+    np.testing.assert_array_equal(found.state, expected.state)
+    np.testing.assert_array_equal(found.trace["position"], expected.trace["position"])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_gpu_gives_the_reference_values(dtype):
+    rate = jbea.convergence_rate(es.one_plus_one(2), key=0, dtype=dtype).rate
+    agrees(rate, 0.046184, cap=1e-4)
+    walk = bea.random_walk(bea.normal_target, 2.0)
+    agrees(jbea.expectation(walk, 0.0, "accepted", key=0, dtype=dtype).mean, 0.5, cap=1e-3)
+
+
+@pytest.mark.gpu
+def test_a_gpu_multiplies_matrices_in_full_precision():
+    round_, flat = (
+        jbea.convergence_rate(es.cma(10), f, key=0, dtype="float32").rate
+        for f in (es.sphere, es.ellipsoid(1e6, rotated=True))
+    )
+    agrees(flat, round_.value, truth_stderr=round_.stderr, cap=2e-4)

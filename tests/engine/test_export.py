@@ -1,0 +1,63 @@
+"""Every kernel and analysis step lowers for GPUs and TPUs."""
+
+import jax
+import numpy as np
+import pytest
+from support import GAMMA
+
+import jbea
+from jbea import bea, es
+from jbea.analysis import growth, independence
+from jbea.analysis.mixing import _Coupled
+from jbea.cli.catalogue import STRATEGIES
+from jbea.engine.ensemble import planned
+from jbea.engine.functions import scalar_function
+from jbea.engine.precision import working_in
+from jbea.engine.program import Program
+from jbea.engine.starts import as_starts
+from jbea.engine.varying import Varied
+from jbea.solve.box import as_box
+from jbea.solve.restart import Minimizer
+from jbea.solve.rounds import Minimizing, Objective
+
+X, WALK = np.ones(3), bea.random_walk(bea.normal_target)
+SPHERE = Objective(scalar_function(es.sphere, "objective"), X)
+KERNELS = {name: (es.normalized(make(3), es.sphere), X) for name, make in STRATEGIES.items()} | {
+    "large cma": (
+        es.chain(es.cma(30, population=300, active=True), es.ellipsoid(rotated=True)),
+        1.0,
+    ),
+    "noise": (es.normalized(es.one_plus_one(3), es.noisy(es.sphere, 0.1, reevaluate=False)), X),
+    "random walk": (WALK, X),
+    "single chain": (bea.single_chain(GAMMA), 1.0),
+    "annealed": (bea.annealed(GAMMA), 1.0),
+    "incremental": (bea.incremental(GAMMA), 1.0),
+    "canonical": (bea.canonical(GAMMA), 1.0),
+    "tournament": (bea.canonical(GAMMA, variation="crossover", selection="tournament"), 1.0),
+    "slope": (growth.slope(es.cma(3)), X),
+    "varied": (Varied(WALK, None, None, (("scale",),)), (X, (np.ones(()),))),
+    "coupled": (_Coupled(WALK, np.int32(3)), (X, X)),
+    "evidence": (independence._Draws(bea.single_chain(GAMMA), 0.0), 1.0),
+    "minimize": (Minimizing(Minimizer(es.cma(3), as_box(X, (0, 2), 1), X, 0.0), SPHERE, True), X),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_kernel_lowers_with_donated_states_and_full_precision(name):
+    kernel, start = KERNELS[name]
+    plan, _ = planned(kernel, as_starts(start, None, 8), None, "float32")
+    program = Program(plan, 8, "vmap", tuple(jax.local_devices()))
+    with working_in("float32"):
+        start, chunk = (
+            jax.export.export(jitted, platforms=["cuda", "tpu"])(*shapes).mlir_module()
+            for jitted, shapes in (program.staged_start(), program.staged_chunk("vmap", 2, 16))
+        )
+    assert "callback" not in start + chunk
+    assert "tf.aliasing_output" in chunk or "jax.buffer_donor" in chunk
+    assert all("HIGHEST" in line for line in chunk.splitlines() if "dot_general " in line)
+
+
+def test_the_differentiable_rate_lowers():
+    slope = jax.jit(jax.grad(lambda c: jbea.differentiable_rate(es.xnes(3, c_sigma=c), key=0)))
+    exported = jax.export.export(slope, platforms=["cuda", "tpu"])(1.0)
+    assert "callback" not in exported.mlir_module()
