@@ -32,6 +32,7 @@ _PUBLIC = {
     "engine.kernel": "Kernel kernel",
     "engine.pytree": "pytree static",
     "engine.run": "run",
+    "report.saved": "load",
     "results.chains": "nested_rhat",
     "results.errors": "BatchingWarning InputError",
     "results.estimate": "Estimate",

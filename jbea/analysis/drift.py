@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from jbea.analysis.climbing import directions
 from jbea.analysis.settling import affordable
@@ -15,7 +16,7 @@ from jbea.engine.functions import scalar_function
 from jbea.engine.kernel import Kernel
 from jbea.engine.pytree import PyTree
 from jbea.results.errors import InputError, count
-from jbea.results.estimate import Estimate, mean_of, with_error
+from jbea.results.estimate import Estimate, mean_of
 from jbea.results.result import Result
 
 _COPIES = 128  # chains from each point
@@ -215,9 +216,15 @@ def sticking(moving: list[float | None]) -> tuple[float, float] | None:
 
 
 def _worst(samples: np.ndarray) -> Estimate:
-    """The largest row mean. Its error allows for an outcome too rare to have been drawn."""
+    """The largest row mean.
+
+    Its error allows for an outcome too rare to have been drawn, and its interval for the luck that
+    the largest of many has had.
+    """
     found = mean_of(samples[samples.mean(1).argmax()])
-    return with_error(found.value, max(found.stderr, found.value / _COPIES), _COPIES - 1)
+    stderr = max(found.stderr, found.value / _COPIES)
+    below, above = (float(stdtrit(_COPIES - 1, 1 - 0.025 / n)) * stderr for n in (len(samples), 1))
+    return Estimate(found.value, stderr, (found.value - below, found.value + above))
 
 
 def _exponents(change: np.ndarray) -> list[float]:

@@ -8,19 +8,22 @@ from typing import Annotated
 import typer
 
 import jbea
+from jbea.cli import provenance
 from jbea.cli.ergodicity import ergodicity
 from jbea.cli.fit import fit
 from jbea.cli.gradient import gradient
 from jbea.cli.minimize import minimize
 from jbea.cli.mixing import mixing
 from jbea.cli.rate import rate
+from jbea.cli.report import report
+from jbea.cli.reproduce import reproduce
 from jbea.cli.sweep import sweep
 from jbea.cli.tune import tune
 from jbea.report.text import printable
 from jbea.results.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit, minimize):
+for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit, minimize, report, reproduce):
     app.command()(command)
 
 
@@ -37,6 +40,7 @@ def overview(
 
 def execute(arguments: list[str]) -> int:
     """Runs one command line, and returns its exit code."""
+    token = provenance.CURRENT.set(provenance.Invocation(arguments))
     try:
         return app(arguments, prog_name="jbea", standalone_mode=False) or 0
     except (InputError, OSError, typer.TyperException) as error:
@@ -45,6 +49,8 @@ def execute(arguments: list[str]) -> int:
         return 2
     except (KeyboardInterrupt, typer.Abort):
         return 130
+    finally:
+        provenance.CURRENT.reset(token)
 
 
 def main() -> None:

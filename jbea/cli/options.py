@@ -53,6 +53,7 @@ Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The same seed r
 Checkpoint = Annotated[
     Path | None, flag("checkpoint", "DIR", "Save there as it goes, and resume. Ctrl-C saves too.")
 ]
+Saved = Annotated[Path, Argument(metavar="RESULT.json", help="What --json printed.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
 Plot = Annotated[Path | None, flag("plot", "FILE", "Save a figure (.png, .pdf or .svg).")]
 Algorithm = Annotated[

@@ -3,10 +3,12 @@
 import contextlib
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import typer
 
+from jbea.cli import provenance
 from jbea.results.errors import InputError
 from jbea.results.result import Result
 
@@ -17,7 +19,9 @@ def require_writable(path: Path) -> None:
         raise InputError(f"cannot write {path}: {cause}")
 
 
-def answer(compute: Callable[[], Result], as_json: bool, plot: Path | None) -> None:
+def answer(
+    compute: Callable[[], Result], as_json: bool, plot: Path | None, *, recorded: bool = True
+) -> None:
     if plot is not None:  # before the work, not after it
         from jbea.report.figure import check_format
 
@@ -25,6 +29,11 @@ def answer(compute: Callable[[], Result], as_json: bool, plot: Path | None) -> N
         require_writable(plot)
     with contextlib.redirect_stdout(sys.stderr):  # a user's print must not spoil the JSON
         result = compute()
+    if recorded and (invocation := provenance.CURRENT.get()):
+        if invocation.allowed is not None:
+            invocation.result = result
+            return
+        result = replace(result, settings=result.settings | {"command": invocation.record()})
     print(result.to_json() if as_json else result)
     if plot is not None:
         result.plot(plot)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import charset_normalizer
 import numpy as np
 
+from jbea.cli import provenance
 from jbea.cli.cells import Cell, is_missing, numbers
 from jbea.results.errors import InputError
 
@@ -66,6 +67,7 @@ def _text(path: Path) -> str:
         raise InputError(f"there is no file {path}")
     if path.stat().st_size > _LARGEST:
         raise InputError(f"{path} is larger than {_LARGEST // 10**6} MB: use jbea.fit from Python")
+    provenance.reads(path)
     known = ["utf_8", "utf_16", "cp1252"]
     text = charset_normalizer.from_bytes(path.read_bytes(), threshold=1, cp_isolation=known).best()
     if text is None or "\0" in str(text) or path.suffix.lower() in (".xlsx", ".xls", ".ods"):

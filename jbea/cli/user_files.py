@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from jbea.cli import provenance
 from jbea.results.errors import InputError, first_line
 
 _REFERENCE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[^:]*)(?::(?P<parameters>.*))?)?", re.I)
@@ -23,6 +24,7 @@ def load(file: str, name: str | None) -> Any:
         raise InputError(f"there is no file {file}")
     if not name:
         raise InputError(f"say which object of {file} to use, as in {file}:f")
+    provenance.reads(Path(file))
     module_name = f"jbea_user_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}"
     loader = importlib.machinery.SourceFileLoader(module_name, str(path))
     spec = importlib.util.spec_from_loader(module_name, loader)

@@ -110,7 +110,7 @@ def describe(value: Any) -> Any:
         return describe(value.described)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {f.name: describe(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return fields | {"name": name_of(value)}
+        return fields | _named(value)
     if isinstance(value, dict):
         return {name: describe(entry) for name, entry in value.items()}
     if isinstance(value, list | tuple):
@@ -118,7 +118,13 @@ def describe(value: Any) -> Any:
     if hasattr(value, "__array__") and not is_key(value):
         listed = np.size(value) <= LISTED
         return np.asarray(value).tolist() if listed else f"array of shape {np.shape(value)}"
-    return value if isinstance(value, str | int | float | None) else {"name": name_of(value)}
+    return value if isinstance(value, str | int | float | None) else _named(value)
+
+
+def _named(value: Any) -> dict[str, Any]:
+    """A user's `sphere` must not pass for ours when a result is reproduced."""
+    ours = str(getattr(value, "__module__", "")).startswith("jbea.")
+    return {"name": name_of(value)} | ({} if ours else {"built_in": False})
 
 
 def is_key(value: Any) -> bool:

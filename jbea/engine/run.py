@@ -157,6 +157,7 @@ def run(
             "chains": chains,
             "steps": steps,
             "burn_in": burn_in,
+            "observe": describe(observe),
             "thin": thin,
             "dtype": ensemble.dtype,
             "batching": ensemble.batching,

@@ -39,13 +39,8 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
 
 def draw(document: Document, figure: Any) -> None:
     parts = document["parts"]
-    panels: list[tuple[Any, Document]] = []
-    if any(parts.get("drift", {}).get("ratios", ())):
-        panels.append((draw_drift, parts["drift"]))
-    if parts.get("decay", {}).get("gaps"):
-        panels.append((draw_decay, parts["decay"]))
-    if any(parts.get("tails", {}).get("slopes", ())) and len(panels) < 2:
-        panels.append((draw_tails, parts["tails"]))
+    drawn = [parts[name] for name in _PANELS if name in parts]
+    panels = [(panel, part) for part in drawn if (panel := panel_of(part))][:2]
     if not panels and "rate" in parts:
         rate.draw(parts["rate"], figure)
     for index, (function, part) in enumerate(panels, 1):
@@ -95,3 +90,28 @@ def draw_tails(tails: Document, axes: Any) -> None:
     axes.set_title("the heaviest tail", fontsize="medium")
     scale = "log" if np.nanmin(slopes) > 0 else "linear"
     axes.set(xscale="log", yscale=scale, xlabel="radius", ylabel="slope of the log density")
+
+
+def draw_spectrum(spectrum: Document, axes: Any) -> None:
+    axes.plot(spectrum["total_variation"], color=BLUE)
+    axes.set(yscale="log", xlabel="step", ylabel="exact total variation")
+
+
+def draw_stationary(law: Document, axes: Any) -> None:
+    axes.plot(list(law["quantiles"].values()), list(map(float, law["quantiles"])), "o-", color=BLUE)
+    axes.set(xlabel="|Z|", ylabel="share of chains below")
+
+
+# By question: the field that must hold something, and what draws it.
+_PANELS = {
+    "drift": ("ratios", draw_drift),
+    "decay": ("gaps", draw_decay),
+    "tails": ("slopes", draw_tails),
+    "spectrum": ("total_variation", draw_spectrum),
+    "stationary_distribution": ("quantiles", draw_stationary),
+}
+
+
+def panel_of(part: Document) -> Any:
+    field, function = _PANELS.get(part["question"], ("", None))
+    return function if any(part.get(field) or ()) else None

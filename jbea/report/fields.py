@@ -1,5 +1,8 @@
 """A result that needs no layout of its own: its fields, one in each row."""
 
+from typing import Any
+
+from jbea.report.ergodicity import panel_of
 from jbea.report.layout import Document, Table, show
 
 _COMMON = {"format", "question", "status", "message", "nature", "settings", "versions"}
@@ -13,3 +16,8 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
     ]
     title = document["question"].replace("_", " ").capitalize()
     return f"{title} ({document['nature']})", [Table(rows)]
+
+
+def draw(document: Document, figure: Any) -> None:
+    if panel := panel_of(document):
+        panel(document, figure.subplots())

@@ -1,5 +1,6 @@
 """A result as a matplotlib figure. No window opens, and no global setting changes."""
 
+import io
 from pathlib import Path
 
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -9,14 +10,22 @@ from jbea.report.layout import Document, literal, module_for
 from jbea.results.errors import InputError
 
 
-def plot(document: Document, path: str | Path | None = None) -> Figure:
+class Shown(Figure):
+    """Jupyter displays it without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png", metadata={"Software": None})
+        return buffer.getvalue()
+
+
+def plot(document: Document, path: str | Path | None = None) -> Shown:
     module = module_for(document)
-    figure = Figure(figsize=(7.5, 4.5), dpi=120, layout="constrained")
+    figure = Shown(figsize=(7.5, 4.5), dpi=120, layout="constrained")
     FigureCanvasAgg(figure)
     if hasattr(module, "draw"):
         module.draw(document, figure)
     if not figure.axes:
-        figure.text(0.5, 0.5, f"Nothing to draw (status: {document['status']})", ha="center")
+        figure.text(0.5, 0.5, literal(f"Nothing to draw ({document['status']})"), ha="center")
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(literal(module.blocks(document)[0]), wrap=True)

@@ -15,6 +15,7 @@ Document = dict[str, Any]
 COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 BLUE, ORANGE = COLOURS[:2]
 
+_LABELS = ("name", "built_in")
 _OWN = "ergodicity fit gradient minimize mixing rate run sample sweep tune".split()  # noqa: SIM905
 
 
@@ -41,7 +42,7 @@ def show(value: Any) -> str:
         centre, stderr, low, high = (math.nan if x is None else x for x in numbers)
         return str(Estimate(centre, stderr, (low, high)))
     if isinstance(value, dict):
-        shown = [f"{name}={show(entry)}" for name, entry in value.items() if name != "name"]
+        shown = [f"{name}={show(entry)}" for name, entry in value.items() if name not in _LABELS]
         return f"{value.get('name', '')}({', '.join(shown)})".removesuffix("()")
     if isinstance(value, list):
         return "[" + ", ".join([*map(show, value[:6]), *["..."] * (len(value) > 6)]) + "]"

@@ -1,5 +1,6 @@
 """The base of every result, and its JSON document."""
 
+import abc
 import dataclasses
 import json
 import math
@@ -26,8 +27,35 @@ def _versions() -> dict[str, str]:
     }
 
 
+class Displayed(abc.ABC):
+    """Text, JSON, HTML and figures are all made from `to_dict()`."""
+
+    @abc.abstractmethod
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def to_json(self) -> str:
+        """What `--json` prints."""
+        return json.dumps(self.to_dict(), allow_nan=False)
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """A matplotlib figure of the result, saved to `path` if one is given."""
+        from jbea.report.figure import plot
+
+        return plot(self.to_dict(), path)
+
+    def __repr__(self) -> str:
+        from jbea.report.text import text
+
+        return text(self.to_dict())
+
+    def _repr_html_(self) -> str:
+        from jbea.report.page import fragment
+
+        return fragment(self.to_dict())
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Result:
+class Result(Displayed):
     """An answer, with what is needed to trust it and to repeat it.
 
     Attributes:
@@ -50,21 +78,6 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain data, with None for a number that is not finite."""
         return {"format": FORMAT, "question": self.question} | _fields(self)
-
-    def to_json(self) -> str:
-        """What `--json` prints."""
-        return json.dumps(self.to_dict(), allow_nan=False)
-
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        """A matplotlib figure of the result, saved to `path` if one is given."""
-        from jbea.report.figure import plot
-
-        return plot(self.to_dict(), path)
-
-    def __repr__(self) -> str:
-        from jbea.report.text import text
-
-        return text(self.to_dict())
 
 
 def _fields(value: Any) -> dict[str, Any]:

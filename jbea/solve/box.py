@@ -46,8 +46,8 @@ class Box:
     def scattered(self, x: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
         """Starts for restarts: uniform where there are two bounds, and else normal about `x`."""
         closed = np.isfinite(self.high - self.low)
-        ends = (np.where(closed, end, x) for end in (self.low, self.high))
-        u = self.coordinates(random.uniform(*ends, (count, len(x))).clip(self.low, self.high))
+        low, high = (np.where(closed, end, x) for end in (self.low, self.high))
+        u = self.coordinates(random.uniform(low, high, (count, len(x))).clip(self.low, self.high))
         return u + ~closed * random.standard_normal(u.shape)
 
 

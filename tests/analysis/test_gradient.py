@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
+from quadrature import one_plus_one
 from support import Best, agrees, refused
 
 import jbea
@@ -61,25 +61,9 @@ def test_derivatives_agree_with_differences_of_independent_runs(strategy, f, nam
     agrees(found, weights @ [run.value for run in runs], truth_stderr=stderr, cap=0.005)
 
 
-def one_plus_one_rate(dim, kappa, p, cells=60):
-    """By quadrature: ln|Z| on a grid, where a child's squared length is noncentral chi-square."""
-    width = kappa / cells
-    logs = np.arange(-7, 6, width)
-    size, radius = len(logs), np.exp(logs)[:, None]
-    edges = np.exp(logs + kappa + width / 2)[None]
-    below = stats.ncx2.cdf(np.minimum(edges, radius) ** 2, dim, radius**2)
-    matrix, success = np.diff(below, prepend=0), below[:, -1]
-    whole, part = divmod(cells * p / (1 - p), 1)
-    for shift, share in ((int(whole), 1 - part), (int(whole) + 1, part)):
-        rows = np.arange(size)
-        np.add.at(matrix, (rows, np.minimum(rows + shift, size - 1)), share * (1 - success))
-    law = np.linalg.solve((np.eye(size) - matrix + 1).T, np.ones(size))
-    return kappa * (p - law @ success) / (1 - p)
-
-
 def test_the_derivatives_of_the_one_plus_one_by_quadrature():
     def rate(kappa=1 / 3, p=0.2):
-        return one_plus_one_rate(2, kappa, p, cells=24)
+        return one_plus_one(2, kappa, p).rate
 
     assert rate() == pytest.approx(0.046184, abs=2e-5)
     found = jbea.rate_gradient(es.one_plus_one(2), key=0).gradient

@@ -1,0 +1,78 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import jbea
+from jbea import es
+
+ROOT = Path(__file__).parents[2]
+SAVED = ROOT / "tests/saved/format-1"
+SLOW = [
+    "ergodicity",
+    "ergodicity-sampler",
+    "gradient",
+    "minimize",
+    "mixing",
+    "sweep",
+    "tune",
+    "fit",
+]
+
+
+@pytest.mark.parametrize(
+    "name", ["rate", "run", "expectation", *(pytest.param(n, marks=pytest.mark.slow) for n in SLOW)]
+)
+def test_saved_results_reproduce(command, name):
+    shutil.copytree(ROOT / "examples", "examples")
+    outcome = command("reproduce --json", str(SAVED / f"{name}.json"))
+    assert outcome.code == 0, outcome
+
+
+def test_a_wrong_number_does_not(command):
+    document = json.loads((SAVED / "expectation.json").read_text())
+    document["mean"]["value"] += 10 * document["mean"]["stderr"]
+    Path("r.json").write_text(json.dumps(document))
+    outcome = command("reproduce r.json")
+    assert outcome.code == 1 and "disagrees: mean was" in outcome.out
+
+
+def test_a_users_files_are_named_checked_and_imported_only_when_told(command):
+    Path("sent").mkdir()
+    Path("widths.py").write_text("WIDTH = 2.0")
+    Path("mine.py").write_text(
+        "from widths import WIDTH\nopen('ran', 'w').close()\ndef f(x): return -(x @ x) / WIDTH"
+    )
+    made = command("mixing random-walk --target mine.py:f --dim 1 --chains 500 --json --plot p.png")
+    Path("sent/r.json").write_text(made.out)
+    for name in ("mine.py", "widths.py"):
+        Path(name).rename(f"sent/{name}")
+    command("reproduce sent/r.json").refused("run, mine.py, widths.py")
+    assert not Path("sent/ran").exists()
+    assert command("reproduce sent/r.json --trust --json").json["identical"]
+    assert sorted(p.name for p in Path("sent").glob("[pr]*")) == ["r.json", "ran"]
+
+    Path("sent/widths.py").write_text("WIDTH = 3.0")
+    command("reproduce sent/r.json --trust").refused("widths.py has changed")
+
+    document = made.json
+    document["settings"]["command"]["files"] = {}
+    Path("sent/r.json").write_text(json.dumps(document))
+    Path("sent/ran").unlink()
+    assert "does not list" in command("reproduce sent/r.json").err and not Path("sent/ran").exists()
+
+
+def test_a_users_function_does_not_pass_for_the_built_in_of_its_name(command):
+    def sphere(x):
+        return abs(x).sum()
+
+    Path("r.json").write_text(jbea.run(es.chain(es.xnes(2), sphere), 1, key=0, steps=1).to_json())
+    command("reproduce r.json").refused("`sphere` is not built in")
+
+
+def test_report_writes_a_page_and_never_over_its_result(command):
+    shutil.copy(SAVED / "rate.json", "r.json")
+    assert command("report r.json -o page.html").code == 0
+    assert "data:image/png" in Path("page.html").read_text()
+    command("report r.json -o r.json").refused("would overwrite")
