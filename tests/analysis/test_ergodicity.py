@@ -43,6 +43,7 @@ def test_the_verdict_on_a_strategy(strategy, f, verdict, reason):
     assert "not proof" in repr(result)
 
 
+@pytest.mark.slow
 def test_the_one_plus_one_has_drift_at_both_ends_and_a_central_limit():
     result = jbea.ergodicity(es.normalized(es.one_plus_one(2), es.sphere), key=0)
     held = {condition.name: condition.held for condition in result.evidence}
@@ -83,6 +84,7 @@ def test_the_single_chain_has_its_exact_rate(power):
     agrees(result.gap, GAMMA_FIGURES[power][2], cap=3e-4)
 
 
+@pytest.mark.slow
 def test_the_single_chain_is_geometric_only_if_its_likelihood_is_bounded():
     assert jbea.ergodicity(bea.single_chain(GAMMA), key=0).verdict == "geometric"
     pole = bea.Model(bea.uniform(0, 1), [0.0], lambda x, y: -jnp.log(x) / 2)

@@ -39,6 +39,7 @@ def test_the_reference_derivatives_through_jax_grad():
     assert gradient == pytest.approx(REFERENCE, abs=0.003)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("strategy", "f", "name"),
     [
@@ -61,6 +62,7 @@ def test_derivatives_agree_with_differences_of_independent_runs(strategy, f, nam
     agrees(found, weights @ [run.value for run in runs], truth_stderr=stderr, cap=0.005)
 
 
+@pytest.mark.slow
 def test_the_derivatives_of_the_one_plus_one_by_quadrature():
     def rate(kappa=1 / 3, p=0.2):
         return one_plus_one(2, kappa, p).rate
@@ -71,6 +73,7 @@ def test_the_derivatives_of_the_one_plus_one_by_quadrature():
     agrees(found["target_success"], (rate(p=0.205) - rate(p=0.195)) / 0.01, cap=0.002)
 
 
+@pytest.mark.slow
 def test_scaling_the_weights_changes_nothing():
     strategy = es.xnes(3, population=4)
     found = jbea.rate_gradient(strategy, key=0, wrt="weights", precision=0.01).gradient["weights"]
@@ -104,6 +107,7 @@ def test_a_users_function_and_its_derivative_in_the_temperature():
     agrees(result.gradient["temperature"], 1, cap=0.02)
 
 
+@pytest.mark.slow
 def test_where_there_is_no_rate_there_is_no_derivative():
     result = jbea.rate_gradient(es.emna(10), key=0)
     assert (result.status, result.gradient) == ("unstable", None)

@@ -74,6 +74,7 @@ def test_a_users_coupled_step():
         jbea.mixing(AR1, 0.0, key=0)
 
 
+@pytest.mark.slow
 def test_the_decay_interval_covers_the_coefficient():
     low, high = np.array([jbea.decay(AR1, 0.0, key=key).rate.interval for key in range(100)]).T
     assert np.sum((low <= 0.9) & (high >= 0.9)) >= 90

@@ -30,6 +30,7 @@ def test_reference_rates(name, dtype):
     agrees(result.rate, truth, truth_stderr=stderr, cap=0.002 * truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["xnes", "csa", "self-adaptive", "(1+1), 10"])
 def test_still_right_after_100_000_generations_in_float32(name):
     strategy, truth, stderr = REFERENCES[name]
@@ -37,6 +38,7 @@ def test_still_right_after_100_000_generations_in_float32(name):
     agrees(result.rate, truth, truth_stderr=stderr, cap=0.002 * truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sigma", [1, 1e-6, 1e6])
 def test_the_interval_covers_the_exact_rate(sigma):
     rates = [
@@ -155,5 +157,5 @@ def test_bad_input_is_refused_in_one_line(options, message):
 
 
 def test_differentiating_it_raises():
-    with refused("cannot be traced or differentiated"):
+    with refused("cannot be traced.*jbea.differentiable_rate"):
         jax.grad(lambda c: convergence_rate(es.xnes(3, c_sigma=c), key=0).rate.value)(1.0)

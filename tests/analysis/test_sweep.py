@@ -30,6 +30,7 @@ def test_points_share_their_random_numbers():
     agrees(first.mean, 0.5, cap=0.002)
 
 
+@pytest.mark.slow
 def test_the_yardstick_by_dimension():
     ten, hundred = jbea.sweep(es.yardstick(3), key=0, over={"dim": [10, 100]}).points
     agrees(ten.rate, 0.022983, cap=6e-5)
@@ -45,11 +46,13 @@ def test_a_new_size_derives_the_defaults_anew_and_keeps_the_rest():
     assert resized(es.csa(10, population=6, damping=3), {"dim": 40}).population == 6
 
 
+@pytest.mark.slow
 def test_a_constant_that_breaks_invariance_is_marked():
     result = jbea.sweep(Best(3), key=0, over={"floor": [0, 1e-9]}, steps=64)
     assert [point.status for point in result.points] == ["ok", "not_invariant"]
 
 
+@pytest.mark.slow
 def test_a_parent_that_keeps_its_noise_costs_one_evaluation():
     def at(again):
         f = es.noisy(es.sphere, 0.0, reevaluate=again)

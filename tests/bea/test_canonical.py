@@ -12,6 +12,7 @@ MODEL = bea.Model(bea.normal(0, 2), Y, unit_normal)
 MAP = Y.sum() / 40.25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variation", "selection"),
     [

@@ -36,6 +36,7 @@ def test_a_skewed_and_a_bounded_target_where_nan_is_rejected():
     assert result.health["nan"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("power", [1, 10, 100])
 def test_data_at_a_power_is_a_temperature(power):
     """Equations 35 and 36, on the gamma shape."""

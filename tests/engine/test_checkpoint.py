@@ -56,6 +56,7 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_any_analysis_resumes_bit_for_bit(name, tmp_path, press_ctrl_c, monkeypatch):
     monkeypatch.setattr(machine, "_WAVE", 128)

@@ -18,6 +18,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_devices_and_processes_give_the_same_chains(job):
     one, port = job("everything").result(), free_port()
     found = [job("everything", devices=count).result() for count in (2, 4)]

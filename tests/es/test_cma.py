@@ -48,6 +48,7 @@ def test_it_follows_the_tutorials_equations(dim, active):
         assert np.linalg.det(state.covariance) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_rate_and_the_covariance_are_affine_invariant_after_20000_generations():
     strategy, ellipsoid = es.cma(10), es.ellipsoid(1e6, rotated=True)
     round_ = jbea.convergence_rate(strategy, es.sphere, key=0, chains=256).rate
@@ -62,6 +63,7 @@ def test_the_rate_and_the_covariance_are_affine_invariant_after_20000_generation
     assert (np.abs(gap) < 4 * stderr).all() and stderr.max() < 0.05
 
 
+@pytest.mark.slow
 def test_every_analysis_takes_it():
     found = jbea.ergodicity(es.normalized(es.cma(3), es.sphere), key=0)
     assert found.verdict == "geometric" and "only for isotropic strategies" in found.message

@@ -114,6 +114,7 @@ def test_a_search_that_has_not_settled_is_not_ok():
     assert (result.status, result.parameters["x"]) == ("unconverged", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Bennett5", "Lanczos1", "MGH10"])
 def test_hard_nist_problems(name):
     problem = json.loads(reference_data("nist/problems.json").read_text())[name]

@@ -32,6 +32,7 @@ def test_the_gamma_shape(power):
     agrees(result.log_evidence, np.log(gap) + power * top, cap=0.03)
 
 
+@pytest.mark.slow
 def test_two_modes_keep_their_weights_and_export_to_arviz():
     def log_likelihood(p, y):
         return unit_normal(8 * jnp.abs(p["a"][0]), y) + unit_normal(p["a"][1], 0.0)
@@ -45,6 +46,7 @@ def test_two_modes_keep_their_weights_and_export_to_arviz():
     assert "a[1]" in repr(result)
 
 
+@pytest.mark.slow
 def test_the_evidence_is_right_although_the_error_size_collapses():
     random = np.random.default_rng(0)
     x = 100 * random.standard_normal((100, 5))
@@ -120,6 +122,7 @@ POSTERIORS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", POSTERIORS)
 def test_posteriordb(name):
     data, reference = (
