@@ -22,8 +22,8 @@ def jbea_minimize(chains, steps, dim=10):
 
 
 def normals(chains, steps, size):
-    """A kernel that does nothing but draw, in the way that the strategies do."""
-    kernel = jbea.kernel(lambda x, key: x + jnp.sum(normal(key, (size,), x.dtype)))
+    """A kernel that does nothing but draw, as the strategies do. Its barrier keeps all draws."""
+    kernel = jbea.kernel(lambda x, key: x + normal(key, (size,), x.dtype)[0])
     return lambda: jbea.run(kernel, 0.0, key=0, chains=chains, steps=steps, progress=False).state
 
 

@@ -19,7 +19,7 @@ from jbea.cli.report import report
 from jbea.cli.reproduce import reproduce
 from jbea.cli.sweep import sweep
 from jbea.cli.tune import tune
-from jbea.report.text import printable
+from jbea.report.layout import printable
 from jbea.results.errors import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)

@@ -10,7 +10,7 @@ from typer import Context, Option
 from jbea.cli import options as o
 from jbea.cli import provenance
 from jbea.cli.output import answer
-from jbea.report.text import printable
+from jbea.report.layout import printable
 from jbea.results.errors import InputError, first_line
 from jbea.results.result import Result
 

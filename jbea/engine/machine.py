@@ -114,9 +114,12 @@ def chunks_in_leg(work: float) -> int:
     return max(int(_LEG_WORK * (1 if on_cpu() else 2**7) / work), 1)
 
 
-def counted_ranks() -> int:
-    """Up to this population, ranks come from comparing all pairs in place of sorting."""
-    return 128 if on_cpu() else 256
+def ranking(population: int) -> str:
+    """How to rank: count over all `pairs` at once, count in a `loop`, or `sort`."""
+    if not on_cpu():
+        return "pairs" if population <= 256 else "sort"
+    # XLA fuses no sum of more than 32 terms, and would write all pairs to memory.
+    return "pairs" if population <= 32 else "loop" if population <= 1024 else "sort"
 
 
 def _memory(*, on_device: bool) -> int:

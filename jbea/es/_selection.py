@@ -4,7 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jbea.engine.machine import counted_ranks
+from jbea.engine.machine import ranking
+
+_GROUP = 8  # values that one turn of the counting loop compares with all others
 
 
 def comparable(values: Array) -> Array:
@@ -21,18 +23,29 @@ def ranks(values: Array) -> Array:
     """
     values, size = comparable(values), len(values)
     index = lax.iota(np.int32, size)
-    if size > counted_ranks():
+    if ranking(size) == "sort":
         return jnp.zeros_like(index).at[jnp.argsort(values)].set(index, unique_indices=True)
-    other, own = values[:, None], values[None, :]
-    ahead = jnp.where(index[:, None] < index[None, :], other <= own, other < own)
-    return jnp.sum(ahead.astype(np.int32), 0, dtype=np.int32)
+
+    def ahead(other: Array, number: Array) -> Array:
+        return jnp.where(number < index, other <= values, other < values).astype(np.int32)
+
+    if ranking(size) == "pairs":
+        return jnp.sum(ahead(values[:, None], index[:, None]), 0, dtype=np.int32)
+
+    def count(total: Array, group: tuple[Array, Array]) -> tuple[Array, None]:
+        others, first = group
+        return sum((ahead(others[k], first + k) for k in range(_GROUP)), total), None
+
+    groups = jnp.pad(values, (0, -size % _GROUP), constant_values=jnp.inf).reshape(-1, _GROUP)
+    return lax.scan(count, jnp.zeros_like(index), (groups, index[::_GROUP]))[0]
 
 
 def weights_by_rank(values: Array, weights: Array) -> Array:
     """`weights[rank]` for each value, and 0 past the last weight."""
     place = ranks(values)
-    if len(values) > counted_ranks():
-        return weights.at[place].get(mode="fill", fill_value=0)
+    if ranking(len(values)) != "pairs":
+        padded = jnp.pad(weights, (0, len(values) - len(weights)))
+        return lax.optimization_barrier(padded.at[place].get(mode="promise_in_bounds"))
     chosen = lax.iota(np.int32, len(weights))[:, None] == place[None, :]
     return jnp.sum(jnp.where(chosen, weights[:, None], 0), 0)
 

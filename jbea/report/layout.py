@@ -53,9 +53,14 @@ def show(value: Any) -> str:
     return "none" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+def printable(line: str) -> str:
+    """Without control characters, which a terminal would obey and a font lacks."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
 def literal(text: str) -> str:
     """Users' text for a plot, where matplotlib would read mathematics between dollar signs."""
-    return text.replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
 
 
 def entries(name: str, estimate: Document) -> list[tuple[str, list[Any]]]:

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from jbea.report.layout import Document, Table, module_for
+from jbea.report.layout import Document, Table, module_for, printable
 
 
 def text(document: Document) -> str:
@@ -11,11 +11,6 @@ def text(document: Document) -> str:
     message = textwrap.wrap(document["message"], 96, break_on_hyphens=False, break_long_words=False)
     parts = [[title], *map(_lines, tables), status + message]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
-
-
-def printable(line: str) -> str:
-    """Without control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
 
 
 def _lines(table: Table) -> list[str]:

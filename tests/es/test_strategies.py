@@ -50,7 +50,7 @@ def test_one_plus_one_keeps_a_child_that_is_no_worse(values, success):
     assert np.log(state.sigma) == pytest.approx(1 / 3 if success else -1 / 12, abs=1e-6)
 
 
-@pytest.mark.parametrize("size", [1, 7, 300])
+@pytest.mark.parametrize("size", [1, 7, 33, 300, 1025])
 def test_ranks_are_stable_with_nan_last(size):
     values = np.random.default_rng(0).choice([0, 1, 2, np.inf, -np.inf, np.nan], size)
     expected = np.argsort(np.argsort(values, kind="stable"))
