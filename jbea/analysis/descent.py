@@ -35,7 +35,8 @@ def runaway(problem: Problem, window: Window, rows: Any = slice(None)) -> Fault 
             "unstable",
             f"Z = X / sigma runs away in {far.mean():.1%} of the chains: ln sigma falls by "
             f"{fall:.3g} per generation there, but |X| does not follow, so that is no convergence "
-            "rate. The mean stalls, as it does on a ridge, or where the optimum is not one point.",
+            "rate. The mean stalls, as it does on a ridge, where the optimum is not one point, or "
+            "where a sigma that has become too small hardly grows again.",
         )
     if window.health["undone"][rows].any():
         return Fault(
