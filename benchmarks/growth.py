@@ -12,7 +12,7 @@ from timing import describe_machine, table
 import jbea
 from jbea import bea
 
-ROWS, DIM = 100_000, 5
+ROWS, DIM, SEEDS = 100_000, 5, 4
 
 
 def log_likelihood(beta, row):
@@ -27,23 +27,32 @@ def logistic_model():
 
 
 def measure(model, grow):
-    start = time.perf_counter()
-    result = jbea.sample(model, key=0, chains=4, population=256, grow=grow)
-    return result, time.perf_counter() - start
+    """The results and the seconds of each seed, and what compilation adds to the first."""
+    results, seconds = [], []
+    for seed in (0, *range(SEEDS)):
+        start = time.perf_counter()
+        results.append(jbea.sample(model, key=seed, chains=4, population=256, grow=grow))
+        seconds.append(time.perf_counter() - start)
+    return results[1:], seconds[1:], seconds[0] - seconds[1]
+
+
+def row(name, results, seconds, compiling):
+    millions = [result.evaluations / 1e6 for result in results]
+    evaluations = f"{np.mean(millions):,.0f} ({min(millions):,.0f} to {max(millions):,.0f})"
+    return name, evaluations, f"{np.mean(seconds):.1f}", f"{compiling:.1f}", results[0].log_evidence
 
 
 if __name__ == "__main__":
     describe_machine()
     model = logistic_model()
-    (grown, quick), (annealed, slow) = measure(model, True), measure(model, False)
+    growth, annealing = measure(model, True), measure(model, False)
     table(
-        ["", "million row evaluations", "seconds, compilation included", "log evidence"],
-        [
-            (name, f"{result.evaluations / 1e6:,.0f}", f"{seconds:.1f}", result.log_evidence)
-            for name, result, seconds in (("growth", grown, quick), ("annealing", annealed, slow))
-        ],
+        ["", "million row evaluations", "seconds", "compilation", "log evidence, first seed"],
+        [row("growth", *growth), row("annealing", *annealing)],
     )
-    gaps = (grown.parameters["x"].value - annealed.parameters["x"].value) / annealed.sd["x"]
-    print(f"{annealed.evaluations / grown.evaluations:.1f} times fewer evaluations, ", end="")
-    print(f"in {quick / slow:.2f} of the time. Means differ by at most {abs(gaps).max():.2f} sd,")
-    print(f"and sds by at most {abs(grown.sd['x'] / annealed.sd['x'] - 1).max():.0%}.")
+    pairs = list(zip(growth[0], annealing[0], strict=True))
+    means = max(
+        abs((a.parameters["x"].value - b.parameters["x"].value) / b.sd["x"]).max() for a, b in pairs
+    )
+    sds = max(abs(a.sd["x"] / b.sd["x"] - 1).max() for a, b in pairs)
+    print(f"Means differ by at most {means:.2f} sd, and sds by at most {sds:.0%}.")

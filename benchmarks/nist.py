@@ -60,7 +60,8 @@ class Problem:
 
 
 def evolution(problem, seed):
-    return optimize.differential_evolution(problem.rss, problem.box, seed=seed).fun
+    """The default tolerance, 0.01, stops far short of what counts as solved."""
+    return optimize.differential_evolution(problem.rss, problem.box, seed=seed, tol=1e-8).fun
 
 
 def least_squares(problem, seed):

@@ -51,15 +51,18 @@ class Islands:
         with np.errstate(all="ignore"):
             return data.size / model.rows / model.unit_power(self.log_likelihood.max(1), data.rows)
 
-    def generation(self, label: str) -> None:
-        window = self.ensemble.advance(1, label=label)
+    def generation(self, label: str, active: np.ndarray | None = None) -> None:
+        window = self.ensemble.advance(1, label=label, active=active)
         self.state = self.ensemble.state
-        self.invalid += int(window.health["nan"].sum())
+        self.invalid += int(window.health["nan"].sum(where=True if active is None else active))
 
-    def evolve(self, slack: float = 0.0) -> Iterator[None]:
-        """Yields after each generation, until all islands are within `slack` of their goal."""
+    def evolve(self, slack: float = 0.0, *, rest: bool = False) -> Iterator[None]:
+        """Yields after each generation, until all islands are within `slack` of their goal.
+
+        With `rest`, an island that has arrived takes no more generations.
+        """
         for _ in range(MOST_GENERATIONS):
-            self.generation("evolving")
+            self.generation("evolving", ~self.arrived(slack) if rest else None)
             if not np.isfinite(self.log_likelihood).any():
                 raise InputError(
                     f"the model `{self.kernel.model.name}` is NaN or has zero likelihood at all "

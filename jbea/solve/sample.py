@@ -107,7 +107,7 @@ def sample(
     population = 2 * population_for(model, None) if population is None else population
     with showing(progress):
         islands = Islands(model, chains, key=key, population=population, power=power, grow=grow)
-        generations = sum(1 for _ in islands.evolve())
+        generations = sum(1 for _ in islands.evolve(rest=True))
 
     state = islands.state
     random = np.random.default_rng(seed_of(key))
