@@ -22,7 +22,7 @@ from jbea.engine.resumable import resumable
 from jbea.engine.varying import SIZES, Grid, constants_of
 from jbea.es._resizing import resized
 from jbea.results.columns import write_csv
-from jbea.results.errors import InputError, count, look_up, one_of
+from jbea.results.errors import InputError, count, one_of
 from jbea.results.estimate import Estimate, mean_of
 from jbea.results.result import Result
 
@@ -200,8 +200,8 @@ def _grid(quantity: Quantity, rows: list[dict[str, Any]]) -> Grid:
     known, kernel = constants_of(quantity.kernel), quantity.kernel
     paths, columns = [], []
     for name in (name for name in rows[0] if name not in SIZES):
-        what = f"constant of {name_of(getattr(kernel, 'strategy', kernel))}:"
-        path, value, domain = look_up(what, name, known)
+        what = f"constant or size of {name_of(getattr(kernel, 'strategy', kernel))}:"
+        path, value, domain = known[one_of(what, name, [*known, *SIZES])]
         column = np.array([constant(name, row[name], domain, array=True) for row in rows])
         if column.shape[1:] != np.shape(value):
             raise InputError(f"each value of {name} must have the shape {np.shape(value)}")

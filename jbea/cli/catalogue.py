@@ -56,6 +56,9 @@ def spelled(name: str) -> str:
 def find(text: str, what: str, known: dict[str, Any]) -> Any:
     if found := user_files.reference(text):
         return user_files.load(found["file"], found["name"])
+    if spelled(text) not in known and spelled(text) in STRATEGIES | SAMPLERS:
+        kind = "strategy" if spelled(text) in STRATEGIES else "sampler"
+        raise InputError(f"{text} is a {kind}, and this command takes: {', '.join(known)}")
     return look_up(what, spelled(text), known)
 
 
@@ -89,6 +92,8 @@ def function(text: str, what: str, known: dict[str, Callable[..., Any]]) -> Any:
     """`NAME`, `NAME:a=1,b=2`, `FILE.py:NAME` or `FILE.py:NAME:a=1`."""
     found = user_files.reference(text)
     name, listed = (found["name"], found["parameters"]) if found else text.partition(":")[::2]
+    if not found and listed.isidentifier() and spelled(name) not in known:
+        raise InputError(f"unknown {what} {name!r}; for one in a file, write {name}.py:{listed}")
     parameters = values.constants(listed.split(",") if listed else (), f"the {what} {name}")
     wrappers = ("transform", "noise", "reevaluate") if known is OBJECTIVES else ()
     outer = {name: parameters.pop(name) for name in wrappers if name in parameters}

@@ -66,6 +66,8 @@ class _Parser:
 
     def fail(self, wanted: str) -> InputError:
         _, text, place = self.tokens[-1]
+        if text == ".":
+            return InputError("the formula has a stray '.': write exp(x), not np.exp(x)")
         found = f"{text!r} at character {place - len(text) + 1}" if text else "its end"
         return InputError(f"the formula needs {wanted}, but has {found}")
 

@@ -1,6 +1,7 @@
 """`jbea reproduce`."""
 
 import contextlib
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -62,7 +63,7 @@ def _again(context: Context, command: dict[str, Any], folder: Path, trust: bool)
                 f"this would import, and so run, {code}. The hashes match. Read the code, and then "
                 "add --trust"
             )
-        print(printable(" ".join(["Running: jbea", *arguments])), file=sys.stderr)
+        print(printable(f"Running: jbea {shlex.join(arguments)}"), file=sys.stderr)
         invocation = provenance.Invocation(arguments, allowed=files)
         token = provenance.CURRENT.set(invocation)
         try:

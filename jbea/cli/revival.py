@@ -69,6 +69,8 @@ def rerun(document: Document) -> Result:
     arguments = _arguments(function, settings | {"lag": document.get("lag")})
     if question == "ergodicity" and strategy:
         arguments["kernel"] = es.normalized(**_arguments(es.normalized, settings))
+    if arguments.get("bounds"):
+        arguments["bounds"] = tuple(arguments["bounds"])
     if question in ("sweep", "tune"):
         arguments["algorithm"] = _revived(settings["strategy" if strategy else "kernel"])
         arguments |= {n: _revived(settings[n]) for n in _PROBLEM if n in settings}

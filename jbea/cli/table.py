@@ -134,6 +134,8 @@ def _find_header(
             places = [found[0] for name in names if (found := _matches(header, name))]
             below = top[index + 1][1] if index + 1 < len(top) else []
             numeric = any(re.match(r"\W*\d", below[p]) for p in places if p < len(below))
+            if not places:  # the error should then show the line above the first numbers
+                numeric = _starts_numbers(header, below) and mark != " "
             if len(set(places)) < len(places):
                 continue
             rank = (
@@ -149,11 +151,20 @@ def _find_header(
     rank, mark, index, header = max(candidates, key=lambda candidate: candidate[0])
     if rank[0] < len(names):
         missing = next(name for name in names if not _matches(header, name))
+        listed = ", ".join(cell if cell.isidentifier() else f"`{cell}`" for cell in header[:20])
+        hint = "The table needs a header; see also --separator"
+        if rank[0]:
+            hint = "Write exp(x) for e^x" if missing == "e" else "Put an unusual name in backquotes"
         raise InputError(
-            f"{missing!r} is not a column of {path} (found: {', '.join(header[:20]):.200}) and has "
-            f"no --bounds {missing}=LOW:HIGH. The table needs a header; see also --separator"
+            f"{missing!r} is not a column of {path} (found: {listed:.200}) and has no "
+            f"--bounds {missing}=LOW:HIGH. {hint}"
         )
     return mark, header, itertools.islice(_rows(path, text, mark, strict=True), index + 1, None)
+
+
+def _starts_numbers(cells: list[str], below: list[str]) -> bool:
+    numeric = [any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in row) for row in (cells, below)]
+    return numeric == [False, True] and len(cells) == len(below) > 1
 
 
 def _check_row(where: str, cells: list[str], header: list[str], separator: str) -> None:

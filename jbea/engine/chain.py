@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jbea.engine.audit import audit
 from jbea.engine.draws import wrap
 from jbea.engine.functions import blame
-from jbea.engine.kernel import field_of, position_of
+from jbea.engine.kernel import FunctionKernel, field_of, position_of
 from jbea.engine.machine import UNROLL
-from jbea.engine.pytree import PyTree, is_float, is_key, name_of, select
+from jbea.engine.pytree import PyTree, is_float, is_key, is_ours, name_of, select
 from jbea.results.errors import InputError
 
 
@@ -45,6 +46,8 @@ def step(kernel: Any, state: Any, key: Array) -> Any:
     before, after = (jax.tree.map(jnp.shape, tree) for tree in (state, new))
     if jax.tree.flatten(before) != jax.tree.flatten(after):
         raise InputError(f"{label} must keep the state's shape {before}, but returned {after}")
+    if isinstance(kernel, FunctionKernel) or not is_ours(kernel):
+        audit(label, "step", kernel, state, key)
     return new
 
 

@@ -1,12 +1,16 @@
 """Users' functions: traced by JAX, with errors that name the function and the cause."""
 
 import contextlib
+import sysconfig
+import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from jbea.engine.audit import audit
 from jbea.engine.pytree import PyTree, as_pytree, name_of, pytree, static
 from jbea.results.errors import InputError, first_line
 
@@ -35,7 +39,22 @@ def blame(label: str) -> Iterator[None]:
             "with jnp.where in place of `if` and without float(), math or NumPy on its argument"
         ) from error
     except Exception as error:
-        raise InputError(f"{label} raised {first_line(error)}") from error
+        raise InputError(f"{label} raised {first_line(error)}{_place(error)}") from error
+
+
+def _place(error: Exception) -> str:
+    """The last line on the way to an error that is in no library."""
+    libraries = (
+        sysconfig.get_path("stdlib"),
+        str(Path(jax.__file__).parents[1]),
+        str(Path(__file__).parents[1]),
+    )
+    frames = [
+        f
+        for f in traceback.extract_tb(error.__traceback__)
+        if not f.filename.startswith((*libraries, "<"))
+    ]
+    return f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
 
 
 @pytree
@@ -69,6 +88,8 @@ class ScalarFunction:
             raise InputError(f"{self.label} must return one number, got shape {value.shape}")
         if jnp.iscomplexobj(value):
             raise InputError(f"{self.label} must return a real number, got {value.dtype}")
+        with blame(self.label):
+            audit(self.label, "__call__", self.function, position, *args)
         return value.reshape(()).astype(float)
 
 

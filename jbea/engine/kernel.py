@@ -1,5 +1,6 @@
 """The kernel protocol, and a kernel made of a user's function."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -82,6 +83,8 @@ def kernel(
     for name, function in functions.items():
         if not callable(function) and (function is not None or name == "step"):
             raise InputError(f"{name} must be a function, got {type(function).__name__}")
+    if inspect.isfunction(step) and list(inspect.signature(step).parameters)[:1] == ["key"]:
+        raise InputError("step takes (state, key), in this order")
     return FunctionKernel(*map(as_pytree, functions.values()))
 
 
@@ -94,7 +97,7 @@ def as_kernel(candidate: Any) -> Any:
     if not (hasattr(candidate, "init") and hasattr(candidate, "step")):
         raise InputError(
             f"kernel must have init and step, and `{name_of(candidate)}` has not: "
-            "wrap a function with jbea.kernel(step)"
+            "wrap a step with jbea.kernel(step), or a log density with bea.random_walk"
         )
     return as_pytree(candidate)
 

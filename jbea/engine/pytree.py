@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jbea.engine.outer import outer_numbers
+
 T = TypeVar("T")
 Scalar = float | jax.Array
 PyTree = Any
@@ -36,7 +38,9 @@ class _Identity:
         self._held: tuple[Any, ...] = (owner, getattr(value, "__func__", None))
         if not (inspect.isroutine(owner) or inspect.isclass(owner) or hasattr(owner, "lower")):
             self._held += tuple(getattr(owner, "__dict__", {}).values())
-        self._key = value if isinstance(value, int | str) else tuple(map(id, self._held))
+        self._key = (
+            value if isinstance(value, int | str) else (*map(id, self._held), outer_numbers(value))
+        )
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -123,8 +127,11 @@ def describe(value: Any) -> Any:
 
 def _named(value: Any) -> dict[str, Any]:
     """A user's `sphere` must not pass for ours when a result is reproduced."""
-    ours = str(getattr(value, "__module__", "")).startswith("jbea.")
-    return {"name": name_of(value)} | ({} if ours else {"built_in": False})
+    return {"name": name_of(value)} | ({} if is_ours(value) else {"built_in": False})
+
+
+def is_ours(value: Any) -> bool:
+    return str(getattr(unwrapped(value), "__module__", "")).startswith("jbea.")
 
 
 def is_key(value: Any) -> bool:

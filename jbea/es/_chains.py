@@ -1,5 +1,6 @@
 """A strategy on an objective as a Markov kernel: the raw chain, and the normalized one."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
+from jbea.engine.audit import audit
 from jbea.engine.constants import constant
 from jbea.engine.draws import wrap
 from jbea.engine.functions import ScalarFunction, blame, scalar_function
-from jbea.engine.pytree import PyTree, Scalar, as_pytree, name_of, pytree, replace
+from jbea.engine.pytree import PyTree, Scalar, as_pytree, is_ours, name_of, pytree, replace
 from jbea.engine.starts import as_position
 from jbea.es._noise import is_noisy
 from jbea.es._objectives import ellipsoid, p_norm, star
@@ -114,7 +116,12 @@ class Chain:
         mean, unravel = ravel_pytree(state.position)
         name = name_of(self.strategy)
         with blame(f"the ask of `{name}`"):
-            candidates, search = self.strategy.ask(search, key)
+            asked = self.strategy.ask(search, key)
+        if not (isinstance(asked, tuple | list) and len(asked) == 2):
+            raise InputError(f"the ask of `{name}` must return (candidates, state)")
+        if not is_ours(self.strategy):
+            audit(f"the ask of `{name}`", "ask", self.strategy, search, key)
+        candidates, search = asked
         if jnp.shape(candidates)[1:] != mean.shape:
             raise InputError(
                 f"the ask of `{name}` must return candidates of shape (population, {mean.size}), "
@@ -133,10 +140,14 @@ class Chain:
         failed = jnp.isnan(values)
         health = {"nan": jnp.sum(failed.astype(np.int32), dtype=np.int32), "ties": ties(values)}
         with blame(f"the tell of `{name}`"):
-            search = self.strategy.tell(search, jnp.where(failed, jnp.inf, values))
-            if search.mean.shape != mean.shape:
-                raise InputError(f"the tell of `{name}` must keep the mean's shape {mean.shape}")
-        return search, state._replace(health=health)
+            told = self.strategy.tell(search, jnp.where(failed, jnp.inf, values))
+        if not hasattr(told, "sigma"):
+            raise InputError(f"the tell of `{name}` must return a state, got {type(told).__name__}")
+        if jnp.shape(told.mean) != mean.shape:
+            raise InputError(f"the tell of `{name}` must keep the mean's shape {mean.shape}")
+        if not is_ours(self.strategy):
+            audit(f"the tell of `{name}`", "tell", self.strategy, search, values)
+        return told, state._replace(health=health)
 
 
 @pytree
@@ -208,6 +219,8 @@ def log_norm(position: PyTree) -> Array:
 
 
 def as_strategy(strategy: Any) -> Any:
+    if callable(strategy) and is_ours(strategy) and "dim" in inspect.signature(strategy).parameters:
+        raise InputError(f"es.{name_of(strategy)} makes a strategy: call it with the dimension")
     if isinstance(strategy, type) or not all(hasattr(strategy, m) for m in ("init", "ask", "tell")):
         raise InputError(
             f"strategy must be an object with init, ask and tell, such as es.xnes(10); "

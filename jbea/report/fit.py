@@ -87,7 +87,10 @@ def _draw_curve(curve: Document, formula: str, left: Any, right: Any) -> None:
     left.plot(x, y, "o", color=BLUE, markersize=3, label="data")
     line = np.array((curve["grid"], curve["line"]) if "grid" in curve else (fitted, fitted), float)
     left.plot(*line, color=ORANGE, label="fit")
-    left.set(xlabel=label, ylabel=literal(formula.partition("=")[0] if "=" in formula else "y"))
+    left.set(
+        xlabel=label,
+        ylabel=literal(formula.partition("=")[0].replace("`", "") if "=" in formula else "y"),
+    )
     left.legend(frameon=False)
     right.axhline(0, color=ORANGE)
     right.plot(x, y - fitted, "o", color=BLUE, markersize=3)

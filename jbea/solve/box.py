@@ -73,10 +73,9 @@ def as_box(start: PyTree, bounds: Any, sigma: Any) -> Box:
     if isinstance(bounds, dict) and isinstance(start, dict) and bounds.keys() <= start.keys():
         pairs = {name: _pair(bounds.get(name)) for name in start}
         bounds = [{name: pair[end] for name, pair in pairs.items()} for end in (0, 1)]
-    low, high = (
-        _spread("each of the bounds", end, start, missing)
-        for end, missing in zip(_pair(bounds), (-np.inf, np.inf), strict=True)
-    )
+    elif getattr(start, "ndim", None) == 1:
+        bounds = _as_ends(bounds, start)
+    low, high = _ends(bounds, start)
     x = flat(start)
     for name, value, left, right in zip(entry_names(start), x, low, high, strict=True):
         if not left < right:
@@ -88,6 +87,42 @@ def as_box(start: PyTree, bounds: Any, sigma: Any) -> Box:
     else:
         unit = constant("sigma", _spread("sigma", sigma, start, np.nan), array=True)
     return Box(low, high, unit)
+
+
+def _as_ends(bounds: Any, start: np.ndarray) -> Any:
+    """Turns a pair for each coordinate into (low, high). In dimension 2 both have one shape."""
+    sequence = list | tuple | np.ndarray
+    rows = list(bounds) if isinstance(bounds, sequence) and getattr(bounds, "ndim", True) else []
+    if len(rows) != len(start) or not all(
+        isinstance(r, sequence) and np.shape(r) == (2,) for r in rows
+    ):
+        return bounds
+    turned = tuple(map(list, zip(*rows, strict=True)))
+    tuples = all(isinstance(row, tuple) for row in rows)
+    if len(rows) != 2 or (isinstance(bounds, list) and tuples):
+        return turned
+    if isinstance(bounds, tuple) and not tuples:
+        return bounds
+
+    def holds_start(ends: Any) -> bool:
+        low, high = _ends(ends, start)
+        return bool(np.all((low < high) & (low <= start) & (start <= high)))
+
+    if (
+        holds_start(turned)
+        and holds_start(bounds)
+        and not np.array_equal(_ends(turned, start), _ends(bounds, start))
+    ):
+        raise InputError(
+            "these bounds can be read in two ways: write ([low, low], [high, high]), or "
+            "[(low, high), (low, high)] with a tuple for each coordinate"
+        )
+    return turned if holds_start(turned) else bounds
+
+
+def _ends(bounds: Any, start: PyTree) -> list[np.ndarray]:
+    ends = zip(_pair(bounds), (-np.inf, np.inf), strict=True)
+    return [_spread("each of the bounds", end, start, missing) for end, missing in ends]
 
 
 def _pair(bounds: Any) -> Any:

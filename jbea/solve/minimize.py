@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jbea.engine.audit import PastTheEndError
 from jbea.engine.constants import REAL, constant
 from jbea.engine.draws import branch, seed_of
 from jbea.engine.functions import blame
@@ -91,15 +92,16 @@ def minimize(
             `es.cma(dim, active=True)`. A built-in one doubles its population at each restart.
         sigma: The first step size: a number, or shaped like the start. By default a quarter of the
             range between two bounds, and else half the start's size, but at least 1.
-        bounds: `(low, high)`, each a number, None or shaped like the start; or, if the start is a
-            dict, such pairs by name. `f` is never called outside them.
+        bounds: `(low, high)`, each a number, None or shaped like the start; a list with such a
+            tuple for each coordinate; or, if the start is a dict, such pairs by name. `f` is never
+            called outside them.
         budget: The most evaluations; by default 100,000 for each dimension.
         goal: A value that is good enough to stop at.
         chains: Runs side by side; by default 4, or fewer if the budget is small.
         restarts: Further rounds of `chains` runs. By default up to 9: until the budget is spent
             or the goal reached, if either is given, and else until two runs agree.
         host: Whether to call `f` with NumPy arrays, point by point. By default only if JAX cannot
-            trace it; say True for a function with side effects or random numbers of its own.
+            trace it or it draws random numbers of its own; say True for one with side effects.
 
     >>> from jbea import es
     >>> minimize(es.rosenbrock, [-1.2, 1.0], key=0).position.round(6).tolist()
@@ -201,6 +203,8 @@ def _traceable(objective: Objective) -> bool:
     """A function that fails for another reason will fail again, with its cause, on the host."""
     try:
         jax.eval_shape(objective.traced, flat(objective.like)[None])
+    except PastTheEndError:
+        raise
     except InputError:
         return False
     return True

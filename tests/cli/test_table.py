@@ -55,6 +55,7 @@ def test_an_ambiguous_mark_is_settled_by_the_flag(tmp_path):
         ("n,x,y\na,1,2\nTotal,1,2\n", "line 3 is labelled 'Total'"),
         ('x,y,z\n1,2,"a\n3,4,b\n5,6,c\n', "quotation mark"),
         ("x,y,y\n1,2,3\n", "several columns"),
+        ("Run of 3.4.2024, lab 2;\nt (s);c\n1,5;2\n", r"found: `t \(s\)`, c\)"),
         ("x,z\n1,2\n", r"'y' is not a column.*found: x, z"),
         ("x,y\n", "no row"),
         ("", "is empty"),

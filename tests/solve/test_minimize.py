@@ -106,3 +106,26 @@ def test_a_simulator_that_fails_loses_nothing():
 def test_bad_input_is_refused(f, options, message):
     with refused(message):
         jbea.minimize(f, [1, 1], key=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("start", "bounds", "expected"),
+    [
+        ([0.5, 50], [(0, 1), (10, 100)], [1, 50]),
+        ([0.5, 50], ([0, 1], [10, 100]), [5, 50]),
+        ([0.5, 0.5], ((0, 1), (0, None)), [1, 50]),
+        ([0.5, 0.5], [[0, 0], [1, 1]], [1, 1]),
+    ],
+)
+def test_bounds_by_coordinate_or_by_end(start, bounds, expected):
+    found = jbea.minimize(far_bowl, start, key=0, bounds=bounds)
+    np.testing.assert_allclose(found.position, expected, rtol=1e-5)
+
+
+def far_bowl(x):
+    return (x[0] - 5) ** 2 + (x[1] - 50) ** 2
+
+
+def test_bounds_with_two_readings_are_refused():
+    with pytest.raises(jbea.InputError, match="two ways"):
+        jbea.minimize(far_bowl, [0.5, 50], key=0, bounds=[[0, 1], [10, 100]])
