@@ -6,6 +6,7 @@ Over 200 runs, a share of 95% is measured to within 3 points.
 """
 
 import argparse
+import functools
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -112,6 +113,20 @@ def decay(key):
     yield "rate", jbea.decay(AR, 0.0, key=key).rate, 0.9
 
 
+def decay_limit(key):
+    """A curve that bends: the fitted factor against its limit, which `decay` does not promise."""
+    for scale in (1.0, 2.0, 5.0):
+        walk = bea.random_walk(bea.normal_target, scale)
+        found = jbea.decay(walk, 0.0, key=key)
+        yield f"scale {scale:g}", found.rate, second_eigenvalue(scale)
+
+
+@functools.cache
+def second_eigenvalue(scale):
+    walk = bea.random_walk(bea.normal_target, scale)
+    return jbea.spectrum(walk, 0.0, key=0).second_eigenvalue
+
+
 def drift(key):
     found = jbea.drift(AR, np.zeros(4), key=key, lyapunov=bowl, radii=[15])
     yield "ratios", found.ratios[0], (5 + 0.81 * 15**2) / (1 + 15**2)
@@ -138,7 +153,8 @@ def fit(key):
 
 CASES = [
     *(rate, rate_gradient, step_size_growth, stationary_distribution, run, expectation),
-    *(expectation_gradient, sweep, tune, mixing, decay, drift, independence_rate, sample, fit),
+    *(expectation_gradient, sweep, tune, mixing, decay, decay_limit, drift, independence_rate),
+    *(sample, fit),
 ]
 
 if __name__ == "__main__":

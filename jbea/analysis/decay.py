@@ -30,8 +30,8 @@ class Decay(Result):
     """The gap between the means of two ensembles, fitted as rate^t where it is above the noise.
 
     Attributes:
-        rate: The factor for one step; its error includes any bend of the fitted line. A slower
-            part that the observable does not show would be missed.
+        rate: The factor for one step; its error includes any bend of the curve. A slower part
+            that is below the noise, or that the observable does not show, would be missed.
         observable: What was averaged.
         steps, gaps, stderrs: The gap's course.
         fitted: The first and last step of the fit.
@@ -129,8 +129,9 @@ def decay_of(
     first = (len(course) - 1) // 4  # faster parts have faded by then
     # Nearer to the noise a logarithm is skewed, and a gap that chance has raised lasts longer.
     end = max(sum(_clear(gap, 12) for gap in course), min(first + 4, len(course) - 1))
-    rate = _fit(steps[first:end], gaps[first:end])
-    return Decay(rate=rate, fitted=(int(steps[first]), int(steps[end - 1])), **known)
+    fitted = int(steps[first]), int(steps[end - 1])
+    message = "This is the factor over steps {} to {}. The limit may be slower.".format(*fitted)
+    return Decay(rate=_fit(steps[:end], gaps[:end], first), fitted=fitted, message=message, **known)
 
 
 def _clear(gap: np.ndarray, stderrs: float = 6) -> bool:
@@ -153,8 +154,11 @@ def _slowest(pilot: Ensemble, features: dict[str, Feature]) -> tuple[str, Featur
     return name, features[name], lag, x
 
 
-def _fit(steps: np.ndarray, gaps: np.ndarray) -> Estimate:
-    """Weighted least squares on ln|gap|, leaving out one group of chains at a time."""
+def _fit(steps: np.ndarray, gaps: np.ndarray, first: int) -> Estimate:
+    """Weighted least squares on ln|gap| from `first` on, leaving out one group of chains at a time.
+
+    A curve that was bent before `first`, where the noise is least, is taken to go on bending.
+    """
     mean = gaps.mean(1, keepdims=True)
     logs = np.log(np.abs(np.hstack([mean, (_GROUPS * mean - gaps) / (_GROUPS - 1)])))
 
@@ -164,8 +168,9 @@ def _fit(steps: np.ndarray, gaps: np.ndarray) -> Estimate:
     def variance(values: np.ndarray) -> float:
         return (_GROUPS - 1) * values[1:].var()
 
-    whole, half = slope(slice(None)), len(steps) // 2
-    bend = slope(slice(half, None)) - whole if len(steps) >= 4 else 0 * whole
-    excess = max(bend[0] ** 2 - 16 * variance(bend), 0)
+    whole, half = slope(slice(first, None)), (first + len(steps)) // 2
+    early = (slope(slice(max(first, 1) + 1)) - whole) / 2
+    late = slope(slice(half, None)) - whole if len(steps) - first >= 4 else 0 * whole
+    excess = max(0, *(bend[0] ** 2 - 12 * variance(bend) for bend in (early, late)))
     rate = np.exp(whole[0])
     return with_error(rate, rate * (variance(whole) + excess) ** 0.5, _GROUPS - 1)

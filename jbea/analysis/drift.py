@@ -101,7 +101,7 @@ def drift(
             raise InputError(f"{function.label} must be positive and finite: try smaller radii")
         return np.log(values)
 
-    return _search(subject, probes, {function.name: (log_v, (1.0,))}, steps or 1)
+    return _search(subject, probes, {function.name: (log_v, (1.0,))}, steps or 1, floor=0)
 
 
 def _rays(subject: Subject, centre: np.ndarray, radii: np.ndarray, count: int = 16) -> Probes:
@@ -151,9 +151,17 @@ def strategy_drift(subject: Subject, visited: np.ndarray, steps: int | None = No
 
 
 def _search(
-    subject: Subject, probes: Probes, family: dict[str, Any], steps: int | None, least: int = 1
+    subject: Subject,
+    probes: Probes,
+    family: dict[str, Any],
+    steps: int | None,
+    least: int = 1,
+    floor: float = 3 / _COPIES,
 ) -> Drift:
-    """Tries V = exp(s h) for each named h and its exponents s, over ever more steps."""
+    """Tries V = exp(s h) for each named h and its exponents s, over ever more steps.
+
+    A ratio must be `floor` below 1: one that tends to 1 can look steady by chance, but not far.
+    """
     allowed = subject.allowed(probes.points)
     reached = np.flatnonzero(allowed.any(1))
     judged = sorted({*reached[-2:], *reached[: probes.inner]})
@@ -178,7 +186,7 @@ def _search(
         ends = window.moments.last.reshape(len(x), _COPIES, -1)
         trials = [
             (
-                _margin(samples, owner, judged, probes.inner),
+                _margin(samples, owner, judged, probes.inner, floor),
                 name.format(s) if "{" in name else name,
                 samples,
             )
@@ -233,9 +241,11 @@ def _exponents(change: np.ndarray) -> list[float]:
     return [1 / size, 0.25 / size]
 
 
-def _margin(samples: np.ndarray, owner: np.ndarray, judged: list[int], inner: int) -> float:
+def _margin(
+    samples: np.ndarray, owner: np.ndarray, judged: list[int], inner: int, floor: float
+) -> float:
     """By how much the worst ratio is below 1; at most 0 if it is heading for 1."""
-    upper = samples.mean(1) + 3 * samples.std(1) / _COPIES**0.5
+    upper = samples.mean(1) + np.maximum(3 * samples.std(1) / _COPIES**0.5, floor)
     gaps = [1 - upper[owner == radius].max() for radius in judged]
     fading = gaps[-1] < gaps[inner:][0] / 4
     return min(*gaps, 0) if fading else min(gaps)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shlex
 from html import escape
 from typing import Any
 
@@ -69,7 +70,7 @@ def _facts(heading: str, facts: dict[str, Any]) -> str:
 def page(document: Document) -> str:
     module, settings = module_for(document), dict(document["settings"])
     if command := settings.get("command"):
-        settings["command"] = " ".join(["jbea", *command["arguments"]])
+        settings["command"] = shlex.join(["jbea", *command["arguments"]])
         settings |= {f"SHA-256 of {name}": digest for name, digest in command["files"].items()}
     evidence = {"the answer is": document["nature"]}
     if module is not fields:

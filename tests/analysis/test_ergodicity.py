@@ -117,3 +117,12 @@ def test_frozen_chains_have_no_effective_samples():
     frozen = jbea.kernel(lambda x, key: x)
     result = jbea.diagnostics(frozen, starts=jax.random.normal, key=0, steps=50)
     assert (result.status, result.effective_size, result.frozen) == ("stuck", 0, 1024)
+
+
+def test_a_ratio_that_tends_to_one_is_no_drift():
+    """A constant pull gives 1 + |x| a ratio of 1 - c / |x|; only an exponential V has drift."""
+    pulled = jbea.kernel(lambda x, key: x - 0.4 * jnp.sign(x) + jax.random.normal(key))
+    for seed in range(12):
+        found = jbea.drift(pulled, 0.0, key=seed)
+        assert found.holds
+        assert found.lyapunov.startswith("exp")

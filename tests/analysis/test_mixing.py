@@ -81,6 +81,14 @@ def test_the_decay_interval_covers_the_coefficient():
     assert (high - low).max() < 0.02
 
 
+def test_the_decay_error_allows_for_a_bent_curve():
+    walk = bea.random_walk(bea.normal_target, 1.0)
+    exact = jbea.spectrum(walk, 0.0, key=0).second_eigenvalue
+    for key in range(4):
+        found = jbea.decay(walk, 0.0, key=key).rate
+        assert abs(found.value - exact) < 2 * found.stderr < 0.05
+
+
 def test_the_effective_size_and_the_minorization_of_an_autoregression():
     result = jbea.diagnostics(AR1, 0.0, key=0, steps=2000)
     assert result.holds

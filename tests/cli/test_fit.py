@@ -28,7 +28,7 @@ def test_formulas_mean_what_they_say(text, value):
     ("text", "message"),
     [
         ("y = __import__('os')", "unknown function '__import__'"),
-        ("y = x.real", "an operator"),
+        ("y = x.real", "stray"),
         ("y = 2x", r"write products with \*"),
         ("y = (x", r"'\)', but has its end"),
         ("a*x", "'y = ...'"),

@@ -95,7 +95,7 @@ def test_the_star_has_non_convex_sublevel_sets():
         (lambda: es.emna(3, population=2), "no spread"),
         (lambda: es.transformed(es.sphere, "square"), "known: sqrt"),
         (lambda: es.chain(es.xnes(3), es.ellipsoid), "call it"),
-        (lambda: es.chain(es.xnes, es.sphere), "such as es.xnes"),
+        (lambda: es.chain(es.xnes, es.sphere), "es.xnes makes a strategy"),
         (lambda: es.xnes(3).tell(es.xnes(3).init(0, 1), np.zeros(7)), "that ask returned"),
     ],
 )
