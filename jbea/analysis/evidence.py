@@ -45,6 +45,7 @@ class Findings:
         if decay.rate:
             r = 1 / max(decay.rate.value, 1e-300)
             note = f"per step, of the gap in {decay.observable}; r = {r:.5g}"
+            note += "; over steps {} to {}".format(*decay.fitted or ())
             self.add("geometric decay", decay.rate.interval[1] < 1 or None, decay.rate, note)
         else:
             self.add("geometric decay", None, None, decay.message)
