@@ -115,7 +115,7 @@ def pause(steps: int, tally: Arrays, before: Arrays) -> bool:
     journal = _JOURNAL.get()
     if journal is None or not ((stopping := journal.stopping) or time.monotonic() >= journal.due):
         return False
-    open_ = [Part("progress", {"steps": np.int64(steps)[...]}), Part("tally", tally)]
+    open_ = [Part("progress", {"steps": np.array(steps, np.int64)}), Part("tally", tally)]
     open_ += [Part("before", before), *(Part(n, e.snapshot()) for n, e in journal.living.items())]
     journal.save(*open_)
     if stopping:  # so that no final save replaces this one
