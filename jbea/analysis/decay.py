@@ -130,7 +130,7 @@ def decay_of(
     # Nearer to the noise a logarithm is skewed, and a gap that chance has raised lasts longer.
     end = max(sum(_clear(gap, 12) for gap in course), min(first + 4, len(course) - 1))
     fitted = int(steps[first]), int(steps[end - 1])
-    message = "This is the factor over steps {} to {}. The limit may be slower.".format(*fitted)
+    message = "This is the factor over steps {} to {}. The limit may differ.".format(*fitted)
     return Decay(rate=_fit(steps[:end], gaps[:end], first), fitted=fitted, message=message, **known)
 
 
