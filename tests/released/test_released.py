@@ -1,0 +1,81 @@
+"""Each release's interface, numbers and checkpoints hold. Add to `tests/saved`; never change it."""
+
+import functools
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from released.calls import NUMBERS, RESUMABLE, numbers_of
+from released.interface import interface
+from released.pin import counting_steps
+
+RELEASE = Path(__file__).parents[1] / "saved/release-0.1.0"
+
+# Other processors and versions of JAX round differently. In these calls that moves a number by
+# under a tenth of this share; another draw moves it by a thousand times as much.
+ROUNDING = 1e-5
+
+
+@functools.cache
+def pinned(name):
+    return json.loads((RELEASE / f"{name}.json").read_text())
+
+
+def lost(then, now, path=""):
+    """Where `now` lacks or contradicts something in `then`. It may hold more names."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for name, entry in then.items():
+            yield from lost(entry, now.get(name, "missing"), f"{path}/{name}")
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for index, pair in enumerate(zip(then, now, strict=True)):
+            yield from lost(*pair, f"{path}[{index}]")
+    elif now != (pytest.approx(then, ROUNDING, 1e-7) if isinstance(then, float) else then):
+        yield f"{path} was {then!r:.80} and is {now!r:.80}"
+
+
+@pytest.mark.parametrize("part", pinned("interface"))
+def test_the_interface_holds(part):
+    assert not list(lost(pinned("interface")[part], interface()[part]))
+
+
+def test_old_calls_still_bind():
+    """Positional arguments keep their places, and no new argument or flag is required."""
+    then, now = pinned("interface"), interface()
+    for name, old in then["signatures"].items():
+        new = now["signatures"][name]
+        places = [[p for p in each if each[p][0] == "POSITIONAL_OR_KEYWORD"] for each in (old, new)]
+        assert places[1][: len(places[0])] == places[0], name
+        assert all(new[p][1] != "required" or "VAR" in new[p][0] for p in new.keys() - old), name
+    for name, old in then["commands"].items():
+        new = now["commands"][name]
+        assert not any(new[flag][1] for flag in new.keys() - old), name
+
+
+def test_every_public_function_has_a_pinned_number():
+    called = {*pinned("numbers"), *pinned("numbers")["values"]}
+    called = {name.removeprefix("steps of ") for name in called}
+    names = {name.rpartition(".")[2] for name in pinned("interface")["signatures"]}
+    used_by_all = {"normalized", "kernel", "pytree", "static", "Domain", "Estimate", "Result"}
+    assert names - called - used_by_all == {"load"}  # which has the saved results
+
+
+@pytest.mark.parametrize("name", [name for name in NUMBERS if name not in RESUMABLE])
+def test_a_key_gives_the_released_numbers(name):
+    assert not list(lost(pinned("numbers")[name], numbers_of(NUMBERS[name]())))
+
+
+@pytest.mark.parametrize("name", RESUMABLE)
+def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(name, tmp_path):
+    call, folder = (
+        RESUMABLE[name][1],
+        shutil.copytree(RELEASE / "checkpoints" / name, tmp_path / "c"),
+    )
+    taken = []
+    for checkpoint in (None, folder):
+        with counting_steps() as steps:
+            found = numbers_of(call(checkpoint=checkpoint))
+        assert not list(lost(pinned("numbers")[name], found))
+        taken.append(steps())
+    assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
