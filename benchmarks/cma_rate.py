@@ -8,7 +8,7 @@ from timing import describe_machine, installed, table
 
 import jbea
 from jbea import es
-from jbea.results.estimate import mean_of
+from jbea.results import mean_of
 
 DIM, BURN_IN, STEPS, RUNS = 10, 200, 400, 64
 

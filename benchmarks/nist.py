@@ -22,9 +22,9 @@ from scipy import optimize
 from timing import describe_machine, installed, table
 
 import jbea
-from jbea.cli.models import from_formula
-from jbea.cli.table import read_table
-from jbea.engine.precision import working_in
+from jbea.cli.parsing.models import from_formula
+from jbea.core.precision import working_in
+from jbea.models.table import read_table
 
 
 class Problem:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-from jbea.engine.machine import cores
+from jbea.engine.backends.host import cores
 
 
 def seconds(call):

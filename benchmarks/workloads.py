@@ -6,7 +6,7 @@ import numpy as np
 
 import jbea
 from jbea import bea, es
-from jbea.engine.draws import normal
+from jbea.core.draws import normal
 
 
 def jbea_strategy(make, chains, steps, dim=10, population=10, batching=None):

@@ -5,7 +5,9 @@ import math
 import os
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
+import chex
 import jax
 import jax.numpy as jnp
 import pytest
@@ -28,19 +30,16 @@ def refused(match):
 
 
 @contextlib.contextmanager
-def compilations():
-    """The list that this yields gets an entry for each program that XLA compiles."""
-    seen = []
+def compiling_nothing():
+    """Fails if a function that is handed to `jax.jit` inside is traced, as it is to be compiled."""
+    chex.clear_trace_counter()
+    jit = jax.jit
 
-    def listen(event, duration, **_):
-        if event.endswith("backend_compile_duration"):
-            seen.append(event)
+    def counted(function, **options):
+        return jit(chex.assert_max_traces(function, n=0), **options)
 
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield seen
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
+    with mock.patch.object(jax, "jit", counted):
+        yield
 
 
 def reference_data(name):

@@ -3,13 +3,13 @@
 from jbea.bea._annealed import annealed
 from jbea.bea._canonical import canonical
 from jbea.bea._incremental import incremental
-from jbea.bea._model import Model
-from jbea.bea._priors import flat, log_uniform, normal, uniform
-from jbea.bea._random_walk import random_walk
-from jbea.bea._regression import regression
-from jbea.bea._schedules import geometric, logarithmic
 from jbea.bea._single_chain import single_chain
-from jbea.bea._targets import cauchy_target, laplace_target, normal_target, student_t_target
+from jbea.mcmc.samplers.random_walk import random_walk
+from jbea.mcmc.targets import cauchy_target, laplace_target, normal_target, student_t_target
+from jbea.models.model import Model
+from jbea.models.priors import flat, log_uniform, normal, uniform
+from jbea.models.regression import regression
+from jbea.smc.schedules import geometric, logarithmic
 
 __all__ = [
     "Model",

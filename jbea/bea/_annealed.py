@@ -1,19 +1,21 @@
 """The annealed BEA (Algorithm 4.1): Metropolis steps while the temperature falls."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.bea._metropolis import Metropolis, Walker, as_floats, decide, walker
-from jbea.bea._model import Model
-from jbea.bea._proposals import Increments, as_proposal, matrix
-from jbea.bea._schedules import as_schedule, logarithmic, value_at
-from jbea.engine.constants import POSITIVE, REAL, Domain, constant
-from jbea.engine.functions import scalar_function
-from jbea.engine.pytree import PyTree, Scalar, pytree, static
-from jbea.results.errors import InputError, one_of
+from jbea.bea._on_model import OnModel
+from jbea.core.border.functions import scalar_function
+from jbea.core.constants import POSITIVE, REAL, Domain, Numbers, constant
+from jbea.core.proposal import Proposal
+from jbea.core.pytree import Scalar, as_floats, pytree, static
+from jbea.mcmc.metropolis import Metropolis, Walker, decide, walker
+from jbea.mcmc.proposals import Increments, as_proposal, matrix
+from jbea.models.model import Model
+from jbea.results import Function, InputError, PyTree, one_of
+from jbea.smc.schedules import Schedule, as_schedule, logarithmic, value_at
 
 TEMPERS = ("likelihood", "posterior")
 
@@ -38,14 +40,14 @@ class Annealed(Metropolis):
     name = "annealed"
     domains: ClassVar[dict[str, Domain]] = {"scale": POSITIVE, "temperature": POSITIVE}
 
-    target: Any
-    temperature: Any
-    proposal: Any
-    scale: Any
+    target: PyTree
+    temperature: Schedule
+    proposal: Proposal
+    scale: Schedule
 
     @property
     def label(self) -> str:
-        return self.target.label
+        return str(self.target.label)
 
     @property
     def homogeneous(self) -> bool:
@@ -53,9 +55,9 @@ class Annealed(Metropolis):
 
     def value(self, position: PyTree) -> Array:
         """What the temperature divides."""
-        return -self.target(position)
+        return jnp.asarray(-self.target(position))
 
-    def fixed(self, position: PyTree, power: Any) -> Any:
+    def fixed(self, position: PyTree, power: Scalar) -> PyTree:
         """The rest of the log density."""
         return 0.0
 
@@ -63,6 +65,9 @@ class Annealed(Metropolis):
         power = 1 / value_at(self.temperature, jnp.int32(0))
         fixed = self.fixed(position, power)
         return jnp.where(fixed > -jnp.inf, fixed + power * self.value(position), -jnp.inf)
+
+    def density(self) -> Function:
+        return self.log_density
 
     def at_start(self, state: Walker) -> Array:
         return self.log_density(state.position)
@@ -81,36 +86,22 @@ class Annealed(Metropolis):
 
 
 @pytree
-class AnnealedModel(Annealed):
+class AnnealedModel(OnModel, Annealed):
     temper: str = static()
 
-    @property
-    def label(self) -> str:
-        return f"the model `{self.target.name}`"
-
-    def draw_start(self, key: Array) -> PyTree:
-        return self.target.origin.sample(key)
-
     def value(self, position: PyTree) -> Array:
-        return self.target.total(position)
+        return jnp.asarray(self.target.total(position))
 
-    def fixed(self, position: PyTree, power: Any) -> Any:
+    def fixed(self, position: PyTree, power: Scalar) -> PyTree:
         return self.target.prior.log_prob(position) * (power if self.temper == "posterior" else 1)
-
-    def refusals(self, state: Walker) -> dict[str, Array]:
-        """A draw from the prior may have likelihood 0; the first proposal that has not is taken."""
-        return {
-            f"{self.label} is NaN at the start": jnp.isnan(state.log_density),
-            "the prior gives zero density at the start": self.fixed(state.position, 1) == -jnp.inf,
-        }
 
 
 def annealed(
-    target: Any,
-    temperature: Any = None,
+    target: Model | Function | Numbers,
+    temperature: Schedule | None = None,
     *,
-    proposal: Any = None,
-    scale: Any = 1.0,
+    proposal: str | Function | Numbers | None = None,
+    scale: Schedule = 1.0,
     df: Scalar = 5.0,
     temper: str = "likelihood",
 ) -> Annealed:

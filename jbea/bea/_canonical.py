@@ -1,19 +1,18 @@
 """The canonical BEA (Algorithm 2.1): its choices, checked and filled in."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 
 from jbea.bea._annealed import TEMPERS
-from jbea.bea._model import Model, as_model
-from jbea.bea._population import Canonical
-from jbea.bea._schedules import as_schedule
-from jbea.bea._selection import SELECTIONS
-from jbea.bea._variation import VARIATIONS
-from jbea.engine.constants import constant
-from jbea.engine.pytree import PyTree, Scalar
-from jbea.results.errors import InputError, count, one_of
+from jbea.core.constants import constant
+from jbea.core.pytree import Scalar
+from jbea.models.model import Model, as_model, parameter_shapes
+from jbea.results import InputError, count, one_of
+from jbea.smc.population import Canonical
+from jbea.smc.schedules import Schedule, as_schedule
+from jbea.smc.selection import SELECTIONS
+from jbea.smc.variation import VARIATIONS
 
 FIRST_ROWS = 256
 
@@ -25,8 +24,8 @@ def canonical(
     offspring: int | None = None,
     variation: str | Sequence[str] = "metropolis",
     selection: str = "proportional",
-    size: Any = None,
-    temperature: Any = None,
+    size: Schedule | None = None,
+    temperature: Schedule | None = None,
     power: Scalar = 1.0,
     temper: str = "likelihood",
     moves: int = 48,
@@ -81,7 +80,3 @@ def canonical(
         # A few rows may leave an improper prior improper.
         FIRST_ROWS if grow and model.initial is None else model.rows,
     )
-
-
-def parameter_shapes(model: Model) -> PyTree:
-    return jax.eval_shape(lambda origin: origin.sample(jax.random.key(0)), model.origin)

@@ -1,19 +1,21 @@
 """The incremental BEA (Algorithm 4.2): more data takes the place of a lower temperature."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from jbea.bea._annealed import AnnealedModel
-from jbea.bea._metropolis import Metropolis, Walker, as_floats, decide, walker
-from jbea.bea._model import Model, as_model
-from jbea.bea._proposals import as_proposal
-from jbea.engine.constants import Domain, constant
-from jbea.engine.pytree import PyTree, Scalar, pytree, select, static
-from jbea.results.errors import InputError, count
+from jbea.bea._on_model import OnModel
+from jbea.core.constants import Domain, Numbers, constant
+from jbea.core.proposal import Proposal
+from jbea.core.pytree import Scalar, as_floats, pytree, select, static
+from jbea.mcmc.metropolis import Walker, decide, walker
+from jbea.mcmc.proposals import as_proposal
+from jbea.models.model import Model, as_model
+from jbea.results import Function, InputError, PyTree, count
 
 _ACCEPTED = 10  # moves in a round, without which a chain cannot have converged
 
@@ -30,20 +32,20 @@ class Progress(NamedTuple):
 
 
 @pytree
-class Incremental(Metropolis):
+class Incremental(OnModel):
     name = "incremental"
-    homogeneous = False
 
     target: Model
-    sizes: Array
-    proposal: Any
-    scale: Any
+    sizes: Array | np.ndarray
+    proposal: Proposal
+    scale: PyTree
     steps: int = static()
 
-    label, draw_start = AnnealedModel.label, AnnealedModel.draw_start
-    refusals = AnnealedModel.refusals  # type: ignore[assignment]
+    @property
+    def homogeneous(self) -> bool:
+        return False
 
-    def fixed(self, position: PyTree, power: Any) -> Array:
+    def fixed(self, position: PyTree, power: ArrayLike) -> Array:
         return self.target.prior.log_prob(position)
 
     def _rows(self, size: Array) -> Array:
@@ -73,7 +75,7 @@ class Incremental(Metropolis):
             log_density=jnp.where(grown, renewed, state.log_density), progress=progress
         )
 
-    def _advanced(self, state: Walker, power: Array) -> Progress:
+    def _advanced(self, state: Walker, power: Array) -> PyTree:
         now: Progress = state.progress
         slot = (jnp.arange(len(self.sizes)) == now.finished) & now.averaging
 
@@ -106,11 +108,11 @@ class Incremental(Metropolis):
 
 def incremental(
     model: Model,
-    sizes: Any = None,
+    sizes: Numbers | None = None,
     *,
     steps: int = 200,
-    proposal: Any = "prior",
-    scale: Any = 1.0,
+    proposal: str | Function = "prior",
+    scale: Numbers = 1.0,
     df: Scalar = 5.0,
     shuffle: int | None = 0,
 ) -> Incremental:

@@ -3,12 +3,13 @@
 from jax import Array
 
 from jbea.bea._annealed import AnnealedModel
-from jbea.bea._metropolis import Walker
-from jbea.bea._model import Model, as_model
-from jbea.bea._proposals import Independent
-from jbea.engine.constants import POSITIVE, constant
-from jbea.engine.pytree import Scalar, pytree
-from jbea.results.errors import InputError
+from jbea.core.constants import POSITIVE, constant
+from jbea.core.kernel import Coupling
+from jbea.core.pytree import Scalar, pytree
+from jbea.mcmc.metropolis import Walker
+from jbea.mcmc.proposals import Independent
+from jbea.models.model import Model, as_model
+from jbea.results import InputError
 
 
 @pytree
@@ -19,6 +20,9 @@ class SingleChain(AnnealedModel):
     def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
         """Both are offered the same point, and meet when both accept it."""
         return self.step(first, key), self.step(second, key)
+
+    def coupling(self) -> Coupling:
+        return Coupling(self.coupled_step, meets=True)
 
 
 def single_chain(model: Model, *, temperature: Scalar = 1.0) -> SingleChain:

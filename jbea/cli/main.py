@@ -9,18 +9,18 @@ import typer
 
 import jbea
 from jbea.cli import provenance
-from jbea.cli.ergodicity import ergodicity
-from jbea.cli.fit import fit
-from jbea.cli.gradient import gradient
-from jbea.cli.minimize import minimize
-from jbea.cli.mixing import mixing
-from jbea.cli.rate import rate
-from jbea.cli.report import report
-from jbea.cli.reproduce import reproduce
-from jbea.cli.sweep import sweep
-from jbea.cli.tune import tune
+from jbea.cli.commands.ergodicity import ergodicity
+from jbea.cli.commands.fit import fit
+from jbea.cli.commands.gradient import gradient
+from jbea.cli.commands.minimize import minimize
+from jbea.cli.commands.mixing import mixing
+from jbea.cli.commands.rate import rate
+from jbea.cli.commands.report import report
+from jbea.cli.commands.reproduce import reproduce
+from jbea.cli.commands.sweep import sweep
+from jbea.cli.commands.tune import tune
 from jbea.report.layout import printable
-from jbea.results.errors import InputError
+from jbea.results import InputError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit, minimize, report, reproduce):
@@ -44,7 +44,7 @@ def execute(arguments: list[str]) -> int:
     try:
         return app(arguments, prog_name="jbea", standalone_mode=False) or 0
     except (InputError, OSError, typer.TyperException) as error:
-        message = getattr(error, "format_message", error.__str__)()
+        message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
         print(f"error: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
         return 2
     except (KeyboardInterrupt, typer.Abort):

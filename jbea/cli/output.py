@@ -1,16 +1,18 @@
 """How a command ends: the result printed, the figure saved, and an exit code."""
 
 import contextlib
+import dataclasses
+import functools
+import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import typer
 
 from jbea.cli import provenance
-from jbea.results.errors import InputError
-from jbea.results.result import Result
+from jbea.cli.parsing import options as o
+from jbea.results import InputError, PyTree, Result
 
 
 def require_writable(path: Path) -> None:
@@ -33,8 +35,36 @@ def answer(
         if invocation.allowed is not None:
             invocation.result = result
             return
-        result = replace(result, settings=result.settings | {"command": invocation.record()})
+        result = dataclasses.replace(
+            result, settings=result.settings | {"command": invocation.record()}
+        )
     print(result.to_json() if as_json else result)
     if plot is not None:
         result.plot(plot)
     raise typer.Exit(0 if result.status == "ok" else 1)
+
+
+def answering(compute: Callable[..., Result]) -> Callable[..., None]:
+    """Makes a command of a function that gives a result.
+
+    An argument whose type is a dataclass becomes the flags in its fields, and all commands take
+    `--json` and `--plot`.
+    """
+    own = inspect.signature(compute).parameters
+    groups: dict[str, PyTree] = {
+        n: p.annotation for n, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def command(as_json: o.Json = False, plot: o.Plot = None, **flags: object) -> None:
+        for name, group in groups.items():
+            flags[name] = group(**{field: flags.pop(field) for field in fields[name]})
+        answer(lambda: compute(**flags), as_json, plot)
+
+    listed = [each for name in own for each in fields.get(name, {name: own[name]}).values()]
+    listed += list(inspect.signature(command).parameters.values())[:2]
+    flags = [each.replace(kind=each.KEYWORD_ONLY) for each in listed]
+    functools.update_wrapper(command, compute, ("__name__", "__doc__"))
+    command.__annotations__ = {each.name: each.annotation for each in flags}
+    vars(command)["__signature__"] = inspect.Signature(flags)
+    return command

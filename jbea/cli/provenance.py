@@ -5,10 +5,10 @@ import sys
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import jbea
-from jbea.results.errors import InputError
+from jbea.results import Document, InputError, Result
 
 _OUTPUTS = ("--plot", "--csv", "--checkpoint")
 
@@ -24,7 +24,7 @@ class Invocation:
     arguments: list[str]
     files: dict[str, str] = field(default_factory=dict)
     allowed: dict[str, str] | None = None
-    result: Any = None
+    result: Result | None = None
 
     def reads(self, path: Path) -> None:
         name = path.as_posix()
@@ -32,7 +32,7 @@ class Invocation:
             raise InputError(f"the saved command would read {name}, which the result does not list")
         self.files[name] = digest(path)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Document:
         return {
             "arguments": without_outputs(self.arguments),
             "files": self.files | self._siblings(),
@@ -45,7 +45,9 @@ class Invocation:
         found = {}
         for name, module in list(sys.modules.items()) if folders else ():
             path = (
-                Path(vars(module).get("__file__") or "") if hasattr(module, "__dict__") else Path()
+                Path(vars(module).get("__file__") or "")
+                if isinstance(module, ModuleType)
+                else Path()
             )
             if (
                 name != "__main__"

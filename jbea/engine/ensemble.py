@@ -2,117 +2,112 @@
 
 import functools
 import threading
-from typing import Any
 
 import jax
 import numpy as np
 
-from jbea.engine import journal, machine, progress
-from jbea.engine.blocks import Blocks, numbered, unnumbered
-from jbea.engine.draws import fold, key_words
-from jbea.engine.hosts import Arrays
-from jbea.engine.kernel import as_kernel
-from jbea.engine.plan import Plan, Setup
-from jbea.engine.precision import cast, float_type, working_in
-from jbea.engine.program import BATCHINGS, agreement, plan_for, program_for
-from jbea.engine.pytree import PyTree, as_pytree, name_of
+from jbea.core.border.naming import name_of
+from jbea.core.draws import Key, fold, key_words
+from jbea.core.kernel import Transition
+from jbea.core.precision import DType, cast, float_type, working_in
+from jbea.engine import progress
+from jbea.engine.backends.backend import Backend, local_backend
+from jbea.engine.backends.cost import Budget
+from jbea.engine.backends.host import require_memory
+from jbea.engine.checkpoint import journal
+from jbea.engine.compile.chain import Leaves
+from jbea.engine.compile.plan import Setup, planned
+from jbea.engine.compile.program import BATCHINGS, Program, agreement
+from jbea.engine.placement.blocks import Blocks, numbered, unnumbered
 from jbea.engine.starts import Starts
 from jbea.engine.window import Tally, Window, window_of
-from jbea.results.errors import InputError, count, one_of
+from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
 
 MOST_STEPS = 2**31 - 1
-
-
-def planned(kernel: Any, starts: Starts, observe: Any, dtype: str) -> tuple[Plan, Setup]:
-    """The plan, and the arrays that it was made for."""
-    if observe is not None and not callable(observe):
-        raise InputError(f"observe must be a function, got {type(observe).__name__}")
-    point = starts.point if starts.points is None else jax.tree.map(lambda x: x[0], starts.points)
-    setup = cast(Setup(as_kernel(kernel), as_pytree(observe), starts.draw, point), dtype)
-    with working_in(dtype):
-        return plan_for(setup), setup
+_RECOGNIZED = 0.98  # the share of chains that must repeat a stored step; rounding turns a few
 
 
 class Ensemble:
     """Independent chains of one kernel. All analyses are written in terms of `advance`.
 
     Args:
-        observe: `state -> pytree`, the quantities whose moments are kept.
+        observe: `kernel, state -> pytree`, the quantities whose moments are kept.
         streams: Which stream of draws each chain takes, if not its own: chains with one stream
             share their random numbers.
-        devices: Those to use, if not all of this process.
+        backend: By default, all devices of this process.
         local: Whether this process runs all the chains, in place of its share.
     """
 
     def __init__(
         self,
-        kernel: Any,
+        kernel: Transition,
         starts: Starts,
         *,
-        key: Any,
-        dtype: Any = None,
+        key: Key,
+        dtype: DType = None,
         batching: str | None = None,
-        observe: Any = None,
+        observe: Function | None = None,
         streams: np.ndarray | None = None,
-        devices: list[Any] | None = None,
+        backend: Backend | None = None,
         local: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
-        root, used = key_words(key), tuple(devices or jax.local_devices())
-        self.plan, setup = planned(kernel, starts, observe, self.dtype)
-        self._hosts, self._devices = 1 if local else jax.process_count(), len(used)
-        each = -(-self.chains // (self._hosts * len(used)))
-        alone = not getattr(setup.kernel, "batched", True)
-        self.width = machine.block_width(self.plan.cost, each, alone=alone)
+        root, self.backend = key_words(key), backend or local_backend()
+        self.plan, setup = planned(kernel, starts, observe, self.dtype, self.backend)
+        self._hosts, self._devices = 1 if local else jax.process_count(), len(self.backend.devices)
+        each = -(-self.chains // (self._hosts * self._devices))
+        self.width = self.backend.block_width(self.plan.cost, each, alone=not kernel.batched)
         self.require_memory(self.chains)
-        if batching is None:
-            wide = machine.on_cpu() and self.width >= machine.NARROWEST
-            batching = "chains_last" if wide else "vmap"
+        batching = batching or self.backend.batching(self.width)
         streams = np.arange(self.chains) if streams is None else streams
         with working_in(self.dtype):
-            self._program = program = program_for(self.plan, self.width, batching, used)
+            self._program = program = Program(self.plan, self.width, batching, self.backend)
             self._blocks = Blocks(self.chains, self.width, program.split, self.dtype, local=local)
-            self._shared = jax.device_put((setup.kernel, setup.observe), program.shared)
+            self._shared = jax.device_put(tuple(map(jax.tree.leaves, setup[:2])), program.shared)
             self._words = self._blocks.split(fold(root, streams).T)
-            self._begin(setup, cast(starts.points, self.dtype), streams)
+            self._begin(setup, jax.tree.leaves(cast(starts.points, self.dtype)), streams)
             if journal.enrol(self):
-                self._recognize(name_of(setup.kernel))
+                self._recognize(name_of(kernel))
 
     @property
     def batching(self) -> str:
         return self._program.batching
 
     @property
-    def work(self) -> float:
-        """Elementwise operations in one step of one chain: a yardstick for budgets."""
-        return 256 + self.plan.cost.work * (3 if self.dtype == "float64" else 1)
+    def budget(self) -> Budget:
+        return self.backend.budget(self.plan.cost.in_type(self.dtype))
 
     def require_memory(self, chains: int, entries: int = 0) -> None:
         """Refuses a number of chains, or of trace entries for each, that would not fit."""
         what = f"{chains:,} chains" + (f" with {entries:,} trace entries" if entries else "")
         advice = "use fewer chains" + " or a larger thin" * (entries > 0)
         passing = 16 * self.width * self.plan.cost.largest
-        machine.require_memory(chains * self.plan.footprint(entries) + passing, what, advice)
+        require_memory(chains * self.plan.footprint(entries) + passing, what, advice)
         share = chains * self.plan.footprint(0) / (self._hosts * self._devices)
-        machine.require_memory(share, what, advice, on_device=True)
+        require_memory(share, what, advice, self.backend.memory())
         count("chains", chains)
 
-    def _begin(self, setup: Setup, points: PyTree, streams: np.ndarray) -> None:
+    def _begin(self, setup: Setup, points: list[np.ndarray], streams: np.ndarray) -> None:
         compiled, blocks = self._program.start().result(), self._blocks
-        if points is None:
-            span = blocks.rows.shape[1]
-            same = {n: x[None].repeat(span, 0) for n, x in numbered(setup.position).items()}
-            positions = [blocks.put(same, setup.position)] * blocks.count
-        else:
+        shared, point = (
+            (self._shared[0], jax.tree.leaves(setup.draw)),
+            jax.tree.leaves(setup.position),
+        )
+        if points:
             positions = blocks.split(points)
+        else:
+            same = {n: x[None].repeat(blocks.rows.shape[1], 0) for n, x in numbered(point).items()}
+            positions = [blocks.put(same, point)] * blocks.count
 
-        def begin(index: int, stop: threading.Event) -> Any:
-            return compiled((self._shared[0], setup.draw), positions[index], self._words[index])
+        def begin(index: int, stop: threading.Event) -> PyTree:
+            return compiled(shared, positions[index], self._words[index])
 
-        self._states, refusals = map(list, zip(*blocks.each(begin), strict=True))
-        for complaint, flags in unnumbered(blocks.whole(blocks.own(refusals)), refusals[0]).items():
+        found = blocks.each(begin, self.backend.workers())
+        self._states: list[Leaves] = [states for states, _ in found]
+        refusals = blocks.whole(blocks.own([flags for _, flags in found]))
+        for complaint, flags in unnumbered(refusals, self.plan.start.out[1]).items():
             if flags.any():
                 where = f" (chain {streams[flags.argmax()]}, {flags.sum()} in all)"
                 raise InputError(complaint + where * (not flags.all()))
@@ -122,9 +117,12 @@ class Ensemble:
         now = self._program.trial(self._shared, self._states[0], self._words[0])
         then = journal.remembered(f"a first step of {self.chains} chains", lambda: now)
         if [x.shape for x in then.values()] != [x.shape for x in now.values()] or (
-            agreement(now, then) < 0.98
+            agreement(now, then) < _RECOGNIZED
         ):
-            raise journal.mismatch(f"`{name}`, or a function in it, now takes another first step")
+            raise journal.OtherStepError(
+                f"the checkpoint belongs to another computation: `{name}`, or a function in it, "
+                "now takes another first step. Use a new folder"
+            )
 
     @property
     def state(self) -> PyTree:
@@ -135,10 +133,11 @@ class Ensemble:
     @state.setter
     def state(self, state: PyTree) -> None:
         with working_in(self.dtype):
-            self._states = self._blocks.split(cast(state, self.dtype))
+            self._states = self._blocks.split(jax.tree.leaves(cast(state, self.dtype)))
 
     def unnumbered(self, leaves: Arrays) -> PyTree:
-        return unnumbered(leaves, self._states[0])
+        structure = jax.tree.structure(self.plan.state)
+        return jax.tree.unflatten(structure, unnumbered(leaves, self._states[0]))
 
     def snapshot(self) -> Arrays:
         return self._blocks.own(self._states)
@@ -203,15 +202,17 @@ class Ensemble:
                 report(size)
 
         # Blocks wait for each other only where a checkpoint may be saved.
-        leg = length * machine.chunks_in_leg(self.work * length * flags.size)
-        leg = leg if journal.active() else steps
+        work = self.plan.cost.in_type(self.dtype) * length * flags.size
+        leg = length * max(int(self.backend.leg_work / work), 1) if journal.active() else steps
         for done in range(first, steps, leg):
             if journal.pause(done, tally.arrays, before):
                 self.steps += done
                 alone = done and self._hosts == 1
                 seen = window_of(self.plan, done, blocks.whole(tally.rows())) if alone else None
                 raise journal.Interrupted(self.steps, seen)
-            blocks.each(functools.partial(advance, done, min(done + leg, steps)))
+            blocks.each(
+                functools.partial(advance, done, min(done + leg, steps)), self.backend.workers()
+            )
         if before:
             after, moved = self.snapshot(), flags.ravel()
             self.restore({n: np.where(moved, x.T, before[n].T).T for n, x in after.items()})

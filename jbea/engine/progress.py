@@ -4,19 +4,22 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
-_BAR: ContextVar[Any] = ContextVar("bar", default=None)
+if TYPE_CHECKING:
+    import rich.progress
+
+_BAR: ContextVar["rich.progress.Progress | Literal[False] | None"] = ContextVar("bar", default=None)
 
 
 @contextlib.contextmanager
-def showing(progress: bool | None) -> Iterator[None]:
+def showing(progress: object) -> Iterator[None]:
     """Shows the work done inside. With None, only if standard error is a terminal."""
     if _BAR.get() is not None:  # an outer call has decided
         yield
         return
     with contextlib.ExitStack() as stack:
-        bar: Any = False
+        bar: rich.progress.Progress | Literal[False] = False
         if sys.stderr.isatty() if progress is None else progress:
             from rich.console import Console
             from rich.progress import Progress

@@ -1,29 +1,32 @@
 """`jbea.run`: any kernel, any number of chains."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from jbea.engine import waves
-from jbea.engine.draws import seed_of
-from jbea.engine.ensemble import Ensemble, planned
-from jbea.engine.kernel import Kernel
-from jbea.engine.machine import require_memory
-from jbea.engine.precision import float_type
-from jbea.engine.progress import showing
-from jbea.engine.pytree import PyTree, describe
-from jbea.engine.resumable import resumable
+from jbea.core.border.adoption import as_kernel
+from jbea.core.border.functions import blame
+from jbea.core.border.naming import describe, name_of
+from jbea.core.border.probing import as_pytree
+from jbea.core.draws import Key, seed_of
+from jbea.core.kernel import Kernel, Transition
+from jbea.core.precision import DType, float_type
+from jbea.core.pytree import Bound
+from jbea.engine.backends.backend import local_backend
+from jbea.engine.backends.host import require_memory
+from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.compile.plan import planned
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.placement import waves
+from jbea.engine.placement.waves import Course
 from jbea.engine.starts import as_starts
-from jbea.engine.waves import Course
-from jbea.results.errors import count
-from jbea.results.result import UNSAVED, Result
+from jbea.results import UNSAVED, Arrays, Function, InputError, PyTree, Result, count, result
 
+ROUNDED = 0.01  # the share of steps that rounding may decide before it biases a mean
 _REMEDY = {"float32": "Use dtype float64.", "float64": "Stop at a lower power."}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@result
 class Run(Result):
     """The end of a run, and statistics of the steps after `burn_in`.
 
@@ -53,20 +56,20 @@ class Run(Result):
     health: dict[str, int]
 
 
-@resumable
+@resumable("run")
 def run(
     kernel: Kernel,
     start: PyTree = None,
     *,
-    key: Any,
+    key: Key,
     chains: int | None = None,
     steps: int = 1000,
-    starts: Any = None,
+    starts: PyTree = None,
     burn_in: int = 0,
-    observe: Callable[[Any], PyTree] | None = None,
+    observe: Function | None = None,
     thin: int | None = None,
     keep_state: bool = True,
-    dtype: Any = None,
+    dtype: DType = None,
     batching: str | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
@@ -104,30 +107,30 @@ def run(
     """
     steps, burn_in = count("steps", steps), count("burn_in", burn_in, least=0)
     thin = None if thin is None else count("thin", thin, most=steps)
-    where = as_starts(start, starts, chains, kernel)
-    dtype, own = float_type(dtype), waves.own_chains(where.chains)
-    plan, course = (
-        planned(kernel, where, observe, dtype)[0],
-        Course(burn_in, steps, thin, keep_state),
-    )
+    transition, backend, dtype = as_kernel(kernel), local_backend(), float_type(dtype)
+    where = as_starts(start, starts, chains, transition)
+    own, course = waves.own_chains(where.chains), Course(burn_in, steps, thin, keep_state)
+    if observe is not None and not callable(observe):
+        raise InputError(f"observe must be a function, got {type(observe).__name__}")
+    watch = None if observe is None else Bound(_of_state, as_pytree(observe))
+    plan = planned(transition, where, watch, dtype, backend)[0]
     if keep_state or thin:
         what = f"{len(own):,} chains" + (f" with {steps // thin:,} trace entries" if thin else "")
         advice = "use fewer chains, or " + ("a larger thin" if thin else "keep_state=False")
         require_memory(len(own) * plan.footprint(steps // thin if thin else 0), what, advice)
     count("chains", where.chains)
-    make = partial(Ensemble, kernel, key=key, dtype=dtype, batching=batching, observe=observe)
-    parts = waves.waves_of(own, plan)
-    finished: list[Any] = []
-    with showing(progress):
-        for number, wave in enumerate(parts, 1):
-            ensemble = waves.ensemble_of(make, where, wave)
-            label = f"wave {number} of {len(parts)}: " * (len(parts) > 1)
-            kept, stop = waves.take(ensemble, course, label)
-            if kept and not (stop and finished):
-                finished.append(kept)
-            if stop:
-                break
-    if not finished:
+    make = partial(Ensemble, transition, key=key, dtype=dtype, batching=batching, observe=watch)
+    parts = waves.waves_of(own, backend.wave_size(plan.footprint(0)))
+    finished: list[Arrays] = []
+    for number, wave in enumerate(parts, 1):
+        ensemble = waves.ensemble_of(make, where, wave)
+        label = f"wave {number} of {len(parts)}: " * (len(parts) > 1)
+        kept, stop = waves.take(ensemble, course, label)
+        if kept and not (stop and finished):
+            finished.append(kept)
+        if stop:
+            break
+    if stop and not finished:
         raise stop
 
     found = waves.joined(finished, everywhere=not stop)
@@ -165,12 +168,19 @@ def run(
     )
 
 
-def _judge(health: Any, measured: Any, chains: int, steps: int, dtype: str) -> tuple[str, str]:
+def _of_state(observe: Function, kernel: Transition, state: PyTree) -> PyTree:
+    with blame(f"observe (`{name_of(observe)}`)"):
+        return observe(state)
+
+
+def _judge(
+    health: dict[str, int], measured: dict[str, int], chains: int, steps: int, dtype: str
+) -> tuple[str, str]:
     if health["frozen"] == chains:
         cause = ": every step gave NaN" if measured["nan"] >= chains * steps else ""
         advice = "Check the start and the step size."
         return "stuck", f"No chain moved in {steps:,} steps{cause}. {advice}"
-    if measured.get("rounding", 0) > chains * steps / 100:
+    if measured.get("rounding", 0) > ROUNDED * chains * steps:
         return "imprecise", (
             f"In {health['rounding']:,} steps the rounding of the log density, times its power, "
             f"neared 1, so rounding decided what was accepted. {_REMEDY[dtype]}"

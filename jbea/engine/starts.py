@@ -1,13 +1,17 @@
 """Where chains start: at one point, at one point each, or at points drawn from a key."""
 
 import numbers
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
-from jbea.engine.pytree import PyTree, as_pytree
-from jbea.results.errors import InputError, count
+from jbea.core.border.probing import as_pytree
+from jbea.core.kernel import Transition
+from jbea.core.pytree import Bound
+from jbea.core.vectors import as_position
+from jbea.results import Function, InputError, PyTree, count
 
 DEFAULT_CHAINS = 1024
 
@@ -17,7 +21,7 @@ class Starts(NamedTuple):
 
     point: PyTree
     points: PyTree
-    draw: Any
+    draw: Function | None
     chains: int
 
     def repeated(self, chains: int) -> "Starts":
@@ -26,40 +30,15 @@ class Starts(NamedTuple):
         return self._replace(points=points, chains=chains)
 
 
-def as_position(value: Any, name: str = "start") -> PyTree:
-    """A pytree of finite NumPy arrays. A list or a tuple of plain numbers is one array."""
-
-    def is_listing(node: Any) -> bool:
-        if type(node) not in (list, tuple):
-            return False
-        return all(isinstance(entry, numbers.Number) or is_listing(entry) for entry in node)
-
-    def convert(leaf: Any) -> Any:
-        if isinstance(leaf, jax.core.Tracer):
-            return leaf
-        try:
-            array = np.asarray(leaf)
-        except (TypeError, ValueError):
-            array = np.asarray(None)
-        if array.dtype.kind not in "biuf":
-            raise InputError(f"{name} must hold real numbers, got {leaf!r:.60}")
-        if not np.isfinite(array).all():
-            raise InputError(f"{name} must be finite, but it holds NaN or infinity")
-        return array
-
-    position = jax.tree.map(convert, value, is_leaf=is_listing)
-    if not sum(leaf.size for leaf in jax.tree.leaves(position)):
-        raise InputError(f"{name} is empty")
-    return position
+def _own_start(kernel: PyTree, key: Array) -> PyTree:
+    return kernel.origin()(key)
 
 
-def _own_start(kernel: Any, key: jax.Array) -> PyTree:
-    return kernel.draw_start(key)
-
-
-def as_starts(start: Any, starts: Any, chains: Any, kernel: Any = None) -> Starts:
-    if start is None and starts is None and getattr(kernel, "draw_start", None):
-        starts = jax.tree_util.Partial(_own_start, as_pytree(kernel))
+def as_starts(
+    start: PyTree, starts: PyTree, chains: int | None, kernel: Transition | None = None
+) -> Starts:
+    if start is None and starts is None and kernel and kernel.origin():
+        starts = Bound(_own_start, kernel)
     if (start is None) == (starts is None):
         raise InputError("give either start (one point) or starts (one per chain, or a function)")
     if callable(start):

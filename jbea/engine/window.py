@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from jbea.engine.blocks import as_rows
-from jbea.engine.chain import Summary
-from jbea.engine.hosts import Arrays
-from jbea.engine.plan import Plan
-from jbea.engine.pytree import PyTree
+from jbea.engine.compile.chain import Summary
+from jbea.engine.compile.plan import Plan
+from jbea.engine.placement.blocks import as_rows
+from jbea.results import Arrays, PyTree
 from jbea.results.moments import Moments
 
 _MOMENTS = ("mean", "squares", "last")
@@ -30,6 +29,14 @@ class Window:
     moves: np.ndarray
     health: dict[str, np.ndarray]
     trace: PyTree = None
+
+    def of(self, chains: slice) -> "Window":
+        """Without a trace."""
+        moments = jax.tree.map(
+            lambda m: Moments(m.steps, m.mean[chains], m.squares[chains], m.last[chains]),
+            self.moments,
+        )
+        return Window(moments, self.moves[chains], {n: x[chains] for n, x in self.health.items()})
 
     def then(self, later: "Window") -> "Window":
         """This stretch followed by another, without a trace."""
@@ -69,7 +76,7 @@ class Tally:
         if done:
             moments = Moments(done, *(self.arrays[name][block] for name in _MOMENTS)).then(moments)
         for name in _MOMENTS:
-            self.arrays[name][block] = getattr(moments, name)
+            self.arrays[name][block] = vars(moments)[name]
         self.arrays["counts"][block] += np.asarray(summary.counts)
         if "trace" in self.arrays:
             first, end = done // thin, (done + steps) // thin

@@ -1,11 +1,10 @@
 """Evolution strategies, the kernels that they make on an objective, and test functions."""
 
-from jbea.es._chains import chain, normalized
-from jbea.es._cma import cma
-from jbea.es._cross_entropy import cross_entropy, emna
-from jbea.es._csa import csa
-from jbea.es._noise import noisy
-from jbea.es._objectives import (
+from jbea.core.border.naming import exported
+from jbea.core.strategy import Strategy
+from jbea.es.chains import chain, normalized
+from jbea.es.noise import noisy
+from jbea.es.objectives import (
     ellipsoid,
     linear,
     p_norm,
@@ -15,33 +14,20 @@ from jbea.es._objectives import (
     star,
     transformed,
 )
-from jbea.es._one_plus_one import one_plus_one
-from jbea.es._selection import ranks
-from jbea.es._self_adaptive import self_adaptive
-from jbea.es._strategy import Strategy
-from jbea.es._xnes import xnes
-from jbea.es._yardstick import yardstick
+from jbea.es.selection import ranks
 
-__all__ = [
-    "Strategy",
-    "chain",
-    "cma",
-    "cross_entropy",
-    "csa",
-    "ellipsoid",
-    "emna",
-    "linear",
-    "noisy",
-    "normalized",
-    "one_plus_one",
-    "p_norm",
-    "ranks",
-    "rastrigin",
-    "rosenbrock",
-    "self_adaptive",
-    "sphere",
-    "star",
-    "transformed",
-    "xnes",
-    "yardstick",
-]
+# isort: off
+# One line for each strategy. It makes the strategy public, and known to the command line.
+from jbea.es.strategies.xnes import xnes as xnes
+from jbea.es.strategies.csa import csa as csa
+from jbea.es.strategies.cma import cma as cma
+from jbea.es.strategies.self_adaptive import self_adaptive as self_adaptive
+from jbea.es.strategies.one_plus_one import one_plus_one as one_plus_one
+from jbea.es.strategies.emna import emna as emna
+from jbea.es.strategies.cross_entropy import cross_entropy as cross_entropy
+from jbea.es.strategies.yardstick import yardstick as yardstick
+
+__all__ = ["Strategy", "chain", "ellipsoid", "linear", "noisy", "normalized", "p_norm", "ranks"]
+__all__ += ["rastrigin", "rosenbrock", "sphere", "star", "transformed"]
+STRATEGIES = exported(globals(), "jbea.es.strategies")
+__all__ += list(STRATEGIES)

@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from jbea.report.layout import Document, is_estimate, show
-from jbea.results.result import Result
+from jbea.report.layout import is_estimate, show
+from jbea.results import Document, Json, Result, result
 
 _ANSWERS = (
     "status verdict rate mean gradient parameters points total_variation mixing_time value "
@@ -17,7 +15,7 @@ _ANSWERS = (
 _SLACK = {"mixing_time": (0.1, 1), "value": (1e-6, 1e-9), "residual_sum_of_squares": (1e-6, 1e-20)}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@result
 class Reproduction(Result):
     """A rerun beside a saved result. The status is `ok` if they agree, and else `disagrees`.
 
@@ -34,7 +32,7 @@ class Reproduction(Result):
     differences: list[str]
 
 
-def _pairs(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+def _pairs(name: str, old: Json, new: Json) -> Iterator[tuple[str, Json, Json]]:
     if is_estimate(old) or type(old) is not type(new) or not isinstance(old, dict | list):
         yield name, old, new
     elif isinstance(old, list):
@@ -48,7 +46,7 @@ def _pairs(name: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
             yield from _pairs(f"{name}.{field}", old.get(field), new.get(field))
 
 
-def _close(name: str, old: Any, new: Any, stderrs: float) -> bool:
+def _close(name: str, old: Json, new: Json, stderrs: float) -> bool:
     if is_estimate(old) and is_estimate(new) and np.shape(old["value"]) == np.shape(new["value"]):
         (a, s), (b, t) = (np.array([x["value"], x["stderr"]], float) for x in (old, new))
         gap = np.abs(a - b)
@@ -57,7 +55,7 @@ def _close(name: str, old: Any, new: Any, stderrs: float) -> bool:
         )
     if name in _SLACK and all(isinstance(x, int | float) for x in (old, new)):
         return math.isclose(old, new, rel_tol=_SLACK[name][0], abs_tol=_SLACK[name][1])
-    return old == new
+    return bool(old == new)
 
 
 def compare(saved: Document, rerun: Document) -> Reproduction:

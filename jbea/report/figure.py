@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from jbea.report.layout import Document, literal, module_for
-from jbea.results.errors import InputError
+from jbea.report.layout import literal, module_for
+from jbea.results import Document, InputError
 
 
 class Shown(Figure):
@@ -22,8 +22,7 @@ def plot(document: Document, path: str | Path | None = None) -> Shown:
     module = module_for(document)
     figure = Shown(figsize=(7.5, 4.5), dpi=120, layout="constrained")
     FigureCanvasAgg(figure)
-    if hasattr(module, "draw"):
-        module.draw(document, figure)
+    module.draw(document, figure)
     if not figure.axes:
         figure.text(0.5, 0.5, literal(f"Nothing to draw ({document['status']})"), ha="center")
     for axes in figure.axes:

@@ -3,13 +3,18 @@
 import importlib
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jbea.results.estimate import Estimate
+from jbea.results import Document, Estimate, Json
 
-Document = dict[str, Any]
+if TYPE_CHECKING:  # matplotlib loads only when something is drawn
+    from matplotlib.axes import Axes as Axes
+    from matplotlib.figure import Figure as Figure
+else:
+    Axes = Figure = object
 
 # Okabe and Ito's palette, which the colour-blind can tell apart.
 COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
@@ -24,17 +29,17 @@ class Table(NamedTuple):
     header: tuple[str, ...] = ()
 
 
-def module_for(document: Document) -> Any:
+def module_for(document: Document) -> ModuleType:
     name = document["question"] if document["question"] in _OWN else "fields"
-    return importlib.import_module(f"jbea.report.{name}")
+    return importlib.import_module(f"jbea.report.questions.{name}")
 
 
-def is_estimate(value: Any) -> bool:
+def is_estimate(value: Json) -> bool:
     return isinstance(value, dict) and value.keys() == {"value", "stderr", "interval"}
 
 
-def show(value: Any) -> str:
-    """Any entry of a document, on one line."""
+def show(value: Json) -> str:
+    """Json entry of a document, on one line."""
     if is_estimate(value):
         if isinstance(value["value"], list):
             return f"{show(value['value'])} +- {show(value['stderr'])}"
@@ -63,7 +68,7 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def entries(name: str, estimate: Document) -> list[tuple[str, list[Any]]]:
+def entries(name: str, estimate: Document) -> list[tuple[str, list[Json]]]:
     """An estimate entry by entry: a name such as `beta[2]`, then value, stderr, low and high."""
     parts = np.array([estimate["value"], estimate["stderr"], *estimate["interval"]], object)
     return [
@@ -73,7 +78,7 @@ def entries(name: str, estimate: Document) -> list[tuple[str, list[Any]]]:
 
 
 def band(
-    axes: Any, x: Any, estimates: Sequence[Any], label: str, color: Any = BLUE, **style: Any
+    axes: Axes, x: Json, estimates: Sequence[Json], label: str, color: str = BLUE, **style: Json
 ) -> None:
     """Estimates as a line inside their intervals. None leaves a gap."""
     rows = [(e["value"], *e["interval"]) if e else [None] * 3 for e in estimates]
@@ -88,8 +93,9 @@ def subject(settings: Document, *, sized: bool = True) -> str:
     if "strategy" in settings:
         return f"{settings['strategy']['name']} on {_function(settings['function'])}{size}"
     kernel = settings["kernel"]
-    target = f" on {kernel['target']['name']}" if "target" in kernel else ""
-    return f"{kernel['name']}{target}{size}"
+    target = kernel.get("target")
+    named = f" on {target['name']}" if isinstance(target, dict) and "name" in target else ""
+    return f"{kernel['name']}{named}{size}"
 
 
 def _function(described: Document) -> str:

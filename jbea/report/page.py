@@ -4,10 +4,10 @@ import base64
 import json
 import shlex
 from html import escape
-from typing import Any
 
-from jbea.report import fields
-from jbea.report.layout import Document, Table, module_for, show
+from jbea.report.layout import Table, module_for, show
+from jbea.report.questions import fields
+from jbea.results import Document
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
@@ -62,7 +62,7 @@ def _figure(document: Document) -> str:
     return f'<img alt="{escape("; ".join(labels))}" src="data:image/png;base64,{data}">'
 
 
-def _facts(heading: str, facts: dict[str, Any]) -> str:
+def _facts(heading: str, facts: Document) -> str:
     rows = [(name, show(value)) for name, value in facts.items() if value not in (None, [], {})]
     return _tag("h2", heading) + _table(Table(rows)) if rows else ""
 

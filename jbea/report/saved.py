@@ -2,14 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from jbea.report.layout import Document, is_estimate
+from jbea.report.layout import is_estimate
 from jbea.report.text import text
-from jbea.results.errors import InputError, first_line
-from jbea.results.estimate import Estimate
+from jbea.results import Document, Estimate, InputError, Json, first_line
 from jbea.results.result import FORMAT, Displayed
 
 _LARGEST = 200 * 10**6  # bytes
@@ -24,13 +22,13 @@ class Saved(Displayed):
     def to_dict(self) -> Document:
         return self._document
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Json:
         if name.startswith("_") or name not in self._document:
             raise AttributeError(f"the saved result has no field {name!r}")
         return _revived(self._document[name])
 
 
-def _revived(value: Any) -> Any:
+def _revived(value: Json) -> Json:
     if is_estimate(value):
         numbers = np.array([value["value"], value["stderr"], *value["interval"]], float)
         centre, stderr, low, high = numbers if numbers.ndim > 1 else numbers.tolist()

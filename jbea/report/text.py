@@ -2,7 +2,8 @@
 
 import textwrap
 
-from jbea.report.layout import Document, Table, module_for, printable
+from jbea.report.layout import Table, module_for, printable
+from jbea.results import Document
 
 
 def text(document: Document) -> str:

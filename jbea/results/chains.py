@@ -1,15 +1,15 @@
 """Statistics of many short chains."""
 
 import math
-from typing import Any
 
 import numpy as np
 
+from jbea.results.aliases import PyTree
 from jbea.results.errors import InputError
 from jbea.results.moments import Moments
 
 
-def nested_rhat(draws: Any) -> Any:
+def nested_rhat(draws: PyTree) -> PyTree:
     """Nested R-hat (Margossian and others), for draws with axes (group, chain, draw, ...).
 
     The chains of a group share their start. R = sqrt(1 + B / W), where B is the variance of the
@@ -42,6 +42,7 @@ def effective_size(moments: Moments, moved: np.ndarray) -> np.ndarray:
     """How many independent draws would give as precise a mean. Frozen chains count for none."""
     with np.errstate(divide="ignore", invalid="ignore"):
         each = moments.variance / moments.mean.var(0, ddof=1)
-    return moved.sum() * np.nan_to_num(
-        np.minimum(each, moments.steps * math.log10(moments.steps + 10))
+    return np.asarray(
+        moved.sum()
+        * np.nan_to_num(np.minimum(each, moments.steps * math.log10(moments.steps + 10)))
     )

@@ -3,10 +3,11 @@
 import csv
 import math
 from pathlib import Path
-from typing import Any
+
+from jbea.results.aliases import Json
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: Json) -> Json:
     if isinstance(value, float) and math.isnan(value):
         return ""
     # A spreadsheet would run text that starts like a formula.
@@ -14,7 +15,7 @@ def _cell(value: Any) -> Any:
     return f"'{value}" if risky else value
 
 
-def write_csv(columns: dict[str, list[Any]], path: str | Path) -> None:
+def write_csv(columns: dict[str, list[Json]], path: str | Path) -> None:
     with open(path, "w", newline="", encoding="utf-8") as file:
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         csv.writer(file).writerows(map(_cell, row) for row in rows)

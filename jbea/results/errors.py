@@ -1,9 +1,11 @@
 """How bad input is refused."""
 
-import math
-import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import numpy as np
+
+from jbea.results.aliases import AnyArray
 
 T = TypeVar("T")
 
@@ -21,24 +23,23 @@ def first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-def count(name: str, value: Any, least: int = 1, most: int = 2**31 - 1) -> int:
+def count(name: str, value: object, least: int = 1, most: int = 2**31 - 1) -> int:
     """`value` as an int. A whole float, such as 1e5, will do."""
-    if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
-        value = value.item()
-    whole = isinstance(value, numbers.Real) and math.isfinite(value) and value == int(value)  # type: ignore[call-overload]
-    if isinstance(value, bool) or not whole or value < least:
+    if isinstance(value, AnyArray) and np.ndim(value) == 0:
+        value = np.asarray(value).item()
+    if isinstance(value, bool) or not isinstance(value, int | float) or value % 1 or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
     if value > most:
         raise InputError(f"{name} must be at most {most:,}, got {int(value):,}")
     return int(value)
 
 
-def one_of(what: str, name: Any, known: Iterable[str]) -> str:
+def one_of(what: str, name: object, known: Iterable[str]) -> str:
     known = list(known)
     if name not in known:
         raise InputError(f"unknown {what} {name!r}; known: {', '.join(known) or 'none'}")
-    return name
+    return str(name)
 
 
-def look_up(what: str, name: Any, known: Mapping[str, T]) -> T:
+def look_up(what: str, name: object, known: Mapping[str, T]) -> T:
     return known[one_of(what, name, known)]

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+
+from jbea.results.aliases import PyTree
 
 
 @dataclass(frozen=True)
 class Estimate:
     """A value, its standard error and a 95% interval: floats, or arrays for an array quantity."""
 
-    value: Any
-    stderr: Any
-    interval: tuple[Any, Any]
+    value: PyTree
+    stderr: PyTree
+    interval: tuple[PyTree, PyTree]
 
     def __float__(self) -> float:
         return float(self.value)
@@ -35,7 +36,7 @@ def rounded(value: float, stderr: float) -> str:
     return f"{value:#.{min(max(digits, 2), 15)}g}".rstrip(".")
 
 
-def with_error(value: Any, stderr: Any, freedom: float = math.inf) -> Estimate:
+def with_error(value: PyTree, stderr: PyTree, freedom: float = math.inf) -> Estimate:
     """An estimate whose standardized error is Student's t with `freedom` degrees."""
     from scipy.special import stdtrit
 
@@ -45,7 +46,7 @@ def with_error(value: Any, stderr: Any, freedom: float = math.inf) -> Estimate:
     return Estimate(value, stderr, (value - half, value + half))
 
 
-def mean_of(samples: Any) -> Estimate:
+def mean_of(samples: PyTree) -> Estimate:
     """The mean of independent samples, such as one number from each chain."""
     samples = np.asarray(samples, np.float64)
     size = len(samples)
@@ -54,9 +55,9 @@ def mean_of(samples: Any) -> Estimate:
         return with_error(samples.mean(0), spread / math.sqrt(size), size - 1)
 
 
-def score(samples: Any) -> float:
+def score(samples: PyTree) -> float:
     """By how many standard errors the mean of independent samples exceeds 0."""
     estimate = mean_of(samples)
     if estimate.stderr == 0:
         return math.copysign(math.inf, estimate.value) if estimate.value else 0.0
-    return estimate.value / estimate.stderr
+    return float(estimate.value / estimate.stderr)

@@ -27,4 +27,4 @@ class Moments:
     def variance(self) -> np.ndarray:
         """The variance over all steps of all chains."""
         with np.errstate(invalid="ignore"):
-            return self.squares.mean(0) / self.steps + self.mean.var(0)
+            return np.asarray(self.squares.mean(0) / self.steps + self.mean.var(0))

@@ -4,17 +4,22 @@ import abc
 import dataclasses
 import json
 import math
+import operator
 import platform
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 
+from jbea.results.aliases import AnyArray, Document, Json, Named, PyTree
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+T = TypeVar("T")
 
 FORMAT = 1
 UNSAVED = {"saved": False}  # metadata of a field that stays out of the document
@@ -27,11 +32,24 @@ def _versions() -> dict[str, str]:
     }
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+def result(cls: type[T]) -> type[T]:
+    """Makes a class of results a frozen dataclass that keeps the display of `Result`."""
+    return dataclass(frozen=True, kw_only=True, repr=False, eq=False)(cls)
+
+
+class Fault(NamedTuple):
+    """Why there is no number: the status and the message of a result."""
+
+    status: str
+    message: str
+
+
 class Displayed(abc.ABC):
     """Text, JSON, HTML and figures are all made from `to_dict()`."""
 
     @abc.abstractmethod
-    def to_dict(self) -> dict[str, Any]: ...
+    def to_dict(self) -> Document: ...
 
     def to_json(self) -> str:
         """What `--json` prints."""
@@ -54,7 +72,7 @@ class Displayed(abc.ABC):
         return fragment(self.to_dict())
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+@result
 class Result(Displayed):
     """An answer, with what is needed to trust it and to repeat it.
 
@@ -72,32 +90,32 @@ class Result(Displayed):
     status: str = "ok"
     message: str = ""
     nature: str = "estimate"
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: Document = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=_versions)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Document:
         """The fields as plain data, with None for a number that is not finite."""
         return {"format": FORMAT, "question": self.question} | _fields(self)
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def _fields(value: PyTree) -> Document:
     saved = (f.name for f in dataclasses.fields(value) if f.metadata.get("saved", True))
-    return {name: plain(getattr(value, name)) for name in saved}
+    return {name: plain(operator.attrgetter(name)(value)) for name in saved}
 
 
-def plain(value: Any) -> Any:
+def plain(value: PyTree) -> Json:
     """`value` in the types of strict JSON."""
     if isinstance(value, Result):
         return {"question": value.question} | _fields(value)
     if dataclasses.is_dataclass(value):
         return _fields(value)
-    if hasattr(value, "_asdict"):
+    if isinstance(value, Named):
         return plain(value._asdict())
     if isinstance(value, Mapping):
         return {str(name): plain(entry) for name, entry in value.items()}
     if isinstance(value, list | tuple):
         return [plain(entry) for entry in value]
-    if hasattr(value, "__array__"):
+    if isinstance(value, AnyArray):
         return plain(np.asarray(value).tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return None

@@ -9,7 +9,7 @@ from support import Best, agrees, refused
 
 import jbea
 from jbea import bea, es
-from jbea.engine.pytree import replace
+from jbea.core.pytree import replace
 
 REFERENCE = {"c_sigma": 0.08088, "c_m": -0.031657}
 

@@ -7,8 +7,8 @@ import pytest
 from support import Best
 
 from jbea import es
-from jbea.analysis.invariance import invariance
-from jbea.analysis.scaling import scaling_invariance
+from jbea.analysis.rates.invariance import invariance
+from jbea.analysis.rates.scaling import scaling_invariance
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import Best, agrees, compilations, refused
+from support import Best, agrees, compiling_nothing, refused
 
 from jbea import convergence_rate, es
 
@@ -112,9 +112,8 @@ def test_the_counterexample_is_one():
 
 def test_a_second_call_does_not_compile():
     convergence_rate(es.xnes(10), key=0, chains=256, steps=10)
-    with compilations() as seen:
+    with compiling_nothing(), jax.no_tracing():
         convergence_rate(es.xnes(10, c_sigma=0.7), key=1, chains=300, steps=20, sigma=2, start=3)
-    assert not seen
 
 
 def vector(x):

@@ -4,10 +4,11 @@ import jax
 import numpy as np
 import optax
 import pytest
-from support import Best, agrees, compilations, refused
+from support import Best, agrees, compiling_nothing, refused
 
 import jbea
 from jbea import bea, es
+from jbea.results import mean_of
 
 WALK = bea.random_walk(bea.normal_target, 0.2)
 
@@ -19,9 +20,8 @@ def test_a_sweep_marks_an_unstable_point_and_compiles_once():
     agrees(default.rate, 0.133048, truth_stderr=2.9e-5, cap=3e-4)
     assert (result.status, lost.status, lost.rate) == ("ok", "unstable", None)
     assert math.isnan(result.columns()["rate"][1])
-    with compilations() as seen:
+    with compiling_nothing():
         jbea.sweep(es.xnes(10), es.sphere, key=1, over={"c_sigma": [0.5, 0.7]}, steps=10)
-    assert not seen
 
 
 def test_points_share_their_random_numbers():
@@ -38,7 +38,7 @@ def test_the_yardstick_by_dimension():
 
 
 def test_a_new_size_derives_the_defaults_anew_and_keeps_the_rest():
-    from jbea.es._resizing import resized
+    from jbea.es.resizing import resized
 
     found, expected = resized(es.csa(10, c_m=0.5), {"dim": 40}), es.csa(40, c_m=0.5)
     assert jax.tree.structure(found) == jax.tree.structure(expected)
@@ -67,7 +67,7 @@ def test_a_parent_that_keeps_its_noise_costs_one_evaluation():
 def test_a_parent_that_keeps_its_noise_is_that_of_a_plain_loop():
     random, chains, steps = np.random.default_rng(0), 4096, 40
     x, sigma = np.ones((chains, 2)), np.ones(chains)
-    value = 2 * np.exp(0.5 * float(jax.random.normal(jax.random.key(0))) + 0 * sigma)
+    value = 2 * np.exp(0.5 * random.standard_normal(chains))
     for _ in range(steps):
         child = x + sigma[:, None] * random.standard_normal(x.shape)
         seen = np.sum(child**2, 1) * np.exp(0.5 * random.standard_normal(chains))
@@ -78,6 +78,11 @@ def test_a_parent_that_keeps_its_noise_is_that_of_a_plain_loop():
     found = jbea.run(kernel, 1.0, key=0, chains=chains, steps=steps).mean["log_eta"]
     logs = np.log(sigma) / steps
     agrees(found, logs.mean(), truth_stderr=logs.std() / chains**0.5, cap=0.001)
+
+    # The first generation shows the parent's own noise most: here the child is as good as it.
+    first = jbea.run(kernel, 1e6, key=0, chains=chains, steps=2).chain_means["log_eta"]
+    both = mean_of(first > 0.3)  # of three independent values, each is below the one before
+    agrees(both, 1 / 6, cap=0.006)
 
 
 def test_additive_noise_has_no_rate():

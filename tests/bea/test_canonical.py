@@ -5,7 +5,7 @@ from support import agrees, refused, unit_normal
 
 import jbea
 from jbea import bea
-from jbea.results.estimate import mean_of
+from jbea.results import mean_of
 
 Y = np.random.default_rng(0).normal(1.5, 1, 40)
 MODEL = bea.Model(bea.normal(0, 2), Y, unit_normal)

@@ -9,7 +9,7 @@ from support import GAMMA, GAMMA_FIGURES, GAMMA_MLE, agrees, refused, unit_norma
 
 import jbea
 from jbea import bea
-from jbea.results.estimate import mean_of
+from jbea.results import mean_of
 
 
 @pytest.mark.parametrize("scale", [0.5, 2.4, 10])

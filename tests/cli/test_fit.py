@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import refused
 
-from jbea.cli import formula
+from jbea.models import formula
 
 
 @pytest.mark.parametrize(

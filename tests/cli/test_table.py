@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support import refused
 
-from jbea.cli.table import read_table
+from jbea.models.table import read_table
 
 CLEAN = {"x": [1.5, 2.0, 1200.25], "y": [-0.25, 3.0, 4e-3]}
 

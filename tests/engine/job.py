@@ -13,7 +13,8 @@ from jaxlib import _jax
 
 import jbea
 from jbea import bea, es
-from jbea.engine import journal, machine
+from jbea.engine.backends import backend
+from jbea.engine.checkpoint import journal
 
 
 def join(port, process):
@@ -61,7 +62,7 @@ def dying(port, process):
 
 
 def long_run(folder=None, largest_file=None):
-    journal.LEAST_PAUSE, journal.PAUSE_FACTOR, machine._LEG_WORK, machine._WAVE = 0, 0, 1, 512
+    journal.LEAST_PAUSE, journal.PAUSE_FACTOR, backend.CPU.leg_work, backend._WAVE = 0, 0, 1, 512
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(largest_file),) * 2)
     kernel = es.normalized(es.csa(3), es.sphere)

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from jax import lax
 
 import jbea
-from jbea.engine import machine, rules
-from jbea.engine.chains_last import chains_last
-from jbea.engine.draws import normal
+from jbea.core.draws import normal
+from jbea.engine.backends.backend import local_backend
+from jbea.engine.compile import rules
+from jbea.engine.compile.chains_last import chains_last
 
 SIZE, CHAINS = 4, 16
 MATRIX = np.random.default_rng(0).normal(size=(SIZE, SIZE)).astype("float32") / 2
@@ -105,8 +106,12 @@ def compare(names, seed, impl="threefry2x32"):
     x = np.random.default_rng(seed).normal(size=(SIZE, CHAINS))
     keys = jax.random.split(jax.random.key(seed, impl=impl), CHAINS)
     args = MATRIX.astype(jnp.result_type(float)), (x, keys)
-    found = jax.jit(chains_last(program), compiler_options=machine.fast_options())(*args)
-    reference = jax.jit(jax.vmap(program, (None, -1), -1), compiler_options=machine.quick_options())
+    found = jax.jit(chains_last(program), compiler_options=local_backend().options(quick=False))(
+        *args
+    )
+    reference = jax.jit(
+        jax.vmap(program, (None, -1), -1), compiler_options=local_backend().options(quick=True)
+    )
     np.testing.assert_allclose(found, reference(*args), rtol=1e-3, atol=1e-3)
 
 
@@ -132,8 +137,9 @@ def test_other_generators_are_left_to_vmap():
         compare(["normal", "keys"], 0)
 
 
-def walk():
-    return jbea.kernel(lambda x, key: x + jax.random.normal(key, x.shape))
+def walk(fault):
+    """Each fault has its own trace, since the fallback is remembered."""
+    return jbea.kernel(lambda x, key: x + len(fault) * jax.random.normal(key, x.shape))
 
 
 @pytest.mark.parametrize("fault", ["wrong numbers", "exception"])
@@ -147,8 +153,8 @@ def test_a_broken_rule_falls_back_to_vmap_with_a_warning(monkeypatch, fault):
 
     monkeypatch.setitem(rules.RULES, "random_bits", rule._replace(apply=broken))
     with pytest.warns(jbea.BatchingWarning, match="jax.vmap"):
-        found = jbea.run(walk(), np.zeros(3), key=0, chains=10, steps=5)
-    expected = jbea.run(walk(), np.zeros(3), key=0, chains=10, steps=5, batching="vmap")
+        found = jbea.run(walk(fault), np.zeros(3), key=0, chains=10, steps=5)
+    expected = jbea.run(walk(fault), np.zeros(3), key=0, chains=10, steps=5, batching="vmap")
     assert found.settings["batching"] == "vmap"
     np.testing.assert_array_equal(found.state, expected.state)
 

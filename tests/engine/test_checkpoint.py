@@ -1,5 +1,4 @@
 import itertools
-import json
 import signal
 import time
 
@@ -10,7 +9,8 @@ from support import GAMMA, refused
 
 import jbea
 from jbea import bea, es
-from jbea.engine import checkpoint, journal, machine
+from jbea.engine.backends import backend
+from jbea.engine.checkpoint import journal, store
 
 WALK = bea.random_walk(bea.normal_target, 2.0)
 
@@ -23,7 +23,7 @@ def walk(folder, kernel=WALK, **changes):
 @pytest.fixture
 def press_ctrl_c(monkeypatch):
     """Sends the signal at every n-th chance to save."""
-    monkeypatch.setattr(machine, "_LEG_WORK", 1)
+    monkeypatch.setattr(backend.CPU, "leg_work", 1)
     pause, calls = journal.pause, itertools.count(1)
 
     def every(n):
@@ -59,7 +59,7 @@ CALLS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_any_analysis_resumes_bit_for_bit(name, tmp_path, press_ctrl_c, monkeypatch):
-    monkeypatch.setattr(machine, "_WAVE", 128)
+    monkeypatch.setattr(backend, "_WAVE", 128)
     every, call = CALLS[name]
     expected, stops = call(key=0), []
     press_ctrl_c(every)
@@ -125,14 +125,13 @@ def test_a_full_disk_leaves_the_last_save_usable(job, tmp_path):
     assert process.wait(300) == 1
     assert "is intact. Is the disk full?" in process.log.read_text()
     assert not (folder / "save-unfinished").exists()
-    settings = json.loads((max(folder.iterdir()) / "manifest.json").read_text())["settings"]
-    finished, _ = checkpoint.Store(folder, settings).load()
+    finished = store.Store(folder).load().finished
     assert dict(finished)["3000 steps from 0"]["mean"].shape == (512, 2)
 
 
 def test_a_later_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(checkpoint, "FORMAT", 2)
+        later.setattr(store, "FORMAT", 2)
         walk(tmp_path)
     with refused("has format 2: upgrade jbea"):
         walk(tmp_path)

@@ -7,7 +7,7 @@ from support import agrees
 
 import jbea
 from jbea import bea, es
-from jbea.engine import machine, program
+from jbea.engine.backends import backend, host
 
 KERNEL = es.normalized(es.xnes(3), es.sphere)
 
@@ -48,7 +48,7 @@ def test_when_one_process_dies_the_other_ends_with_an_error(job):
 def test_waves_give_the_same_chains_and_need_no_room_for_all(monkeypatch):
     options = {"key": 0, "chains": 5000, "burn_in": 10, "steps": 50}
     whole = jbea.run(KERNEL, 1.0, **options)
-    monkeypatch.setattr(machine, "_memory", lambda on_device: 400_000)
+    monkeypatch.setattr(host, "memory", lambda: 400_000)
     with pytest.raises(jbea.InputError, match="keep_state=False"):
         jbea.run(KERNEL, 1.0, **options)
     waves = jbea.run(KERNEL, 1.0, **options, keep_state=False)
@@ -65,9 +65,8 @@ def test_the_accelerators_path_takes_the_same_steps(monkeypatch):
     kernel = jbea.kernel(lambda n, key: n + jax.random.randint(key, (), 0, 9))
     options = {"key": 0, "chains": 300, "steps": 291, "thin": 7}
     expected = jbea.run(kernel, 0, **options)
-    monkeypatch.setattr(machine, "on_cpu", lambda: False)
+    monkeypatch.setattr(backend, "CPU", backend.Accelerator)
     found = jbea.run(kernel, 0, **options)
-    program.program_for.cache_clear()
     assert found.settings["batching"] == "vmap"
     np.testing.assert_array_equal(found.state, expected.state)
     np.testing.assert_array_equal(found.trace["position"], expected.trace["position"])

@@ -7,18 +7,20 @@ from support import GAMMA
 
 import jbea
 from jbea import bea, es
-from jbea.analysis import growth, independence
-from jbea.analysis.mixing import _Coupled
-from jbea.cli.catalogue import STRATEGIES
-from jbea.engine.ensemble import planned
-from jbea.engine.functions import scalar_function
-from jbea.engine.precision import working_in
-from jbea.engine.program import Program
+from jbea.analysis.ergodicity import independence
+from jbea.analysis.mixing.bound import lagged
+from jbea.analysis.rates import growth
+from jbea.cli.parsing.catalogue import STRATEGIES
+from jbea.core.border.functions import scalar_function
+from jbea.core.precision import working_in
+from jbea.engine.backends.backend import Accelerator
+from jbea.engine.compile.plan import planned
+from jbea.engine.compile.program import Program
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Varied
-from jbea.solve.box import as_box
-from jbea.solve.restart import Minimizer
-from jbea.solve.rounds import Minimizing, Objective
+from jbea.optimize.box import as_box
+from jbea.optimize.restart import Minimizer
+from jbea.optimize.rounds import Minimizing, Objective
 
 X, WALK = np.ones(3), bea.random_walk(bea.normal_target)
 SPHERE = Objective(scalar_function(es.sphere, "objective"), X)
@@ -36,8 +38,8 @@ KERNELS = {name: (es.normalized(make(3), es.sphere), X) for name, make in STRATE
     "tournament": (bea.canonical(GAMMA, variation="crossover", selection="tournament"), 1.0),
     "slope": (growth.slope(es.cma(3)), X),
     "varied": (Varied(WALK, None, None, (("scale",),)), (X, (np.ones(()),))),
-    "coupled": (_Coupled(WALK, np.int32(3)), (X, X)),
-    "evidence": (independence._Draws(bea.single_chain(GAMMA), 0.0), 1.0),
+    "coupled": (lagged(WALK, 3), (X, X)),
+    "evidence": (independence.Draws(bea.single_chain(GAMMA), 0.0), 1.0),
     "minimize": (Minimizing(Minimizer(es.cma(3), as_box(X, (0, 2), 1), X, 0.0), SPHERE, True), X),
 }
 
@@ -45,8 +47,9 @@ KERNELS = {name: (es.normalized(make(3), es.sphere), X) for name, make in STRATE
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_kernel_lowers_with_donated_states_and_full_precision(name):
     kernel, start = KERNELS[name]
-    plan, _ = planned(kernel, as_starts(start, None, 8), None, "float32")
-    program = Program(plan, 8, "vmap", tuple(jax.local_devices()))
+    backend = Accelerator(tuple(jax.local_devices()))
+    plan, _ = planned(kernel, as_starts(start, None, 8), None, "float32", backend)
+    program = Program(plan, 8, "vmap", backend)
     with working_in("float32"):
         start, chunk = (
             jax.export.export(jitted, platforms=["cuda", "tpu"])(*shapes).mlir_module()

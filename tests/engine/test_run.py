@@ -1,10 +1,11 @@
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import agrees, compilations, refused
+from support import agrees, compiling_nothing, refused
 
 import jbea
 from jbea import es
@@ -70,13 +71,13 @@ def test_both_batchings_give_the_same_chains():
 
 
 def test_new_constants_seeds_and_counts_do_not_compile_again():
-    with compilations() as first:
-        jbea.run(es.chain(es.csa(3), es.ellipsoid(5)), 1.0, key=0, chains=10, steps=5)
-    with compilations() as second:
+    first = partial(jbea.run, es.chain(es.csa(3), es.ellipsoid(5)), 1.0, key=0, chains=10, steps=5)
+    with pytest.raises(AssertionError, match="traced > 0 times"), compiling_nothing():
+        first()
+    first()
+    with compiling_nothing():
         kernel = es.chain(es.csa(3, c_sigma=1, damping=2), es.ellipsoid(7), sigma=3)
         jbea.run(kernel, 2.0, key=1, chains=500, steps=700, burn_in=3)
-    assert first
-    assert not second
 
 
 def test_a_changed_attribute_of_a_plain_object_is_not_ignored():

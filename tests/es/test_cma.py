@@ -6,7 +6,7 @@ from support import agrees, refused
 
 import jbea
 from jbea import es
-from jbea.es._objectives import rotation
+from jbea.es.objectives import rotation
 
 
 def tutorial(strategy, mean, sigma, covariance, p_sigma, p_c, x, values, generation):

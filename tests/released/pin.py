@@ -11,7 +11,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from jbea.engine import journal, machine
+from jbea.engine.backends.backend import CPU
+from jbea.engine.checkpoint import journal
 from jbea.engine.window import Tally
 
 from .calls import NUMBERS, RESUMABLE, numbers_of
@@ -36,7 +37,7 @@ def cut(call, chance, folder):
 
     with (
         mock.patch.multiple(journal, pause=pressing, LEAST_PAUSE=1e9),
-        mock.patch.object(machine, "_LEG_WORK", 1),
+        mock.patch.object(CPU, "leg_work", 1),
         counting_steps() as steps,
     ):
         assert call(checkpoint=folder).status == "incomplete"

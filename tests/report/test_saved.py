@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from released.pin import counting_steps
 from support import refused
 
 import jbea
@@ -55,7 +56,9 @@ def test_estimates_come_back_as_estimates():
 def test_a_saved_checkpoint_resumes(tmp_path):
     shutil.copytree(SAVED / "format-1/checkpoint", tmp_path / "saves")
     walk, options = bea.random_walk(bea.normal_target, 2.0), {"chains": 100, "steps": 1000}
-    resumed = jbea.run(walk, 0.0, key=0, **options, checkpoint=tmp_path / "saves")
+    with counting_steps() as steps:
+        resumed = jbea.run(walk, 0.0, key=0, **options, checkpoint=tmp_path / "saves")
+    assert 0 < steps() < 1000
     fresh = jbea.run(walk, 0.0, key=0, **options)
     assert resumed.mean["accepted"].value == pytest.approx(fresh.mean["accepted"].value, abs=1e-3)
 

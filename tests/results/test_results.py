@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jbea.results.estimate import Estimate, mean_of
+from jbea.results import Estimate, mean_of
 from jbea.results.moments import Moments
 from jbea.results.result import plain
 

@@ -1,0 +1,46 @@
+# The public names. Type checkers read this file, and `__init__.py` loads each on first use.
+from . import bea as bea
+from . import es as es
+from . import mcmc as mcmc
+from .analysis.ergodicity.drift import drift as drift
+from .analysis.ergodicity.independence import independence_rate as independence_rate
+from .analysis.ergodicity.irreducibility import irreducibility as irreducibility
+from .analysis.ergodicity.minorization import minorization as minorization
+from .analysis.ergodicity.spectrum import spectrum as spectrum
+from .analysis.ergodicity.tails import tails as tails
+from .analysis.ergodicity.verdict import ergodicity as ergodicity
+from .analysis.estimation.expectation import expectation as expectation
+from .analysis.mixing.bound import mixing as mixing
+from .analysis.mixing.decay import decay as decay
+from .analysis.mixing.diagnostics import diagnostics as diagnostics
+from .analysis.rates.growth import step_size_growth as step_size_growth
+from .analysis.rates.invariance import invariance as invariance
+from .analysis.rates.rate import convergence_rate as convergence_rate
+from .analysis.rates.scaling import scaling_invariance as scaling_invariance
+from .analysis.rates.stationary import stationary_distribution as stationary_distribution
+from .analysis.sensitivity.differentiable import (
+    differentiable_expectation as differentiable_expectation,
+)
+from .analysis.sensitivity.differentiable import differentiable_rate as differentiable_rate
+from .analysis.sensitivity.gradient import expectation_gradient as expectation_gradient
+from .analysis.sensitivity.gradient import rate_gradient as rate_gradient
+from .analysis.sensitivity.sweep import sweep as sweep
+from .analysis.sensitivity.tune import tune as tune
+from .core.border.function_kernel import kernel as kernel
+from .core.constants import Domain as Domain
+from .core.kernel import Kernel as Kernel
+from .core.pytree import pytree as pytree
+from .core.pytree import static as static
+from .engine.run import run as run
+from .inference.fit import fit as fit
+from .inference.sample import sample as sample
+from .optimize.minimize import minimize as minimize
+from .report.saved import load as load
+from .results.chains import nested_rhat as nested_rhat
+from .results.errors import BatchingWarning as BatchingWarning
+from .results.errors import InputError as InputError
+from .results.estimate import Estimate as Estimate
+from .results.result import Result as Result
+
+__version__: str
+__all__: list[str]

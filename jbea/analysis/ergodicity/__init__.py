@@ -1,0 +1,1 @@
+"""Whether a chain is geometrically ergodic."""

@@ -1,0 +1,81 @@
+"""The conditions of Zhang, Paass and Muehlenbein for a sampler, and what any kernel can show."""
+
+from jbea.analysis.ergodicity.case import KernelCase
+from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
+from jbea.analysis.ergodicity.drift import sticking
+from jbea.analysis.ergodicity.independence import independence_rate_of
+from jbea.analysis.ergodicity.irreducibility import irreducibility_of
+from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
+from jbea.core.proposal import FiniteMoves, IndependentDraws, SymmetricIncrements
+
+
+def _local(case: KernelCase) -> bool:
+    """Whether the chain moves in a continuous space, where no simpler theorem has settled it."""
+    return not (case.pilot.discrete or case.proposes(FiniteMoves, IndependentDraws))
+
+
+def _walks(case: KernelCase) -> bool:
+    return _local(case) and case.proposes(SymmetricIncrements)
+
+
+@criterion(KernelCase, Proves.NECESSARY | Proves.PREMISE)
+def irreducible_and_aperiodic(case: KernelCase) -> Outcome | None:
+    graph = case.keep(irreducibility_of(case.pilot.kernel, case.proposing))
+    held = graph.irreducible and graph.aperiodic
+    case.add("irreducible and aperiodic", held, None, graph.message)
+    reason = "The chain is reducible or periodic, so it is not ergodic."
+    return None if held is None else Outcome(held, reason)
+
+
+@criterion(KernelCase, Proves.SUFFICIENT, lambda case: case.pilot.discrete)
+def finite_space(case: KernelCase) -> Outcome:
+    if case.proposes(FiniteMoves):
+        return Outcome(True, "An irreducible, aperiodic chain on a finite space always is.")
+    return Outcome(None, "On integers, give jbea.drift a V of your own.")
+
+
+@criterion(KernelCase, Proves.NECESSARY | Proves.SUFFICIENT, lambda c: c.proposes(IndependentDraws))
+def bounded_likelihood(case: KernelCase) -> Outcome:
+    exact = case.keep(independence_rate_of(case.pilot))
+    note = exact.message or "the exact rate, 1 - evidence / maximum likelihood"
+    case.add("bounded likelihood", exact.bounded, exact.rate, note)
+    if not exact.bounded:
+        return Outcome(False, exact.message)
+    return Outcome(True, "The likelihood is bounded, so the chain is even uniformly ergodic.")
+
+
+@criterion(KernelCase, Proves.NECESSARY, _local)
+def exponential_tails(case: KernelCase) -> Outcome | None:
+    """They are evidence for any kernel, but necessary only for a random walk."""
+    if tails := case.tails:
+        note = "the least slope far out" if tails.direction else "the support is bounded"
+        case.add("tails fall exponentially", case.keep(tails).holds, tails.slopes[-1], note)
+    return Outcome(tails.holds, tails.message) if tails and _walks(case) else None
+
+
+@criterion(KernelCase, Proves.SUFFICIENT, _local)
+def geometric_drift(case: KernelCase) -> Outcome:
+    if case.add_drift(case.drift).holds:
+        return Outcome(True, f"The chain has geometric drift with V = {case.drift.lyapunov}.")
+    return Outcome(False, "No V that was tried has drift. That is sufficient, but not necessary.")
+
+
+@criterion(KernelCase, Proves.NECESSARY, lambda case: _local(case) and not case.refuted)
+def keeps_moving(case: KernelCase) -> Outcome | None:
+    if not (sticky := sticking(case.drift.moving)):
+        return None
+    case.add("moves stay frequent far out", False, sticky[1], f"down from {sticky[0]:.2g}")
+    return Outcome(False, "Far out along a ridge, the chance of moving tends to 0.")
+
+
+@criterion(KernelCase, Proves.SUFFICIENT, lambda case: _walks(case) and case.pilot.dim == 1)
+def tails_on_the_line(case: KernelCase) -> Outcome:
+    reason = "The tails fall exponentially, which is enough in one dimension."
+    return Outcome(case.tails is not None and case.tails.holds, reason)
+
+
+@criterion(KernelCase, Proves.NOTHING, lambda case: has_spectrum(case.pilot, case.proposing))
+def spectral_gap(case: KernelCase) -> None:
+    exact = case.keep(spectrum_of(case.pilot))
+    gap = {"ok": True, "no_gap": False}.get(exact.status)
+    case.add("spectral gap", gap, exact.second_eigenvalue, exact.message or "the second eigenvalue")

@@ -1,0 +1,266 @@
+"""Geometric drift: E[V(X_m) | x] <= c V(x), with c < 1, for all x far enough out."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from jbea.analysis.ergodicity.mode_search import directions
+from jbea.analysis.ergodicity.tails import RADII, Tails, tails_of
+from jbea.analysis.estimation.pilot import Pilot
+from jbea.core.border.functions import scalar_function
+from jbea.core.constants import constant
+from jbea.core.draws import Key
+from jbea.core.kernel import Kernel
+from jbea.core.tracing import public
+from jbea.results import (
+    Document,
+    Estimate,
+    Function,
+    InputError,
+    Json,
+    PyTree,
+    Result,
+    count,
+    mean_of,
+    result,
+)
+
+_COPIES = 128  # chains from each point
+_LONGEST = 2**14  # steps
+_COUNTED = 32  # steps over which moves are counted
+_SURE = 3  # standard errors by which a ratio must be below 1
+_RARE = 0.005  # a share of moves that some 20 of the counted steps would show
+_FALLEN = 20  # the factor by which that share must fall, to be on its way to 0
+_FADING = 4  # and 1 - ratio, between two radii, for the ratio to be on its way to 1
+_POWERS = (0.5, 0.1, 0.02)  # of 1 / density: a product of Laplace densities needs a small one
+_SETTLING = 16  # generations that a path or a covariance needs, so that one step would mislead
+
+# By name: ln V up to a factor, and the factors to try, if not those that the steps suggest.
+Candidates = dict[str, tuple[Callable[[np.ndarray], np.ndarray], tuple[float, ...] | None]]
+
+
+class Probes(NamedTuple):
+    radii: np.ndarray
+    points: np.ndarray  # with the axes (radius, direction, coordinate)
+    centre: np.ndarray
+    inner: int = 0  # how many of the first radii are near a centre that the chain must avoid
+
+
+@result
+class Drift(Result):
+    """The ratio E[V(X_m) | x] / V(x), in the worst direction at each radius.
+
+    Attributes:
+        holds: Whether at the two outermost radii it is below 1, by 3 standard errors in every
+            direction, and not on its way to 1, and the chain keeps moving.
+            Drift is sufficient, not necessary.
+        lyapunov: The V that passed, or that came nearest.
+        steps: m.
+        ratios: For each of the `radii`; None where the support has ended.
+        moving: At each radius, the least share of the first steps that moved the chain.
+    """
+
+    question = "drift"
+
+    holds: bool
+    lyapunov: str
+    steps: int
+    radii: list[float]
+    ratios: list[Estimate | None]
+    moving: list[float | None]
+
+
+@public
+def drift(
+    kernel: Kernel,
+    start: PyTree = None,
+    *,
+    key: Key,
+    lyapunov: Function | None = None,
+    radii: Sequence[float] | None = None,
+    steps: int | None = None,
+) -> Drift:
+    """Measures the drift ratio along the axes, random directions and the target's ridges.
+
+    Args:
+        lyapunov: V, a positive function of the position. By default several are tried: powers of
+            1 / density, and exponentials and powers of the distance from the centre.
+        radii: Distances from the centre. By default 8 to 8^7 widths; for a given V, 2 to 16.
+        steps: m. By default it grows from 1 until a V passes; for a given V it is 1.
+
+    >>> import jax, jbea
+    >>> ar1 = jbea.kernel(lambda x, key: 0.5 * x + jax.random.normal(key))
+    >>> found = drift(ar1, 0.0, key=0, lyapunov=lambda x: 1 + x**2, radii=[1e3, 1e4])
+    >>> found.holds, round(found.ratios[-1].value, 2)
+    (True, 0.25)
+    """
+    pilot = Pilot(kernel, start, None, key)
+    steps = None if steps is None else count("steps", steps)
+    reach = None if radii is None else np.sort(np.atleast_1d(constant("radii", radii, array=True)))
+    if lyapunov is None and radii is None and pilot.kernel.evolving():
+        return strategy_drift(pilot, pilot.cloud, steps)
+    if lyapunov is None and radii is None:
+        return sampler_drift(pilot, tails_of(pilot) if pilot.density else None, steps)
+
+    reach = 2.0 ** np.arange(1, 5) * np.linalg.norm(pilot.spread) if reach is None else reach
+    probes = _rays(pilot, pilot.centre, reach)
+    if lyapunov is None:
+        return _search(pilot, probes, _radial(probes), steps)
+    function = scalar_function(lyapunov, "Lyapunov function")
+
+    def log_v(x: np.ndarray) -> np.ndarray:
+        values = pilot.evaluate(function, x)
+        if not ((values > 0) & (values < np.inf)).all():
+            raise InputError(f"{function.label} must be positive and finite: try smaller radii")
+        return np.asarray(np.log(values))
+
+    return _search(pilot, probes, {function.name: (log_v, (1.0,))}, steps or 1, floor=0)
+
+
+def _rays(pilot: Pilot, centre: np.ndarray, radii: np.ndarray, count: int = 16) -> Probes:
+    points = centre + radii[:, None, None] * directions(pilot, min(count, 2 * pilot.dim**3))
+    return Probes(radii, np.round(points) if pilot.discrete else points, centre)
+
+
+def _radial(probes: Probes) -> Candidates:
+    def distance(x: np.ndarray) -> np.ndarray:
+        return np.asarray(np.linalg.norm(x - probes.centre, axis=-1))
+
+    return {
+        "(1 + |x|)^{:.3g}": (lambda x: np.log1p(distance(x)), (1.0,)),
+        "exp({:.3g} |x|)": (distance, None),
+    }
+
+
+def sampler_drift(pilot: Pilot, tails: Tails | None, steps: int | None = None) -> Drift:
+    if tails is None:
+        probes = _rays(pilot, pilot.centre, RADII * np.linalg.norm(pilot.spread))
+        return _search(pilot, probes, _radial(probes), steps)
+    probes = _rays(pilot, tails.mode, np.array(tails.radii), 6)
+    heaviest = np.argsort(-pilot.heights(tails.points[-1]))
+    ridges = tails.points[:, heaviest[np.linspace(0, len(heaviest) - 1, 8).astype(int)]]
+    probes = probes._replace(points=np.concatenate([ridges, probes.points], 1))
+    power: Candidates = {"density^-{:g}": (lambda x: -pilot.heights(x), _POWERS)}
+    return _search(pilot, probes, power | _radial(probes), steps or (None if tails.holds else 64))
+
+
+def strategy_drift(pilot: Pilot, visited: np.ndarray, steps: int | None = None) -> Drift:
+    """In random directions, and in those of the states `visited`, the farthest out included."""
+    norms = np.linalg.norm(visited, axis=1)
+    parts = pilot.kernel.evolving()
+    elitist = parts is not None and parts.strategy.keeps_parent()
+    radii = np.median(norms) * 10.0 ** np.array([-4, -2] * elitist + [0, 1, 2, 3, 4])
+    rows = np.argsort(-norms)[np.linspace(0, len(norms) - 1, 8).astype(int)]
+    probes = _rays(pilot, np.zeros(pilot.dim), radii, 8)
+    taken = radii[:, None, None] * (visited / np.maximum(norms, 1e-300)[:, None])[rows]
+    probes = probes._replace(points=np.concatenate([taken, probes.points], 1), inner=2 * elitist)
+
+    def height(x: np.ndarray) -> np.ndarray:
+        logs = np.log(np.linalg.norm(x, axis=-1) / np.median(norms) + 1e-300)
+        return np.asarray(np.logaddexp(logs, -logs if elitist else 0))
+
+    name = "(|z| + 1 / |z|)^{:.3g}" if elitist else "(1 + |z|)^{:.3g}"
+    return _search(pilot, probes, {name: (height, None)}, steps, least=_SETTLING)
+
+
+def _search(
+    pilot: Pilot,
+    probes: Probes,
+    family: Candidates,
+    steps: int | None,
+    least: int = 1,
+    floor: float = _SURE / _COPIES,
+) -> Drift:
+    """Tries V = exp(s h) for each named h and its exponents s, over ever more steps.
+
+    A ratio must be `floor` below 1: one that tends to 1 can look steady by chance, but not far.
+    """
+    allowed = pilot.allowed(probes.points)
+    reached = np.flatnonzero(allowed.any(1))
+    judged = sorted({*reached[-2:], *reached[: probes.inner]})
+    known: Document = {"radii": probes.radii.tolist(), "settings": pilot.settings()}
+    if not reached.size:
+        none: list[Json] = [None] * len(allowed)
+        message = "No probe lies in the support, so it is bounded and needs no drift."
+        return Drift(
+            holds=True, lyapunov="1", steps=0, ratios=none, moving=none, message=message, **known
+        )
+
+    x, owner = probes.points[allowed], np.nonzero(allowed)[0]
+    ensemble = pilot.at(np.repeat(x, _COPIES, 0), 2)
+    most = steps or min(max(ensemble.budget.over(ensemble.chains), 64), _LONGEST)
+    moves, counted, length = np.zeros(len(x)), 0, steps or least
+    at = [np.flatnonzero(owner == radius) for radius in range(len(allowed))]
+    while True:
+        window = ensemble.advance(length - ensemble.steps, label="drift")
+        if counted < _COUNTED:
+            moves, counted = moves + window.moves.reshape(-1, _COPIES).mean(1), length
+        moving = [float(moves[r].min() / counted) if r.size else None for r in at]
+        ends = window.moments.last.reshape(len(x), _COPIES, -1)
+        trials = [
+            (
+                _margin(samples, owner, judged, probes.inner, floor),
+                name.format(s) if "{" in name else name,
+                samples,
+            )
+            for name, (height, exponents) in family.items()
+            for change in [height(ends) - height(x)[:, None]]
+            for s in exponents or _exponents(change[np.isin(owner, judged)])
+            for samples in [np.exp(np.clip(s * change, -100, 100))]
+        ]
+        margin, name, samples = max(trials, key=lambda trial: trial[0])
+        if margin > 0 or length >= most or (length >= _COUNTED and sticking(moving)):
+            break
+        length = min(4 * length, most)
+
+    return Drift(
+        holds=bool(margin > 0) and not sticking(moving),
+        lyapunov=name,
+        steps=length,
+        ratios=[_worst(samples[r]) if r.size else None for r in at],
+        moving=moving,
+        **known,
+    )
+
+
+def sticking(moving: list[float | None]) -> tuple[float, float] | None:
+    """The share of steps that move, at its best radius and at the last, if it is falling to 0.
+
+    No such chain is geometric (Roberts and Tweedie, 1996), though at any finite radius enough
+    steps show drift.
+    """
+    shares = [share for share in moving if share is not None]
+    if len(shares) < 4 or max(shares) < _RARE:
+        return None
+    falling = shares[-1] < min(max(shares) / _FALLEN, _RARE) and shares[-1] <= shares[-3] / 2
+    return (max(shares), shares[-1]) if falling else None
+
+
+def _worst(samples: np.ndarray) -> Estimate:
+    """The largest row mean.
+
+    Its error allows for an outcome too rare to have been drawn, and its interval for the luck that
+    the largest of many has had.
+    """
+    found = mean_of(samples[samples.mean(1).argmax()])
+    stderr = max(found.stderr, found.value / _COPIES)
+    below, above = (float(stdtrit(_COPIES - 1, 1 - 0.025 / n)) * stderr for n in (len(samples), 1))
+    return Estimate(found.value, stderr, (found.value - below, found.value + above))
+
+
+def _exponents(change: np.ndarray) -> list[float]:
+    """Small enough that the mean of exp(s change) does not rest on rare draws."""
+    size = max(change.std(1).max(), np.abs(change.mean(1)).min() / 8, 1e-300)
+    return [1 / size, 0.25 / size]
+
+
+def _margin(
+    samples: np.ndarray, owner: np.ndarray, judged: list[int], inner: int, floor: float
+) -> float:
+    """By how much the worst ratio is below 1; at most 0 if it is heading for 1."""
+    upper = samples.mean(1) + np.maximum(_SURE * samples.std(1) / _COPIES**0.5, floor)
+    gaps = [1 - upper[owner == radius].max() for radius in judged]
+    fading = gaps[-1] < gaps[inner:][0] / _FADING
+    return min(*gaps, 0) if fading else min(gaps)

@@ -1,0 +1,1 @@
+"""Burn-in, measurement and stopping, for any stationary average."""

@@ -1,0 +1,73 @@
+"""What the controller measures."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from jbea.analysis.estimation.settling import settled
+from jbea.core.draws import Key
+from jbea.core.kernel import Transition
+from jbea.engine.starts import Starts
+from jbea.engine.varying import Grid
+from jbea.engine.window import Window
+from jbea.results import Document, Estimate, Fault, Function, mean_of
+
+
+class Estimand(ABC):
+    """What to average, when it has settled, and how to pool it. Windows are of one point."""
+
+    @abstractmethod
+    def samples(self, window: Window) -> np.ndarray:
+        """One independent sample from each chain."""
+
+    def pool(self, samples: np.ndarray) -> Estimate:
+        return mean_of(samples)
+
+    def settled(self, earlier: Window, later: Window) -> bool:
+        return settled(earlier, later)
+
+    @abstractmethod
+    def hopeless(self, earlier: Window, later: Window) -> bool:
+        """Whether a fault that is seen during the burn-in is final."""
+
+    @abstractmethod
+    def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
+        """Why the window supports no number. A `final` one would go into the result."""
+
+    @abstractmethod
+    def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
+        """What to say when the burn-in is given up."""
+
+
+class Average(Estimand):
+    """A stationary average of a kernel, which can be surveyed over a grid of its constants.
+
+    Attributes:
+        name: The field of a result that holds it.
+        watch: What is observed in place of the kernel's own choice.
+        evaluations: Of the objective, in one step.
+        patience: Steps that a burn-in may take whatever the budget.
+    """
+
+    name: str
+    kernel: Transition
+    watch: Function | None = None
+    evaluations = 1
+    patience = 0
+
+    @abstractmethod
+    def settings(self) -> Document: ...
+
+    @abstractmethod
+    def starts(self, chains: int) -> Starts: ...
+
+    def premises(self, grid: Grid) -> list[Fault | None]:
+        """Where it is not defined."""
+        return [None] * grid.size
+
+    def screen(self, grid: Grid, key: Key) -> list[Fault | None]:
+        """Where a short run shows that it does not exist."""
+        return [None] * grid.size
+
+    def remark(self, key: Key) -> str:
+        return ""

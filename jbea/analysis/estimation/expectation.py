@@ -1,0 +1,82 @@
+"""The mean of an observable under a kernel's stationary distribution."""
+
+from pathlib import Path
+
+from jbea.analysis.estimation.effort import PRECISION, as_effort, refuse_tracing, within
+from jbea.analysis.estimation.mean import MeanOf, Observable
+from jbea.analysis.estimation.survey import survey
+from jbea.core.draws import Key, seed_of
+from jbea.core.kernel import Kernel
+from jbea.core.precision import DType
+from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.progress import showing
+from jbea.engine.varying import Grid
+from jbea.results import Estimate, PyTree, Result, result
+
+CHAINS = 1024
+
+
+@result
+class Expectation(Result):
+    """A stationary mean. A mode that no chain reaches from its start cannot be seen.
+
+    Attributes:
+        mean: None unless the status is `ok`.
+        burn_in: The steps that were discarded.
+    """
+
+    question = "expectation"
+
+    mean: Estimate | None = None
+    burn_in: int | None = None
+
+
+@resumable("expectation")
+def expectation(
+    kernel: Kernel,
+    start: PyTree = None,
+    observable: Observable = "position",
+    *,
+    key: Key,
+    chains: int | None = None,
+    steps: int | None = None,
+    precision: float | None = None,
+    starts: PyTree = None,
+    max_burn_in: int | None = None,
+    dtype: DType = None,
+    checkpoint: str | Path | None = None,
+    progress: bool | None = None,
+) -> Expectation:
+    """Averages an observable over chains that have settled.
+
+    Args:
+        kernel: Any time-homogeneous kernel.
+        start, starts: As in `jbea.run`.
+        observable: The name of a field of the state, such as `"accepted"` or `"squared_jump"`,
+            or a function of the position. A function that a position will not do for, such as
+            `lambda state: state.accepted`, is given the state.
+        chains: By default 1,024.
+        steps, precision, max_burn_in, dtype: As in `convergence_rate`.
+
+    >>> from jbea import bea
+    >>> walk = bea.random_walk(bea.normal_target, 2.0)
+    >>> round(expectation(walk, 0.0, "accepted", key=0).mean.value, 2)
+    0.5
+    """
+    refuse_tracing("expectation", "differentiable_expectation", kernel, start, observable, key)
+    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    estimand = MeanOf(kernel, start, observable, starts, single=False)
+    with showing(progress):
+        goal = within(effort.precision or PRECISION)
+        # A mean near 0 reaches no relative precision, so the default budget is small.
+        (reading,) = survey(estimand, Grid(), effort, goal, key=key, dtype=dtype, patience=1 / 8)
+    settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key)}
+    if reading.fault:
+        return Expectation(**reading.fault._asdict(), settings=settings)
+    missed = effort.precision and goal({0: reading.samples}) > 1
+    return Expectation(
+        mean=estimand.pool(reading.samples),
+        burn_in=reading.burn_in,
+        message="The target precision was not reached; give steps." if missed else "",
+        settings=settings | {"steps": reading.steps, "dtype": reading.dtype},
+    )

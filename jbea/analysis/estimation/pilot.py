@@ -1,0 +1,202 @@
+"""A first look at a time-homogeneous kernel, with its positions as flat vectors."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jbea.analysis.estimation.controller import Controller
+from jbea.analysis.estimation.effort import LEAST_PATIENCE, Doubling
+from jbea.analysis.estimation.estimand import Estimand
+from jbea.analysis.estimation.mean import as_homogeneous
+from jbea.analysis.estimation.settling import settled
+from jbea.core.border.functions import scalar_function
+from jbea.core.border.kernels import ForeignKernel
+from jbea.core.border.naming import describe
+from jbea.core.draws import Key, branch, fold, key_words, seed_of, wrap
+from jbea.core.kernel import Transition
+from jbea.core.pytree import Bound, is_float
+from jbea.core.vectors import flat, shaped
+from jbea.engine.backends.backend import local_backend
+from jbea.engine.compile.once import probe
+from jbea.engine.compile.plan import begin, planned
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.starts import Starts, as_starts
+from jbea.engine.window import Window
+from jbea.results import Document, Fault, Function, PyTree
+
+PILOT = 512  # chains that find out where a kernel goes
+COPIES = 4096  # steps from one point, which give a probability to 0.01
+_BATCH = 1024  # points in one call of a probe
+_LEAST_WAIT = 256  # steps of burn-in, however dear they are
+_NORMAL_MAD = 1.48  # a normal's standard deviation, in median absolute deviations
+
+
+def _vector(kernel: Transition, state: PyTree) -> Array:
+    return ravel_pytree(kernel.position(state))[0]
+
+
+@probe
+def _starts_at(kernel: Transition, positions: PyTree) -> PyTree:
+    """The starts, and whether the kernel can be in the state that each gives."""
+
+    def one(position: PyTree) -> PyTree:
+        state = begin(kernel, start := kernel.start_at(position), jax.random.key(0))
+        flags = [~jnp.isfinite(x).all() for x in jax.tree.leaves(state) if is_float(x)]
+        return start, ~jnp.array([*flags, *kernel.refusals(state).values()], bool).any()
+
+    return jax.vmap(one)(positions)
+
+
+@probe
+def _stepped(kernel: Transition, position: PyTree, words: Array) -> Array:
+    def one(key: Array) -> Array:
+        first, second = jax.random.split(key)
+        state = begin(kernel, kernel.start_at(position), first)
+        return _vector(kernel, kernel.step(state, second))
+
+    return jax.vmap(one)(jax.random.split(wrap(words), COPIES))
+
+
+@probe
+def _evaluate(function: Function, positions: PyTree) -> Array:
+    return jnp.asarray(jax.vmap(function)(positions))
+
+
+def _log_density(kernel: Transition, position: PyTree) -> Array:
+    return scalar_function(kernel.density(), "log density")(position)
+
+
+class _Whereabouts(Estimand):
+    """The position. The pilot needs no number of it, only chains that have settled."""
+
+    def samples(self, window: Window) -> np.ndarray:
+        return np.asarray(window.moments.mean)
+
+    def settled(self, earlier: Window, later: Window) -> bool:
+        return settled(earlier, later) and bool(later.moves.all())
+
+    def hopeless(self, earlier: Window, later: Window) -> bool:
+        return bool(2 * later.moments.steps >= LEAST_PATIENCE)
+
+    def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
+        return None if window.moves.any() else Fault("stuck", "No chain moved.")
+
+    def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
+        return Fault("unconverged", f"The chains had not settled after {steps:,} steps.")
+
+
+class Pilot:
+    """All its ensembles share one compilation, in float64, since probes go far out.
+
+    Attributes:
+        like: One position, for its shape and type.
+        first: The position that the first chain starts at, as a vector.
+    """
+
+    def __init__(self, kernel: object, start: PyTree, starts: PyTree, key: Key) -> None:
+        self.kernel, self.seed = as_homogeneous(kernel), seed_of(key)
+        self._start, self._starts = start, starts
+        if isinstance(self.kernel, ForeignKernel):
+            plan = planned(self.kernel, self.starts(1), _vector, "float64", local_backend())[0]
+            self.kernel = self.kernel.restartable(plan.position, plan.state)
+        self.chains = self.ensemble(self.starts(PILOT), 0)
+        self.like = jax.tree.map(lambda x: x[0], self.kernel.position(self.chains.state))
+        self.first = flat(self.like)
+        self.dim, self.discrete = (
+            self.first.size,
+            not all(map(is_float, jax.tree.leaves(self.like))),
+        )
+
+    def starts(self, chains: int) -> Starts:
+        """The user's starts, repeated if need be."""
+        return as_starts(self._start, self._starts, None, self.kernel).repeated(chains)
+
+    @property
+    def density(self) -> Function | None:
+        """The log density as a pytree, if the kernel has one."""
+        return Bound(_log_density, self.kernel) if self.kernel.density() else None
+
+    def heights(self, x: np.ndarray) -> np.ndarray:
+        """The log density at each vector."""
+        return self.evaluate(Bound(_log_density, self.kernel), x)
+
+    def stepped(self, x: np.ndarray, part: int) -> np.ndarray:
+        """Where `COPIES` chains are after one step from each row, outside any ensemble."""
+        words = fold(key_words(branch(self.seed, part)), np.arange(len(x))).T
+        return np.array(
+            [_stepped(self.kernel, self.positions(a), b) for a, b in zip(x, words, strict=True)]
+        )
+
+    def settings(self) -> Document:
+        start = describe(self.starts(1).point)
+        return {"kernel": describe(self.kernel), "dim": self.dim, "start": start, "seed": self.seed}
+
+    def random(self, part: int) -> np.random.Generator:
+        return np.random.default_rng(branch(self.seed, part))
+
+    def ensemble(self, starts: Starts, part: int) -> Ensemble:
+        key = branch(self.seed, part)
+        return Ensemble(self.kernel, starts, key=key, dtype="float64", observe=_vector)
+
+    def positions(self, x: np.ndarray) -> PyTree:
+        return jax.tree.map(lambda a, b: a.astype(b.dtype), shaped(x, self.like), self.like)
+
+    def _in_batches(self, function: Function, first: PyTree, x: np.ndarray) -> PyTree:
+        """In batches of one size, so that nothing compiles twice."""
+        rows = x.reshape(-1, self.dim)
+        padded = np.resize(rows, (-(-len(rows) // _BATCH), _BATCH, self.dim))
+        parts = [function(first, self.positions(part)) for part in padded]
+        joined = jax.tree.map(lambda *p: np.concatenate(p)[: len(rows)], *parts)
+        return jax.tree.map(lambda y: y.reshape(x.shape[:-1] + y.shape[1:]), joined)
+
+    def evaluate(self, function: Function, x: np.ndarray) -> np.ndarray:
+        """A function of a position at each vector. NaN becomes -inf."""
+        values = self._in_batches(_evaluate, function, x)
+        return np.where(np.isnan(values), -np.inf, values)
+
+    def allowed(self, x: np.ndarray) -> np.ndarray:
+        return np.asarray(self._in_batches(_starts_at, self.kernel, x)[1])
+
+    def at(self, x: np.ndarray, part: int) -> Ensemble:
+        """One chain at each row, all of which must be `allowed`."""
+        points = self._in_batches(_starts_at, self.kernel, x)[0]
+        return self.ensemble(Starts(None, points, None, len(x)), part)
+
+    @functools.cached_property
+    def _burn_in(self) -> Controller:
+        controller = Controller(self.chains, _Whereabouts())
+        controller.settle([0], Doubling(16, max(self.chains.budget.over(PILOT), _LEAST_WAIT)))
+        return controller
+
+    @property
+    def settled(self) -> bool:
+        return not self._burn_in.readings
+
+    @property
+    def cloud(self) -> np.ndarray:
+        """Where the pilot chains are: a sample of the stationary distribution, if they settled."""
+        return np.asarray(self._burn_in.last.moments.last)
+
+    @functools.cached_property
+    def centre(self) -> np.ndarray:
+        return np.median(self.cloud, 0)
+
+    @functools.cached_property
+    def spread(self) -> np.ndarray:
+        """Of each coordinate, by a measure that heavy tails do not upset."""
+        spread = _NORMAL_MAD * np.median(np.abs(self.cloud - self.centre), 0)
+        return np.asarray(
+            np.where(spread > 0, spread, np.maximum(self.cloud.std(0), spread.max() or 1))
+        )
+
+    def dispersed(self, size: int, widest: float, part: int) -> np.ndarray:
+        """Allowed points, up to `widest` times as spread out as the pilot chains."""
+        random = self.random(part)
+        near = random.choice(self.cloud, size)
+        factors = widest ** random.uniform(0, 1, (size, 1))
+        far = self.centre + factors * self.spread * random.standard_normal(near.shape)
+        return near if self.discrete else np.where(self.allowed(far)[:, None], far, near)

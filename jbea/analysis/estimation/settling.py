@@ -1,0 +1,63 @@
+"""Have the chains forgotten their start? Judged from two successive stretches of steps."""
+
+import math
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from jbea.engine.window import Window
+from jbea.results import PyTree
+
+Columns = TypeVar("Columns", np.ndarray, Array)
+
+FEWEST = 256  # chains that the tests below need
+ROUNDING = 1e-6  # a change below this share of a mean may be float32's, and counts as none
+CALM = 3  # standard errors by which the means of two stretches of a burn-in may differ
+DRIFTING = 4  # the same for the halves of a measurement, where a false alarm costs more
+REMEMBERED = 0.1  # the correlation left between stretches some five relaxation times long
+
+
+def _columns(window: Window) -> np.ndarray:
+    means = [moments.mean for moments in jax.tree.leaves(window.moments)]
+    return np.concatenate([mean.reshape(len(mean), -1) for mean in means], 1)
+
+
+def _rounding(values: Columns) -> PyTree:
+    return ROUNDING * abs(values).mean(0)
+
+
+def shifted(before: Columns, after: Columns, threshold: float) -> PyTree:
+    """Whether any column's mean differs by `threshold` standard errors; rows are chains.
+
+    The threshold is raised with the number of columns, to keep the chance of a false alarm.
+    Like `correlated`, this takes NumPy arrays or traced ones.
+    """
+    change = after - before
+    limit = math.sqrt(threshold**2 + 2 * math.log(max(change.shape[1] / 2, 1)))
+    stderr = change.std(0, ddof=1) / math.sqrt(len(change))
+    return ~(abs(change.mean(0)) <= limit * stderr + _rounding(after)).all()
+
+
+def correlated(before: Columns, after: Columns) -> PyTree:
+    """Whether a chain's mean over one stretch still predicts its mean over the next.
+
+    It stops doing so once a stretch is several relaxation times long. So this sees a slow chain
+    whose drift is still within the noise, and chains that are trapped in different places.
+    """
+    varied = (before.std(0) > _rounding(before)) & (after.std(0) > _rounding(after))
+    covariance = ((before - before.mean(0)) * (after - after.mean(0))).mean(0)
+    noise = math.sqrt((2 + 2 * math.log(max(before.shape[1], 1))) / len(before))
+    return (varied & (covariance > (REMEMBERED + noise) * before.std(0) * after.std(0))).any()
+
+
+def drifts(earlier: Window, later: Window, threshold: float = DRIFTING) -> bool:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return bool(shifted(_columns(earlier), _columns(later), threshold))
+
+
+def settled(earlier: Window, later: Window) -> bool:
+    if drifts(earlier, later, CALM):
+        return False
+    return not correlated(_columns(earlier), _columns(later))

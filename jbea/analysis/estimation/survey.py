@@ -1,0 +1,54 @@
+"""An average at all points of a grid, measured in one ensemble."""
+
+from jbea.analysis.estimation.controller import Controller, Reading
+from jbea.analysis.estimation.effort import LEAST_PATIENCE, Doubling, Effort, Excess, Goal, Samples
+from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.settling import FEWEST
+from jbea.core.draws import Key, branch
+from jbea.core.precision import DType, float_type
+from jbea.engine.backends.host import require_memory
+from jbea.engine.varying import Grid
+
+LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
+_FIRST = 32  # steps in the first stretch
+_SLOW = 8  # one point in so many is expected to need the longest burn-in
+_BYTES = 256  # that a chain takes at the least
+
+
+def survey(
+    estimand: Average,
+    grid: Grid,
+    effort: Effort,
+    excess: Excess,
+    *,
+    key: Key,
+    dtype: DType = None,
+    patience: float = 1,
+) -> list[Reading]:
+    """A point that fails does not spoil the rest. `patience` scales the budget of work."""
+    total, chains = grid.size * (effort.chains or 0), max(effort.chains or 0, LEAST_CHAINS)
+    require_memory(_BYTES * total, f"{total:,} chains", "use fewer chains or points")
+    faults = estimand.premises(grid)
+    if not all(faults):
+        screened = estimand.screen(grid, branch(key, 0))
+        faults = [first or second for first, second in zip(faults, screened, strict=True)]
+
+    def read(points: list[int], dtype: str) -> list[Reading]:
+        def left(found: Samples) -> float:
+            return excess({points[index]: samples for index, samples in found.items()})
+
+        part, starts = grid.take(points), estimand.starts(chains)
+        ensemble = part.ensemble(estimand.kernel, starts, estimand.watch, key=key, dtype=dtype)
+        budget = ensemble.budget.times(patience)
+        shared = budget.over(max(ensemble.chains // _SLOW, chains, FEWEST))
+        most = effort.max_burn_in or max(shared, estimand.patience, LEAST_PATIENCE)
+        goal = Goal(effort, left, budget.over(ensemble.chains))
+        return Controller(ensemble, estimand, part.size).read(goal, Doubling(_FIRST, most), most)
+
+    readings = [Reading(fault) for fault in faults]
+    points = [point for point, fault in enumerate(faults) if not fault]
+    for working in (float_type(dtype), "float64") if dtype is None else (float_type(dtype),):
+        for point, reading in zip(points, read(points, working) if points else (), strict=True):
+            readings[point] = reading
+        points = [p for p in points if (f := readings[p].fault) and f.status == "imprecise"]
+    return readings

@@ -1,0 +1,36 @@
+"""The controller's burn-in and measurement as one loop that JAX can trace, for `jax.jit`."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jbea.analysis.estimation.settling import CALM, correlated, shifted
+from jbea.engine.traced import Seen, Traced
+from jbea.results import PyTree
+
+_FIRST = 32  # steps in the first stretch
+_DRIFTING = 4.5  # standard errors between the last stretch of the burn-in and the measurement
+_BURNING, _MEASURING, _DONE = range(3)
+
+
+def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[Seen, Array]:
+    """`steps` after a burn-in of at most `most`, and whether the chains had settled by then."""
+
+    def stretch(loop: PyTree) -> PyTree:
+        chains, earlier, taken, phase = loop
+        length = jnp.where(phase == _MEASURING, steps, jnp.maximum(taken, _FIRST))
+        chains, later = ensemble.advance(chains, taken, length)
+        pair = earlier.columns, later.columns
+        calm = (phase == _BURNING) & ~shifted(*pair, CALM) & ~correlated(*pair) & (taken > 0)
+        done = (phase == _MEASURING) & ~shifted(*pair, _DRIFTING)  # or else it was burn-in too
+        phase = jnp.select([done, calm], [_DONE, _MEASURING], _BURNING).astype(jnp.int32)
+        return chains, later, taken + length, phase
+
+    def going(loop: PyTree) -> PyTree:
+        return (loop[3] == _MEASURING) | ((loop[3] == _BURNING) & (2 * loop[2] <= most))
+
+    chains = ensemble.begin(words)
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: ensemble.advance(chains, 0, 1)[1]))
+    first: PyTree = chains, blank, *jnp.zeros(2, jnp.int32)
+    _, seen, _, phase = lax.while_loop(going, stretch, first)
+    return seen, phase == _DONE

@@ -1,0 +1,1 @@
+"""How soon a chain forgets its start."""

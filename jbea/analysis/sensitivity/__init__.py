@@ -1,0 +1,1 @@
+"""What changes with a constant: derivatives, sweeps and tuning."""

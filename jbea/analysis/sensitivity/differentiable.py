@@ -1,0 +1,224 @@
+"""A rate or an expectation as a JAX scalar whose derivative is that of the true quantity.
+
+The chains are never differentiated through: a `custom_jvp` takes large differences.
+"""
+
+import functools
+import typing
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+
+from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.mean import MeanOf, Observable
+from jbea.analysis.estimation.settling import FEWEST
+from jbea.analysis.rates import growth
+from jbea.analysis.rates.estimand import RateOf
+from jbea.analysis.rates.problem import pose
+from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
+from jbea.analysis.sensitivity.traced_average import TracedAverage
+from jbea.core.border.adoption import as_kernel
+from jbea.core.constants import Domain
+from jbea.core.draws import Key
+from jbea.core.kernel import Kernel
+from jbea.core.precision import TracedError, cast, float_type, working_in
+from jbea.core.strategy import Strategy
+from jbea.core.tracing import public
+from jbea.engine.backends.backend import local_backend
+from jbea.engine.backends.host import threads
+from jbea.engine.starts import as_starts
+from jbea.engine.traced import traced, traced_words
+from jbea.engine.varying import Grid, K
+from jbea.es.chains import Chain, chain
+from jbea.es.objectives import sphere
+from jbea.results import Function, InputError, PyTree, count
+
+
+def differentiable_rate(
+    strategy: Strategy,
+    f: Function = sphere,
+    *,
+    key: PyTree,
+    chains: int = 1024,
+    steps: int = 2048,
+    start: PyTree = None,
+    sigma: float = 1.0,
+    optimum: PyTree = 0.0,
+    dim: int | None = None,
+    max_burn_in: int = 2**15,
+) -> Array:
+    """The convergence rate, for use under `jax.jit`, `jax.grad` and `jax.vmap`.
+
+    The key and the constants of `strategy` and `f` may be traced. Each number that is
+    differentiated costs four more runs. Where there is no rate this raises, or gives NaN if it is
+    being traced. `rate_gradient` gives the derivative with its error.
+
+    Args:
+        chains: Rounded up to whole blocks, and to at least 256.
+
+    The other arguments are those of `convergence_rate`.
+    """
+
+    def estimand(pair: Chain) -> Average:
+        return RateOf(pose(pair.strategy, pair.objective, start, sigma, optimum, dim))
+
+    return _differentiable(chain(strategy, f), estimand, key, chains, steps, max_burn_in)
+
+
+def differentiable_expectation(
+    kernel: Kernel,
+    start: PyTree = None,
+    observable: Observable = "position",
+    *,
+    key: PyTree,
+    chains: int = 1024,
+    steps: int = 2048,
+    starts: PyTree = None,
+    max_burn_in: int = 2**15,
+) -> Array:
+    """The `expectation` of one number, in the manner of `differentiable_rate`."""
+    estimand = functools.partial(MeanOf, start=start, observable=observable, starts=starts)
+    return _differentiable(as_kernel(kernel), estimand, key, chains, steps, max_burn_in)
+
+
+def _is_traced(value: object) -> bool:
+    return isinstance(value, jax.core.Tracer)
+
+
+def _differentiable(holder: K, estimand: Callable[[K], Average], key: Key, *sizes: int) -> Array:
+    chains, steps, most = map(count, ("chains", "steps", "max_burn_in"), sizes)
+    varying = {n: c for n, c in holder.constants().items() if _is_traced(c.value)}
+    chosen, dtype = as_chosen(varying), float_type(None)
+
+    def average(values: Sequence[Array]) -> TracedAverage:
+        stand_ins = [_stand_in(v, d) for v, d in zip(values, chosen.domains, strict=True)]
+        nominal = holder.with_constants(chosen.paths, stand_ins)
+
+        @public
+        def prepare() -> TracedAverage:
+            return _prepare(
+                estimand(nominal), chosen, stand_ins, max(chains, FEWEST), steps, most, dtype
+            )
+
+        try:  # on another thread, where no trace is in progress
+            return threads().submit(prepare).result()
+        except (InputError, jax.errors.UnexpectedTracerError) as error:
+            leaks = jax.errors.UnexpectedTracerError, TracedError
+            if isinstance(error, leaks) or isinstance(error.__cause__, leaks):
+                raise InputError(_ONLY_CONSTANTS) from None
+            raise
+
+    def measure(
+        wanted: tuple[int, ...], words: Array, values: Sequence[Array]
+    ) -> tuple[Array, Array]:
+        x = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, values)])
+        found = _once(average(values), wanted, x, words)
+        if not _is_traced(found[0]) and not all(np.isfinite(part).all() for part in found):
+            raise InputError(
+                "the chains are unstable or did not settle, at these constants or near them; "
+                "convergence_rate or expectation tells why"
+            )
+        return found
+
+    @jax.custom_jvp
+    def value(words: Array, *values: Array) -> Array:
+        return measure((), words, values)[0]
+
+    def derivative(primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
+        live = [not isinstance(tangent, SymbolicZero) for tangent in tangents[1:]]
+        wanted = tuple(np.flatnonzero(chosen.each(live)).tolist())
+        found, slopes = measure(wanted, primals[0], primals[1:])
+        moves = [jnp.ravel(t) for t, is_live in zip(tangents[1:], live, strict=True) if is_live]
+        return found, jnp.sum(slopes * jnp.concatenate([jnp.zeros(0), *moves]))
+
+    value.defjvp(derivative, symbolic_zeros=True)
+    return value(traced_words(key), *(c.value for c in varying.values()))
+
+
+_ONLY_CONSTANTS = (
+    "only the key and the constants of the algorithm or its function may be traced: make any "
+    "other traced value a field of a @jbea.pytree class, and do not close over it"
+)
+
+
+def _stand_in(value: PyTree, domain: Domain) -> PyTree:
+    """What the checks on the host take for a constant whose value is not known yet."""
+    if not _is_traced(value):
+        value = np.asarray(value, float)
+    elif np.isfinite(domain.high - domain.low):
+        value = np.full(value.shape, (domain.low + domain.high) / 2)
+    else:
+        value = np.full(value.shape, np.clip(1.0, domain.low + 1, domain.high - 1))
+    return value if value.ndim else float(value)
+
+
+def _prepare(
+    estimand: Average,
+    chosen: Chosen,
+    values: PyTree,
+    chains: int,
+    steps: int,
+    most: int,
+    dtype: str,
+) -> TracedAverage:
+    if fault := estimand.premises(Grid())[0]:
+        raise InputError(fault.message)
+    with working_in(dtype):
+        ensemble = traced(estimand.kernel, estimand.starts(chains), estimand.watch, dtype, values)
+        on_slope, candidates = None, 0
+        if isinstance(estimand, RateOf):
+            starts = as_starts(np.zeros(estimand.problem.dim), None, FEWEST)
+            on_slope = traced(growth.slope(estimand.kernel.strategy), starts, None, dtype, values)
+            candidates = estimand.problem.candidates
+        found: TracedAverage = cast(
+            TracedAverage(ensemble, on_slope, candidates, steps, most, chosen), dtype
+        )
+    return found
+
+
+def _differences(
+    average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array
+) -> tuple[Array, Array]:
+    def run(average: TracedAverage, x: Array, words: Array) -> tuple[Array, Array]:
+        if not wanted:
+            return average(x, words), jnp.zeros(0)
+        entries = np.array(wanted)
+        side, step = (part[entries] for part in average.chosen.stencils(x, STEP))
+        offsets = jnp.asarray(OFFSETS)[side] * step[:, None]
+        shifts = (offsets[..., None] * np.eye(x.size)[entries, None]).reshape(-1, x.size)
+        values = lax.map(lambda at: average(at, words), jnp.vstack([x, x + shifts]))
+        changes = values[1:].reshape(-1, 4) - values[0]
+        return values[0], jnp.sum(jnp.asarray(FINE)[side] * changes, 1) / step
+
+    return typing.cast(
+        tuple[Array, Array], jax.custom_batching.sequential_vmap(run)(average, x, words)
+    )
+
+
+@functools.cache
+def _compiled(outermost: bool) -> Function:
+    """Only an outermost `jit` takes compiler options."""
+    options = local_backend().options(quick=False) if outermost else None
+    return jax.jit(_differences, static_argnums=1, compiler_options=options)
+
+
+def _once(
+    average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array
+) -> tuple[Array, Array]:
+    """The value and its slopes, which refuse to be differentiated again."""
+
+    @jax.custom_jvp
+    def differences(x: Array, words: Array) -> tuple[Array, Array]:
+        with jax.default_matmul_precision("highest"):
+            outermost = not (_is_traced(x + 0) or _is_traced(words))
+            return typing.cast(tuple[Array, Array], _compiled(outermost)(average, wanted, x, words))
+
+    @differences.defjvp
+    def refuse(primals: PyTree, tangents: PyTree) -> PyTree:
+        raise InputError("second derivatives are not measured: use jbea.sweep for the curvature")
+
+    return differences(x, words)

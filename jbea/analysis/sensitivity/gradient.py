@@ -1,0 +1,214 @@
+"""Derivatives in an algorithm's constants, by differences with common random numbers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import field
+from pathlib import Path
+
+import numpy as np
+
+from jbea.analysis.estimation.controller import Reading
+from jbea.analysis.estimation.effort import Effort, as_effort, refuse_tracing
+from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.mean import MeanOf, Observable
+from jbea.analysis.estimation.survey import survey
+from jbea.analysis.rates.estimand import RateOf
+from jbea.analysis.rates.problem import pose
+from jbea.analysis.sensitivity.differences import COARSE, FINE, OFFSETS, STEP, Chosen, choose
+from jbea.core.draws import Key, branch, seed_of
+from jbea.core.kernel import Kernel
+from jbea.core.precision import DType
+from jbea.core.strategy import Strategy
+from jbea.engine.checkpoint.resumable import resumable
+from jbea.es.objectives import sphere
+from jbea.results import (
+    Document,
+    Estimate,
+    Fault,
+    Function,
+    PyTree,
+    Result,
+    mean_of,
+    result,
+    with_error,
+)
+
+CHAINS = 512
+PRECISION = 0.0025
+_HALVINGS = 3
+_BIASED = 2  # standard errors of bias, at which halving the step pays: it doubles the noise
+
+
+@result
+class Gradient(Result):
+    """Partial derivatives, with all other constants held fixed.
+
+    Attributes:
+        gradient: By name; None unless the status is `ok`. Each error includes the bias of the
+            step, taken as the gap between differences of two orders.
+        rate, mean: What was differentiated; the other is None.
+        constants: Where.
+        step: The step in each constant.
+    """
+
+    question = "gradient"
+
+    gradient: dict[str, Estimate] | None = None
+    rate: Estimate | None = None
+    mean: Estimate | None = None
+    constants: Document
+    step: Document = field(default_factory=dict)
+
+
+@resumable("rate_gradient")
+def rate_gradient(
+    strategy: Strategy,
+    f: Function = sphere,
+    *,
+    key: Key,
+    wrt: str | Sequence[str] | None = None,
+    chains: int | None = None,
+    steps: int | None = None,
+    precision: float | None = None,
+    start: PyTree = None,
+    sigma: float = 1.0,
+    optimum: PyTree = 0.0,
+    dim: int | None = None,
+    max_burn_in: int | None = None,
+    dtype: DType = None,
+    checkpoint: str | Path | None = None,
+    progress: bool | None = None,
+) -> Gradient:
+    """The derivative of the convergence rate in constants of the strategy or of the objective.
+
+    Args:
+        wrt: Their names; by default all that are single numbers. The strategy divides `weights`
+            by their sum, so the derivative along the weights themselves is 0.
+        chains: For each perturbed value; by default 512.
+        precision: In place of `steps`: the standard error of c dCR/dc to reach, as a share of
+            CR. By default 0.0025, if some seconds of work reach it.
+
+    The other arguments are those of `convergence_rate`.
+    """
+    refuse_tracing("rate_gradient", "differentiable_rate", strategy, f, key)
+    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    estimand = RateOf(pose(strategy, f, start, sigma, optimum, dim))
+    return _gradient(estimand, wrt, effort, key, dtype)
+
+
+@resumable("expectation_gradient")
+def expectation_gradient(
+    kernel: Kernel,
+    start: PyTree = None,
+    observable: Observable = "position",
+    *,
+    key: Key,
+    wrt: str | Sequence[str] | None = None,
+    chains: int | None = None,
+    steps: int | None = None,
+    precision: float | None = None,
+    starts: PyTree = None,
+    max_burn_in: int | None = None,
+    dtype: DType = None,
+    checkpoint: str | Path | None = None,
+    progress: bool | None = None,
+) -> Gradient:
+    """The derivative of an `expectation` of one number in the kernel's constants.
+
+    The arguments are those of `expectation` and `rate_gradient`.
+
+    >>> from jbea import bea
+    >>> walk = bea.random_walk(bea.normal_target, 2.0)
+    >>> found = expectation_gradient(walk, 0.0, "accepted", key=0, wrt="scale")
+    >>> round(found.gradient["scale"].value, 2)
+    -0.16
+    """
+    refuse_tracing("expectation_gradient", "differentiable_expectation", kernel, observable, key)
+    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    return _gradient(MeanOf(kernel, start, observable, starts), wrt, effort, key, dtype)
+
+
+def _gradient(
+    estimand: Average, wrt: str | Sequence[str] | None, effort: Effort, key: Key, dtype: DType
+) -> Gradient:
+    chosen, x = choose(estimand.kernel, wrt)
+    settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key)}
+    settings |= {"wrt": list(chosen.names), "dtype": dtype}
+    known: Document = {"constants": chosen.named(x), "settings": settings}
+    value, stderr, step = np.zeros((3, x.size))
+    stderr += math.inf
+    entries, faults = list(range(x.size)), {}
+    for halving in range(_HALVINGS + 1):
+        trial = _Trial(chosen, x, entries, STEP / 2**halving, effort.precision or PRECISION)
+        readings = survey(
+            estimand,
+            trial.grid,
+            effort,
+            trial.excess,
+            key=branch(key, halving),
+            dtype=dtype,
+            patience=2,
+        )
+        if readings[0].fault:
+            return Gradient(**readings[0].fault._asdict(), **known)
+        known.setdefault(estimand.name, estimand.pool(readings[0].samples))
+        again = []
+        for index, entry in enumerate(entries):
+            found = trial.derivative(index, readings)
+            if isinstance(found, Fault):
+                faults[entry] = found
+                again += [entry] * math.isinf(stderr[entry])
+                continue
+            slope, bias = found
+            if (error := math.hypot(slope.stderr, bias)) < stderr[entry]:
+                value[entry], stderr[entry], step[entry] = slope.value, error, trial.step[entry]
+            again += [entry] * bool(bias > _BIASED * slope.stderr)
+        if not (entries := again):
+            break
+
+    names = chosen.each(chosen.names)
+    for entry in np.flatnonzero(stderr == math.inf).tolist():
+        message = f"A small change of {names[entry]} leaves no {estimand.name}. "
+        return Gradient(
+            status=faults[entry].status, message=message + faults[entry].message, **known
+        )
+    errors, freedom = chosen.named(stderr), (effort.chains or 2) - 1
+    gradient = {n: with_error(v, errors[n], freedom) for n, v in chosen.named(value).items()}
+    idle = [name for name, found in gradient.items() if not np.any(found.stderr)]
+    message = f"The step does not read {', '.join(idle)}. " * bool(idle) + estimand.remark(key)
+    return Gradient(gradient=gradient, step=chosen.named(step), message=message.strip(), **known)
+
+
+class _Trial:
+    """The nominal point, then four points for each entry."""
+
+    def __init__(
+        self, chosen: Chosen, x: np.ndarray, entries: list[int], share: float, precision: float
+    ) -> None:
+        self.entries, self.share, self.precision = entries, share, precision
+        self.side, self.step = chosen.stencils(x, share)
+        shifts = (OFFSETS[self.side] * self.step[:, None])[..., None] * np.eye(x.size)[:, None]
+        self.grid = chosen.grid(x + np.vstack([0 * x, *shifts[entries]]))
+
+    @staticmethod
+    def _points(index: int) -> range:
+        return range(1 + 4 * index, 5 + 4 * index)
+
+    def excess(self, samples: dict[int, np.ndarray]) -> float:
+        errors = [
+            mean_of(FINE[self.side[entry]] @ [samples[p] for p in self._points(index)]).stderr
+            for index, entry in enumerate(self.entries)
+            if all(point in samples for point in self._points(index))
+        ]
+        size = max(abs(each.mean()) for each in samples.values())
+        return float(max(errors, default=0) / (self.share * self.precision * size + 1e-300))
+
+    def derivative(self, index: int, readings: list[Reading]) -> tuple[Estimate, float] | Fault:
+        """The estimate, and a bound on its bias: how far the coarser difference is from it."""
+        entry, around = self.entries[index], [readings[point] for point in self._points(index)]
+        for reading in around:
+            if reading.fault:
+                return reading.fault
+        samples = np.array([r.samples - around[0].samples for r in around]) / self.step[entry]
+        fine, coarse = (weights[self.side[entry]] @ samples for weights in (FINE, COARSE))
+        return mean_of(fine), abs(np.mean(fine - coarse))

@@ -1,0 +1,224 @@
+"""A rate or an expectation over a grid of constants and sizes."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import chex
+import numpy as np
+
+from jbea.analysis.estimation.effort import as_effort, refuse_tracing, within
+from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.survey import survey
+from jbea.analysis.sensitivity.arguments import estimand_of
+from jbea.analysis.sensitivity.differences import owner_of
+from jbea.core.border.adoption import adopt
+from jbea.core.border.functions import blame, expecting
+from jbea.core.border.naming import name_of
+from jbea.core.constants import REAL, Numbers, constant
+from jbea.core.draws import Key, seed_of
+from jbea.core.kernel import Kernel
+from jbea.core.parametrized import SIZES
+from jbea.core.precision import DType
+from jbea.core.strategy import Evolution, Strategy
+from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.varying import Grid
+from jbea.es.resizing import resized
+from jbea.results import (
+    Document,
+    Estimate,
+    Function,
+    InputError,
+    Json,
+    PyTree,
+    Result,
+    count,
+    one_of,
+    result,
+)
+from jbea.results.columns import write_csv
+
+CHAINS = 256
+PRECISION = 0.002
+MOST_POINTS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """One point of a sweep. It has a `rate`, or a `mean`, only if its status is `ok`."""
+
+    constants: Document
+    status: str = "ok"
+    message: str = ""
+    rate: Estimate | None = None
+    mean: Estimate | None = None
+    evaluations: int
+    burn_in: int | None = None
+    steps: int | None = None
+
+
+@result
+class Sweep(Result):
+    """A table of measurements. The status is `ok` if any point has a number.
+
+    Attributes:
+        quantity: `"rate"` or `"mean"`.
+        points: With the last name of `over` changing fastest.
+    """
+
+    question = "sweep"
+
+    quantity: str
+    points: list[Point]
+
+    def columns(self) -> dict[str, list[Json]]:
+        """The tidy table, as `pandas.DataFrame` takes it. NaN stands where there is no number."""
+        rows = []
+        for point in self.points:
+            found = point.rate or point.mean
+            numbers = (found.value, found.stderr, *found.interval) if found else [math.nan] * 4
+            row = dict(zip((self.quantity, "stderr", "low", "high"), numbers, strict=True))
+            if self.quantity == "rate":
+                row["evaluations"] = point.evaluations
+                row["rate_per_evaluation"] = numbers[0] / point.evaluations
+                row["stderr_per_evaluation"] = numbers[1] / point.evaluations
+            row["status"] = point.status
+            rows.append({n + "_" * (n in row): v for n, v in point.constants.items()} | row)
+        return {name: [row[name] for row in rows] for name in rows[0]}
+
+    def to_csv(self, path: str | Path) -> None:
+        """Writes `columns()`."""
+        write_csv(self.columns(), path)
+
+
+@resumable("sweep")
+def sweep(
+    algorithm: Strategy | Kernel | Function,
+    *problem: PyTree,
+    key: Key,
+    over: Mapping[str, Numbers],
+    chains: int | None = None,
+    steps: int | None = None,
+    precision: float | None = None,
+    per: str = "generation",
+    max_burn_in: int | None = None,
+    dtype: DType = None,
+    checkpoint: str | Path | None = None,
+    progress: bool | None = None,
+    **options: PyTree,
+) -> Sweep:
+    """Measures `sweep(strategy, f, ...)` or `sweep(kernel, start, observable, ...)` on a grid.
+
+    All values of the constants run in one ensemble, with common random numbers. A constant that
+    is not swept stays as it is, even if its default depends on one that is.
+
+    Args:
+        algorithm: A strategy or a kernel, or a function that makes one from the sizes in `over`.
+        over: The values for each name. Each `dim`, `population` or `parents` compiles anew, and
+            derives anew those constants of a built-in strategy that are at their defaults.
+        chains: At each point; by default 256.
+        precision: In place of `steps`: the standard error to reach, as a share of the largest
+            value among points of one size. By default 0.002, if some seconds of work reach it.
+        per: `"generation"` or `"evaluation"`: the unit of a rate in the text and the figure.
+        options: The rest of the problem, as in `convergence_rate` or `expectation`.
+
+    >>> from jbea import es
+    >>> found = sweep(es.xnes(10), es.sphere, key=0, over={"c_sigma": [0.5, 1]})
+    >>> [round(point.rate.value, 2) for point in found.points]
+    [0.08, 0.13]
+    """
+    refuse_tracing("sweep", "differentiable_rate", algorithm, problem, key)
+    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    axes, per = _axes(over), one_of("per", per, ("generation", "evaluation"))
+    indices = list(itertools.product(*(range(len(values)) for values in axes.values())))
+    rows = [{n: axes[n][i] for n, i in zip(axes, index, strict=True)} for index in indices]
+    groups: dict[tuple[tuple[str, int], ...], list[int]] = {}
+    for number, row in enumerate(rows):
+        groups.setdefault(tuple((n, row[n]) for n in row if n in SIZES), []).append(number)
+
+    plans = []  # all are checked before any runs
+    for sizes, numbers in groups.items():
+        estimand = _sized(algorithm, dict(sizes), problem, options)
+        plans.append((estimand, _grid(estimand, [rows[n] for n in numbers]), numbers))
+    points: dict[int, Point] = {}
+    for estimand, grid, numbers in plans:
+        goal = within(effort.precision or PRECISION)
+        readings = survey(estimand, grid, effort, goal, key=key, dtype=dtype)
+        for number, (fault, samples, burn_in, taken, _) in zip(numbers, readings, strict=True):
+            found: Document = fault._asdict() if fault else {estimand.name: estimand.pool(samples)}
+            found |= {"evaluations": estimand.evaluations, "burn_in": burn_in, "steps": taken}
+            points[number] = Point(constants=rows[number], **found)
+    remark = estimand.remark(key)
+
+    failed = [point for point in points.values() if point.status != "ok"]
+    status, message = "ok", ""
+    if failed:
+        status = failed[0].status if len(failed) == len(points) else "ok"
+        message = f"{len(failed)} of {len(points)} points have no {estimand.name}. At the first: "
+        message += failed[0].message
+    settings = plans[0][0].settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
+    return Sweep(
+        status=status,
+        message=f"{message} {remark}".strip(),
+        quantity=estimand.name,
+        points=[points[number] for number in range(len(rows))],
+        settings=settings | {"over": axes, "per": per},
+    )
+
+
+def _axes(over: object) -> dict[str, list[Json]]:
+    if not isinstance(over, Mapping) or not over:
+        raise InputError("over must give values by name, as in {'c_sigma': [0.5, 1]}")
+    axes = {
+        n: np.atleast_1d(constant(f"over[{n!r}]", v, REAL, array=True)) for n, v in over.items()
+    }
+    size = math.prod(map(len, axes.values()))
+    if not 0 < size <= MOST_POINTS:
+        raise InputError(f"over must make 1 to {MOST_POINTS:,} points, got {size:,}")
+    return {
+        name: list(dict.fromkeys(count(name, v) for v in values))
+        if name in SIZES
+        else values.tolist()
+        for name, values in axes.items()
+    }
+
+
+def _sized(
+    algorithm: Strategy | Kernel | Function, sizes: dict[str, int], problem: PyTree, options: PyTree
+) -> Average:
+    if (found := adopt(algorithm)) is None and callable(algorithm):
+        given = {"dim": options["dim"]} if options.get("dim") else {}
+        with blame(f"`{name_of(algorithm)}`, which should make the algorithm,"):
+            algorithm = algorithm(**given | sizes)
+    elif isinstance(found, Evolution):
+        fixed = {n: v for n, v in sizes.items() if n != "dim" or found.dim is not None}
+        algorithm = resized(found, fixed).given() if fixed else algorithm
+    else:
+        for name in sizes:
+            one_of("size of a kernel:", name, ["dim"])
+    if "dim" not in sizes:
+        return estimand_of(algorithm, *problem, **options)
+    if isinstance(adopt(algorithm), Evolution):
+        return estimand_of(algorithm, *problem, **options | {"dim": sizes["dim"]})
+    start = problem[0] if problem else options.get("start")
+    if start is None or np.ndim(start):
+        raise InputError("a sweep over dim needs a start that is one number, for all coordinates")
+    start = np.full(sizes["dim"], start)
+    if problem:
+        return estimand_of(algorithm, start, *problem[1:], **options)
+    return estimand_of(algorithm, **options | {"start": start})
+
+
+def _grid(estimand: Average, rows: list[Document]) -> Grid:
+    known, paths, columns = estimand.kernel.constants(), [], []
+    for name in (name for name in rows[0] if name not in SIZES):
+        what = f"constant or size of {owner_of(estimand.kernel)}:"
+        path, value, domain, _ = known[one_of(what, name, [*known, *SIZES])]
+        column = np.array([constant(name, row[name], domain, array=True) for row in rows])
+        with expecting(f"each value of {name} must have the shape {np.shape(value)}"):
+            chex.assert_shape(column, (None, *np.shape(value)))
+        paths.append(path)
+        columns.append(column)
+    return Grid(tuple(paths), tuple(columns))

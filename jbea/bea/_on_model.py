@@ -1,0 +1,30 @@
+"""What the single chains on a model share."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jbea.mcmc.metropolis import Metropolis, Walker
+from jbea.models.model import Model
+from jbea.results import Function, PyTree
+
+
+class OnModel(Metropolis):
+    target: Model
+
+    @property
+    def label(self) -> str:
+        return f"the model `{self.target.name}`"
+
+    def draw_start(self, key: Array) -> PyTree:
+        return self.target.origin.sample(key)
+
+    def origin(self) -> Function:
+        return self.draw_start
+
+    def refusals(self, state: Walker) -> dict[str, Array]:
+        """A draw from the prior may have likelihood 0; the first proposal that has not is taken."""
+        prior = self.target.prior.log_prob(state.position)
+        return {
+            f"{self.label} is NaN at the start": jnp.isnan(state.log_density),
+            "the prior gives zero density at the start": prior == -jnp.inf,
+        }

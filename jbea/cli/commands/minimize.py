@@ -1,0 +1,76 @@
+"""`jbea minimize`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import jbea
+from jbea.cli.output import answering
+from jbea.cli.parsing import options as o
+from jbea.results import InputError, PyTree, Result
+
+
+@answering
+def minimize(
+    function: Annotated[
+        str, Argument(metavar="FUNCTION", help="FILE.py:NAME, or a built-in such as rosenbrock.")
+    ],
+    start: Annotated[str, o.flag("start", "X", "The first point: 1,2,3, or one number and --dim.")],
+    strategy: Annotated[
+        str | None, o.flag("strategy", "ALGORITHM", "As in rate; by default cma, with active=true.")
+    ] = None,
+    dim: Annotated[int | None, o.flag("dim", "N", "By default that of --start.")] = None,
+    constants: o.Set = None,
+    sigma: Annotated[
+        str | None, o.flag("sigma", "S", "The first step size: one, or one for each coordinate.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None,
+        o.flag("bounds", "LOW:HIGH", "Once for all coordinates, or once for each; 0: has no top."),
+    ] = None,
+    budget: Annotated[float | None, o.flag("budget", "N", "The most evaluations.")] = None,
+    goal: Annotated[float | None, o.flag("goal", "VALUE", "A value that is good enough.")] = None,
+    chains: Annotated[int | None, o.flag("chains", "N", "Runs side by side.")] = None,
+    restarts: Annotated[int | None, o.flag("restarts", "N", "Further rounds of runs.")] = None,
+    host: Annotated[
+        bool, Option("--host", help="Call the function with NumPy, even if JAX can trace it.")
+    ] = False,
+    seed: o.Seed = 0,
+) -> Result:
+    """Minimize a function without derivatives."""
+    import numpy as np
+
+    from jbea.cli.parsing import catalogue, values
+    from jbea.results import count
+
+    point = np.atleast_1d(values.point(start, "--start"))
+    size = len(point) if dim is None else count("dim", dim, most=10**6)
+    if len(point) not in (1, size):
+        raise InputError(f"start has {len(point)} numbers, but the dimension is {size}")
+    settings = ({} if strategy else {"active": True}) | values.constants(constants)
+    found = catalogue.find(strategy or "cma", "algorithm", catalogue.STRATEGIES)
+    return jbea.minimize(
+        catalogue.function(function, "function", catalogue.OBJECTIVES),
+        np.broadcast_to(point, size),
+        key=seed,
+        strategy=catalogue.configured(found, strategy or "cma", size, settings),
+        sigma=values.point(sigma, "--sigma"),
+        bounds=_bounds(bounds, size),
+        budget=None if budget is None else count("budget", budget, most=2**62),
+        goal=goal,
+        chains=chains,
+        restarts=restarts,
+        host=host or None,
+    )
+
+
+def _bounds(texts: list[str] | None, size: int) -> PyTree:
+    from jbea.cli.parsing.values import number
+
+    if not texts:
+        return None
+    pairs = [part.split(":") for text in texts for part in text.split(",")]
+    if any(len(pair) != 2 for pair in pairs) or len(pairs) not in (1, size):
+        raise InputError(f"--bounds takes LOW:HIGH, once or for each of the {size} coordinates")
+    ends = [[number(end, "a bound") if end.strip() else None for end in pair] for pair in pairs]
+    return tuple(map(list, zip(*ends, strict=True)))

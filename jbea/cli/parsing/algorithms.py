@@ -1,0 +1,104 @@
+"""The algorithm that a command names, with its problem, as the arguments of a function."""
+
+import numpy as np
+
+from jbea import bea
+from jbea.cli.parsing import catalogue, user_files, values
+from jbea.cli.parsing import options as o
+from jbea.cli.parsing.catalogue import DIM, SAMPLERS, STRATEGIES
+from jbea.core.border.adoption import adopt, as_kernel, as_strategy
+from jbea.core.strategy import Evolution
+from jbea.core.vectors import entry_names, shaped
+from jbea.es.recombining import MOST
+from jbea.models.model import parameter_shapes
+from jbea.results import InputError, PyTree, count
+
+Arguments = dict[str, PyTree]
+_BEST_SCALE = 2.38  # over the root of the dimension, for a random walk on a normal
+
+
+def _stated(dim: int | None, *points: PyTree) -> int | None:
+    """The dimension that the flags state, if any."""
+    sizes = [len(point) for point in points if isinstance(point, list)]
+    return dim if dim is not None else sizes[0] if sizes else None
+
+
+def strategy(name: str, flags: o.Problem, found: PyTree = None) -> Arguments:
+    found = catalogue.find(name, "algorithm", STRATEGIES) if found is None else found
+    start, optimum = values.point(flags.start, "--start"), values.point(flags.optimum, "--optimum")
+    dim = _stated(flags.dim, start, optimum)
+    made = catalogue.configured(found, name, dim, values.constants(flags.constants))
+    f = catalogue.function(flags.function or "sphere", "function", catalogue.OBJECTIVES)
+    dim = as_strategy(made).dim or DIM if dim is None else dim
+    return {
+        "strategy": made,
+        "f": f,
+        "start": start,
+        "sigma": flags.sigma,
+        "optimum": optimum,
+        "dim": dim,
+    }
+
+
+def sampler(name: str, target: str | None, flags: o.Placing, found: PyTree = None) -> Arguments:
+    """The start is None if a prior supplies it."""
+    found = catalogue.find(name, "algorithm", SAMPLERS) if found is None else found
+    point, settings = values.point(flags.start, "--start"), values.constants(flags.constants)
+    stated = _stated(flags.dim, point)
+    dim = DIM if stated is None else count("dim", stated, most=MOST)
+    if isinstance(point, list) and len(point) != dim:
+        raise InputError(f"start has {len(point)} numbers, but the dimension is {dim}")
+    start: PyTree = np.broadcast_to(0.0 if point is None else point, dim)
+    if found not in SAMPLERS.values():
+        if target is not None:
+            raise InputError(f"--target does not apply to {name}, which has its own")
+        own = catalogue.configured(found, name, dim, settings)
+        return {
+            "kernel": own,
+            "start": None if point is None and as_kernel(own).origin() else start,
+        }
+
+    density = catalogue.function(target or "normal", "target", catalogue.TARGETS)
+    if isinstance(density, bea.Model):
+        like = parameter_shapes(density)
+        dim = len(entry_names(like))
+        if np.size(point) not in (1, dim):
+            raise InputError(f"start has {np.size(point)} numbers, but the model has {dim}")
+        start = None if point is None else shaped(np.broadcast_to(point, dim), like)
+    elif found is bea.single_chain:
+        raise InputError("single-chain needs a prior: give --target FILE.py:NAME of a bea.Model")
+    values.check_names(found, settings, f"constant of {name}:", "log_density", "model")
+    if found is bea.random_walk:
+        settings.setdefault("scale", _BEST_SCALE / dim**0.5)
+    if (kernel := found(density, **settings)).origin() is start is None:
+        raise InputError(f"give {name} a --start")
+    return {"kernel": kernel, "start": start}
+
+
+def either(name: str, flags: o.Either) -> Arguments:
+    """Those of `strategy`, or those of `sampler`."""
+    found = catalogue.find(name, "algorithm", STRATEGIES | SAMPLERS)
+    evolves = found in STRATEGIES.values()
+    if not evolves and found not in SAMPLERS.values():
+        made = catalogue.configured(found, name, flags.dim, values.constants(flags.constants))
+        evolves = isinstance(adopt(made), Evolution)
+    if evolves:
+        for flag in ("target", "observable"):
+            if vars(flags).get(flag) is not None:
+                raise InputError(f"{name} is a strategy, so it takes --function and no --{flag}")
+        return strategy(name, flags, found)
+    if flags.function is not None:
+        raise InputError(f"{name} is no strategy, so it takes no --function")
+    return sampler(name, flags.target, flags, found)
+
+
+def studied(name: str, flags: o.Study) -> tuple[PyTree, Arguments]:
+    """The algorithm, and the keywords that `gradient`, `sweep` and `tune` share."""
+    if "strategy" in (given := either(name, flags)):
+        return given.pop("strategy"), given
+    text = flags.observable or "squared_jump"
+    file = user_files.reference(text)
+    given["observable"] = (
+        user_files.load(file["file"], file["name"]) if file else text.replace("-", "_")
+    )
+    return given.pop("kernel"), given

@@ -1,0 +1,108 @@
+"""What the names on a command line stand for: a built-in, or an object in a user's file."""
+
+import inspect
+
+from jbea import bea, es, mcmc
+from jbea.cli.parsing import user_files, values
+from jbea.core.border.adoption import adopt
+from jbea.core.border.function_kernel import kernel
+from jbea.core.border.functions import blame
+from jbea.core.border.naming import name_of
+from jbea.core.border.probing import fields_of
+from jbea.core.draws import Key
+from jbea.core.pytree import replace
+from jbea.results import Document, Function, InputError, PyTree, look_up, one_of
+
+DIM = 10
+
+STRATEGIES = {name.replace("_", "-"): make for name, make in es.STRATEGIES.items()}
+OBJECTIVES: dict[str, Function] = {
+    "sphere": lambda: es.sphere,
+    "ellipsoid": es.ellipsoid,
+    "p-norm": es.p_norm,
+    "star": es.star,
+    "linear": lambda: es.linear,
+    "rosenbrock": lambda: es.rosenbrock,
+    "rastrigin": lambda: es.rastrigin,
+}
+SAMPLERS = {name.replace("_", "-"): make for name, make in mcmc.SAMPLERS.items()}
+SAMPLERS["single-chain"] = bea.single_chain
+TARGETS: dict[str, Function] = {
+    "normal": lambda: bea.normal_target,
+    "laplace": lambda: bea.laplace_target,
+    "cauchy": lambda: bea.cauchy_target,
+    "student-t": bea.student_t_target,
+}
+
+
+def spelled(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def find(text: str, what: str, known: dict[str, Function]) -> PyTree:
+    if found := user_files.reference(text):
+        return user_files.load(found["file"], found["name"])
+    if spelled(text) not in known and spelled(text) in STRATEGIES | SAMPLERS:
+        kind = "strategy" if spelled(text) in STRATEGIES else "sampler"
+        raise InputError(f"{text} is a {kind}, and this command takes: {', '.join(known)}")
+    return look_up(what, spelled(text), known)
+
+
+def configured(found: PyTree, name: str, dim: int | None, constants: Document) -> PyTree:
+    """An algorithm from a function or class that makes one, or from an instance."""
+    if _takes_key(found):
+        found = kernel(found)  # a bare step(state, key)
+    if adopt(found) is None:
+        if not callable(found):
+            raise InputError(f"{name} is no algorithm, and no function that makes one")
+        values.check_names(found, constants, f"constant of {name}:", "dim")
+        if "dim" in inspect.signature(found).parameters:
+            constants = constants | {"dim": DIM if dim is None else dim}
+        with blame(name):
+            return found(**constants)
+    for constant in constants:
+        one_of(f"constant of {name}:", constant, fields_of(found))
+    return replace(found, **constants) if constants else found
+
+
+def function(text: str, what: str, known: dict[str, Function]) -> PyTree:
+    """`NAME`, `NAME:a=1,b=2`, `FILE.py:NAME` or `FILE.py:NAME:a=1`."""
+    found = user_files.reference(text)
+    name, listed = (found["name"], found["parameters"]) if found else text.partition(":")[::2]
+    if not found and listed.isidentifier() and spelled(name) not in known:
+        raise InputError(f"unknown {what} {name!r}; for one in a file, write {name}.py:{listed}")
+    parameters = values.constants(listed.split(",") if listed else (), f"the {what} {name}")
+    wrappers = ("transform", "noise", "reevaluate") if known is OBJECTIVES else ()
+    outer = {name: parameters.pop(name) for name in wrappers if name in parameters}
+    if found:
+        made = user_files.load(found["file"], name)
+        if parameters:
+            made = _with_parameters(made, parameters)
+    else:
+        make = look_up(what, spelled(name), known)
+        values.check_names(make, parameters, f"parameter of {name}:")
+        made = make(**parameters)
+    if "transform" in outer:
+        made = es.transformed(made, outer.pop("transform"))
+    if "noise" in outer or (wrappers and _takes_key(made)):
+        return es.noisy(made, **outer)
+    if outer:
+        raise InputError("reevaluate applies only to a noisy function: give noise=0.01 too")
+    return made
+
+
+def _takes_key(found: object) -> bool:
+    return inspect.isfunction(found) and list(inspect.signature(found).parameters)[1:] == ["key"]
+
+
+def _with_parameters(made: Function, parameters: Document) -> PyTree:
+    def bound(*args: PyTree) -> PyTree:
+        return made(*args, **parameters)
+
+    def keyed(x: PyTree, key: Key) -> PyTree:
+        return bound(x, key)
+
+    with blame(name_of(made)):
+        chosen = keyed if list(inspect.signature(made).parameters)[1:2] == ["key"] else bound
+    chosen.__name__ = name_of(made)
+    return chosen

@@ -1,0 +1,109 @@
+"""The flags that commands share. A dataclass is a group of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import jbea
+
+
+def _listed(folder: str) -> str:
+    """The algorithms that have a file there. Their names are needed before JAX is imported."""
+    files = sorted(Path(jbea.__file__).parent.glob(f"{folder}/[a-z]*.py"))
+    return ", ".join(file.stem.replace("_", "-") for file in files)
+
+
+def _algorithm(known: str) -> object:
+    return Argument(metavar="ALGORITHM", help=f"{known}, or FILE.py:NAME.")
+
+
+def flag(name: str, metavar: str, text: str) -> object:
+    return Option(f"--{name}", metavar=metavar, help=text)
+
+
+Chains = Annotated[int | None, flag("chains", "N", "How many independent chains.")]
+Precision = Annotated[
+    float | None,
+    flag("precision", "SHARE", "In place of --steps: the relative standard error to reach."),
+]
+Dtype = Annotated[str | None, flag("dtype", "TYPE", "float32 or float64.")]
+Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The same seed repeats a result.")]
+Saved = Annotated[Path, Argument(metavar="RESULT.json", help="What --json printed.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
+Plot = Annotated[Path | None, flag("plot", "FILE", "Save a figure (.png, .pdf or .svg).")]
+Target = Annotated[
+    str | None,
+    flag(
+        "target",
+        "NAME",
+        "A sampler's log density: normal (the default), laplace, cauchy, student-t:df=5, or "
+        "FILE.py:NAME, which may also be a bea.Model.",
+    ),
+]
+Wrt = Annotated[
+    str | None,
+    flag("wrt", "A,B", "The constants to vary; by default all that are single numbers."),
+]
+
+
+Set = Annotated[
+    list[str] | None, flag("set", "NAME=VALUE", "A constant of the algorithm. May be repeated.")
+]
+_SAMPLERS = f"{_listed('mcmc/samplers')}, single-chain"
+Strategy = Annotated[str, _algorithm(_listed("es/strategies"))]
+Sampler = Annotated[str, _algorithm(_SAMPLERS)]
+Algorithm = Annotated[str, _algorithm(f"A strategy (see rate), {_SAMPLERS}")]
+_FUNCTION = (
+    "The objective: sphere (the default), ellipsoid, p-norm, star, linear, rosenbrock, rastrigin, "
+    "or FILE.py:NAME. Parameters follow a colon, as in ellipsoid:condition=100,rotated=true. Any "
+    "function takes transform=sqrt and noise=0.01."
+)
+_DIM = "The dimension; by default that of --start or --optimum, or 10."
+_START = "The first point: 1,2,3, or one number for all coordinates."
+_OBSERVABLE = (
+    "For a sampler, what to average: squared_jump (the default), accepted, or FILE.py:NAME."
+)
+_BURN_IN = "Steps after which to stop waiting for chains to settle."
+_CHECKPOINT = "Save there as it goes, and resume. Ctrl-C saves too."
+
+
+@dataclass
+class Placing:
+    dim: Annotated[int | None, flag("dim", "N", _DIM)] = None
+    constants: Set = None
+    start: Annotated[str | None, flag("start", "X", _START)] = None
+
+
+@dataclass
+class Problem(Placing):
+    function: Annotated[str | None, flag("function", "NAME", _FUNCTION)] = None
+    sigma: Annotated[float, flag("sigma", "S", "The first step size.")] = 1.0
+    optimum: Annotated[str, flag("optimum", "X", "Where the objective has its optimum.")] = "0"
+
+
+@dataclass
+class Either(Problem):
+    target: Target = None
+
+
+@dataclass
+class Study(Either):
+    observable: Annotated[str | None, flag("observable", "NAME", _OBSERVABLE)] = None
+
+
+@dataclass
+class Run:
+    """The fields have the names that the functions take."""
+
+    key: Seed = 0
+    checkpoint: Annotated[Path | None, flag("checkpoint", "DIR", _CHECKPOINT)] = None
+
+
+@dataclass
+class Measuring(Run):
+    chains: Chains = None
+    steps: Annotated[int | None, flag("steps", "N", "Steps to measure, after the burn-in.")] = None
+    max_burn_in: Annotated[int | None, flag("max-burn-in", "N", _BURN_IN)] = None
+    dtype: Dtype = None

@@ -1,0 +1,81 @@
+"""The call behind a result that was made in Python, as far as its settings tell it."""
+
+import inspect
+import typing
+
+import jbea
+from jbea import bea, es, mcmc
+from jbea.core.border.probing import member
+from jbea.es.objectives import TRANSFORMS
+from jbea.results import Document, Function, InputError, Json, Result
+
+_QUESTIONS = "ergodicity expectation gradient minimize mixing rate run sweep tune"
+_RENAMED = {"f": ("function", "objective"), "log_density": ("target",), "key": ("seed",)}
+_PROBLEM = ("start", "sigma", "optimum", "dim", "observable")
+
+
+def _cannot(cause: str) -> InputError:
+    return InputError(
+        f"this result was made in Python, and {cause}. Run that script again, or make the result "
+        "with the jbea command, which records its files"
+    )
+
+
+def _arguments(function: Function, settings: Document) -> Document:
+    found = {}
+    for parameter in inspect.signature(function).parameters:
+        for name in (parameter, *_RENAMED.get(parameter, ())):
+            if name in settings:
+                found[parameter] = _revived(settings[name])
+    return found
+
+
+def _revived(value: Json) -> Json:
+    if isinstance(value, str) and value.startswith("array of shape"):
+        raise _cannot(f"an {value} was not saved with it")
+    if not isinstance(value, dict) or "name" not in value:
+        return value
+    name = value["name"].partition(" ")[0]
+    if transform := [f for f in TRANSFORMS.values() if f.__name__ == name and len(value) == 1]:
+        return transform[0]
+    package = next((each for each in (es, mcmc) if name in each.__all__), bea)
+    if value.get("built_in") is False or name not in package.__all__:
+        raise _cannot(f"`{value['name']}` is not built in")
+    found = vars(package)[name]
+    if len(value) == 1:
+        return found
+    if name == "random_walk":
+        value = value | {"proposal": value["proposal"]["name"], "df": value["proposal"]["df"]}
+    elif package is bea and name != "student_t_target":
+        raise _cannot(f"the model of `{name}` was not saved with it")
+    return found(**_arguments(found, value | {"parents": len(value.get("weights", ())) or None}))
+
+
+def rerun(document: Document) -> Result:
+    question, settings = str(document["question"]), dict(document["settings"])
+    if question not in _QUESTIONS.split():
+        raise _cannot(f"its settings do not hold all that a {question} needs")
+    strategy = "strategy" in settings
+    if settings.get("steps"):
+        settings.pop("precision", None)
+    if settings.get("optimizer") == "default":
+        del settings["optimizer"]
+    name = {
+        "rate": "convergence_rate",
+        "gradient": "rate_gradient" if strategy else "expectation_gradient",
+    }
+    function = member(jbea, name.get(question, question))
+    arguments = _arguments(function, settings | {"lag": document.get("lag")})
+    if question == "ergodicity" and strategy:
+        arguments["kernel"] = es.normalized(**_arguments(es.normalized, settings))
+    if arguments.get("bounds"):
+        arguments["bounds"] = tuple(arguments["bounds"])
+    if question in ("sweep", "tune"):
+        arguments["algorithm"] = _revived(settings["strategy" if strategy else "kernel"])
+        arguments |= {n: _revived(settings[n]) for n in _PROBLEM if n in settings}
+        arguments |= {"f": _revived(settings["function"])} if strategy else {}
+        if "dim" in settings.get("over", ()):
+            arguments.pop("dim", None)
+            if len(set(arguments["start"])) == 1:
+                arguments["start"] = arguments["start"][0]
+    return typing.cast(Result, function(**arguments))

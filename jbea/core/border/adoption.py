@@ -1,0 +1,63 @@
+"""The border function, `adopt`, and the refusals of what it cannot make into the type wanted."""
+
+import inspect
+
+import jax
+
+from jbea.core.border.kernels import ForeignKernel
+from jbea.core.border.naming import name_of
+from jbea.core.border.probing import as_pytree, is_ours, method, unwrapped
+from jbea.core.border.strategies import ForeignStrategy, is_strategy
+from jbea.core.kernel import Transition
+from jbea.core.strategy import Evolution
+from jbea.results import AnyArray, InputError
+
+
+def adopt(candidate: object) -> Transition | Evolution | None:
+    """What a user has handed in, as a kernel or a strategy; None if it is neither.
+
+    Only our own classes are taken at their word. A subclass of one may step in any way.
+    """
+    candidate = unwrapped(candidate)
+    if isinstance(candidate, ForeignStrategy):
+        return candidate
+    numeric = all(isinstance(leaf, int | float | AnyArray) for leaf in jax.tree.leaves(candidate))
+    if isinstance(candidate, Transition | Evolution) and is_ours(candidate) and numeric:
+        return candidate
+    if isinstance(candidate, type):
+        return None
+    if is_strategy(candidate):
+        return ForeignStrategy(as_pytree(candidate))
+    if method(candidate, "init") and method(candidate, "step"):
+        return ForeignKernel(as_pytree(candidate))
+    return None
+
+
+def as_kernel(candidate: object) -> Transition:
+    found, name = adopt(candidate), name_of(candidate)
+    if isinstance(found, Evolution):
+        raise InputError(
+            f"`{name}` is a strategy, not a kernel: give it an objective with "
+            "es.chain(strategy, f) or es.normalized(strategy, f)"
+        )
+    if found is None:
+        raise InputError(
+            f"kernel must be an object with init and step, and `{name}` is not: "
+            "wrap a step with jbea.kernel(step), or a log density with bea.random_walk"
+        )
+    return found
+
+
+def as_strategy(candidate: object) -> Evolution:
+    found, name = adopt(candidate), name_of(candidate)
+    if isinstance(found, Evolution):
+        return found
+    if (
+        callable(candidate)
+        and is_ours(candidate)
+        and "dim" in inspect.signature(candidate).parameters
+    ):
+        raise InputError(f"es.{name} makes a strategy: call it with the dimension")
+    raise InputError(
+        f"strategy must be an object with init, ask and tell, such as es.xnes(10); got `{name}`"
+    )

@@ -1,0 +1,133 @@
+"""A user's kernel as a `Transition`."""
+
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbea.core.border.functions import guarded
+from jbea.core.border.naming import Described, name_of
+from jbea.core.border.probing import as_pytree, field_of, fields_of, member, method, unwrapped
+from jbea.core.border.strategies import ForeignStrategy, is_strategy
+from jbea.core.kernel import Coupling, Evolving, Info, Transition
+from jbea.core.parametrized import Constant, by_short_name, constants_in
+from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposing, SymmetricIncrements
+from jbea.core.pytree import pytree, static
+from jbea.results import Function, PyTree
+
+_KINDS = {kind.kind: kind for kind in (SymmetricIncrements, IndependentDraws, FiniteMoves)}
+
+
+@pytree
+class ForeignKernel(Transition[PyTree], Described):
+    """Gives each optional member of `Kernel` its type. `whole` makes all the state the position."""
+
+    kernel: PyTree
+    whole: bool = static(default=False)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.kernel)
+
+    @property
+    def described(self) -> PyTree:
+        return self.kernel
+
+    def given(self) -> PyTree:
+        return unwrapped(self.kernel)
+
+    def init(self, position: PyTree, key: Array) -> PyTree:
+        return self.kernel.init(position, key)
+
+    def step(self, state: PyTree, key: Array) -> PyTree:
+        return guarded(
+            f"the step of `{self.name}`", lambda k, *a: k.step(*a), self.kernel, state, key
+        )
+
+    def position(self, state: PyTree) -> PyTree:
+        return state if self.whole else field_of(state, "position", state)
+
+    def restartable(self, start: PyTree, state: PyTree) -> "ForeignKernel":
+        """If a start is a whole state, its field `position` is only one coordinate of it."""
+        start, part, state = map(jax.tree.structure, (start, self.position(state), state))
+        whole = start == state != part and not method(self.kernel, "start_at")
+        return ForeignKernel(self.kernel, whole)
+
+    def info(self, state: PyTree) -> Info:
+        health, accepted, log_eta = (field_of(state, name) for name in Info._fields)
+        return Info(
+            dict(health if isinstance(health, Mapping) else fields_of(health)), accepted, log_eta
+        )
+
+    def observe(self, state: PyTree) -> PyTree:
+        return (method(self.kernel, "observe") or super().observe)(state)
+
+    def refusals(self, state: PyTree) -> dict[str, Array]:
+        return dict((method(self.kernel, "refusals") or super().refusals)(state))
+
+    def start_at(self, position: PyTree) -> PyTree:
+        return (method(self.kernel, "start_at") or super().start_at)(position)
+
+    @property
+    def batched(self) -> bool:
+        return bool(member(self.kernel, "batched", True))
+
+    @property
+    def homogeneous(self) -> bool:
+        return bool(member(self.kernel, "homogeneous", True))
+
+    def origin(self) -> Function | None:
+        return method(self.kernel, "draw_start")
+
+    def density(self) -> Function | None:
+        return method(self.kernel, "log_density")
+
+    def stride(self) -> ArrayLike | None:
+        scale = member(self.kernel, "scale")
+        return (
+            scale
+            if isinstance(scale, int | float | np.ndarray | np.number | Array) and np.max(scale) > 0
+            else None
+        )
+
+    def coupling(self) -> Coupling:
+        step = method(self.kernel, "coupled_step")
+        return Coupling(step, meets=True) if step else super().coupling()
+
+    def proposing(self) -> Proposing | None:
+        return claim_of(self.kernel)
+
+    def evolving(self) -> Evolving | None:
+        strategy, objective, optimum, sigma = (member(self.kernel, n) for n in Evolving._fields)
+        if not (is_strategy(strategy) and callable(objective)):
+            return None
+        return Evolving(ForeignStrategy(as_pytree(strategy)), objective, optimum, sigma)
+
+    def constants(self) -> dict[str, Constant]:
+        found = list(constants_in(self.kernel, ("kernel",)))
+        if self.evolving():  # then those of the strategy come first, and are the algorithm's own
+            inner = list(constants_in(self.kernel.strategy, ("kernel", "strategy")))
+            rest = [each._replace(own=False) for each in found if each.path[1] != "strategy"]
+            found = inner + sorted(rest, key=lambda each: each.path[1] != "objective")
+        return by_short_name(found, hidden=1)
+
+
+def claim_of(kernel: PyTree) -> Proposing | None:
+    """What the `kind` of a user's proposal says, if it has the members that go with that."""
+    proposal = member(kernel, "proposal")
+    hypothesis = _KINDS.get(str(member(proposal, "kind")))
+    log_q = method(kernel, "log_proposal")
+    complete = {
+        SymmetricIncrements: True,
+        IndependentDraws: log_q and method(proposal, "propose"),
+        FiniteMoves: log_q
+        and method(kernel, "log_density")
+        and np.ndim(member(proposal, "probabilities")) == 2,
+    }
+    return (
+        Proposing(hypothesis, True, proposal, log_q)
+        if hypothesis and complete[hypothesis]
+        else None
+    )

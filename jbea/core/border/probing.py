@@ -1,0 +1,141 @@
+"""Reading members off objects whose type says nothing. The only module that looks up a name."""
+
+import copy
+import dataclasses
+import types
+import typing
+from types import FunctionType
+from typing import Self, TypeVar
+
+import jax
+from jax.tree_util import PyTreeDef
+
+from jbea.core.pytree import is_array
+from jbea.results import Function, Named, PyTree
+
+T = TypeVar("T")
+Route = tuple[str, ...]  # of fields, from an object down to a constant
+
+
+def member(owner: object, name: str, default: PyTree = None) -> PyTree:
+    return getattr(unwrapped(owner), name, default)
+
+
+def method(owner: object, name: str) -> Function | None:
+    """None also for a field that only shares the name."""
+    found: Function | None = member(owner, name)
+    return found if callable(found) else None
+
+
+def field_of(state: PyTree, name: str, default: PyTree = None) -> PyTree:
+    return state.get(name, default) if isinstance(state, dict) else member(state, name, default)
+
+
+def fields_of(owner: PyTree) -> dict[str, PyTree]:
+    """The entries of a dict, a NamedTuple or a dataclass; of anything else, none."""
+    if dataclasses.is_dataclass(owner) and not isinstance(owner, type):
+        return {field.name: member(owner, field.name) for field in dataclasses.fields(owner)}
+    return owner._asdict() if isinstance(owner, Named) else owner if isinstance(owner, dict) else {}
+
+
+def changed(owner: T, path: Route, value: PyTree) -> T:
+    """A copy with another value at the end of `path`. Nothing is derived anew from it."""
+    found: PyTree
+    if isinstance(owner, Foreign):
+        found = Foreign(changed(owner.wrapped, path, value), owner.changes | {path: value})
+    else:
+        value = changed(getattr(owner, path[0]), path[1:], value) if path[1:] else value
+        found = owner._replace(**{path[0]: value}) if isinstance(owner, Named) else copy.copy(owner)
+        if not isinstance(owner, Named):
+            object.__setattr__(found, path[0], value)
+    return typing.cast(T, found)
+
+
+class Identity:
+    """A leaf that JAX knows nothing of: equal to the same object, number or text."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        by_value = isinstance(value, int | str | types.MethodType)
+        self._key = type(value), value if by_value else id(value)
+
+    def __hash__(self) -> int:
+        return hash(self._key[0])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and self._key == other._key
+
+
+Fixed = tuple[PyTreeDef, tuple[Identity | None, ...]]
+
+
+@jax.tree_util.register_pytree_node_class
+class Foreign:
+    """A user's object as a pytree: its floats and arrays are leaves, and all else is static.
+
+    So a function, a plain class and a NamedTuple with an integer size all pass through `jit`.
+    The object is read anew at each flattening. `changes` are leaves too, whatever holds them.
+    """
+
+    def __init__(self, wrapped: PyTree, changes: dict[Route, PyTree] | None = None) -> None:
+        self._live, self.changes = wrapped, changes or {}
+        self._flat: tuple[list[PyTree], Fixed] | None = None
+
+    def tree_flatten(self) -> tuple[tuple[list[PyTree], dict[Route, PyTree]], Fixed]:
+        if self._flat:
+            return (self._flat[0], self.changes), self._flat[1]
+        leaves, structure = jax.tree.flatten(self._live)
+        held = tuple(None if is_array(leaf) else Identity(leaf) for leaf in leaves)
+        return (list(filter(is_array, leaves)), self.changes), (structure, held)
+
+    @classmethod
+    def tree_unflatten(cls, fixed: Fixed, children: PyTree) -> Self:
+        new = cls(None, children[1])
+        new._flat = children[0], fixed
+        return new
+
+    @property
+    def wrapped(self) -> PyTree:
+        if self._flat is None:
+            return self._live
+        arrays, (structure, held) = iter(self._flat[0]), self._flat[1]
+        found = jax.tree.unflatten(structure, [x.value if x else next(arrays) for x in held])
+        for path, value in self.changes.items():
+            found = changed(found, path, value)
+        return found
+
+    def __call__(self, *args: PyTree, **options: PyTree) -> PyTree:
+        return self.wrapped(*args, **options)
+
+    def __getattr__(self, name: str) -> PyTree:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.wrapped, name)
+
+
+def as_pytree(value: object) -> PyTree:
+    """`value` itself if `jit` can take it as an argument, and else its `Foreign` form."""
+    return value if all(map(is_array, jax.tree.leaves(value))) else Foreign(value)
+
+
+def unwrapped(value: object) -> PyTree:
+    return value.wrapped if isinstance(value, Foreign) else value
+
+
+def is_ours(value: object) -> bool:
+    """Whether jbea wrote a function, or an object's class. A user's subclass is not ours."""
+    if isinstance(value, FunctionType):  # a closure may hold anybody's code
+        return not value.__closure__ and value.__globals__.get("__name__", "").startswith("jbea.")
+    return type(value).__module__.startswith("jbea.")
+
+
+def all_ours(structure: PyTreeDef) -> bool:
+    """Whether a pytree holds no code but ours, so that its structure decides its trace."""
+    node: tuple[type, PyTree] = structure.node_data() or (tuple, None)
+    kind, fixed = node
+    if kind is Foreign:
+        held = [leaf.value for leaf in fixed[1] if leaf and not isinstance(leaf.value, int | str)]
+        if not (all_ours(fixed[0]) and all(map(is_ours, held))):
+            return False
+    known = kind.__module__.partition(".")[0] in ("jbea", "builtins")
+    return known and all(map(all_ours, structure.children()))

@@ -1,0 +1,70 @@
+"""A user's strategy as an `Evolution`, with a check of all that it returns."""
+
+import chex
+import jax.numpy as jnp
+from jax import Array
+
+from jbea.core.border.functions import blame, expecting, guarded
+from jbea.core.border.naming import name_of
+from jbea.core.border.probing import fields_of, member, method
+from jbea.core.pytree import Scalar
+from jbea.core.strategy import Evolution
+from jbea.results import Function, InputError, PyTree
+
+
+def is_strategy(candidate: object) -> bool:
+    return all(method(candidate, name) for name in ("init", "ask", "tell"))
+
+
+class ForeignStrategy(Evolution):
+    def __init__(self, strategy: PyTree) -> None:
+        self._strategy, self.dim = strategy, member(strategy, "dim")
+
+    def given(self) -> PyTree:
+        return self._strategy
+
+    def _label(self, name: str) -> str:
+        return f"the {name} of `{name_of(self._strategy)}`"
+
+    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+        with blame(self._label("init")):
+            state = self._strategy.init(mean, sigma)
+        return self._checked("init", state, mean)
+
+    def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
+        label, size = self._label("ask"), jnp.size(state.mean)
+        asked = guarded(label, lambda own, *args: own.ask(*args), self._strategy, state, key)
+        if not (isinstance(asked, tuple | list) and len(asked) == 2):
+            raise InputError(f"{label} must return (candidates, state)")
+        wanted = f"candidates of shape (population, {size})"
+        with expecting(f"{label} must return {wanted}, got {jnp.shape(asked[0])}"):
+            chex.assert_shape(asked[0], (None, size))
+        return asked[0], asked[1]
+
+    def tell(self, state: PyTree, values: Array) -> PyTree:
+        label = self._label("tell")
+        told = guarded(label, lambda own, *args: own.tell(*args), self._strategy, state, values)
+        return self._checked("tell", told, state.mean)
+
+    def _checked(self, name: str, state: PyTree, mean: Array) -> PyTree:
+        label = self._label(name)
+        if not {"mean", "sigma"} <= fields_of(state).keys() or isinstance(state, dict):
+            raise InputError(
+                f"{label} must return a state, a NamedTuple with the fields mean and sigma; got "
+                f"{type(state).__name__}"
+            )
+        with expecting(f"{label} must keep the mean's shape {mean.shape}"):
+            chex.assert_equal_shape([jnp.asarray(state.mean), mean])
+        return state
+
+    def keeps_parent(self) -> bool:
+        return bool(member(self._strategy, "elitist"))
+
+    def normalizer(self) -> Function | None:
+        return method(self._strategy, "normalize")
+
+    def rounder(self) -> Function | None:
+        return method(self._strategy, "isotropic")
+
+    def maker(self) -> Function | None:
+        return method(self._strategy, "constructor")

@@ -1,0 +1,118 @@
+"""Keys, and normal draws at about half the cost of `jax.random.normal`."""
+
+import functools
+import math
+import numbers
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jbea.core.pytree import is_key
+from jbea.results import InputError, PyTree, count
+
+Key = int | np.integer | np.ndarray | Array  # as users give it
+
+THREEFRY = "threefry2x32"
+U32 = np.uint32
+_TURNS = ((13, 15, 26, 6), (17, 29, 16, 24))
+
+
+def threefry(key0: PyTree, key1: PyTree, x0: PyTree, x1: PyTree) -> tuple[PyTree, PyTree]:
+    """Threefry-2x32-20 (Salmon and others, 2011), unrolled: JAX's CPU loop cannot be fused."""
+    schedule = (key0, key1, key0 ^ key1 ^ U32(0x1BD11BDA))
+    x0, x1 = x0 + key0, x1 + key1
+    for group in range(1, 6):
+        for turn in _TURNS[(group - 1) % 2]:
+            x0 = x0 + x1
+            x1 = x0 ^ ((x1 << U32(turn)) | (x1 >> U32(32 - turn)))
+        x0 = x0 + schedule[group % 3]
+        x1 = x1 + (schedule[(group + 1) % 3] + U32(group))
+    return x0, x1
+
+
+def is_threefry(key: Key) -> bool:
+    return is_key(key) and str(jax.random.key_impl(key)) == THREEFRY
+
+
+def key_words(key: Key) -> np.ndarray:
+    """A user's `key` (an integer, or a JAX key of any kind) as the two words of a Threefry key."""
+    if isinstance(key, jax.core.Tracer):
+        raise InputError("key is traced: this function loops on the host, so call it outside jit")
+    if isinstance(key, numbers.Integral) or (np.shape(key) == () and not is_key(key)):
+        seed = count("key", key, least=0, most=2**64 - 1)
+        return np.array(divmod(seed, 2**32), U32)
+    if is_key(key) and np.shape(key) == ():
+        return np.asarray(
+            jax.random.key_data(key) if is_threefry(key) else jax.random.bits(key, (2,), U32)
+        )
+    if not is_key(key) and np.shape(key) == (2,) and np.asarray(key).dtype == U32:
+        return np.asarray(key)
+    raise InputError(f"key must be an integer or one JAX key, got shape {np.shape(key)}")
+
+
+def seed_of(key: Key) -> int:
+    """The integer that stands for `key`: passing either gives the same run."""
+    high, low = map(int, key_words(key))
+    return high * 2**32 + low
+
+
+def fold(words: np.ndarray, index: int | np.ndarray) -> np.ndarray:
+    """`jax.random.fold_in` on the host, for one index or an array of them (words come first)."""
+    counters = np.atleast_1d(np.asarray(index, U32))
+    folded = np.stack(threefry(words[:1], words[1:], np.zeros_like(counters), counters))
+    return folded.reshape(2, *np.shape(index))
+
+
+def branch(key: Key, index: int) -> int:
+    """A seed for a part of an analysis, independent of `key` and of its other branches."""
+    return seed_of(fold(key_words(key), 2**31 + index))
+
+
+def wrap(words: PyTree) -> Array:
+    return jnp.asarray(jax.random.wrap_key_data(words, impl=THREEFRY))
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Standard normal draws.
+
+    In float32 both words of each Threefry block are used, where JAX keeps one, and go through
+    the Box-Muller transform. The tails reach 6.6 standard deviations.
+    """
+    size = math.prod(shape)
+    if jnp.dtype(dtype) != jnp.float32 or not is_threefry(key) or size < 2:
+        return jnp.asarray(lax.optimization_barrier(jax.random.normal(key, shape, dtype)))
+    words = lax.optimization_barrier(jax.random.key_data(key))
+    bits = threefry(words[0], words[1], U32(1), lax.iota(U32, (size + 1) // 2))
+    draws = jnp.concatenate(lax.optimization_barrier(box_muller(*bits)))
+    return jnp.asarray(lax.optimization_barrier(draws[:size]).reshape(shape))
+
+
+def normal_and_exponential(key: Array, size: int, dtype: DTypeLike) -> tuple[Array, Array]:
+    """What a Metropolis step needs, from one key.
+
+    Half the squared length of two normals is a standard exponential, that is -ln u. It is always
+    finite, where a uniform u is 0 once in 2^23 draws and then accepts anything.
+    """
+    draws = normal(key, (size + 2,), dtype)
+    return draws[:size], (draws[size] ** 2 + draws[size + 1] ** 2) / 2
+
+
+def box_muller(first: Array, second: Array) -> tuple[Array, Array]:
+    """Two independent float32 normals from two uniform 32-bit words."""
+    odd = lax.bitcast_convert_type((first >> U32(1)) | U32(1), jnp.int32)  # never 0
+    radius = jnp.sqrt(jnp.abs(2 * jnp.log(odd.astype(jnp.float32) * 2.0**-31)))
+
+    # Thirty bits give an angle within 45 degrees of 0, where short series are exact to float32
+    # (XLA's sine does not vectorize). The top two bits turn it by a multiple of 90 degrees.
+    signed = lax.bitcast_convert_type((second << U32(2)) | U32(2), jnp.int32)
+    angle = signed.astype(jnp.float32) * (math.pi / 4 * 2.0**-31)
+    s = angle * angle
+    sine = angle * (1 + s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880)))))
+    cosine = 1 + s * (-1 / 2 + s * (1 / 24 + s * (-1 / 720 + s * (1 / 40320))))
+    quarter = (second & U32(1 << 30)) != 0
+    radius = jnp.where((second >> U32(31)) != 0, -radius, radius)
+    return radius * jnp.where(quarter, -sine, cosine), radius * jnp.where(quarter, cosine, sine)

@@ -1,0 +1,144 @@
+"""A kernel as users write it, and as jbea sees it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Generic, NamedTuple, Protocol
+
+from jax import Array
+from jax.typing import ArrayLike
+from typing_extensions import TypeVar
+
+from jbea.core.parametrized import Parametrized
+from jbea.core.proposal import Proposing
+from jbea.core.strategy import Evolution
+from jbea.results import Function, PyTree
+
+State = TypeVar("State", default=PyTree)
+
+
+class Kernel(Protocol[State]):
+    """A Markov kernel, written for one chain in plain JAX.
+
+    A state is a pytree. Its `position` is that field if it has one, and else the whole state. Its
+    `health`, if it has one, is a dict of counts for the last step, which the engine adds up.
+
+    Optional members (one that has such a name and another type means nothing to jbea):
+        observe(state): The quantities that `run` streams by default.
+        draw_start(key): A position, for runs that are given no start.
+        batched: False if a chain is so large that each should run by itself.
+        refusals(state): A dict from a complaint about a first state to whether it applies.
+        homogeneous: False if the step changes with time, as under a schedule.
+        log_density(position): Of the distribution that the step leaves invariant.
+        coupled_step(first, second, key): Steps two states, each as `step` would, so that their
+            positions can become equal.
+        proposal: Of a Metropolis kernel, with `kind` ("local", "independent", "finite" or
+            "other") and, where the kernel has it, `log_proposal(x, y)`. The kind is a claim,
+            which jbea measures before a verdict rests on it.
+        strategy, objective: Of a chain of an evolution strategy.
+        start_at(position): The start that gives a position, if that is not the position itself.
+    """
+
+    def init(self, position: PyTree, key: Array) -> State:
+        """The first state."""
+
+    def step(self, state: State, key: Array) -> State:
+        """The next state, which has the same shapes."""
+
+
+class Info(NamedTuple):
+    """What a step reports. None stands for what the kernel has not."""
+
+    health: dict[str, PyTree]
+    accepted: Array | None = None
+    log_eta: Array | None = None
+
+
+class Coupling(NamedTuple):
+    """`step(first, second, key)` moves two states, each by the law of the kernel's own step."""
+
+    step: Callable[[PyTree, PyTree, Array], tuple[PyTree, PyTree]]
+    meets: bool  # whether the two can become equal, or at best contract
+
+
+class Evolving(NamedTuple):
+    """The parts of a strategy's chain. One that is normalized has `optimum` and `sigma`."""
+
+    strategy: Evolution
+    objective: Function
+    optimum: PyTree = None
+    sigma: PyTree = None
+
+
+class Transition(Parametrized, ABC, Generic[State]):
+    """The inner form of any kernel. What only some can do is a value of its own type, or None."""
+
+    @abstractmethod
+    def init(self, position: PyTree, key: Array) -> State: ...
+
+    @abstractmethod
+    def step(self, state: State, key: Array) -> State: ...
+
+    def position(self, state: State) -> PyTree:
+        return state
+
+    def info(self, state: State) -> Info:
+        """Of the step that led to `state`."""
+        return Info({})
+
+    def advance(self, state: State, key: Array) -> tuple[State, Info]:
+        state = self.step(state, key)
+        return state, self.info(state)
+
+    def observe(self, state: State) -> PyTree:
+        return {"position": self.position(state)}
+
+    def refusals(self, state: State) -> dict[str, Array]:
+        return {}
+
+    def stopped(self, state: State) -> Array | None:
+        """Whether the chain has come to its end, so that the engine holds it still."""
+        return None
+
+    def start_at(self, position: PyTree) -> PyTree:
+        return position
+
+    @property
+    def batched(self) -> bool:
+        return True
+
+    @property
+    def homogeneous(self) -> bool:
+        return True
+
+    def given(self) -> PyTree:
+        """The object that was handed in."""
+        return self
+
+    def origin(self) -> Function | None:
+        """What draws a start from a key."""
+        return None
+
+    def density(self) -> Function | None:
+        """The log density that the step leaves invariant."""
+        return None
+
+    def stride(self) -> ArrayLike | None:
+        """The size of a step in each coordinate."""
+        return None
+
+    def proposing(self) -> Proposing | None:
+        return None
+
+    def evolving(self) -> Evolving | None:
+        return None
+
+    def coupling(self) -> Coupling:
+        """Any kernel couples by a common key, though such pairs need not meet."""
+        return Coupling(lambda x, y, key: (self.step(x, key), self.step(y, key)), meets=False)
+
+
+class HasPosterior(ABC):
+    """A model, which may stand wherever a log density does."""
+
+    @abstractmethod
+    def posterior(self) -> Function: ...

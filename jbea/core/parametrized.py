@@ -1,0 +1,86 @@
+"""Constants by name, so that they can be swept, differentiated and tuned."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import ClassVar, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from jbea.core.border.probing import Route, changed, fields_of, member, unwrapped
+from jbea.core.constants import POSITIVE, REAL, Domain
+from jbea.core.pytree import is_float
+from jbea.results import Named, PyTree
+
+SIZES = ("dim", "population", "parents")  # whole numbers that change a program's shapes
+_DEEPEST = 6  # levels of fields, so that a user's object that refers to itself ends
+
+
+class Constant(NamedTuple):
+    path: Route
+    value: PyTree
+    domain: Domain
+    own: bool  # whether it is a field of the algorithm itself, and not of a part
+
+
+class Parametrized:
+    """Has named constants with domains, and gives a copy with other values.
+
+    A constant that `domains` does not name keeps its sign if it is positive.
+    """
+
+    domains: ClassVar[dict[str, Domain]] = {}
+
+    def constants(self) -> dict[str, Constant]:
+        """By default the numbers and vectors in the fields, and in theirs."""
+        return by_short_name(constants_in(self))
+
+    def with_constants(self, paths: Sequence[Route], values: Sequence[PyTree]) -> Self:
+        """Nothing is derived anew from the new values."""
+        for path, value in zip(paths, values, strict=True):
+            self = changed(self, path, value)
+        return self
+
+
+def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterator[Constant]:
+    owner = unwrapped(owner)
+    parts = {n: v for n, v in _variable(owner).items() if n not in SIZES and n[0] != "_"}
+    domains = declared if isinstance(declared := member(owner, "domains"), Mapping) else {}
+    for name, value in parts.items():
+        if _is_number(value):
+            positive = not isinstance(value, jax.core.Tracer) and np.all(np.asarray(value) > 0)
+            domain = Domain(*domains.get(name, POSITIVE if positive else REAL))
+            yield Constant((*path, name), value, domain, own)
+    for name, value in parts.items():
+        if not _is_number(value) and len(path) < _DEEPEST:
+            yield from constants_in(value, (*path, name), own=False)
+
+
+def by_short_name(*groups: Iterable[Constant], hidden: int = 0) -> dict[str, Constant]:
+    """A name that is taken gives way to the path, less its first `hidden` fields."""
+    found: dict[str, Constant] = {}
+    for each in itertools.chain(*groups):
+        found[".".join(each.path[hidden:]) if each.path[-1] in found else each.path[-1]] = each
+    return found
+
+
+def _variable(owner: PyTree) -> dict[str, PyTree]:
+    if dataclasses.is_dataclass(owner):
+        fixed = {field.name for field in dataclasses.fields(owner) if field.metadata.get("static")}
+        return {name: value for name, value in fields_of(owner).items() if name not in fixed}
+    # The attributes of a plain object. A pytree of another kind, such as a model, holds data.
+    plain = jax.tree_util.all_leaves([owner]) and member(owner, "__name__") is None
+    return (
+        owner._asdict()
+        if isinstance(owner, Named)
+        else member(owner, "__dict__", {})
+        if plain
+        else {}
+    )
+
+
+def _is_number(value: object) -> bool:
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return value.ndim <= 1 and is_float(value)
+    return isinstance(value, int | float) and not isinstance(value, bool)

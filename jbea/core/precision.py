@@ -1,0 +1,56 @@
+"""Floating-point types. float64 is switched on in a scope, never globally."""
+
+import contextlib
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jax.typing import DTypeLike
+
+from jbea.core.pytree import is_float, is_key
+from jbea.results import InputError, PyTree, one_of
+
+DType = DTypeLike | None
+
+
+class TracedError(InputError):
+    """A traced value was given where a concrete one is needed."""
+
+    def __str__(self) -> str:
+        return (
+            "an argument is traced, but this function loops on the host: call it outside "
+            "jax.jit, jax.vmap and jax.grad"
+        )
+
+
+def float_type(dtype: DType) -> str:
+    """The name of `dtype`. None stands for JAX's present default."""
+    if dtype is None:
+        return "float64" if jax.config.values["jax_enable_x64"] else "float32"
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+    return one_of("dtype", "float64" if dtype is float else name, ("float32", "float64"))
+
+
+@contextlib.contextmanager
+def working_in(dtype: str) -> Iterator[None]:
+    """Both settings are local to a thread. GPUs would round matrix products to 10 bits."""
+    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+        yield
+
+
+def cast(tree: PyTree, dtype: str) -> PyTree:
+    """The leaves as NumPy arrays, with floats in `dtype` and integers as wide as JAX allows."""
+
+    def convert(leaf: PyTree) -> PyTree:
+        if isinstance(leaf, jax.core.Tracer):
+            raise TracedError
+        if is_key(leaf):
+            return leaf
+        leaf = np.asarray(leaf)
+        with np.errstate(over="ignore"):
+            return leaf.astype(
+                dtype if is_float(leaf) else jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False
+            )
+
+    with working_in(dtype):
+        return jax.tree.map(convert, tree)

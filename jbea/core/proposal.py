@@ -1,0 +1,64 @@
+"""Proposals of Metropolis kernels. The class of one states the hypotheses that theorems need."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, TypeGuard
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbea.core.pytree import Scalar
+from jbea.results import InputError, PyTree
+
+Proposed = tuple[PyTree, Scalar, Array]
+
+
+class Proposal:
+    """Of this class alone, nothing is known. `kind` is the same fact as a word, for users."""
+
+    kind: ClassVar[str] = "other"
+
+    def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
+        """The point y, ln q(x | y) - ln q(y | x), and -ln u for the test."""
+        raise NotImplementedError
+
+    def log_q(self, x: PyTree, y: PyTree, scale: ArrayLike) -> Array:
+        """The log density of proposing y from x."""
+        raise InputError("the proposal is a function, and has no density")
+
+
+class SymmetricIncrements(Proposal):
+    """y = x + z, where z is as likely as -z, has a density near 0, and does not depend on x."""
+
+    kind = "local"
+
+
+class IndependentDraws(Proposal):
+    """y does not depend on x, and has a density on the whole support."""
+
+    kind = "independent"
+
+
+class FiniteMoves(Proposal):
+    """On the states 0, 1, ...: from i, j is proposed with the probability `probabilities[i, j]`."""
+
+    kind = "finite"
+    probabilities: Array
+
+
+class Proposing(NamedTuple):
+    """How a kernel proposes the points that it puts to the Metropolis test.
+
+    Attributes:
+        hypothesis: A class of `Proposal`.
+        claimed: Whether only a user's word stands behind that. No theorem may use it unmeasured.
+        log_q: The log density of proposing y from x, if it is known.
+    """
+
+    hypothesis: type[Proposal]
+    claimed: bool
+    proposal: Proposal
+    log_q: Callable[[PyTree, PyTree], Array] | None
+
+
+def rests_on(proposing: Proposing | None, *hypotheses: type[Proposal]) -> TypeGuard[Proposing]:
+    return proposing is not None and issubclass(proposing.hypothesis, hypotheses)

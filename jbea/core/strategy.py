@@ -1,0 +1,79 @@
+"""A strategy as users write it, and as jbea sees it."""
+
+import sys
+from abc import ABC, abstractmethod
+from typing import ClassVar, Protocol
+
+from jax import Array
+
+from jbea.core.pytree import Scalar
+from jbea.results import Function, PyTree
+
+
+class Strategy(Protocol):
+    """Selection and update, for one chain. A strategy knows no objective.
+
+    Its state is a NamedTuple or a dataclass with the fields `mean` (a vector) and `sigma`.
+
+    Optional members:
+        dim: The dimension, if the strategy fixes it.
+        elitist: True if the first candidate is the parent.
+        normalize(state): Rescales other fields that have the unit of sigma; see `es.normalized`.
+        isotropic(state): Of a strategy that learns a shape: the state with that shape made round.
+            On a linear function, which no shape can tell from another, the shape would degenerate.
+        domains: A dict from the name of a constant to its `Domain`.
+        constructor: The function that makes it from `dim` and its fields, for sweeps over sizes.
+    """
+
+    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+        """The first state."""
+
+    def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
+        """The candidates, one in each row, and a state that remembers the draws behind them."""
+        ...
+
+    def tell(self, state: PyTree, values: Array) -> PyTree:
+        """The next state, given the candidates' values. Lower is better."""
+        ...
+
+
+class Evolution(ABC):
+    """The inner form of any strategy. What only some can do is a function or None."""
+
+    elitist: ClassVar[bool] = False
+    name: ClassVar[str]
+    dim: int | None
+
+    @abstractmethod
+    def init(self, mean: Array, sigma: Scalar) -> PyTree: ...
+
+    @abstractmethod
+    def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]: ...
+
+    @abstractmethod
+    def tell(self, state: PyTree, values: Array) -> PyTree: ...
+
+    def given(self) -> PyTree:
+        """The object that was handed in."""
+        return self
+
+    def keeps_parent(self) -> bool:
+        """Whether the first candidate is the parent."""
+        return self.elitist
+
+    def normalizer(self) -> Function | None:
+        """What rescales the fields of a state that have the unit of sigma."""
+        return None
+
+    def rounder(self) -> Function | None:
+        """Of a strategy that learns a shape: what makes that shape round in a state."""
+        return None
+
+    def maker(self) -> Function | None:
+        """What makes such a strategy from `dim` and its fields: by default, `es.<name>`."""
+        made: Function | None = vars(sys.modules[type(self).__module__]).get(self.name)
+        return made
+
+    @property
+    def constructor(self) -> Function | None:
+        return self.maker()

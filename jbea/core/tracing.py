@@ -1,0 +1,123 @@
+"""Traces: a function as the program that JAX sees, which is what compiled code is keyed on.
+
+A user's function may read globals, attributes or arrays that change between calls, so it is traced
+anew in each public call. What holds only our own code is traced once for each shape.
+"""
+
+import functools
+import hashlib
+import typing
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
+
+from jbea.core.border.probing import Identity, all_ours
+from jbea.core.precision import TracedError
+from jbea.core.pytree import is_key, shapes
+from jbea.results import AnyArray, Function, PyTree
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Parameters that do not bear on a program's values: traces are never differentiated.
+_IGNORED = {"name", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
+_KEPT = 512  # traces and programs, of which the least recently used are dropped
+
+_CALL: ContextVar[dict[Hashable, list[PyTree]] | None] = ContextVar("call", default=None)
+
+
+def public(function: Callable[P, T]) -> Callable[P, T]:
+    """Marks a function that users call. Within one call, their code is taken not to change."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **options: P.kwargs) -> T:
+        token = _CALL.set({} if _CALL.get() is None else _CALL.get())
+        try:
+            return function(*args, **options)
+        finally:
+            _CALL.reset(token)
+
+    return call
+
+
+@functools.lru_cache(maxsize=_KEPT)
+def lasting(key: Hashable) -> list[PyTree]:
+    """A cell that outlives the call. It is empty at first."""
+    return []
+
+
+def once(purpose: Hashable, tree: PyTree, make: Callable[[], T]) -> T:
+    """What `make` gives, which depends only on the code and the shapes in `tree`."""
+    leaves, structure = jax.tree.flatten(tree)
+    config = [jax.config.values[name] for name in ("jax_enable_x64", "jax_threefry_partitionable")]
+    key = purpose, structure, tuple(shapes(leaves)), *config
+    cells = {} if (present := _CALL.get()) is None else present
+    if key not in cells:
+        cells[key] = lasting(key) if all_ours(structure) else []
+    if not cells[key]:
+        cells[key].append(make())
+    return typing.cast(T, cells[key][0])
+
+
+class Trace:
+    """`function` at the shapes of `args`. Calling it runs no code but JAX's.
+
+    Attributes:
+        out: The shapes of the result.
+        key: Equal for two traces if they compute the same, constants included.
+    """
+
+    def __init__(self, function: Function, *args: PyTree) -> None:
+        fresh = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
+        self.program, out = fresh(*shapes(args))  # JAX would remember the trace of `function`
+        self.out, self.key = shapes(out), _fingerprint(self.program)
+
+    def __call__(self, *args: PyTree) -> PyTree:
+        """The arguments need only have the right leaves."""
+        leaves = jaxpr_as_fun(self.program)(*jax.tree.leaves(args))
+        return jax.tree.unflatten(jax.tree.structure(self.out), leaves)
+
+
+def opened(program: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[PyTree]]:
+    """A program, and its constants if it has them."""
+    return (program.jaxpr, program.consts) if isinstance(program, ClosedJaxpr) else (program, ())
+
+
+def _fingerprint(value: PyTree) -> Hashable:
+    if isinstance(value, Jaxpr | ClosedJaxpr):
+        return tuple(_operations(*opened(value)))
+    if isinstance(value, jax.core.Tracer):
+        raise TracedError
+    if isinstance(value, AnyArray) and not isinstance(value, type):
+        with jax.ensure_compile_time_eval():
+            array = np.asarray(jax.random.key_data(jnp.asarray(value)) if is_key(value) else value)
+        return array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
+    if isinstance(value, tuple | list):
+        return tuple(map(_fingerprint, value))
+    return value if isinstance(value, Hashable) else Identity(value)
+
+
+def _operations(jaxpr: Jaxpr, constants: Sequence[PyTree]) -> Iterator[Hashable]:
+    places: dict[Var, int] = {}
+
+    def read(variable: Var | Literal) -> Hashable:
+        if isinstance(variable, Literal):
+            return variable.aval, _fingerprint(
+                variable.val if is_key(variable.val) else np.asarray(variable.val)
+            )
+        return variable.aval, places.setdefault(variable, len(places))
+
+    yield _fingerprint(constants), *map(read, (*jaxpr.constvars, *jaxpr.invars))
+    for eqn in jaxpr.eqns:
+        parameters = _fingerprint([pair for pair in eqn.params.items() if pair[0] not in _IGNORED])
+        yield eqn.primitive, parameters, *map(read, (*eqn.invars, *eqn.outvars))
+    yield tuple(map(read, jaxpr.outvars))
+
+
+def aval_of(variable: Var | Literal) -> jax.core.ShapedArray:
+    return typing.cast(jax.core.ShapedArray, variable.aval)

@@ -1,0 +1,78 @@
+"""Pytrees of arrays as flat vectors, on the host."""
+
+import itertools
+import math
+import numbers
+
+import jax
+import numpy as np
+
+from jbea.results import InputError, Named, PyTree
+
+
+def flat(tree: PyTree, axes: int = 0) -> np.ndarray:
+    """The leaves side by side, in float64. The first `axes` axes of each are kept."""
+    leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
+    return np.concatenate(
+        [x.reshape(*x.shape[:axes], math.prod(x.shape[axes:])) for x in leaves], -1, dtype=float
+    )
+
+
+def shaped(vector: np.ndarray, like: PyTree) -> PyTree:
+    """The inverse of `flat`, along the last axis of `vector`."""
+    leaves, structure = jax.tree.flatten(like)
+    ends = np.cumsum([0, *(leaf.size for leaf in leaves)])
+    parts = [vector[..., start:end] for start, end in itertools.pairwise(ends)]
+    rows = vector.shape[:-1]
+    return jax.tree.unflatten(
+        structure, [p.reshape((*rows, *x.shape)) for p, x in zip(parts, leaves, strict=False)]
+    )
+
+
+def by_name(tree: PyTree) -> dict[str, PyTree]:
+    """The leaves, named by their paths. A bare array is `x`."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".") or "x": leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }
+
+
+def entry_names(like: PyTree) -> list[str]:
+    """A name for each entry of the flat vector, such as `beta[2]`."""
+    return [
+        name + (str(list(index)) if index else "")
+        for name, leaf in by_name(like).items()
+        for index in np.ndindex(leaf.shape)
+    ]
+
+
+def as_position(value: PyTree, name: str = "start") -> PyTree:
+    """A pytree of finite NumPy arrays. A list or a tuple of plain numbers is one array."""
+
+    def is_listing(node: object) -> bool:
+        if not isinstance(node, list | tuple) or isinstance(node, Named):
+            return False
+        return all(isinstance(entry, numbers.Number) or is_listing(entry) for entry in node)
+
+    def convert(leaf: PyTree) -> PyTree:
+        if isinstance(leaf, jax.core.Tracer):
+            return leaf
+        try:
+            array = np.asarray(leaf)
+        except (TypeError, ValueError):
+            array = np.asarray(None)
+        if array.dtype.kind not in "biuf":
+            raise InputError(f"{name} must hold real numbers, got {leaf!r:.60}")
+        if not np.isfinite(array).all():
+            raise InputError(f"{name} must be finite, but it holds NaN or infinity")
+        return array
+
+    position = jax.tree.map(convert, value, is_leaf=is_listing)
+    if not sum(leaf.size for leaf in jax.tree.leaves(position)):
+        raise InputError(f"{name} is empty")
+    return position
+
+
+def is_single(position: PyTree) -> bool:
+    """Whether a position is one bare number, which may stand for all coordinates."""
+    return isinstance(position, np.ndarray | jax.Array) and position.shape == ()

@@ -1,0 +1,141 @@
+"""The devices in use, and how work is cut up for them."""
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+from jax import Device
+
+from jbea.engine.backends import host
+from jbea.engine.backends.cost import Budget, Cost
+from jbea.engine.backends.host import Options
+
+LONGEST = 256  # steps in a chunk, over which float32 sums keep about six digits
+WIDEST = 128  # chains in a CPU block
+NARROWEST = 16  # one AVX-512 vector of float32; below this, chains last gains nothing
+_WAVE = 2**17  # chains that a CPU runs at a time
+_BLOCK_ELEMENTS = 2**17  # the largest array of a block should fit in the second-level cache
+_HEAVY = 2**15  # a chain with an array this large fills the vector lanes by itself
+_WORKSPACE = 64  # bytes that a step takes, at most, for each element of its largest array
+
+_FAST: Options = {
+    "xla_cpu_prefer_vector_width": 512,
+    # Sums fuse with what they add up, and are not handed to a library.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # JAX 0.10 otherwise drops optimization barriers before it fuses, and runs 2.5 times slower.
+    "xla_disable_hlo_passes": "cse_barrier_expander",
+}
+_QUICK: Options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+
+_TRACING: ContextVar["Backend | None"] = ContextVar("backend", default=None)
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """Work is counted in elementwise operations; see `Cost`."""
+
+    stage_work: ClassVar[float] = 2.0**39  # some seconds on a laptop
+    chunk_work: ClassVar[int]  # a fraction of a second
+    leg_work: ClassVar[int]  # between two chances to save a checkpoint
+    fixed_chunks: ClassVar[tuple[int, ...]] = ()  # lengths compiled besides a whole chunk's
+
+    devices: tuple[Device, ...]
+
+    @abstractmethod
+    def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
+        """For a device with so many chains."""
+
+    @abstractmethod
+    def ranking(self, population: int) -> str:
+        """How to rank: count over all `pairs` at once, count in a `loop`, or `sort`."""
+
+    def batching(self, width: int) -> str:
+        return "vmap"
+
+    def workers(self) -> int:
+        """How many blocks run at a time."""
+        return 1
+
+    def options(self, *, quick: bool) -> Options:
+        """For the compiler: for the chains-last path, or for a program that runs once."""
+        return {}
+
+    def memory(self) -> int:
+        """Of each device."""
+        return int((self.devices[0].memory_stats() or {}).get("bytes_limit") or host.memory())
+
+    def wave_size(self, footprint: int) -> int:
+        """How many chains of so many bytes this process runs at a time."""
+        return max(min(self.memory() * len(self.devices), host.memory()) // (4 * footprint), 1)
+
+    def chunk_length(self, cost: Cost, width: int) -> int:
+        return int(min(max(self.chunk_work / (cost.work * width), 1), LONGEST))
+
+    def budget(self, work: float) -> Budget:
+        """For a kernel whose step takes so much."""
+        return Budget(self.stage_work / work)
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Tells the code that is traced inside what it will run on."""
+        token = _TRACING.set(self)
+        try:
+            yield
+        finally:
+            _TRACING.reset(token)
+
+
+class CPU(Backend):
+    chunk_work, leg_work = 2**32, 2**35
+
+    def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
+        """It depends on the kernel alone, so that a chain's bits do too."""
+        if alone or cost.largest > _HEAVY:
+            return 1
+        return min(max(1 << int(math.log2(_BLOCK_ELEMENTS / cost.largest)), NARROWEST), WIDEST)
+
+    def ranking(self, population: int) -> str:
+        # XLA fuses no sum of more than 32 terms, and would write all pairs to memory.
+        return "pairs" if population <= 32 else "loop" if population <= 1024 else "sort"
+
+    def batching(self, width: int) -> str:
+        return "chains_last" if width >= NARROWEST else "vmap"
+
+    def workers(self) -> int:
+        return host.cores() // len(self.devices)
+
+    def options(self, *, quick: bool) -> Options:
+        return host.supported(_QUICK if quick else _FAST)
+
+    def wave_size(self, footprint: int) -> int:
+        return min(super().wave_size(footprint), _WAVE)
+
+
+class Accelerator(Backend):
+    """Its loops have fixed lengths: a GPU asks the host, in each turn, whether others go on."""
+
+    chunk_work, leg_work, fixed_chunks = 2**42, 2**42, (16, 1)
+
+    def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
+        """All in one block, if the arrays inside a step leave room."""
+        return math.ceil(chains / math.ceil(chains * _WORKSPACE * cost.largest / self.memory()))
+
+    def ranking(self, population: int) -> str:
+        return "pairs" if population <= 256 else "sort"
+
+
+def local_backend(*, float64: bool = False) -> Backend:
+    """All devices of this process. With `float64`, its host in place of a TPU, which lacks it."""
+    devices = jax.local_devices()
+    if float64 and devices[0].platform == "tpu":
+        devices = jax.local_devices(backend="cpu")
+    return (CPU if devices[0].platform == "cpu" else Accelerator)(tuple(devices))
+
+
+def traced_for() -> Backend:
+    return _TRACING.get() or local_backend()

@@ -1,0 +1,53 @@
+"""The work of a step, and the work that a stage of an analysis is allowed."""
+
+import math
+from typing import NamedTuple
+
+import jax
+from jax.extend.core import ClosedJaxpr, Jaxpr, jaxprs_in_params
+
+from jbea.core.tracing import aval_of, opened
+
+_PRICES = {"random_bits": 100, "erf_inv": 100, "sort": 500, "pow": 200, "sin": 200, "cos": 200}
+_TURNS = 16  # that a loop of unknown length is taken to make
+_OVERHEAD = 256  # operations that the engine adds to a step, for its key and its statistics
+_DOUBLE = 3  # how many times dearer float64 is, with its slower draws
+
+
+class Cost(NamedTuple):
+    """Of one step of one chain, in array elements."""
+
+    largest: int
+    work: float
+
+    def in_type(self, dtype: str) -> float:
+        """Elementwise float32 operations that would take as long."""
+        return _OVERHEAD + self.work * (_DOUBLE if dtype == "float64" else 1)
+
+
+def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
+    largest, work = 1, 1.0
+    for eqn in opened(program)[0].eqns:
+        arrays = (v.aval for v in eqn.outvars if isinstance(v.aval, jax.core.ShapedArray))
+        size = max((aval.size for aval in arrays), default=0)
+        inner = [cost_of(jaxpr) for jaxpr in jaxprs_in_params(eqn.params)]
+        turns = eqn.params.get("length", _TURNS if eqn.primitive.name == "while" else 1)
+        largest = max([largest, size, *(cost.largest for cost in inner)])
+        work += size * _PRICES.get(eqn.primitive.name, 1) + turns * sum(cost.work for cost in inner)
+        if eqn.primitive.name == "dot_general":
+            summed = eqn.params["dimension_numbers"][0][0]
+            work += size * math.prod(aval_of(eqn.invars[0]).shape[axis] for axis in summed)
+    return Cost(largest, work)
+
+
+class Budget(NamedTuple):
+    """The work that one stage may take, in steps of one chain."""
+
+    chain_steps: float
+
+    def times(self, factor: float) -> "Budget":
+        return Budget(self.chain_steps * factor)
+
+    def over(self, size: int) -> int:
+        """The steps that it pays for with so many chains, or the reverse: a power of two."""
+        return 1 << int(math.log2(max(self.chain_steps / size, 1)))

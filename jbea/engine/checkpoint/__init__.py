@@ -1,0 +1,1 @@
+"""Saving a computation as it goes, and resuming it."""

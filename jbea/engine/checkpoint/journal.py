@@ -1,0 +1,133 @@
+"""How a computation resumes: it starts again, and finished steps are replayed from a journal.
+
+All decisions on the host follow from the windows and states that ensembles return. So these, with
+the states of the living ensembles and the window in the making, restore any analysis bit for bit.
+"""
+
+import contextlib
+import signal
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Protocol
+
+import numpy as np
+
+from jbea.engine.checkpoint.store import Part, Save, Store
+from jbea.engine.window import Window
+from jbea.results import Arrays, InputError
+
+LEAST_PAUSE = 1.0  # seconds between saves
+PAUSE_FACTOR = 20  # or this many times what the last save took
+
+_JOURNAL: ContextVar["Journal | None"] = ContextVar("journal", default=None)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, after a save. `window` covers the steps of the unfinished stretch, if any."""
+
+    def __init__(self, steps: int, window: Window | None) -> None:
+        self.steps, self.window = steps, window
+        self.message = (
+            f"Interrupted after {steps:,} steps of the present ensemble, and saved. Repeat the "
+            "call, with the same checkpoint, to go on."
+        )
+
+
+class OtherSequenceError(Exception):
+    """With the same settings and functions, the journal holds other runs than are now made."""
+
+
+class OtherStepError(InputError):
+    """With the same settings, a kernel takes another first step than the journal holds."""
+
+
+class Restorable(Protocol):
+    def snapshot(self) -> Arrays: ...
+
+    def restore(self, snapshot: Arrays) -> None: ...
+
+
+class Journal:
+    def __init__(self, store: Store, saved: Save) -> None:
+        self.store, self.stopping = store, False
+        self.settings, self.entries, self.pending = saved[:3]
+        self.cursor, self.known = 0, len(self.entries)
+        self.living = weakref.WeakValueDictionary[str, Restorable]()
+        self.due = time.monotonic() + LEAST_PAUSE
+
+    def save(self, *open_: Part) -> None:
+        began = time.monotonic()
+        self.store.save(Save(self.settings, self.entries, list(open_)))
+        now = time.monotonic()
+        self.due = now + max(LEAST_PAUSE, PAUSE_FACTOR * (now - began))
+
+
+@contextlib.contextmanager
+def keeping(store: Store, saved: Save) -> Iterator[None]:
+    """Journals the work inside. A first Ctrl-C takes effect at the next pause, a second at once."""
+    journal = Journal(store, saved)
+
+    def interrupt(number: int, frame: object) -> None:
+        if journal.stopping:
+            raise KeyboardInterrupt
+        journal.stopping = True
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(_JOURNAL.reset, _JOURNAL.set(journal))
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+        yield
+        if journal.cursor > journal.known and not journal.pending:
+            journal.save()
+
+
+def active() -> bool:
+    return _JOURNAL.get() is not None
+
+
+def enrol(ensemble: Restorable) -> bool:
+    """Whether a journal is kept. If so, the ensemble is saved for as long as it lives."""
+    if journal := _JOURNAL.get():
+        journal.living[f"ensemble {journal.cursor}"] = ensemble
+    return journal is not None
+
+
+def remembered(label: str, compute: Callable[[], Arrays], *, nested: bool = False) -> Arrays:
+    """What `compute` gave before, or gives now. A `nested` entry replaces those made inside it."""
+    if (journal := _JOURNAL.get()) is None:
+        return compute()
+    entries, place = journal.entries, journal.cursor
+    if place == len(entries) or entries[place].label != label:
+        if place < len(entries) and not nested:
+            raise OtherSequenceError(f"{entries[place].label}, where this version needs {label}")
+        entries[place:], journal.known = [Part(label, compute())], 0
+    journal.cursor = place + 1
+    return {name: array.copy() for name, array in entries[place].arrays.items()}
+
+
+def resume() -> tuple[int, Arrays, Arrays] | None:
+    """Once the replay has ended: restores the ensembles, and returns what `pause` was given."""
+    journal = _JOURNAL.get()
+    if journal is None or not journal.pending:
+        return None
+    parts, journal.pending = dict(journal.pending), []
+    for name, ensemble in journal.living.items():
+        if name in parts:
+            ensemble.restore(parts[name])
+    return int(parts["progress"]["steps"]), parts["tally"], parts["before"]
+
+
+def pause(steps: int, tally: Arrays, before: Arrays) -> bool:
+    """Saves if it is time to, and returns whether to stop."""
+    journal = _JOURNAL.get()
+    if journal is None or not ((stopping := journal.stopping) or time.monotonic() >= journal.due):
+        return False
+    open_ = [Part("progress", {"steps": np.array(steps, np.int64)}), Part("tally", tally)]
+    open_ += [Part("before", before), *(Part(n, e.snapshot()) for n, e in journal.living.items())]
+    journal.save(*open_)
+    if stopping:  # so that no final save replaces this one
+        journal.pending = open_
+    return stopping

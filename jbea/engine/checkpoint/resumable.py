@@ -1,0 +1,74 @@
+"""The argument `checkpoint`, for any function that is written in terms of ensembles."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from jbea.core.tracing import public
+from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.schema import Schema, corrected
+from jbea.engine.checkpoint.store import Save, Store
+from jbea.engine.progress import showing
+from jbea.results import Function, InputError, Json, PyTree, Result, result
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@result
+class Incomplete(Result):
+    """An interrupted analysis that had no number yet."""
+
+    question = "incomplete"
+
+
+def resumable(question: str, **before: Json) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Makes a public function act on its arguments `checkpoint` and `progress`; see `Schema`."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        schema = Schema(question, inspect.signature(function), before)
+
+        @functools.wraps(function)
+        def call(*args: P.args, **options: P.kwargs) -> PyTree:
+            with showing(options.get("progress")):
+                if (folder := options.get("checkpoint")) is None:
+                    return function(*args, **options)
+                return _resume(function, schema, schema.signature.bind(*args, **options), folder)
+
+        return public(call)
+
+    return decorate
+
+
+def _resume(
+    function: Function, schema: Schema, call: inspect.BoundArguments, folder: object
+) -> PyTree:
+    store = Store(folder)
+    if saved := store.load():
+        if saved.settings.get("question") == schema.question:
+            call = schema.completed(call, saved.settings)
+        if differences := schema.differences(call, saved.settings):
+            listed = "; ".join(differences[:4]) + "; and more" * (len(differences) > 4)
+            raise InputError(f"the checkpoint in {store.folder} has other settings: {listed}")
+    settings = schema.settings(call)
+
+    def attempt(save: Save) -> PyTree:
+        with journal.keeping(store, save._replace(settings=settings)):
+            try:
+                return function(*call.args, **call.kwargs)
+            except journal.Interrupted as stop:
+                return Incomplete(status="incomplete", message=stop.message, settings=settings)
+
+    try:
+        return attempt(saved or Save({}, [], []))
+    except journal.OtherSequenceError as other:
+        cause = f"it holds {other}"
+    except journal.OtherStepError:
+        if not (saved and (cause := corrected(saved))):
+            raise
+    note = f"The checkpoint no longer applies ({cause}), so this began again. Its saves are in "
+    note += f"{store.set_aside()}."
+    found = attempt(Save({}, [], []))
+    return dataclasses.replace(found, message=f"{found.message} {note}".strip())

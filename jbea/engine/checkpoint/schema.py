@@ -1,0 +1,105 @@
+"""The settings that a checkpoint stores, under names that no change of the source alters.
+
+An argument is stored under its public name, and a field under the one that `stored` gives it. A
+setting that a checkpoint lacks was added since: its old value is the one in `Schema.before`, and
+else its default.
+"""
+
+import hashlib
+import inspect
+import json
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jbea.core.border.naming import LISTED, describe
+from jbea.core.draws import seed_of
+from jbea.core.precision import float_type
+from jbea.engine.checkpoint.store import Save
+from jbea.engine.placement.blocks import numbered
+from jbea.results import AnyArray, Document, Json
+from jbea.results.result import plain
+
+_UNSTORED = ("checkpoint", "progress")
+
+
+class Schema(NamedTuple):
+    question: str
+    signature: inspect.Signature
+    before: Document  # for an argument whose default changed the behaviour: the value that does not
+
+    def completed(self, call: inspect.BoundArguments, saved: Document) -> inspect.BoundArguments:
+        """The call, with the stored value for each plain argument that it leaves at its default."""
+        call = self.signature.bind(*call.args, **call.kwargs)
+        for name, parameter in self.signature.parameters.items():
+            default = parameter.default
+            left = name not in call.arguments or call.arguments[name] is default is None
+            if not left or name in _UNSTORED or not isinstance(default, int | float | str | None):
+                continue
+            then = (self.before | saved).get(name, default)
+            if then != (float_type(None) if name == "dtype" else default) and _is_whole(then):
+                logging.getLogger("jbea").warning(
+                    "Taking %s = %.60r from the checkpoint.", name, then
+                )
+                call.arguments[name] = then
+        return call
+
+    def settings(self, call: inspect.BoundArguments, *, defaults: bool = True) -> Document:
+        """A flat dict of JSON values. Without `defaults`, what is at its default is left out."""
+        call = self.signature.bind(*call.args, **call.kwargs)
+        call.apply_defaults()
+        arguments = {n: value for n, value in call.arguments.items() if n not in _UNSTORED}
+        found = {
+            "question": self.question,
+            "seed": seed_of(arguments.pop("key")),
+            "dtype": float_type(arguments.pop("dtype", None)),
+            "platform": jax.local_devices()[0].platform,
+            "devices": jax.local_device_count(),
+            "processes": jax.process_count(),
+        }
+        for name, value in arguments.items():
+            if not defaults and describe(value) == describe(
+                self.signature.parameters[name].default
+            ):
+                continue
+            found.update(_flattened(name, plain(describe(value, defaults=defaults))))
+            leaves = [x for x in jax.tree.leaves(value) if isinstance(x, AnyArray)]
+            if large := [x for x in leaves if np.size(x) > LISTED]:
+                content = b"".join(x.tobytes() for x in numbered(large).values())
+                found[f"the hash of the arrays in {name}"] = hashlib.sha256(content).hexdigest()[
+                    :16
+                ]
+        return dict(json.loads(json.dumps(found, default=str)))
+
+    def differences(self, call: inspect.BoundArguments, saved: Document) -> list[str]:
+        now, changed = self.settings(call), self.settings(call, defaults=False)
+        saved = {n: value for n, value in now.items() if n not in changed} | self.before | saved
+        return [
+            f"{name} was {then!s:.60} and is {now.get(name)!s:.60}"
+            for name in saved | now
+            if (then := saved.get(name)) != now.get(name)
+        ]
+
+
+def corrected(saved: Save) -> str:
+    """A correction since `saved` that explains why its first step differs, if there is one."""
+    kept = saved.revision < 1 and 'reevaluate": false' in json.dumps(saved.settings)
+    return "all its first parents had one noise" * kept
+
+
+def _is_whole(value: Json) -> bool:
+    """Whether a stored value is the argument itself, and not a description of it."""
+    if isinstance(value, list):
+        return all(map(_is_whole, value))
+    return not isinstance(value, dict) and not str(value).startswith("array of shape")
+
+
+def _flattened(name: str, value: Json) -> Iterator[tuple[str, Json]]:
+    if isinstance(value, dict):
+        for field, entry in value.items():
+            yield from _flattened(f"{name}.{field}", entry)
+    else:
+        yield name, value

@@ -1,0 +1,1 @@
+"""From a kernel to programs that advance a block of chains."""

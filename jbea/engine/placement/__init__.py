@@ -1,0 +1,1 @@
+"""Which chains run where: blocks, processes and waves."""

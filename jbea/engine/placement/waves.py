@@ -1,0 +1,116 @@
+"""The chains of a run, taken in waves that fit in memory, and their statistics pooled."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.typing import ArrayLike
+
+from jbea.core.vectors import flat
+from jbea.engine.checkpoint import journal
+from jbea.engine.compile.plan import Plan
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.placement.blocks import numbered
+from jbea.engine.placement.hosts import gathered
+from jbea.engine.starts import Starts
+from jbea.engine.window import Window
+from jbea.results import Arrays, Estimate, InputError, PyTree, with_error
+from jbea.results.moments import Moments
+
+_POOLED = ("chains", "steps", "mean", "squares", "health", "measured", "frozen")
+
+
+class Course(NamedTuple):
+    burn_in: int
+    steps: int
+    thin: int | None
+    keep_state: bool
+
+
+def own_chains(chains: int) -> range:
+    """This process's share."""
+    index, count = jax.process_index(), jax.process_count()
+    if chains < count:
+        raise InputError(f"chains must be at least {count}, one for each process")
+    return range(index * chains // count, (index + 1) * chains // count)
+
+
+def waves_of(own: range, most: int) -> list[range]:
+    count = -(-len(own) // most)
+    size = -(-len(own) // count)
+    return [own[first : first + size] for first in range(0, len(own), size)]
+
+
+def ensemble_of(make: Callable[..., Ensemble], starts: Starts, wave: range) -> Ensemble:
+    points = jax.tree.map(lambda x: x[wave.start : wave.stop], starts.points)
+    part = starts._replace(points=points, chains=len(wave))
+    return make(part, streams=np.arange(wave.start, wave.stop), local=True)
+
+
+def take(
+    ensemble: Ensemble, course: Course, label: str
+) -> tuple[Arrays | None, journal.Interrupted | None]:
+    """What is kept of a wave, and the interruption that cut it short, if any."""
+    early: Arrays = {}
+
+    def compute() -> Arrays:
+        if course.burn_in:
+            early.update(ensemble.advance(course.burn_in, label=f"{label}burn-in").health)
+        window = ensemble.advance(course.steps, thin=course.thin, label=f"{label}running")
+        return _kept(ensemble, window, early, course)
+
+    try:
+        return journal.remembered(f"{label}all steps", compute, nested=True), None
+    except journal.Interrupted as stop:
+        window = stop.window if stop.steps > course.burn_in else None
+        return _kept(ensemble, window, early, course) if window else None, stop
+
+
+def _kept(ensemble: Ensemble, window: Window, early: Arrays, course: Course) -> Arrays:
+    steps, chains = ensemble.steps - course.burn_in, ensemble.chains
+    means = flat(jax.tree.map(lambda moments: moments.mean, window.moments), 1)
+    squares = flat(jax.tree.map(lambda moments: moments.squares, window.moments), 1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        both = np.stack([means, squares / steps], 1)  # a chain's mean, and its variance about it
+        pooled: dict[str, ArrayLike | list[int]] = {
+            "mean": both.mean(0),
+            "squares": chains * both.var(0),
+        }
+    pooled |= {"chains": chains, "steps": steps, "frozen": np.sum(window.moves == 0)}
+    pooled["health"] = [(n + early.get(name, 0)).sum() for name, n in window.health.items()]
+    pooled["measured"] = [n.sum() for n in window.health.values()]
+    kept = {name: np.asarray(pooled[name])[None] for name in _POOLED}
+    if course.keep_state:
+        kept |= numbered(ensemble.state) | {"chain_means": means}
+    if course.thin:
+        kept["trace"] = flat(window.trace, 2)[:, : steps // course.thin].astype(ensemble.dtype)
+    return kept
+
+
+def joined(waves: list[Arrays], *, everywhere: bool) -> Arrays:
+    """Statistics get a row for each wave of each process. Nothing else leaves its process."""
+    found = {name: np.concatenate([wave.pop(name) for wave in waves]) for name in list(waves[0])}
+    own = {name: found[name].sum(0)[None] for name in _POOLED}
+    total = _moments(found)
+    own |= {"mean": total.mean[None], "squares": total.squares[None], "steps": found["steps"][:1]}
+    return found | (gathered(own) if everywhere else own)
+
+
+def _moments(found: Arrays) -> Moments:
+    rows = zip(found["chains"].tolist(), found["mean"], found["squares"], strict=True)
+    return functools.reduce(Moments.then, (Moments(*row, row[1]) for row in rows))
+
+
+def statistics(found: Arrays, plan: Plan) -> tuple[PyTree, PyTree]:
+    """The mean, as an `Estimate`, and the variance of each observed array."""
+    total = _moments(found)
+    chains, between = total.steps, total.squares[0]
+    stderr = np.sqrt(between / (chains * (chains - 1))) if chains > 1 else between + np.inf
+
+    def estimate(value: np.ndarray, stderr: np.ndarray) -> Estimate:
+        return with_error(value, stderr, chains - 1)
+
+    mean = jax.tree.map(estimate, plan.unpack(total.mean[0]), plan.unpack(stderr))
+    return mean, jax.tree.map(lambda x: x[()], plan.unpack(total.mean[1] + between / chains))

@@ -1,0 +1,52 @@
+"""Chains that each stop at a time of their own, such as a hitting or a meeting time."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jbea.core.border.naming import name_of
+from jbea.core.kernel import Transition
+from jbea.core.pytree import pytree
+from jbea.results import Function, PyTree
+
+
+class Clocked(NamedTuple):
+    steps: Array  # so far, and once the chain has stopped, its stopping time
+    stopped: Array
+    inner: PyTree
+
+
+@pytree
+class Stopping(Transition[Clocked]):
+    """A kernel's chain until `stop_when(kernel, state, steps)` holds after a step."""
+
+    kernel: Transition
+    stop_when: Function
+
+    @property
+    def name(self) -> str:
+        return name_of(self.kernel)
+
+    def begin(self, position: PyTree, key: Array) -> PyTree:
+        return self.kernel.init(position, key)
+
+    def move(self, state: Clocked, key: Array) -> PyTree:
+        return self.kernel.step(state.inner, key)
+
+    def init(self, position: PyTree, key: Array) -> Clocked:
+        return Clocked(jnp.int32(0), jnp.zeros((), bool), self.begin(position, key))
+
+    def step(self, state: Clocked, key: Array) -> Clocked:
+        inner = self.move(state, key)
+        stops = self.stop_when(self.kernel, inner, state.steps + 1)
+        return Clocked(state.steps + ~state.stopped, state.stopped | stops, inner)
+
+    def stopped(self, state: Clocked) -> Array:
+        return state.stopped
+
+    def position(self, state: Clocked) -> Array:
+        return state.steps
+
+    def observe(self, state: Clocked) -> Array:
+        return state.stopped

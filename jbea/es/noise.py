@@ -1,0 +1,54 @@
+"""Objectives that take a key."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jbea.core.border.functions import ScalarFunction
+from jbea.core.border.naming import name_of
+from jbea.core.border.probing import as_pytree
+from jbea.core.constants import NON_NEGATIVE, Domain, constant
+from jbea.core.pytree import Scalar, pytree, static
+from jbea.results import Function, InputError, PyTree
+
+
+@pytree
+class Noisy:
+    domains: ClassVar[dict[str, Domain]] = {"noise": NON_NEGATIVE}
+
+    function: Function
+    noise: Scalar | None
+    reevaluate: bool = static()
+
+    @property
+    def name(self) -> str:
+        return f"noisy {name_of(self.function)}"
+
+    def __call__(self, x: PyTree, key: Array | None = None) -> PyTree:
+        key = jax.random.key(0) if key is None else key
+        if self.noise is None:
+            return self.function(x, key)
+        return self.function(x) * jnp.exp(self.noise * jax.random.normal(key))
+
+
+def noisy(f: Function, noise: Scalar | None = None, *, reevaluate: bool = True) -> Noisy:
+    """Declares a noisy objective.
+
+    Args:
+        f: With `noise`, a function of a point; without, a function `(point, key)`.
+        noise: Multiplies f by exp(noise N), with a fresh standard normal N in each evaluation.
+        reevaluate: Whether an elitist strategy evaluates its parent again in each generation. If
+            not, the parent keeps the noise that it was selected with.
+    """
+    if not callable(f):
+        raise InputError(f"the objective must be a function, got {type(f).__name__}")
+    if reevaluate not in (True, False):
+        raise InputError(f"reevaluate must be true or false, got {reevaluate!r}")
+    noise = None if noise is None else constant("noise", noise, NON_NEGATIVE)
+    return Noisy(as_pytree(f), noise, bool(reevaluate))
+
+
+def is_noisy(f: object) -> bool:
+    return isinstance(f.function if isinstance(f, ScalarFunction) else f, Noisy)

@@ -1,0 +1,139 @@
+"""What the recombining strategies share."""
+
+import math
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import chex
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbea.core.border.functions import expecting
+from jbea.core.constants import NON_NEGATIVE, POSITIVE, Domain, constant
+from jbea.core.draws import normal
+from jbea.core.pytree import Scalar, pytree, static
+from jbea.core.strategy import Evolution
+from jbea.es.selection import weights_by_rank
+from jbea.results import InputError, PyTree, count
+
+MOST = 10**6  # dimensions, or offspring
+
+Weights = Sequence[float] | np.ndarray | Array | None
+
+
+class State(NamedTuple):
+    mean: Array
+    sigma: Array
+    memory: PyTree = None  # what a strategy keeps from one generation to the next
+    draws: PyTree = None  # set between ask and tell
+
+
+def first_state(dim: int, mean: Array, sigma: Scalar) -> State:
+    mean = jnp.asarray(mean).astype(float)
+    with expecting(f"start has shape {mean.shape}, but the strategy has dim {dim}"):
+        chex.assert_shape(mean, (dim,) * bool(mean.ndim))
+    return State(jnp.broadcast_to(mean, dim), jnp.asarray(sigma, mean.dtype))
+
+
+def told(state: PyTree, values: Array, expected: int) -> Array:
+    """The values, once it is certain that they answer an `ask`."""
+    if state.draws is None:
+        raise InputError("tell needs the state that ask returned")
+    values = jnp.asarray(values).astype(state.mean.dtype)
+    with expecting(f"values must have shape ({expected},), got {values.shape}"):
+        chex.assert_shape(values, (expected,))
+    return values
+
+
+@pytree
+class Recombining(Evolution):
+    """Moves the mean to a weighted average of the best offspring.
+
+    X' = X + c_m sigma sum_i w_i Y_i and sigma' = eta sigma, where Y_i is the i-th best draw.
+    """
+
+    domains: ClassVar[dict[str, Domain]] = {"weights": NON_NEGATIVE, "c_m": POSITIVE}
+
+    dim: int = static()
+    population: int = static()
+    weights: Array
+    c_m: Scalar
+
+    def init(self, mean: Array, sigma: Scalar) -> State:
+        return first_state(self.dim, mean, sigma)
+
+    def ask(self, state: State, key: Array) -> tuple[Array, State]:
+        steps = normal(key, (self.population, self.dim), state.mean.dtype)
+        return state.mean + state.sigma * steps, state._replace(draws=steps)
+
+    def tell(self, state: State, values: Array) -> State:
+        weights = self.select(state, values)
+        shift = recombine(weights, state.draws)
+        return self.moved(state, shift, self.log_eta(state.draws, weights))
+
+    def log_eta(self, steps: Array, weights: Array) -> Array:
+        """ln(sigma' / sigma), from each offspring's draw and weight. By default sigma stays."""
+        return jnp.zeros((), steps.dtype)
+
+    def shares(self) -> Array:
+        """The weights, with sum 1 however a sweep or a gradient has changed them."""
+        weights = jnp.asarray(self.weights)
+        return weights / jnp.sum(weights)
+
+    def select(self, state: State, values: Array) -> Array:
+        """The weight of each offspring, in sampling order."""
+        values = told(state, values, self.population)
+        return weights_by_rank(values, self.shares().astype(values.dtype))
+
+    def moved(self, state: State, shift: Array, log_eta: Array) -> State:
+        mean = state.mean + self.c_m * state.sigma * shift
+        sigma = lax.optimization_barrier(state.sigma * jnp.exp(log_eta))
+        return state._replace(mean=mean, sigma=sigma, draws=None)
+
+
+def recombine(weights: Array, steps: Array) -> Array:
+    return jnp.sum(weights[:, None] * steps, 0)
+
+
+def dimension(dim: object) -> int:
+    return count("dim", dim, most=MOST)
+
+
+def sizes(dim: int, population: int | None, parents: int | None) -> tuple[int, int, int]:
+    """The dimension, lambda = 4 + floor(3 ln n) and mu = floor(lambda / 2), unless given."""
+    dim = dimension(dim)
+    if population is None:
+        population = 4 + math.floor(3 * math.log(dim))
+    population = count("population", population, most=MOST)
+    parents = max(population // 2, 1) if parents is None else count("parents", parents)
+    if parents > population:
+        raise InputError(f"parents ({parents}) cannot exceed population ({population})")
+    return dim, population, parents
+
+
+def recombination(
+    dim: int, population: int | None, parents: int | None, weights: Weights, c_m: Scalar
+) -> dict[str, PyTree]:
+    """The fields of `Recombining`, with w_i proportional to ln((lambda + 1) / 2) - ln i.
+
+    With more than half the offspring as parents, ln(mu + 1/2) keeps those weights positive.
+    """
+    if weights is not None:
+        weights = constant("weights", weights, NON_NEGATIVE, array=True)
+        if np.ndim(weights) != 1 or (parents is not None and parents != len(weights)):
+            raise InputError("weights must be a list with one number for each of the parents")
+        if isinstance(weights, np.ndarray) and not weights.sum() > 0:
+            raise InputError("weights must have a positive sum")
+        parents = len(weights)
+    dim, population, parents = sizes(dim, population, parents)
+    if weights is None:
+        top = max((population + 1) / 2, parents + 0.5)
+        weights = math.log(top) - np.log(np.arange(1, parents + 1))
+    weights = weights / weights.sum()
+    return {"dim": dim, "population": population, "weights": weights, "c_m": constant("c_m", c_m)}
+
+
+def effective_parents(weights: PyTree) -> PyTree:
+    """mu_eff, for weights with sum 1."""
+    return 1 / (weights**2).sum()

@@ -1,0 +1,33 @@
+"""A strategy in another dimension, or with another population."""
+
+import inspect
+
+import numpy as np
+
+from jbea.core.border.adoption import as_strategy
+from jbea.core.border.naming import name_of
+from jbea.core.border.probing import member
+from jbea.core.strategy import Evolution
+from jbea.results import InputError, PyTree, one_of
+
+
+def resized(strategy: Evolution, sizes: dict[str, int]) -> Evolution:
+    """Constants that are at their defaults are derived anew, and the others are kept."""
+    if (make := strategy.maker()) is None:
+        raise InputError(
+            f"`{name_of(strategy.given())}` cannot be resized: in its place pass a function that "
+            f"makes it from {' and '.join(sizes)}"
+        )
+    kept = {"dim": strategy.dim}
+    names = list(inspect.signature(make).parameters)
+    for name in sizes:
+        one_of(f"size of {name_of(strategy.given())}:", name, names)
+    for name in names:  # in the order in which the defaults depend on each other
+        own, default = (_argument(each, name) for each in (strategy.given(), make(**kept)))
+        if np.shape(own) != np.shape(default) or not np.allclose(own, default, 1e-12, 0):
+            kept[name] = own
+    return as_strategy(make(**kept | sizes))
+
+
+def _argument(strategy: PyTree, name: str) -> PyTree:
+    return len(strategy.weights) if name == "parents" else member(strategy, name)

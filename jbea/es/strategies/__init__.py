@@ -1,0 +1,1 @@
+"""One file for each strategy, named as the function that makes it."""

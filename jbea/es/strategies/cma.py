@@ -1,0 +1,184 @@
+"""CMA-ES, after Hansen's "The CMA Evolution Strategy: A Tutorial"; equation numbers are its own.
+
+The covariance is C = A A^T, with A triangular and of determinant 1: its scale moves into sigma in
+every generation, which changes no candidate. C is updated in the coordinates in which it is the
+identity, so an ill-conditioned C loses no digits. The path of sigma is whitened by A, as by
+Krause, Arbones and Igel (2016), where the tutorial takes the symmetric root of C.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+from jax.typing import DTypeLike
+
+from jbea.core.constants import FRACTION, Domain, constant
+from jbea.core.draws import normal
+from jbea.core.pytree import Scalar, pytree, static
+from jbea.es.recombining import (
+    Weights,
+    effective_parents,
+    first_state,
+    recombination,
+    recombine,
+    told,
+)
+from jbea.es.selection import weights_by_rank
+from jbea.es.strategies.csa import CSA, cumulation, normal_length
+from jbea.results import Function, InputError, PyTree, count
+
+_SHARE = Domain(0, 1, closed=("low", "high"))
+_ELIMINATED = 24  # up to this dimension a loop over rows, which vectorizes over chains, is used
+_LARGEST = 10_000  # dimensions
+
+
+class Shaped(NamedTuple):
+    mean: Array
+    sigma: Array
+    factor: Array  # A
+    path_sigma: Array
+    path_c: Array  # A^-1 p_c
+    fade: Array  # (1 - c_sigma)^(2 g): the variance that the path still lacks after g generations
+    draws: PyTree = None
+
+    @property
+    def covariance(self) -> Array:
+        return self.factor @ self.factor.swapaxes(-1, -2)
+
+
+@pytree
+class CMA(CSA):
+    name = "cma"
+    domains = CSA.domains | {"c_c": FRACTION, "c_1": _SHARE, "c_mu": _SHARE}
+
+    c_c: Scalar
+    c_1: Scalar
+    c_mu: Scalar
+    active: bool = static()
+
+    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+        mean, sigma, *_ = first_state(self.dim, mean, sigma)
+        zeros, identity = jnp.zeros_like(mean), jnp.eye(self.dim, dtype=mean.dtype)
+        return Shaped(mean, sigma, identity, zeros, zeros, jnp.ones_like(sigma))
+
+    def rounder(self) -> Function:
+        return self.isotropic
+
+    def isotropic(self, state: Shaped) -> Shaped:
+        return state._replace(factor=jnp.eye(self.dim, dtype=state.factor.dtype))
+
+    def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
+        draws = normal(key, (self.population, self.dim), state.mean.dtype)
+        return state.mean + state.sigma * (draws @ state.factor.T), state._replace(draws=draws)
+
+    def tell(self, state: PyTree, values: Array) -> PyTree:
+        n, z, weights = self.dim, state.draws, self.select(state, values)
+        shift = recombine(weights, z)
+        mean = state.mean + self.c_m * state.sigma * (state.factor @ shift)  # (42)
+        path_sigma, log_eta = self.cumulate(state.path_sigma, shift)  # (43), (44)
+
+        fade = state.fade * (1 - self.c_sigma) ** 2
+        h = jnp.sum(path_sigma**2) < (1 - fade) * ((1.4 + 2 / (n + 1)) * normal_length(n)) ** 2
+        feed = self.c_c * (2 - self.c_c)
+        push = jnp.where(h, jnp.sqrt(feed * effective_parents(self.shares())), 0)
+        path_c = (1 - self.c_c) * state.path_c + push * shift  # (45)
+
+        total: Scalar = 1.0
+        if self.active:
+            worst = weights_by_rank(told(state, values, len(z)), self._penalties(z.dtype))
+            weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
+        kept = 1 + self.c_1 * jnp.where(h, 0, feed) - self.c_1 - self.c_mu * total
+        rank_one, rank_mu = jnp.outer(path_c, path_c), (z.T * weights) @ z
+        change = kept * jnp.eye(n, dtype=z.dtype) + self.c_1 * rank_one + self.c_mu * rank_mu
+        root, path_c = _factorized(change, path_c)  # (47), as C' = A change A^T
+
+        factor = state.factor @ root
+        log_scale = jnp.mean(jnp.log(jnp.sum(factor * jnp.eye(n, dtype=z.dtype), 0)))
+        shrink, eta = lax.optimization_barrier(jnp.exp(jnp.stack([-log_scale, log_eta])))
+        return Shaped(mean, state.sigma * eta / shrink, factor * shrink, path_sigma, path_c, fade)
+
+    def _penalties(self, dtype: DTypeLike) -> Array:
+        """The sizes of the negative weights, by rank: (50) to (53)."""
+        ranks = np.arange(1, self.population + 1)
+        sizes = np.log(np.maximum(2 * ranks / (self.population + 1), 1))
+        sizes *= ranks > len(self.weights)
+        if not sizes.any():
+            return jnp.asarray(sizes, dtype)
+        sizes, c_mu = sizes / sizes.sum(), jnp.maximum(self.c_mu, 1e-30)
+        limits = [
+            1 + self.c_1 / c_mu,
+            1 + 2 * float(effective_parents(sizes)) / (effective_parents(self.shares()) + 2),
+            (1 - self.c_1 - c_mu) / (self.dim * c_mu),
+        ]
+        return (jnp.maximum(jnp.array(limits).min(), 0) * jnp.asarray(sizes, dtype)).astype(dtype)
+
+
+def _factorized(matrix: Array, vector: Array) -> tuple[Array, Array]:
+    """The Cholesky factor L of `matrix`, and L^-1 `vector`."""
+    n = len(vector)
+    if n > _ELIMINATED:
+        root = lax.linalg.cholesky(matrix)
+        return root, solve_triangular(root, vector, lower=True)
+
+    def eliminate(rest: Array, unit: Array) -> tuple[Array, Array]:
+        row = jnp.sum(unit[:, None] * rest, 0)
+        row = lax.optimization_barrier(row * lax.rsqrt(jnp.sum(unit * row[:n])))
+        return rest - row[:n, None] * row, row
+
+    _, rows = lax.scan(
+        eliminate, jnp.column_stack([matrix, vector]), jnp.eye(n, dtype=vector.dtype)
+    )
+    return jnp.tril(rows[:, :n].T), rows[:, n]
+
+
+def cma(
+    dim: int,
+    *,
+    population: int | None = None,
+    parents: int | None = None,
+    weights: Weights = None,
+    c_m: Scalar = 1.0,
+    c_sigma: Scalar | None = None,
+    damping: Scalar | None = None,
+    c_c: Scalar | None = None,
+    c_1: Scalar | None = None,
+    c_mu: Scalar | None = None,
+    active: bool = False,
+) -> CMA:
+    """Learns the covariance of the steps, by the rank-one and the rank-mu update.
+
+    C' = (1 - c_1 - c_mu) C + c_1 p_c p_c^T + c_mu sum_i w_i Y_i Y_i^T
+
+    Its state has a `covariance` of determinant 1; candidates have sigma^2 times that.
+
+    Args:
+        c_c: Of the path p_c; by default (4 + mu_eff / n) / (n + 4 + 2 mu_eff / n).
+        c_1: By default 2 / ((n + 1.3)^2 + mu_eff).
+        c_mu: By default 2 (mu_eff - 7/4 + 1 / mu_eff) / ((n + 2)^2 + mu_eff), or 1 - c_1 if less.
+        active: Whether the worst offspring enter the rank-mu update with negative weights.
+
+    The other arguments are those of `csa`.
+    """
+    shared = recombination(count("dim", dim, most=_LARGEST), population, parents, weights, c_m)
+    n, mu_eff = shared["dim"], effective_parents(shared["weights"])
+    if active not in (True, False):
+        raise InputError(f"active must be true or false, got {active!r}")
+    c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n) if c_c is None else c_c
+    c_1 = constant("c_1", 2 / ((n + 1.3) ** 2 + mu_eff) if c_1 is None else c_1, _SHARE)
+    if c_mu is None:
+        c_mu = 2 * (mu_eff - 1.75 + 1 / mu_eff) / ((n + 2) ** 2 + mu_eff)
+        c_mu = (min if isinstance(c_1 + c_mu, float) else jnp.minimum)(c_mu, 1 - c_1)
+    c_mu = constant("c_mu", c_mu, _SHARE)
+    if isinstance(total := c_1 + c_mu, float) and total > 1 and not math.isclose(total, 1):
+        raise InputError(f"c_1 + c_mu must be at most 1, got {total:g}")
+    return CMA(
+        **shared,
+        **cumulation(shared, c_sigma, damping),
+        c_c=constant("c_c", c_c, FRACTION),
+        c_1=c_1,
+        c_mu=c_mu,
+        active=bool(active),
+    )

@@ -1,0 +1,1 @@
+"""Fitting and sampling a model."""

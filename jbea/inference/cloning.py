@@ -1,0 +1,145 @@
+"""Standard errors by data cloning.
+
+With the likelihood raised to a power, the power times the population's covariance tends to the
+inverse information. A direction whose variance does not fall as 1 / power is not identifiable.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jbea.core.vectors import shaped
+from jbea.inference.islands import Islands
+from jbea.inference.polish import principal
+from jbea.inference.surface import Surface
+from jbea.results import PyTree
+from jbea.smc.moves import KINDS, Tuning
+from jbea.smc.tempering import Data, Scores
+
+_COPIES = 1e8  # if rounding allows
+_APART = 100  # the ratio of the two powers that are compared
+_GENERATIONS = 12  # at each power, at most
+FACTOR = 3  # by which power times variance may differ between them
+_ROUNDING = 0.01  # of the log likelihood times its power, which then biases no variance
+_NOISE = 4  # standard errors by which a steady population's width changes
+_MIXED = 0.6  # the correlation with its start that a generation may keep
+
+
+class Clones(NamedTuple):
+    x: np.ndarray  # the individuals of the last two generations
+    power: float
+    steady: bool
+
+    @property
+    def root(self) -> np.ndarray:
+        """R, such that R.T @ R is the power times the covariance."""
+        scaled = (self.x - self.x.mean(0)) * (self.power / len(self.x)) ** 0.5
+        return np.asarray(np.linalg.qr(scaled, "r"))
+
+
+class Cloning(NamedTuple):
+    fewer: Clones
+    more: Clones
+
+    @property
+    def covariance(self) -> np.ndarray:
+        return np.asarray(self.more.root.T @ self.more.root)
+
+    @property
+    def ratios(self) -> np.ndarray:
+        """Of power times variance at the two powers, for each parameter: 1 if it is regular."""
+        with np.errstate(all="ignore"):
+            return np.asarray(np.sum(self.more.root**2, 0) / np.sum(self.fewer.root**2, 0))
+
+    def directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same ratios along principal directions (rows), the largest first."""
+        units = np.sqrt(np.sum(self.fewer.root**2, 0)) + 1e-300
+        fewer, more = self.fewer.root / units, self.more.root / units
+        _, stretches, axes = np.linalg.svd(more @ np.linalg.pinv(fewer, rcond=1e-15))
+        return stretches**2, axes @ self.fewer.root
+
+
+def clone(
+    islands: Islands, surface: Surface, mode: np.ndarray, value: float, *, curved: bool, seed: int
+) -> Cloning:
+    """Samples around one mode, at two powers.
+
+    Args:
+        curved: Whether the curvature may shape the first population; if not, the islands do.
+    """
+    random = np.random.default_rng(seed)
+    top = min(_COPIES * surface.unit(value), _ROUNDING / surface.model.rounding(value))
+    x = islands.x.reshape(-1, len(mode))
+    offsets = None if curved else _neighbours(x, mode, surface, random)
+    curvature = surface.derivatives(mode[None])[1][0] if curved else None
+    found = []
+    for power in (top / _APART, top):
+        if curvature is not None:
+            precision = power * curvature + np.diag(surface.spread**-2)
+            values, axes = principal(precision, np.abs(np.diag(precision)) ** -0.5)
+            offsets = random.standard_normal(x.shape) / np.sqrt(values + 1e-16) @ axes.T
+        assert offsets is not None
+        _place(islands, surface, mode, value, offsets, power)
+        found.append(_sample(islands, power))
+        offsets = (islands.x.reshape(x.shape) - found[-1].x.mean(0)) / _APART**0.5
+        mode = max(mode, found[-1].x.mean(0), key=lambda point: surface(point[None])[0])
+    return Cloning(*found)
+
+
+def _neighbours(
+    x: np.ndarray, mode: np.ndarray, surface: Surface, random: np.random.Generator
+) -> np.ndarray:
+    """Differences of the individuals nearest to the mode."""
+    near = x[np.argsort(np.abs((x - mode) / surface.spread).max(1))[: len(x) // 16]]
+    return np.asarray(2 * (random.choice(near, len(x)) - random.choice(near, len(x))))
+
+
+def _place(
+    islands: Islands,
+    surface: Surface,
+    mode: np.ndarray,
+    value: float,
+    offsets: np.ndarray,
+    power: float,
+) -> None:
+    """Puts the islands around the mode, and draws in any individual that is implausibly bad."""
+    offsets, parts = offsets.copy(), np.zeros((3, len(offsets)))
+    bad = np.arange(len(offsets))
+    for attempt in range(64):
+        offsets[bad] *= 1 if attempt == 0 else -0.5 if attempt < 63 else 0
+        parts[:, bad] = surface.parts(mode + offsets[bad])
+        found = parts[2, bad] + (parts[0, bad] if surface.with_prior else 0)
+        bad = bad[(parts[0, bad] == -np.inf) | ~(power * (value - found) < 2 * len(mode) + 10)]
+        if not bad.size:
+            break
+    count, size = islands.x.shape[:2]
+    columns: PyTree = parts.reshape(3, count, size)
+    prior, origin, likelihood = columns
+    ones, rows = np.ones(count), np.full(count, surface.model.rows, np.int32)
+    islands.replace(
+        population=shaped((mode + offsets).reshape(count, size, -1), surface.like),
+        scores=Scores(prior, origin, np.zeros_like(likelihood), likelihood),
+        data=Data(0 * rows, rows, ones, power * ones),  # type: ignore[arg-type]
+        goal=0 * ones,
+        tuning=Tuning(*np.ones((2, count, KINDS))),
+    )
+
+
+def _sample(islands: Islands, power: float) -> Clones:
+    """Moves the islands until two generations in a row have the same volume."""
+    last, steady = None, False
+    for _ in range(_GENERATIONS):
+        islands.generation("cloning")
+        x = islands.x.reshape(-1, islands.x.shape[-1])
+        before, last = last, Clones(x, power, False)
+        if before is not None:
+            with np.errstate(all="ignore"):
+                growth = np.log(np.abs(np.diag(last.root) / np.diag(before.root)))
+            steady = (
+                np.abs(growth).max() < _NOISE / len(x) ** 0.5
+                and islands.state.memory.max() < _MIXED
+            )
+            if steady:
+                break
+    assert before is not None
+    return Clones(np.concatenate([before.x, x]), power, bool(steady))

@@ -1,0 +1,81 @@
+"""Independent populations of the canonical BEA. Their disagreement is the reported error."""
+
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from jbea.bea._canonical import canonical
+from jbea.core.draws import Key, branch
+from jbea.core.vectors import flat
+from jbea.engine.backends.backend import local_backend
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.starts import as_starts
+from jbea.models.model import Model, parameter_shapes
+from jbea.results import InputError, PyTree
+
+MOST_GENERATIONS = 500
+
+
+def population_for(model: Model, population: int | None) -> int:
+    dim = sum(leaf.size for leaf in jax.tree.leaves(parameter_shapes(model)))
+    return max(512, 64 * dim) if population is None else population
+
+
+class Islands:
+    """Always in float64: a float32 sum over a million rows has a spacing of 0.125."""
+
+    def __init__(self, model: Model, count: int, *, key: Key, **options: PyTree) -> None:
+        self.kernel = canonical(model, shuffle=branch(key, 0), **options)
+        starts = as_starts(None, None, count, self.kernel)
+        self.ensemble = Ensemble(
+            self.kernel, starts, key=key, dtype="float64", backend=local_backend(float64=True)
+        )
+        self.state: PyTree = self.ensemble.state  # a Population, in NumPy arrays
+        self.invalid = 0
+
+    @property
+    def x(self) -> np.ndarray:
+        """With axes (island, individual, coordinate)."""
+        return flat(self.state.population, 2)
+
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        return np.asarray(self.state.scores.old + self.state.scores.new)
+
+    @property
+    def copies(self) -> np.ndarray:
+        """How often each island counts the rows that it has, as a share of all rows."""
+        model, data = self.kernel.model, self.state.data
+        with np.errstate(all="ignore"):
+            return np.asarray(
+                data.size / model.rows / model.unit_power(self.log_likelihood.max(1), data.rows)
+            )
+
+    def generation(self, label: str, active: np.ndarray | None = None) -> None:
+        window = self.ensemble.advance(1, label=label, active=active)
+        self.state = self.ensemble.state
+        self.invalid += int(window.health["nan"].sum(where=True if active is None else active))
+
+    def evolve(self, slack: float = 0.0, *, rest: bool = False) -> Iterator[None]:
+        """Yields after each generation, until all islands are within `slack` of their goal.
+
+        With `rest`, an island that has arrived takes no more generations.
+        """
+        for _ in range(MOST_GENERATIONS):
+            self.generation("evolving", ~self.arrived(slack) if rest else None)
+            if not np.isfinite(self.log_likelihood).any():
+                raise InputError(
+                    f"the model `{self.kernel.model.name}` is NaN or has zero likelihood at all "
+                    f"{self.log_likelihood.size:,} points drawn: check it, and its prior or bounds"
+                )
+            yield
+            if self.arrived(slack).all():
+                return
+
+    def arrived(self, slack: float) -> np.ndarray:
+        whole = (self.state.data.rows == self.kernel.model.rows) & (self.state.data.share == 1)
+        return np.asarray(whole & (self.copies >= (1 - slack - 1e-12) * self.state.goal))
+
+    def replace(self, **fields: PyTree) -> None:
+        self.ensemble.state = self.state = self.state._replace(**fields)

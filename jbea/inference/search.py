@@ -1,0 +1,117 @@
+"""The global part of a fit: islands evolve apart, until two of them agree on the best value."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from jbea.core.draws import Key, branch
+from jbea.inference.islands import Islands
+from jbea.inference.polish import polish
+from jbea.inference.surface import CLEARLY, Surface
+from jbea.models.model import Model
+from jbea.results import Document, PyTree
+
+_ROUNDS = 3  # of fresh islands, at most
+_RIVAL = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
+_BASIN, _DIGITS = 4.0, 1e5  # copies of the data: enough for the polish, and enough without it
+_SLACK = 0.5  # of those copies, since an estimated dispersion keeps moving the goal
+
+
+@dataclass(frozen=True)
+class Search:
+    """Candidates for the optimum, the best first."""
+
+    islands: Islands
+    surface: Surface
+    x: np.ndarray
+    values: np.ndarray
+    resting: np.ndarray  # whether each candidate is a local optimum, as far as is known
+    agreeing: int  # islands that reached the best value
+    tried: int
+    evaluations: float
+    history: list[Document]
+
+
+def search(model: Model, count: int, *, key: Key, polished: bool, **options: PyTree) -> Search:
+    goal = _BASIN if polished else _DIGITS
+    found: list[tuple[np.ndarray, ...]] = []
+    evaluations = 0.0
+    for round_ in range(_ROUNDS):
+        islands = Islands(model, count, key=branch(key, round_), power=goal, **options)
+        like = jax.tree.map(lambda leaf: leaf[0], islands.state.position)
+        spread = np.median(islands.state.spread, 0)
+        surface = Surface(model, like, spread, with_prior=options["temper"] == "posterior")
+        history, snapshots = [], []
+        for _ in islands.evolve(slack=_SLACK):
+            history.append(_moment(islands))
+            snapshots.append(_leaders(islands, surface.with_prior))
+        evaluations += islands.state.evaluations.sum()
+
+        x = _starts(np.array(snapshots), islands, model.rows, polished=polished)
+        owner = np.repeat(np.arange(count) + round_ * count, x.shape[1])
+        x = x.reshape(-1, x.shape[-1])
+        arrived = np.repeat(islands.arrived(_SLACK), len(x) // count)
+        found.append((*(polish(surface, x) if polished else (x, surface(x), arrived)), owner))
+
+        x, values, resting, owner = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(-values)
+        best = values[order[0]]
+        agreeing = len(set(owner[values >= best - surface.tolerance(best)]))
+        if agreeing >= 2 and 2 * agreeing > count // 2:
+            break
+    ranked, tried = (x[order], values[order], resting[order]), (round_ + 1) * count
+    return Search(islands, surface, *ranked, agreeing, tried, evaluations, history)
+
+
+def _moment(islands: Islands) -> Document:
+    """Where the leading island stands: the data that counts, and quantiles of each parameter."""
+    top = int(np.argmax(islands.log_likelihood.max(1)))
+    return {
+        "power": islands.state.data.size[top],
+        "quantiles": np.quantile(islands.x[top], (0.05, 0.5, 0.95), 0),
+    }
+
+
+def _leaders(islands: Islands, with_prior: bool) -> np.ndarray:
+    """Each island's best individual, and one from each end: they need not share a basin."""
+    fitness = islands.log_likelihood + (islands.state.scores.prior if with_prior else 0)
+    x = islands.x
+    return np.stack([x[np.arange(len(x)), fitness.argmax(1)], x[:, 0], x[:, -1]], 1)
+
+
+def _starts(snapshots: np.ndarray, islands: Islands, rows: int, *, polished: bool) -> np.ndarray:
+    """Candidates, by island. Early generations remember basins that selection has since lost."""
+    size = int(np.clip(2**17 // rows, 0, 8))
+    spaced = np.linspace(0, islands.x.shape[1] - 1, size if polished else 4 * size).astype(int)
+    parts = [snapshots[-1, :, :1], islands.x[:, spaced]]
+    if polished:
+        parts += list(snapshots[np.linspace(0, len(snapshots) - 1, size, False).astype(int)])
+    return np.concatenate(parts, 1)
+
+
+def modes(found: Search) -> list[int]:
+    """The candidates that are distinct optima and nearly as good as the best.
+
+    Two are distinct if the surface dips between them. Equally good ones are in the order of their
+    parameters, so that the first does not depend on the seed.
+    """
+    surface, best = found.surface, found.values[0]
+    tolerance = surface.tolerance(best)
+    close = (best - found.values) * surface.unit(best) < _RIVAL
+    left = np.union1d([0], np.flatnonzero(close & found.resting))
+    chosen = []
+    while left.size:
+        first, left = left[0], left[1:]
+        chosen.append(int(first))
+        if left.size:
+            between = [
+                surface(found.x[first] + t * (found.x[left] - found.x[first])) for t in (0.31, 0.5)
+            ]
+            left = left[np.min(between, 0) < found.values[left] - CLEARLY * tolerance]
+
+    def order(index: int) -> tuple[float, ...]:
+        gap = best - found.values[index]
+        return gap * (gap > tolerance), *(float(f"{v:.3g}") for v in found.x[index])
+
+    return sorted(chosen, key=order)

@@ -1,0 +1,118 @@
+"""The one Metropolis test, and the state that every single-chain kernel has."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbea.core.border.functions import ScalarFunction, require_same_shapes, scalar_function
+from jbea.core.border.kernels import claim_of
+from jbea.core.border.probing import is_ours
+from jbea.core.kernel import HasPosterior, Info, Transition
+from jbea.core.proposal import Proposal, Proposing
+from jbea.core.pytree import Scalar, select
+from jbea.results import PyTree
+
+_COARSE = 0.25  # a log ratio that is rounded by more than this no longer decides the test
+
+
+class Walker(NamedTuple):
+    position: PyTree
+    log_density: Array  # at temperature 1; for the kernels of a model, the log likelihood
+    accepted: Array
+    squared_jump: Array
+    health: dict[str, Array]
+    progress: PyTree = None  # where a kernel with a schedule has got to
+
+
+class Metropolis(Transition[Walker]):
+    """A kernel that puts the points of its `proposal`, at its `scale`, to the test."""
+
+    proposal: Proposal
+    scale: PyTree
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What a message calls the target."""
+
+    def position(self, state: Walker) -> PyTree:
+        return state.position
+
+    def info(self, state: Walker) -> Info:
+        return Info(state.health, state.accepted)
+
+    def observe(self, state: Walker) -> dict[str, PyTree]:
+        return {"position": state.position, "accepted": state.accepted}
+
+    def refusals(self, state: Walker) -> dict[str, Array]:
+        value = self.at_start(state)
+        return {
+            f"{self.label} is NaN at the start": jnp.isnan(value),
+            f"{self.label} gives zero density at the start": value == -jnp.inf,
+            f"{self.label} gives infinite density at the start": value == jnp.inf,
+        }
+
+    def at_start(self, state: Walker) -> Array:
+        return state.log_density
+
+    def log_proposal(self, x: PyTree, y: PyTree) -> Array:
+        return self.proposal.log_q(x, y, self.scale)
+
+    def stride(self) -> ArrayLike | None:
+        return None if callable(self.scale) else self.scale
+
+    def proposing(self) -> Proposing | None:
+        if not is_ours(self.proposal):
+            return claim_of(self)
+        return Proposing(type(self.proposal), False, self.proposal, self.log_proposal)
+
+
+def walker(position: PyTree, log_density: Array, progress: PyTree = None) -> Walker:
+    no = jnp.zeros((), bool)
+    health = {"nan": no, "rounding": no}
+    return Walker(position, log_density, no, jnp.zeros(()), health, progress)
+
+
+def accepts(log_ratio: Array, threshold: Array) -> Array:
+    """With probability min(1, ratio), for a standard exponential `threshold`. NaN never passes."""
+    return log_ratio >= -threshold
+
+
+def decide(
+    state: Walker,
+    proposed: PyTree,
+    value: Array,
+    power: Scalar,
+    other: Scalar,
+    threshold: Array,
+) -> Walker:
+    """Accepts by the log ratio power * (value - the present value) + other.
+
+    `other` is -inf where the prior rules a point out; its value may then be anything.
+    """
+    require_same_shapes(state.position, proposed, "the start has shape {}, but the proposal has {}")
+    invalid = ~(value < jnp.inf)
+    gain = jnp.where(value == state.log_density, 0, power * (value - state.log_density))
+    accepted = accepts(gain + other, threshold) & ~invalid
+    gaps = jax.tree.map(lambda a, b: jnp.sum((a.astype(float) - b) ** 2), proposed, state.position)
+    position, log_density, jump = select(
+        accepted,
+        (proposed, value, jnp.asarray(sum(jax.tree.leaves(gaps)))),
+        (*state[:2], jnp.zeros(())),
+    )
+    spacing = power * jnp.abs(log_density) * jnp.finfo(log_density.dtype).eps
+    health = {
+        "nan": invalid & (other > -jnp.inf),
+        "rounding": (spacing > _COARSE) & (spacing < jnp.inf),
+    }
+    return Walker(position, log_density, accepted, jump, health, state.progress)
+
+
+def as_log_density(value: object) -> ScalarFunction:
+    return scalar_function(
+        value.posterior() if isinstance(value, HasPosterior) else value, "log density"
+    )

@@ -1,0 +1,160 @@
+"""The proposals of the built-in kernels."""
+
+import math
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.scipy.special import betaln
+from jax.typing import ArrayLike, DTypeLike
+
+from jbea.core.border.functions import blame
+from jbea.core.border.naming import name_of
+from jbea.core.border.probing import as_pytree
+from jbea.core.constants import NON_NEGATIVE, Domain, constant
+from jbea.core.draws import normal_and_exponential
+from jbea.core.proposal import (
+    FiniteMoves,
+    IndependentDraws,
+    Proposal,
+    Proposed,
+    SymmetricIncrements,
+)
+from jbea.core.pytree import Scalar, as_floats, pytree, static
+from jbea.results import Function, InputError, PyTree, one_of
+
+SHAPES = ("normal", "student_t", "ball")
+
+
+def exponential(key: Array) -> Array:
+    return normal_and_exponential(key, 0, jnp.result_type(float))[1]
+
+
+@pytree
+class Increments(SymmetricIncrements):
+    """Spherically symmetric steps, with standard deviation `scale` in each coordinate."""
+
+    name: str = static()
+    df: Scalar | None
+
+    def draw(self, key: Array, size: int, dtype: DTypeLike) -> tuple[Array, Array]:
+        """A step of unit variance, and an exponential."""
+        if self.name == "normal":
+            return normal_and_exponential(key, size, dtype)
+        if self.name == "ball":  # the first coordinates of a point on a sphere of two more
+            z, threshold = normal_and_exponential(key, size + 2, dtype)
+            return z[:size] * jnp.sqrt((size + 2) / jnp.sum(z**2)), threshold
+        first, second = jax.random.split(key)
+        z, threshold = normal_and_exponential(first, size, dtype)
+        assert self.df is not None
+        return z * jnp.sqrt(
+            (self.df - 2) / jax.random.chisquare(second, self.df, (), dtype)
+        ), threshold
+
+    def log_shape(self, step: Array) -> Array:
+        """The log density of a step of unit variance, up to a constant."""
+        square = jnp.sum(step**2)
+        if self.name == "normal":
+            return -square / 2
+        if self.name == "ball":
+            return jnp.where(square <= step.size + 2, 0, -jnp.inf)
+        assert self.df is not None
+        return -(self.df + step.size) / 2 * jnp.log1p(square / (self.df - 2))
+
+    def log_q(self, x: PyTree, y: PyTree, scale: ArrayLike) -> Array:
+        """The log density of proposing y from x, in one dimension."""
+        scale = jnp.reshape(scale, ())
+        total: ArrayLike
+        if self.df is None:
+            total = math.log(2 * math.pi if self.name == "normal" else 12) / 2
+        else:
+            total = jnp.log(self.df - 2) / 2 + betaln(self.df / 2, 0.5)
+        step = (ravel_pytree(y)[0] - ravel_pytree(x)[0]) / scale
+        return self.log_shape(step) - total - jnp.log(scale)
+
+    def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
+        x, unravel = ravel_pytree(as_floats(position))
+        if jnp.size(scale) not in (1, x.size):
+            raise InputError(f"scale has {jnp.size(scale)} numbers, but the dimension is {x.size}")
+        step, threshold = self.draw(key, x.size, x.dtype)
+        return unravel(x + jnp.ravel(scale) * step), 0.0, threshold
+
+
+class Sampled(Protocol):
+    def sample(self, key: Array) -> PyTree: ...
+
+    def log_prob(self, x: PyTree) -> Array: ...
+
+
+@pytree
+class Independent(IndependentDraws):
+    """A fresh draw from a distribution, whatever the present point."""
+
+    name = "prior"
+
+    distribution: Sampled
+
+    def log_q(self, x: PyTree, y: PyTree, scale: ArrayLike) -> Array:
+        return self.distribution.log_prob(y)
+
+    def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
+        first, second = jax.random.split(key)
+        new, log_prob = self.distribution.sample(first), self.distribution.log_prob
+        return new, log_prob(position) - log_prob(new), exponential(second)
+
+
+@pytree
+class Matrix(FiniteMoves):
+    name = "matrix"
+
+    probabilities: Array
+
+    def log_q(self, x: Array, y: Array, scale: ArrayLike) -> Array:
+        return jnp.log(self.probabilities[x, y])
+
+    def propose(self, position: Array, key: Array, scale: ArrayLike) -> Proposed:
+        first, second = jax.random.split(key)
+        logs = jnp.log(self.probabilities)
+        new = jax.random.categorical(first, logs[position]).astype(position.dtype)
+        return new, logs[new, position] - logs[position, new], exponential(second)
+
+
+@pytree
+class Symmetric(Proposal):
+    """A user's function `(position, key) -> position`, as likely to go back as forth."""
+
+    function: Function
+
+    @property
+    def name(self) -> str:
+        return name_of(self.function)
+
+    def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
+        first, second = jax.random.split(key)
+        with blame(f"the proposal `{self.name}`"):
+            return self.function(position, first), 0.0, exponential(second)
+
+
+def increments(shape: str, df: Scalar) -> Increments:
+    shape = one_of("proposal", str(shape).replace("-", "_"), SHAPES)
+    return Increments(shape, constant("df", df, Domain(2)) if shape == "student_t" else None)
+
+
+def matrix(probabilities: PyTree, size: int) -> Matrix:
+    probabilities = constant("proposal", probabilities, NON_NEGATIVE, array=True)
+    if np.shape(probabilities) != (size, size) or not np.allclose(probabilities.sum(1), 1):
+        raise InputError(f"proposal must be a {size} by {size} matrix whose rows have sum 1")
+    return Matrix(probabilities)
+
+
+def as_proposal(proposal: object, df: Scalar, prior: Sampled | None) -> Proposal:
+    if callable(proposal):
+        return Symmetric(as_pytree(proposal))
+    if not isinstance(proposal, str):
+        raise InputError("proposal must be a name or a function; a matrix needs a finite space")
+    if prior is not None and one_of("proposal", proposal, ("prior", *SHAPES)) == "prior":
+        return Independent(prior)
+    return increments(proposal, df)

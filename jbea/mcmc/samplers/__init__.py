@@ -1,0 +1,1 @@
+"""One file for each sampler, named as the function that makes it."""

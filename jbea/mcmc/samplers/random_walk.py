@@ -1,0 +1,84 @@
+"""Random-walk Metropolis (Lemma 3.1 and Theorem 3.2 of Zhang, Paass and Muehlenbein)."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jbea.core.border.functions import ScalarFunction
+from jbea.core.constants import POSITIVE, Domain, Numbers, constant
+from jbea.core.kernel import Coupling, HasPosterior
+from jbea.core.pytree import Scalar, as_floats, pytree
+from jbea.mcmc.couplings import reflected
+from jbea.mcmc.metropolis import Metropolis, Walker, as_log_density, decide, walker
+from jbea.mcmc.proposals import Increments, increments
+from jbea.results import Function, PyTree
+
+
+@pytree
+class RandomWalk(Metropolis):
+    name = "random_walk"
+    domains: ClassVar[dict[str, Domain]] = {"scale": POSITIVE, "temperature": POSITIVE}
+
+    target: ScalarFunction
+    scale: PyTree
+    temperature: Scalar
+    proposal: Increments
+
+    @property
+    def label(self) -> str:
+        return self.target.label
+
+    def log_density(self, position: PyTree) -> Array:
+        return self.target(position) / self.temperature
+
+    def density(self) -> Function:
+        return self.log_density
+
+    def coupling(self) -> Coupling:
+        return Coupling(self.coupled_step, meets=True)
+
+    def init(self, position: PyTree, key: Array) -> Walker:
+        position = as_floats(position)
+        return walker(position, self.target(position))
+
+    def step(self, state: Walker, key: Array) -> Walker:
+        proposed, _, threshold = self.proposal.propose(state.position, key, self.scale)
+        return self._test(state, proposed, threshold)
+
+    def _test(self, state: Walker, proposed: PyTree, threshold: Array) -> Walker:
+        return decide(state, proposed, self.target(proposed), 1 / self.temperature, 0.0, threshold)
+
+    def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
+        (x, unravel), (y, _) = ravel_pytree(first.position), ravel_pytree(second.position)
+        x, y, threshold = reflected(self.proposal, x, y, jnp.ravel(self.scale), key)
+        return self._test(first, unravel(x), threshold), self._test(second, unravel(y), threshold)
+
+
+def random_walk(
+    log_density: Function | HasPosterior,
+    scale: Numbers = 1.0,
+    *,
+    proposal: str = "normal",
+    df: Scalar = 5.0,
+    temperature: Scalar = 1.0,
+) -> RandomWalk:
+    """Adds a symmetric step, and accepts it with probability min(1, (p' / p)^(1 / temperature)).
+
+    Args:
+        log_density: ln p up to a constant, or a `Model` for its posterior.
+        scale: The step's standard deviation in each coordinate: one number, or one for each.
+        proposal: `"normal"`, `"student_t"` (with `df` > 2) or `"ball"` (uniform in a ball).
+
+    >>> import jbea
+    >>> kernel = random_walk(lambda x: -(x**2) / 2, scale=2.0)
+    >>> round(jbea.run(kernel, 0.0, key=0).mean["accepted"].value, 2)
+    0.5
+    """
+    return RandomWalk(
+        as_log_density(log_density),
+        constant("scale", scale, array=True),
+        constant("temperature", temperature),
+        increments(proposal, df),
+    )

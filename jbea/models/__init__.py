@@ -1,0 +1,1 @@
+"""Priors, likelihoods, curves and their families, formulas and tables."""

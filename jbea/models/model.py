@@ -1,0 +1,213 @@
+"""A model: a prior, rows of data, and the log likelihood of one row."""
+
+import typing
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jbea.core.border.functions import ScalarFunction, scalar_function
+from jbea.core.border.naming import Described
+from jbea.core.border.probing import as_pytree, member
+from jbea.core.constants import NON_NEGATIVE, constant
+from jbea.core.kernel import HasPosterior
+from jbea.core.pytree import Scalar, pytree
+from jbea.core.vectors import as_position
+from jbea.models.priors import Distribution, as_distribution
+from jbea.results import Document, Function, InputError, Named, PyTree
+
+_BLOCK = 256  # rows evaluated at a time: memory holds the population times this, at most
+
+
+class Summary(NamedTuple):
+    log_likelihood: float | None
+    dispersion: float = 1.0  # the factor on the inverse curvature that gives the covariance
+    freedom: int | None = None  # if the dispersion is estimated
+    deviance: float | None = None
+
+
+@jax.tree_util.register_pytree_node_class
+class Model(HasPosterior, Described):
+    """What the Bayesian evolutionary algorithms work on.
+
+    Args:
+        prior: An object with `sample(key)` and `log_prob(x)`, such as `bea.uniform(0, 1)` or a
+            NumPyro distribution, or a dict of them. The parameters have the shape of its draws.
+        data: Any pytree of arrays whose first axis runs over the rows.
+        log_likelihood: `(parameters, row) -> number`. NaN counts as a likelihood of 0.
+        initial: With an improper prior (one that has no `sample`), a proper distribution that is
+            wider than the posterior. A dict need only name the improper parameters.
+        predict: `(parameters, row) -> prediction`, for `Fit.predict`.
+
+    >>> from jbea import bea
+    >>> def log_likelihood(p, y):
+    ...     return -((y - p["mu"]) ** 2) / 2
+    >>> bea.Model({"mu": bea.normal(0, 10)}, [1.2, 0.7, 1.9], log_likelihood).rows
+    3
+    """
+
+    _FIELDS: tuple[str, ...] = ("prior", "data", "log_likelihood", "initial", "predict")
+
+    prior: Distribution
+    data: PyTree
+    log_likelihood: ScalarFunction
+    initial: Distribution | None
+    predict: Function | None
+
+    def __init__(
+        self,
+        prior: object,
+        data: PyTree,
+        log_likelihood: Function,
+        *,
+        initial: object = None,
+        predict: Function | None = None,
+    ) -> None:
+        self.prior, self.data = as_distribution(prior, "prior"), as_rows(data)
+        self.log_likelihood = scalar_function(log_likelihood, "log likelihood")
+        self.predict = as_pytree(predict)
+        if isinstance(prior, dict) and isinstance(initial, dict):
+            if unknown := sorted(initial.keys() - prior.keys()):
+                raise InputError(f"initial names {unknown[0]!r}, which the prior has not")
+            initial = prior | initial
+        self.initial = None if initial is None else as_distribution(initial, "initial distribution")
+        if not self.origin.proper:
+            raise InputError(
+                "the prior is improper, or has no sample(key): give a proper distribution to start "
+                "from as initial="
+            )
+
+    def tree_flatten(self) -> tuple[list[PyTree], None]:
+        return [vars(self)[name] for name in self._FIELDS], None
+
+    @classmethod
+    def tree_unflatten(cls, fixed: None, children: PyTree) -> Self:
+        model = object.__new__(cls)
+        vars(model).update(zip(cls._FIELDS, children, strict=True))
+        return model
+
+    @property
+    def name(self) -> str:
+        return self.log_likelihood.name
+
+    @property
+    def described(self) -> Document:
+        return {"name": self.name, "rows": self.rows, "prior": self.prior, "initial": self.initial}
+
+    @property
+    def rows(self) -> int:
+        return int(jax.tree.leaves(self.data)[0].shape[0])
+
+    @property
+    def origin(self) -> Distribution:
+        """The distribution that a population starts from."""
+        return self.prior if self.initial is None else self.initial
+
+    def posterior(self, power: Scalar = 1.0) -> "Posterior":
+        """The log density ln prior + power * ln likelihood, as `bea.random_walk` takes it."""
+        return Posterior(self, constant("power", power, NON_NEGATIVE))
+
+    def shuffled(self, seed: int) -> "Model":
+        order = np.random.default_rng(seed).permutation(self.rows)
+        model = jax.tree.map(lambda leaf: leaf, self)
+        model.data = jax.tree.map(lambda column: column[order], self.data)
+        return typing.cast(Model, model)
+
+    def sum_rows(
+        self, term: Callable[[PyTree], PyTree], stop: int | Array, first: int | Array = 0
+    ) -> PyTree:
+        """The sum of `term(row)` over the rows from `first` up to `stop`.
+
+        The loop over blocks ends at `stop`, which may be traced, so later rows cost nothing.
+        """
+        size = min(self.rows, _BLOCK)
+
+        def add(index: Array, totals: PyTree) -> PyTree:
+            begin = jnp.minimum(index * size, self.rows - size)
+            block = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, begin, size), self.data)
+            row = begin + jnp.arange(size)
+            wanted = (row >= jnp.maximum(first, index * size)) & (row < stop)
+
+            def total(before: Array, terms: Array) -> Array:
+                return before + jnp.sum(
+                    jnp.where(wanted.reshape(-1, *[1] * before.ndim), terms, 0), 0
+                )
+
+            return jax.tree.map(total, totals, jax.vmap(term)(block))
+
+        one = jax.eval_shape(term, jax.tree.map(lambda x: x[0], self.data))
+        zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), one)
+        blocks = (stop + size - 1) // size * (stop > first)
+        return lax.fori_loop(first // size, blocks, add, zeros)
+
+    def total(self, parameters: PyTree, stop: int | Array | None = None) -> Array:
+        """The log likelihood of the first `stop` rows; by default, of all."""
+        stop = self.rows if stop is None else stop
+        return jnp.asarray(self.sum_rows(lambda row: self.log_likelihood(parameters, row), stop))
+
+    def totals(self, population: PyTree, stop: int | Array, first: int | Array = 0) -> Array:
+        """`total` for each individual, with the population along the vector lanes."""
+        last = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), population)
+        each = jax.vmap(self.log_likelihood, (-1, None))
+        return jnp.asarray(self.sum_rows(lambda row: each(last, row), stop, first))
+
+    def unit_power(self, best: PyTree, rows: PyTree) -> PyTree:
+        """The power at which the rows count once, given the best log likelihood found on them."""
+        return 1.0
+
+    def rounding(self, best: float) -> float:
+        """About how far rounding moves the log likelihood near its maximum."""
+        return 4 * np.finfo(float).eps * max(abs(best), self.rows)
+
+    def summary(self, best: float) -> Summary:
+        """What the greatest value of `total` says about the fit."""
+        return Summary(best)
+
+    def derivatives(self, x: Array, unravel: Function) -> tuple[Array, Array]:
+        """The gradient of the log likelihood at a flat `x`, and minus its Hessian."""
+
+        def term(row: PyTree) -> tuple[Array, Array]:
+            slope = jax.grad(lambda x: self.log_likelihood(unravel(x), row))
+            curvature, gradient = jax.jacfwd(lambda x: (slope(x),) * 2, has_aux=True)(x)
+            return gradient, -curvature
+
+        return typing.cast(tuple[Array, Array], self.sum_rows(term, self.rows))
+
+
+@pytree
+class Posterior:
+    name = "posterior"
+
+    model: Model
+    power: Scalar
+
+    def __call__(self, parameters: PyTree) -> Array:
+        log_prior = self.model.prior.log_prob(parameters)
+        value = log_prior + self.power * self.model.total(parameters)
+        return jnp.where(log_prior > -jnp.inf, value, -jnp.inf)
+
+
+def as_rows(data: PyTree) -> PyTree:
+    """Columns as NumPy arrays, so that they keep float64 until a run chooses its type."""
+    if (columns := member(data, "columns")) is not None and not isinstance(
+        data, Named
+    ):  # a data frame
+        data = {name: np.asarray(data[name]) for name in columns}
+    data = as_position(data, "data")
+    lengths = {leaf.shape[0] if leaf.ndim else 0 for leaf in jax.tree.leaves(data)}
+    if len(lengths) > 1 or 0 in lengths:
+        raise InputError(f"all arrays in data must have one number of rows, got {sorted(lengths)}")
+    return data
+
+
+def as_model(model: object) -> Model:
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a bea.Model, got {type(model).__name__}")
+    return model
+
+
+def parameter_shapes(model: Model) -> PyTree:
+    return jax.eval_shape(lambda origin: origin.sample(jax.random.key(0)), model.origin)

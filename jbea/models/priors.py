@@ -1,0 +1,174 @@
+"""Priors. PyTree object with `sample(key)` and `log_prob(x)` is one, and so is a dict of them."""
+
+import math
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbea.core.border.distributions import ends_of, is_distribution, is_proper, log_prob_of
+from jbea.core.border.functions import blame
+from jbea.core.border.naming import Described
+from jbea.core.border.probing import as_pytree, unwrapped
+from jbea.core.constants import REAL, Numbers, constant
+from jbea.core.pytree import pytree, static
+from jbea.results import Function, InputError, PyTree
+
+
+@pytree
+class Uniform:
+    name = "uniform"
+
+    low: Array
+    high: Array
+
+    def sample(self, key: Array) -> Array:
+        return jax.random.uniform(key, jnp.shape(self.low), float, self.low, self.high)
+
+    def log_prob(self, x: Array) -> Array:
+        inside = (x >= self.low) & (x <= self.high)
+        return jnp.sum(jnp.where(inside, -jnp.log(self.high - self.low), -jnp.inf))
+
+
+@pytree
+class LogUniform(Uniform):
+    name = "log_uniform"
+
+    def _logs(self) -> tuple[Array, Array]:
+        return jnp.log(jnp.abs(self.low)), jnp.log(jnp.abs(self.high))
+
+    def sample(self, key: Array) -> Array:
+        low, high = self._logs()
+        size = jnp.exp(low + (high - low) * jax.random.uniform(key, low.shape))
+        return jnp.clip(jnp.sign(self.low) * size, self.low, self.high)
+
+    def log_prob(self, x: Array) -> Array:
+        low, high = self._logs()
+        inside = (x >= self.low) & (x <= self.high)
+        return jnp.sum(jnp.where(inside, -jnp.log(jnp.abs(x * (high - low))), -jnp.inf))
+
+
+@pytree
+class Normal:
+    name = "normal"
+
+    mean: Array
+    sd: Array
+
+    def sample(self, key: Array) -> Array:
+        return self.mean + self.sd * jax.random.normal(key, jnp.shape(self.mean))
+
+    def log_prob(self, x: Array) -> Array:
+        z = (x - self.mean) / self.sd
+        return -jnp.sum(z**2 / 2 + jnp.log(self.sd) + math.log(2 * math.pi) / 2)
+
+
+@pytree
+class Flat:
+    name = "flat"
+
+    def log_prob(self, x: Array) -> Array:
+        return jnp.zeros(())
+
+
+def _broadcast(**arrays: ArrayLike) -> list[PyTree]:
+    try:
+        return [np.array(array) for array in np.broadcast_arrays(*arrays.values())]
+    except ValueError:
+        raise InputError(f"{' and '.join(arrays)} must have the same shape") from None
+
+
+def _box(low: Numbers, high: Numbers) -> tuple[PyTree, PyTree]:
+    low, high = constant("low", low, REAL, array=True), constant("high", high, REAL, array=True)
+    low, high = _broadcast(low=low, high=high)
+    if not np.all(low < high):
+        raise InputError(f"low must be below high, got {low.tolist()} and {high.tolist()}")
+    return low, high
+
+
+def uniform(low: Numbers, high: Numbers) -> Uniform:
+    """Uniform on a box. Arrays give an array of independent coordinates."""
+    return Uniform(*_box(low, high))
+
+
+def log_uniform(low: Numbers, high: Numbers) -> LogUniform:
+    """Uniform in ln|x|, on a box that does not hold 0."""
+    low, high = _box(low, high)
+    if not np.all((low > 0) | (high < 0)):
+        raise InputError("low and high of log_uniform must have the same sign, and not be 0")
+    return LogUniform(low, high)
+
+
+def normal(mean: Numbers = 0.0, sd: Numbers = 1.0) -> Normal:
+    """Independent normal coordinates."""
+    mean, sd = constant("mean", mean, REAL, array=True), constant("sd", sd, array=True)
+    return Normal(*_broadcast(mean=mean, sd=sd))
+
+
+def flat() -> Flat:
+    """The improper constant prior. A model that uses it needs an `initial` distribution."""
+    return Flat()
+
+
+@pytree
+class Distribution(Described):
+    """A user's distribution, or a dict of them, behind one interface."""
+
+    parts: PyTree
+    role: str = static()
+
+    @property
+    def described(self) -> PyTree:
+        return self.parts
+
+    @property
+    def proper(self) -> bool:
+        return all(map(is_proper, self._leaves()))
+
+    def _leaves(self) -> list[PyTree]:
+        return jax.tree.leaves(self.parts, is_leaf=_is_part)
+
+    def _map(self, function: Function, *trees: PyTree) -> PyTree:
+        with blame(f"the {self.role}"):
+            return jax.tree.map(function, self.parts, *trees, is_leaf=_is_part)
+
+    def sample(self, key: Array) -> PyTree:
+        keys = iter(jax.random.split(key, len(self._leaves())))
+        return self._map(lambda part: jnp.asarray(part.sample(next(keys))))
+
+    def log_prob(self, x: PyTree) -> Array:
+        """-inf outside the support, and never NaN."""
+        total = sum(jax.tree.leaves(self._map(log_prob_of, x)))
+        return jnp.where(jnp.isnan(total), -jnp.inf, total).astype(float)
+
+    def bounds(self, like: PyTree) -> tuple[PyTree, PyTree]:
+        """A box around the support, shaped like the parameters. Unknown ends are infinite."""
+
+        def end(side: int, part: PyTree, x: PyTree) -> PyTree:
+            ends = (part.low, part.high) if isinstance(part, Uniform) else ends_of(part)
+            return jax.tree.map(lambda leaf: jnp.full(leaf.shape, ends[side], float), x)
+
+        return self._map(partial(end, 0), like), self._map(partial(end, 1), like)
+
+
+def _is_part(node: object) -> bool:
+    return not isinstance(node, dict)
+
+
+def as_distribution(value: object, role: str) -> Distribution:
+    def check(part: PyTree) -> PyTree:
+        if not is_distribution(part):
+            raise InputError(
+                f"the {role} must have sample(key) and log_prob(x), as bea.uniform(0, 1) has, or "
+                f"be a dict of such; got {type(unwrapped(part)).__name__}"
+            )
+        return as_pytree(part)
+
+    if isinstance(value, Distribution):
+        return value
+    if isinstance(value, dict) and not value:
+        raise InputError(f"the {role} is an empty dict")
+    return Distribution(jax.tree.map(check, value, is_leaf=_is_part), role)

@@ -1,0 +1,249 @@
+"""`jbea.minimize`: restarts of any strategy, side by side, with growing populations."""
+
+import functools
+import math
+
+import jax
+import numpy as np
+
+from jbea.core.border.adoption import adopt, as_strategy
+from jbea.core.border.audit import PastTheEndError
+from jbea.core.border.functions import blame
+from jbea.core.border.naming import describe, name_of
+from jbea.core.border.probing import member
+from jbea.core.constants import REAL, constant
+from jbea.core.draws import Key, branch, seed_of
+from jbea.core.precision import cast, working_in
+from jbea.core.strategy import Evolution, Strategy
+from jbea.core.tracing import public
+from jbea.core.vectors import as_position, flat, shaped
+from jbea.engine.progress import showing
+from jbea.es.chains import as_objective
+from jbea.es.noise import is_noisy
+from jbea.es.recombining import MOST
+from jbea.es.resizing import resized
+from jbea.es.strategies.cma import cma
+from jbea.optimize.box import as_box
+from jbea.optimize.ledger import SETTLED, Ledger
+from jbea.optimize.restart import Minimizer
+from jbea.optimize.rounds import Compiled, Hosted, Objective
+from jbea.results import Document, Function, InputError, PyTree, Result, count, result
+
+_RESTARTS = 9
+_FINEST = 1e-11  # of the first step: the steps at which a run ends, as in pycma
+_FAILURES = {
+    "budget": ("unconverged", "The budget ran out before the best run had converged. Raise it."),
+    "diverged": ("unbounded", "The value falls without end. Check the sign, or give bounds."),
+    "breakdown": ("unstable", "The strategy's update gave NaN. Check its constants."),
+    "flat": ("flat", "Every point tried has the same value. Start elsewhere, or change sigma."),
+    "not_finite": ("not_finite", "No point tried has a finite value. Start elsewhere."),
+    "stalled": ("stuck", "The steps have collapsed on a slope. Try another strategy."),
+    "interrupted": ("incomplete", "Interrupted."),
+}
+
+
+@result
+class Minimum(Result):
+    """The best point ever evaluated, whatever the status. A lower minimum may lie elsewhere.
+
+    Attributes:
+        position: Shaped like the start.
+        value: The objective there, which bounds its minimum from above.
+        stop: Why the search ended there. With the status `ok`: `goal`, `value_tolerance` (the
+            values differ by rounding only), `step_tolerance` or `stagnation`. Otherwise `budget`,
+            `diverged`, `breakdown`, `flat`, `not_finite`, `stalled`, `error` or `interrupted`.
+        evaluations: Of the objective, in all.
+        runs: The `population`, `evaluations`, `value` and `stop` of each.
+        history: The best `value` against the `evaluations`.
+    """
+
+    question = "minimize"
+
+    position: PyTree
+    value: float
+    stop: str
+    evaluations: int
+    runs: list[Document]
+    history: dict[str, list[float]]
+
+
+@public
+def minimize(
+    f: Function,
+    start: PyTree,
+    *,
+    key: Key,
+    strategy: Strategy | Function | None = None,
+    sigma: PyTree = None,
+    bounds: PyTree = None,
+    budget: int | None = None,
+    goal: float | None = None,
+    chains: int | None = None,
+    restarts: int | None = None,
+    host: bool | None = None,
+    progress: bool | None = None,
+) -> Minimum:
+    """Minimizes `f` without derivatives, in float64. NaN ranks last.
+
+    Args:
+        f: A function of one point.
+        start: An array, or any pytree of arrays.
+        strategy: One for the dimension, or a function that makes it from `dim`; by default
+            `es.cma(dim, active=True)`. A built-in one doubles its population at each restart.
+        sigma: The first step size: a number, or shaped like the start. By default a quarter of the
+            range between two bounds, and else half the start's size, but at least 1.
+        bounds: `(low, high)`, each a number, None or shaped like the start; a list with such a
+            tuple for each coordinate; or, if the start is a dict, such pairs by name. `f` is never
+            called outside them.
+        budget: The most evaluations; by default 100,000 for each dimension.
+        goal: A value that is good enough to stop at.
+        chains: Runs side by side; by default 4, or fewer if the budget is small.
+        restarts: Further rounds of `chains` runs. By default up to 9: until the budget is spent
+            or the goal reached, if either is given, and else until two runs agree.
+        host: Whether to call `f` with NumPy arrays, point by point. By default only if JAX cannot
+            trace it or it draws random numbers of its own; say True for one with side effects.
+
+    >>> from jbea import es
+    >>> minimize(es.rosenbrock, [-1.2, 1.0], key=0).position.round(6).tolist()
+    [1.0, 1.0]
+    """
+    start, seed = cast(as_position(start), "float64"), seed_of(key)
+    start = jax.tree.map(lambda leaf: leaf.astype(float), start)
+    x, box, function = flat(start), as_box(start, bounds, sigma), as_objective(f)
+    if is_noisy(function.function):
+        raise InputError("the best value of a noisy objective is mere luck: average the noise out")
+    rule, objective = _as_strategy(strategy, x.size), Objective(function, start)
+    until_agreed = budget is None and goal is None and restarts is None
+    budget = 100_000 * x.size if budget is None else count("budget", budget, most=2**62)
+    enough = -math.inf if goal is None else constant("goal", goal, REAL)
+    chains = min(max(budget // (20_000 * x.size), 1), 4) if chains is None else chains
+    chains, restarts = count("chains", chains), _RESTARTS if restarts is None else restarts
+    restarts = count("restarts", restarts, least=0)
+    finest = _FINEST * np.where(x == 0, 1, np.minimum(np.abs(x) / box.unit, 1))
+    minimizer = functools.partial(Minimizer, box=box, resolution=finest, goal=enough)
+
+    with working_in("float64"), showing(progress):
+        ledger = Ledger(objective, box, x, not _traceable(objective) if host is None else host)
+        ledger.evaluate(x)
+        spendable, failure = budget - min(2 * x.size, budget // 20), ""  # the rest is for `slopes`
+        try:
+            for round_ in range(restarts + 1):
+                u = box.scattered(x, chains, np.random.default_rng(branch(seed, round_)))
+                u[0] = u[0] if round_ else box.coordinates(x)
+                made = minimizer(_grown(rule, 2**round_))
+                if ledger.value <= enough or not _round(ledger, made, u, spendable, seed, round_):
+                    break
+                settled = [run for run in ledger.agreeing() if run["stop"] in SETTLED]
+                stops = {run["stop"] for run in ledger.runs}
+                if "diverged" in stops or (until_agreed and len(settled) > 1):
+                    break
+                if until_agreed and stops == {"flat"} and round_ >= 2:
+                    break
+            stop = _stop(ledger, enough, budget)
+        except KeyboardInterrupt:
+            stop = "interrupted"
+        except InputError as error:
+            if ledger.evaluations == 1 and function.label not in str(error):
+                raise
+            stop, failure = "error", f"After {ledger.evaluations:,} evaluations, {error}."
+
+    status, message = ("failed", failure) if failure else _FAILURES.get(stop, ("ok", ""))
+    if stop in SETTLED:
+        message = f"{len(ledger.agreeing())} of {len(ledger.runs)} runs reached this value."
+        message += " A lower one may exist." * (len(ledger.agreeing()) < 2)
+        message += " It misses the goal." * (goal is not None)
+    if ledger.nan:
+        message += f" The objective was NaN {ledger.nan:,} times."
+    return Minimum(
+        status=status,
+        message=message.strip(),
+        nature="bound",
+        position=shaped(ledger.x, start),
+        value=ledger.value,
+        stop=stop,
+        evaluations=ledger.evaluations,
+        runs=ledger.runs,
+        history=ledger.history,
+        settings={
+            "strategy": describe(rule.given()),
+            "function": describe(function),
+            "dim": x.size,
+            "start": describe(start),
+            "sigma": describe(box.unit),
+            "bounds": None if bounds is None else describe((box.low, box.high)),
+            "budget": budget,
+            "goal": goal,
+            "chains": chains,
+            "restarts": restarts,
+            "host": bool(ledger.host),
+            "seed": seed,
+            "dtype": "float64",
+        },
+    )
+
+
+def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
+    if given is None:
+        return cma(dim, active=True)
+    if adopt(given) is None and callable(given):
+        with blame(f"`{name_of(given)}`, which should make the strategy,"):
+            given = given(dim)
+    if (strategy := as_strategy(given)).dim not in (None, dim):
+        raise InputError(f"start has {dim} numbers, but the strategy has dim {strategy.dim}")
+    return strategy
+
+
+def _grown(strategy: Evolution, factor: int) -> PyTree:
+    if factor > 1 and strategy.maker() and (population := member(strategy.given(), "population")):
+        strategy = resized(strategy, {"population": min(factor * population, MOST)})
+    return strategy.given()
+
+
+def _traceable(objective: Objective) -> bool:
+    """A function that fails for another reason will fail again, with its cause, on the host."""
+    try:
+        jax.eval_shape(lambda x: objective.traced(x), flat(objective.like)[None])
+    except PastTheEndError:
+        raise
+    except InputError:
+        return False
+    return True
+
+
+def _round(
+    ledger: Ledger, minimizer: Minimizer, u: np.ndarray, budget: int, seed: int, number: int
+) -> bool:
+    """Runs from each row of `u`. Returns whether all have stopped within the budget."""
+    key = branch(seed, number)
+    runs: Hosted | Compiled = (
+        Hosted(minimizer, ledger.evaluate, u, key)
+        if ledger.host
+        else Compiled(minimizer, ledger.objective, u, key)
+    )
+    try:
+        while going := int(np.sum(runs.record.stop == 0)):
+            most = (budget - ledger.evaluations) // (going * runs.population)
+            if most < 1 or ledger.value <= minimizer.goal:
+                return False
+            before = runs.record
+            runs.advance(most)
+            if not ledger.host:
+                ledger.absorb(before, runs.record, runs.population)
+        return True
+    finally:
+        ledger.close(runs.record, runs.population)
+
+
+def _stop(ledger: Ledger, goal: float, budget: int) -> str:
+    if ledger.value <= goal:
+        return "goal" if goal > -math.inf else "diverged"
+    stops = [run["stop"] for run in ledger.agreeing()]
+    if ledger.value == math.inf:
+        return "not_finite"
+    if ledger.value == ledger.highest and "flat" in stops:
+        return "flat"
+    if not stops:  # no run came back to the start's value
+        stops = [run["stop"] for run in ledger.runs]
+    stop = next((stop for stop in stops if stop not in ("budget", "flat")), "budget")
+    affordable = ledger.evaluations + 2 * len(ledger.x) <= budget
+    return "stalled" if stop in SETTLED and affordable and ledger.slopes() else stop

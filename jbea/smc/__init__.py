@@ -1,0 +1,1 @@
+"""A population that is tempered, selected and varied."""

@@ -1,0 +1,56 @@
+"""Schedules: functions of the step. An optax schedule, or a number, serves wherever they do."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jbea.core.border.functions import blame
+from jbea.core.border.naming import name_of
+from jbea.core.border.probing import as_pytree
+from jbea.core.constants import Numbers, constant
+from jbea.core.pytree import Scalar, pytree
+from jbea.results import Function, PyTree
+
+Schedule = Function | Numbers
+
+
+@pytree
+class Logarithmic:
+    name = "logarithmic"
+
+    first: Scalar
+
+    def __call__(self, step: Array) -> Array:
+        return self.first / jnp.log(step + jnp.e)
+
+
+@pytree
+class Geometric:
+    name = "geometric"
+
+    first: Scalar
+    ratio: Scalar
+
+    def __call__(self, step: Array) -> Array:
+        return self.first * jnp.exp(step * jnp.log(self.ratio))
+
+
+def logarithmic(first: Scalar = 1.0) -> Logarithmic:
+    """T_t = first / ln(t + e): equation 24, shifted so that it is `first` at step 0."""
+    return Logarithmic(constant("first", first))
+
+
+def geometric(first: Scalar = 1.0, ratio: Scalar = 0.99) -> Geometric:
+    """T_t = first * ratio^t: equation 25. A ratio above 1 suits a data size."""
+    return Geometric(constant("first", first), constant("ratio", ratio))
+
+
+def as_schedule(name: str, value: Schedule, *, array: bool = False) -> PyTree:
+    return as_pytree(value) if callable(value) else constant(name, value, array=array)
+
+
+def value_at(schedule: Schedule | None, step: Array) -> Array:
+    """Kept within the positive, finite numbers, so that it may divide and be divided."""
+    with blame(f"the schedule `{name_of(schedule)}`"):
+        value = jnp.asarray(schedule(step) if callable(schedule) else schedule).astype(float)
+    root = float(jnp.finfo(value.dtype).max) ** 0.5
+    return jnp.clip(value, 1 / root, root)

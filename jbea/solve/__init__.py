@@ -1,1 +1,0 @@
-"""Fitting, sampling and minimizing, with the same kernels."""

@@ -1,0 +1,134 @@
+import math
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import Best, refused
+
+import jbea
+from jbea import es
+
+
+def bowl(x):
+    return jnp.sum((x - 1) ** 2)
+
+
+SOLVABLE = {
+    "dimension 1 with bounds": (bowl, 2.5, (-3, 3), 1),
+    "an optimum on a bound": (bowl, [3.0, 3.0], ([2, None], 5), [2, 1]),
+    "a plateau": (lambda x: jnp.minimum(jnp.sum(x**2), 1), [4, 0], None, 0),
+    "NaN on half the space": (lambda x: jnp.where(x[0] < 0, jnp.nan, bowl(x)), [-2, 0], None, 1),
+    "an offset": (lambda x: 1e4 + bowl(x), [3, 3], None, 1),
+    "a tiny objective": (lambda x: 1e-30 * bowl(x), [3, 3], None, 1),
+    "scales": (lambda x: bowl(x / jnp.array([1e-3, 1e3])), [0, 0], None, [1e-3, 1e3]),
+}
+
+
+@pytest.mark.parametrize("host", [False, True], ids=["compiled", "host"])
+@pytest.mark.parametrize("case", SOLVABLE)
+def test_awkward_problems_are_solved(case, host):
+    f, start, bounds, optimum = SOLVABLE[case]
+    found = jbea.minimize(f, start, key=0, bounds=bounds, host=host or None)
+    assert found.settings["host"] == host
+    assert found.status == "ok" and found.stop.endswith("tolerance")
+    np.testing.assert_allclose(found.position, optimum, rtol=1e-5, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("f", "options", "status", "stop"),
+    [
+        (lambda x: 3.0, {}, "flat", "flat"),
+        (lambda x: math.nan, {}, "not_finite", "not_finite"),
+        (lambda x: x[0], {}, "unbounded", "diverged"),
+        (lambda x: x @ x, {"budget": 100}, "unconverged", "budget"),
+        (lambda x: x @ x, {"goal": 1e-3}, "ok", "goal"),
+        (lambda x: x @ x, {"strategy": es.emna, "sigma": 0.1, "restarts": 0}, "stuck", "stalled"),
+    ],
+)
+@pytest.mark.parametrize("host", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_the_true_reason_is_given(f, options, status, stop, host):
+    found = jbea.minimize(f, [30.0, 30.0], key=0, host=host, **options)
+    assert (found.status, found.stop) == (status, stop)
+
+
+def test_compiled_restarts_grow_until_the_global_minimum_is_found_and_repeat_exactly():
+    options = {"bounds": (-5, 5), "goal": 1e-9, "chains": 16}
+    first, again = (jbea.minimize(es.rastrigin, [3] * 4, key=0, **options) for _ in range(2))
+    assert first.stop == "goal" and first.value < 1e-9 and not first.settings["host"]
+    assert first.to_json() == again.to_json()
+    assert first.evaluations == 1 + sum(run["evaluations"] for run in first.runs)
+
+
+def test_a_numpy_function_of_a_pytree_stays_within_bounds_and_budget():
+    seen = []
+
+    def simulator(p):
+        seen.append((float(np.sum(np.asarray(p["b"]) ** 2) + math.cosh(p["a"])), float(p["a"])))
+        return seen[-1][0]
+
+    start = {"a": 2, "b": [1.0, 2.0]}
+    found = jbea.minimize(simulator, start, key=0, bounds={"a": (1, 3)}, budget=5000)
+    values, a = np.array(seen).T
+    assert found.evaluations == len(seen) <= 5000 and found.value == values.min()
+    assert a.min() >= 1 and a.max() <= 3 and found.position["a"] == pytest.approx(1)
+    assert [run["population"] for run in found.runs][:2] == [7, 14]
+
+
+@pytest.mark.parametrize("strategy", [es.one_plus_one, Best(2)])
+def test_any_strategy_serves(strategy):
+    found = jbea.minimize(bowl, [5, -3], key=0, strategy=strategy)
+    assert found.status == "ok" and found.value < 1e-18
+
+
+def test_a_simulator_that_fails_loses_nothing():
+    values = []
+
+    def fragile(x):
+        if len(values) == 200:
+            raise RuntimeError("out of licences")
+        values.append(float(x @ x))
+        return values[-1]
+
+    found = jbea.minimize(fragile, [3, 3], key=0, host=True)
+    assert found.status == "failed" and "out of licences" in found.message
+    assert found.value == min(values)
+
+
+@pytest.mark.parametrize(
+    ("f", "options", "message"),
+    [
+        (lambda x: x, {}, "must return one real number"),
+        (lambda x: x.missing, {}, "raised AttributeError"),
+        (bowl, {"bounds": (2, 3)}, r"x\[0\] = 1, outside 2 to 3"),
+        (bowl, {"bounds": (3, 0)}, "bounds are .low, high."),
+        (bowl, {"bounds": ([0, 0, 0], 3)}, "the start's shape"),
+        (bowl, {"sigma": 0}, "sigma must lie in"),
+        (bowl, {"strategy": es.xnes(3)}, "the strategy has dim 3"),
+    ],
+)
+def test_bad_input_is_refused(f, options, message):
+    with refused(message):
+        jbea.minimize(f, [1, 1], key=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("start", "bounds", "expected"),
+    [
+        ([0.5, 50], [(0, 1), (10, 100)], [1, 50]),
+        ([0.5, 50], ([0, 1], [10, 100]), [5, 50]),
+        ([0.5, 0.5], ((0, 1), (0, None)), [1, 50]),
+        ([0.5, 0.5], [[0, 0], [1, 1]], [1, 1]),
+    ],
+)
+def test_bounds_by_coordinate_or_by_end(start, bounds, expected):
+    found = jbea.minimize(far_bowl, start, key=0, bounds=bounds)
+    np.testing.assert_allclose(found.position, expected, rtol=1e-5)
+
+
+def far_bowl(x):
+    return (x[0] - 5) ** 2 + (x[1] - 50) ** 2
+
+
+def test_bounds_with_two_readings_are_refused():
+    with pytest.raises(jbea.InputError, match="two ways"):
+        jbea.minimize(far_bowl, [0.5, 50], key=0, bounds=[[0, 1], [10, 100]])
