@@ -5,7 +5,6 @@ python benchmarks/calibration.py [--runs 200] [TEXT ...]
 Over 200 runs, a share of 95% is measured to within 3 points.
 """
 
-import argparse
 import functools
 import sys
 from collections import defaultdict
@@ -15,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import optimize, stats
-from timing import describe_machine
+from timing import chosen_cases
 
 import jbea
 from jbea import bea, es
@@ -158,15 +157,11 @@ CASES = [
 ]
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("texts", nargs="*", help="run only the cases whose name holds one of these")
-    parser.add_argument("--runs", type=int, default=200)
-    arguments = parser.parse_args()
-    describe_machine()
+    wanted, runs = chosen_cases(__doc__, "runs", 200)
     print("| function | interval | runs with one | covered |\n| --- | --- | --- | --- |")
-    for case in (c for c in CASES if any(text in c.__name__ for text in arguments.texts or [""])):
+    for case in (c for c in CASES if wanted(c.__name__)):
         covered = defaultdict(list)
-        for key in range(arguments.runs):
+        for key in range(runs):
             for name, found, truth in case(key):
                 covered[name] += [found.interval[0] <= truth <= found.interval[1]] if found else []
         for name, hits in covered.items():

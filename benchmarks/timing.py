@@ -1,5 +1,6 @@
 """Timing and reporting that the benchmarks share."""
 
+import argparse
 import importlib.metadata
 import importlib.util
 import platform
@@ -48,3 +49,13 @@ def table(header, rows):
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
+
+
+def chosen_cases(description, repeats, default):
+    """From the command line: whether a case is wanted, by its name, and how often to run it."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("texts", nargs="*", help="run only the cases whose name holds one of these")
+    parser.add_argument(f"--{repeats}", type=int, default=default, dest="repeats")
+    arguments = parser.parse_args()
+    describe_machine()
+    return lambda name: any(text in name for text in arguments.texts or [""]), arguments.repeats

@@ -5,13 +5,12 @@ python benchmarks/verdicts.py [--seeds 10] [TEXT ...]
 The first seed of a case includes its compilation.
 """
 
-import argparse
 import time
 from collections import Counter
 
 import jax.numpy as jnp
 import numpy as np
-from timing import describe_machine
+from timing import chosen_cases
 
 import jbea
 from jbea import bea, es
@@ -79,19 +78,15 @@ def cases():
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("texts", nargs="*", help="run only the cases whose name holds one of these")
-    parser.add_argument("--seeds", type=int, default=10)
-    arguments = parser.parse_args()
-    describe_machine()
+    wanted, seeds = chosen_cases(__doc__, "seeds", 10)
     print("| case | verdicts | as expected | longest s |\n| --- | --- | --- | --- |")
     for name, kernel, start, expected in cases():
-        if any(text in name for text in arguments.texts or [""]):
+        if wanted(name):
             verdicts, longest = Counter(), 0.0
-            for seed in range(arguments.seeds):
+            for seed in range(seeds):
                 began = time.perf_counter()
                 verdicts[jbea.ergodicity(kernel, start, key=seed).verdict] += 1
                 longest = max(longest, time.perf_counter() - began)
             right = sum(verdicts[verdict] for verdict in expected)
-            cells = name, ", ".join(verdicts), f"{right} of {arguments.seeds}", f"{longest:.1f}"
+            cells = name, ", ".join(verdicts), f"{right} of {seeds}", f"{longest:.1f}"
             print(f"| {' | '.join(cells)} |", flush=True)

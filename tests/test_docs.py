@@ -1,6 +1,7 @@
 """The examples in the manual run, and what it names exists."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -35,8 +36,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
+    for page in (*PAGES, *ROOT.glob("docs/reference/*.md")):
+        for target in re.findall(r"\]\(([^)# ]+)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
 
 
@@ -49,3 +50,8 @@ def test_the_table_of_sources_names_real_code_and_tests():
     for files, names in rows:
         assert all((ROOT / "jbea" / name).exists() for name in re.findall("`(.*?)`", files))
         assert all(f"def test_{name}(" in tests for name in re.findall("`(.*?)`", names))
+
+
+def test_the_reference_is_what_the_docstrings_say():
+    pages = runpy.run_path(str(ROOT / "docs/build_reference.py"))["pages"]()
+    assert pages == {path.name: path.read_text("utf-8") for path in ROOT.glob("docs/reference/*")}

@@ -1,14 +1,12 @@
 """The annealed BEA (Algorithm 4.1): Metropolis steps while the temperature falls."""
 
-from typing import ClassVar
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jbea.bea._on_model import OnModel
 from jbea.core.border.functions import scalar_function
-from jbea.core.constants import POSITIVE, REAL, Domain, Numbers, constant
+from jbea.core.constants import REAL, Numbers, constant
 from jbea.core.proposal import Proposal
 from jbea.core.pytree import Scalar, as_floats, pytree, static
 from jbea.mcmc.metropolis import Metropolis, Walker, decide, walker
@@ -38,7 +36,6 @@ class Annealed(Metropolis):
     """On an energy function. `progress` counts the steps."""
 
     name = "annealed"
-    domains: ClassVar[dict[str, Domain]] = {"scale": POSITIVE, "temperature": POSITIVE}
 
     target: PyTree
     temperature: Schedule

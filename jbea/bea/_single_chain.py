@@ -3,7 +3,7 @@
 from jax import Array
 
 from jbea.bea._annealed import AnnealedModel
-from jbea.core.constants import POSITIVE, constant
+from jbea.core.constants import constant
 from jbea.core.kernel import Coupling
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.metropolis import Walker
@@ -15,7 +15,6 @@ from jbea.results import InputError
 @pytree
 class SingleChain(AnnealedModel):
     name = "single_chain"
-    domains = {"temperature": POSITIVE}  # noqa: RUF012
 
     def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
         """Both are offered the same point, and meet when both accept it."""

@@ -26,7 +26,7 @@ class TracedError(InputError):
 def float_type(dtype: DType) -> str:
     """The name of `dtype`. None stands for JAX's present default."""
     if dtype is None:
-        return "float64" if jax.config.values["jax_enable_x64"] else "float32"
+        return "float64" if jax.enable_x64.value else "float32"
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
     return one_of("dtype", "float64" if dtype is float else name, ("float32", "float64"))
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jbea.results import Function, Named, PyTree
 
@@ -56,11 +56,14 @@ def is_array(value: object) -> bool:
     return isinstance(value, float | np.ndarray | np.floating | jax.Array)
 
 
-def shapes(tree: PyTree) -> PyTree:
-    def shape(x: PyTree) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct(np.shape(x), x.dtype if is_key(x) else jnp.result_type(x))
+def kind_of(x: PyTree) -> tuple[tuple[int, ...], DTypeLike]:
+    """The shape and the type of a leaf."""
+    typed = isinstance(x, jax.Array | jax.ShapeDtypeStruct)
+    return (x.shape, x.dtype) if typed else (np.shape(x), jnp.result_type(x))
 
-    return jax.tree.map(shape, tree)
+
+def shapes(tree: PyTree) -> PyTree:
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(*kind_of(x)), tree)
 
 
 def like(tree: PyTree, model: PyTree) -> PyTree:

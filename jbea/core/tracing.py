@@ -4,22 +4,24 @@ A user's function may read globals, attributes or arrays that change between cal
 anew in each public call. What holds only our own code is traced once for each shape.
 """
 
+import contextlib
 import functools
 import hashlib
+import itertools
 import typing
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
 
 from jbea.core.border.probing import Identity, all_ours
-from jbea.core.precision import TracedError
-from jbea.core.pytree import is_key, shapes
-from jbea.results import AnyArray, Function, PyTree
+from jbea.core.precision import TracedError, float_type
+from jbea.core.pytree import is_key, kind_of, shapes
+from jbea.results import Function, PyTree
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,6 +31,9 @@ _IGNORED = {"name", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
 _KEPT = 512  # traces and programs, of which the least recently used are dropped
 
 _CALL: ContextVar[dict[Hashable, list[PyTree]] | None] = ContextVar("call", default=None)
+_TRACING = ContextVar("tracing", default=False)
+_EPOCH = jax.make_user_context()  # a part of the key of JAX's own caches
+_EPOCHS = itertools.count()
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -54,14 +59,30 @@ def lasting(key: Hashable) -> list[PyTree]:
 def once(purpose: Hashable, tree: PyTree, make: Callable[[], T]) -> T:
     """What `make` gives, which depends only on the code and the shapes in `tree`."""
     leaves, structure = jax.tree.flatten(tree)
-    config = [jax.config.values[name] for name in ("jax_enable_x64", "jax_threefry_partitionable")]
-    key = purpose, structure, tuple(shapes(leaves)), *config
+    key = (
+        purpose,
+        structure,
+        *map(kind_of, leaves),
+        float_type(None),
+        jax.threefry_partitionable.value,
+    )
     cells = {} if (present := _CALL.get()) is None else present
     if key not in cells:
         cells[key] = lasting(key) if all_ours(structure) else []
     if not cells[key]:
         cells[key].append(make())
     return typing.cast(T, cells[key][0])
+
+
+def afresh() -> contextlib.AbstractContextManager[object]:
+    """For a user's code in a trace: JAX may not reuse what it traced of it in an earlier call.
+
+    It would, for the body of a loop or a jitted helper, and so miss a change of what they read.
+    """
+    if not _TRACING.get():
+        return contextlib.nullcontext()
+    cells = {} if (present := _CALL.get()) is None else present
+    return _EPOCH(cells.setdefault(afresh, [next(_EPOCHS)])[0])
 
 
 class Trace:
@@ -74,7 +95,11 @@ class Trace:
 
     def __init__(self, function: Function, *args: PyTree) -> None:
         fresh = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
-        self.program, out = fresh(*shapes(args))  # JAX would remember the trace of `function`
+        token = _TRACING.set(True)
+        try:
+            self.program, out = fresh(*shapes(args))  # JAX would remember the trace of `function`
+        finally:
+            _TRACING.reset(token)
         self.out, self.key = shapes(out), _fingerprint(self.program)
 
     def __call__(self, *args: PyTree) -> PyTree:
@@ -93,13 +118,19 @@ def _fingerprint(value: PyTree) -> Hashable:
         return tuple(_operations(*opened(value)))
     if isinstance(value, jax.core.Tracer):
         raise TracedError
-    if isinstance(value, AnyArray) and not isinstance(value, type):
-        with jax.ensure_compile_time_eval():
-            array = np.asarray(jax.random.key_data(jnp.asarray(value)) if is_key(value) else value)
+    if isinstance(value, np.ndarray | np.generic | Array):
+        if is_key(value):
+            with jax.ensure_compile_time_eval():
+                value = jax.random.key_data(value)
+        array = np.asarray(value)
         return array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
     if isinstance(value, tuple | list):
         return tuple(map(_fingerprint, value))
     return value if isinstance(value, Hashable) else Identity(value)
+
+
+def _number(value: PyTree) -> Hashable:
+    return _fingerprint(value if isinstance(value, Array) else np.asarray(value))
 
 
 def _operations(jaxpr: Jaxpr, constants: Sequence[PyTree]) -> Iterator[Hashable]:
@@ -107,12 +138,10 @@ def _operations(jaxpr: Jaxpr, constants: Sequence[PyTree]) -> Iterator[Hashable]
 
     def read(variable: Var | Literal) -> Hashable:
         if isinstance(variable, Literal):
-            return variable.aval, _fingerprint(
-                variable.val if is_key(variable.val) else np.asarray(variable.val)
-            )
+            return variable.aval, _number(variable.val)
         return variable.aval, places.setdefault(variable, len(places))
 
-    yield _fingerprint(constants), *map(read, (*jaxpr.constvars, *jaxpr.invars))
+    yield tuple(map(_number, constants)), *map(read, (*jaxpr.constvars, *jaxpr.invars))
     for eqn in jaxpr.eqns:
         parameters = _fingerprint([pair for pair in eqn.params.items() if pair[0] not in _IGNORED])
         yield eqn.primitive, parameters, *map(read, (*eqn.invars, *eqn.outvars))

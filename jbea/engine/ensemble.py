@@ -119,7 +119,7 @@ class Ensemble:
         if [x.shape for x in then.values()] != [x.shape for x in now.values()] or (
             agreement(now, then) < _RECOGNIZED
         ):
-            raise journal.OtherStepError(
+            raise InputError(
                 f"the checkpoint belongs to another computation: `{name}`, or a function in it, "
                 "now takes another first step. Use a new folder"
             )

@@ -20,19 +20,8 @@ from jbea.inference.search import Search, modes, search
 from jbea.inference.surface import CLEARLY
 from jbea.models.model import Model, as_model, as_rows
 from jbea.models.regression import Regression
-from jbea.results import (
-    UNSAVED,
-    Document,
-    Estimate,
-    Function,
-    InputError,
-    PyTree,
-    Result,
-    count,
-    look_up,
-    result,
-    with_error,
-)
+from jbea.results import UNSAVED, Estimate, InputError, Result, count, look_up, result, with_error
+from jbea.results.aliases import Document, Function, PyTree
 
 _METHODS = {"ml": "likelihood", "map": "posterior"}
 _REGULAR = 1.3  # the factor within which power times variance is constant, with its sampling noise

@@ -17,18 +17,8 @@ from jbea.inference.bridge_sampling import bridged, pooled
 from jbea.inference.islands import MOST_GENERATIONS, Islands, population_for
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression
-from jbea.results import (
-    UNSAVED,
-    Document,
-    Estimate,
-    Function,
-    InputError,
-    PyTree,
-    Result,
-    count,
-    mean_of,
-    result,
-)
+from jbea.results import UNSAVED, Estimate, InputError, Result, count, mean_of, result
+from jbea.results.aliases import Document, Function, PyTree
 
 if TYPE_CHECKING:
     import xarray

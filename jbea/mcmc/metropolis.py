@@ -1,7 +1,7 @@
 """The one Metropolis test, and the state that every single-chain kernel has."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jbea.core.border.functions import ScalarFunction, require_same_shapes, scalar_function
 from jbea.core.border.kernels import claim_of
 from jbea.core.border.probing import is_ours
+from jbea.core.constants import POSITIVE, Domain
 from jbea.core.kernel import HasPosterior, Info, Transition
 from jbea.core.proposal import Proposal, Proposing
 from jbea.core.pytree import Scalar, select
@@ -30,6 +31,8 @@ class Walker(NamedTuple):
 
 class Metropolis(Transition[Walker]):
     """A kernel that puts the points of its `proposal`, at its `scale`, to the test."""
+
+    domains: ClassVar[dict[str, Domain]] = {"scale": POSITIVE, "temperature": POSITIVE}
 
     proposal: Proposal
     scale: PyTree

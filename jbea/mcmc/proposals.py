@@ -1,7 +1,7 @@
 """The proposals of the built-in kernels."""
 
 import math
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import jax
 import jax.numpy as jnp
@@ -83,9 +83,13 @@ class Increments(SymmetricIncrements):
         return unravel(x + jnp.ravel(scale) * step), 0.0, threshold
 
 
-class Sampled(Protocol):
+class Sampled(ABC):
+    """A proper distribution."""
+
+    @abstractmethod
     def sample(self, key: Array) -> PyTree: ...
 
+    @abstractmethod
     def log_prob(self, x: PyTree) -> Array: ...
 
 

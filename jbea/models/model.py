@@ -1,5 +1,6 @@
 """A model: a prior, rows of data, and the log likelihood of one row."""
 
+import copy
 import typing
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -112,9 +113,9 @@ class Model(HasPosterior, Described):
 
     def shuffled(self, seed: int) -> "Model":
         order = np.random.default_rng(seed).permutation(self.rows)
-        model = jax.tree.map(lambda leaf: leaf, self)
+        model = copy.copy(self)
         model.data = jax.tree.map(lambda column: column[order], self.data)
-        return typing.cast(Model, model)
+        return model
 
     def sum_rows(
         self, term: Callable[[PyTree], PyTree], stop: int | Array, first: int | Array = 0
@@ -179,6 +180,8 @@ class Model(HasPosterior, Described):
 
 @pytree
 class Posterior:
+    """Outside the prior's support the likelihood may be anything, NaN included."""
+
     name = "posterior"
 
     model: Model

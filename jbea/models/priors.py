@@ -15,11 +15,14 @@ from jbea.core.border.naming import Described
 from jbea.core.border.probing import as_pytree, unwrapped
 from jbea.core.constants import REAL, Numbers, constant
 from jbea.core.pytree import pytree, static
+from jbea.mcmc.proposals import Sampled
 from jbea.results import Function, InputError, PyTree
 
 
 @pytree
-class Uniform:
+class Uniform(Sampled):
+    """Its ends are also the bounds of a fit."""
+
     name = "uniform"
 
     low: Array
@@ -52,7 +55,7 @@ class LogUniform(Uniform):
 
 
 @pytree
-class Normal:
+class Normal(Sampled):
     name = "normal"
 
     mean: Array
@@ -114,7 +117,7 @@ def flat() -> Flat:
 
 
 @pytree
-class Distribution(Described):
+class Distribution(Described, Sampled):
     """A user's distribution, or a dict of them, behind one interface."""
 
     parts: PyTree

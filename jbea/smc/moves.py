@@ -27,6 +27,8 @@ from jbea.smc.tempering import Scores
 KINDS = 5  # fresh, fresh in logarithms, difference, difference in logarithms, some coordinates
 _WIDE_SHARE, _STRETCH = 0.05, 2.5  # this share of fresh draws is this much wider
 _WIDE_ABOVE = NormalDist().inv_cdf(1 - _WIDE_SHARE)
+_JOLTED, _WHOLE = 0.2, 0.1  # shares of steps: enough to leave a collapsed coordinate, or a mode
+_ACCEPTED = 0.3  # the share that a step's scale aims at, between the best in 1 and many dimensions
 _FORGOTTEN = 0.2  # the correlation with its start at which a population has moved enough
 
 
@@ -114,7 +116,7 @@ def metropolis(
         y = inward(now.x, logged)
         fresh, odds = _fresh(shape, y, z)
         step = _difference(shape, u, now.tuning.scales[kind], partial=kind == 4)
-        jolt = jnp.where((kind == 4) & (u[5] < 0.2), 1e-8 ** (5 * u[5]), 0)[:, None]
+        jolt = jnp.where((kind == 4) & (u[5] < _JOLTED), 1e-8 ** (5 * u[5]), 0)[:, None]
         new_y = jnp.where(kind < 2, fresh, y + step + jolt * spread * z[:, :dim])
         new_x = jnp.where(logged, signs * jnp.exp(new_y), new_y)
 
@@ -129,7 +131,7 @@ def metropolis(
         gain = jnp.mean(
             jnp.minimum(((new_x - now.x) / jnp.where(width > 0, width, spread)) ** 2, 4)
         )
-        scale = now.tuning.scales[kind] * jnp.where(kind < 2, 1, jnp.exp(2 * (rate - 0.3)))
+        scale = now.tuning.scales[kind] * jnp.where(kind < 2, 1, jnp.exp(2 * (rate - _ACCEPTED)))
         used = jnp.arange(KINDS) == kind
         tuning = Tuning(
             jnp.where(used, jnp.clip(scale, 1e-9, 2), now.tuning.scales),
@@ -170,6 +172,6 @@ def _difference(shape: _Shape, u: Array, scale: Array, *, partial: Array) -> Arr
     half, dim = shape.members.shape[1:]
     picks = jnp.minimum(u[1:3] * half, half - 1).astype(int).reshape(2, 2, half, 1)
     first, second = (jnp.take_along_axis(shape.members, pick, 1) for pick in picks)
-    factor = jnp.where(u[3] < 0.1, 1, scale * 2.38 / (2 * dim) ** 0.5 * 4 ** (1 - 2 * u[3]))
+    factor = jnp.where(u[3] < _WHOLE, 1, scale * 2.38 / (2 * dim) ** 0.5 * 4 ** (1 - 2 * u[3]))
     chosen = ~partial | (u[7:] <= jnp.maximum(u[4] / 2, jnp.min(u[7:], 0)))
     return (factor * chosen).T * (first - second).reshape(-1, dim)

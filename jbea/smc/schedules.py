@@ -14,20 +14,22 @@ Schedule = Function | Numbers
 
 
 @pytree
-class Logarithmic:
-    name = "logarithmic"
+class Cooling:
+    first: Scalar  # the value at step 0
 
-    first: Scalar
+
+@pytree
+class Logarithmic(Cooling):
+    name = "logarithmic"
 
     def __call__(self, step: Array) -> Array:
         return self.first / jnp.log(step + jnp.e)
 
 
 @pytree
-class Geometric:
+class Geometric(Cooling):
     name = "geometric"
 
-    first: Scalar
     ratio: Scalar
 
     def __call__(self, step: Array) -> Array:

@@ -130,3 +130,20 @@ def test_what_cannot_be_differentiated_says_so():
         jbea.rate_gradient(es.xnes(3), key=0, wrt="population")
     with refused("known: floor"):
         jbea.rate_gradient(Best(3), key=0, wrt="rate")
+
+
+def test_the_attribute_of_a_plain_class_is_differentiated_too():
+    class Pulled:
+        def __init__(self, centre):
+            self.centre = centre
+
+        def init(self, position, key):
+            return position
+
+        def step(self, x, key):
+            return (x + self.centre) / 2 + jax.random.normal(key)
+
+    def mean(centre):
+        return jbea.differentiable_expectation(Pulled(centre), 0.0, key=0, chains=256, steps=256)
+
+    assert jax.value_and_grad(mean)(3.0) == pytest.approx((3, 1), abs=0.04)

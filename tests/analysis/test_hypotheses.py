@@ -16,6 +16,7 @@ from jbea.analysis.ergodicity.case import Case
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion, judge
 from jbea.analysis.ergodicity.hypotheses import established
 from jbea.analysis.estimation.pilot import Pilot
+from jbea.core.tracing import public
 
 
 @jbea.pytree
@@ -57,6 +58,7 @@ class Claiming:
         return jnp.where(jnp.log(jax.random.uniform(second)) < ratio, y, x)
 
 
+@public
 def holds(kernel, start, key=0):
     return established(Pilot(kernel, start, None, key)) is not None
 
@@ -75,6 +77,7 @@ def test_an_honest_claim_brings_the_theorem_on_heavy_tails():
 
 
 @pytest.mark.parametrize("start", [0.0, np.zeros(5)], ids=["1", "5"])
+@public  # so that the class is traced once
 def test_symmetric_increments_are_told_from_their_neighbours(start):
     for key, power in enumerate((0.5, 1.0, 2.0, 4.0)):
         assert holds(Claiming(power), start, key)

@@ -7,6 +7,7 @@ from support import GAMMA, agrees, refused
 
 import jbea
 from jbea import bea
+from jbea.engine.backends.backend import Backend
 
 EXACT = {  # by scale, for N(0, 1) from 10: the second eigenvalue, total variations, steps to 0.01
     0.5: (0.9177, {40: 0.7307, 50: 0.488, 60: 0.2768, 80: 0.0645, 100: 0.0124}, 103),
@@ -56,7 +57,10 @@ def test_the_single_chain_mixes_at_its_exact_rate():
     agrees(bounds[3], (1 - 0.46585) ** 3, cap=0.003)  # the worst start is the maximum
 
 
-def test_two_modes_that_are_never_crossed_give_no_mixing_time():
+def test_two_modes_that_are_never_crossed_give_no_mixing_time(monkeypatch):
+    monkeypatch.setattr(
+        Backend, "stage_work", 2.0**32
+    )  # the pilot never settles, and spends it all
     kernel = bea.random_walk(lambda x: jnp.logaddexp(-((x - 20) ** 2), -((x + 20) ** 2)), 0.5)
     result = jbea.mixing(kernel, starts=[-20.0, 20.0], key=0, steps=2000)
     assert (result.status, result.mixing_time, result.total_variation) == ("stuck", None, [])

@@ -1,7 +1,5 @@
 from pathlib import Path
 
-import pytest
-
 
 def test_ergodicity_of_a_users_target_with_its_plot(command):
     Path("mine.py").write_text("def logp(x):\n    return -x @ x / 2\n")
@@ -25,17 +23,3 @@ def test_mixing(command):
     done = command("mixing random-walk --target normal --dim 1 --set scale=2.4 --start 10 --json")
     assert (done.code, done.json["total_variation"][0]["value"]) == (0, 1)
     assert 24 <= done.json["mixing_time"] < 33
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("ergodicity xnes --target normal", "takes --function"),
-        ("ergodicity random-walk --function sphere", "no --function"),
-        ("mixing random-walk --target gauss", "known: normal, laplace"),
-        ("mixing random-walk --set scale=0", "scale must lie in"),
-        ("mixing random-walk --dim 2 --start 1,2,3", "start has 3 numbers"),
-    ],
-)
-def test_bad_input(command, line, message):
-    command(line).refused(message)

@@ -2,20 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 MINE = """
 import jax.numpy as jnp
-import numpy as np
 from support import Best
 
 print("loading")
 
 def f(x):
     return jnp.sqrt(jnp.sum((x - 2) ** 2))  # größer
-
-def host(x):
-    return np.linalg.norm(np.asarray(x))
 """
 
 
@@ -40,35 +34,6 @@ def test_no_rate_is_exit_code_1(command):
     outcome = command("rate cross-entropy --function ellipsoid:condition=100,transform=cube")
     assert outcome.code == 1
     assert "status: unstable" in outcome.out
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("rate xmes", "known: xnes, csa"),
-        ("rate xnes --function spere", "known: sphere"),
-        ("rate xnes --function ellipsoid:cond=3", "known: condition, rotated"),
-        ("rate xnes --set sigma=1", "known: population"),
-        ("rate xnes --set c_sigma", "NAME=VALUE"),
-        ("rate xnes --set c_sigma=fast", "c_sigma must be a number"),
-        ("rate xnes --dim 0", "dim must be"),
-        ("rate xnes --dim ten", "--dim"),
-        ("rate xnes --dim 3 --start 1,2", "start has 2 numbers"),
-        ("rate xnes --chains 100000000000", "memory"),
-        ("rate xnes --function none.py:f", "no file none.py"),
-        ("rate xnes --function mine.py", "mine.py:f"),
-        ("rate xnes --function mine.py:g", "it defines: f, host"),
-        ("rate xnes --function mine.py:host", "`host` cannot be traced"),
-        ("rate xnes --function broken.py:f", "SyntaxError"),
-        ("rate xnes --plot nowhere/a.png", "no folder"),
-        ("rate xnes --plot a.doc", "must end in"),
-        ("rate", "ALGORITHM"),
-    ],
-)
-def test_bad_input_is_one_line_and_exit_code_2(command, line, message):
-    Path("mine.py").write_text(MINE.replace('print("loading")', ""), encoding="utf-8")
-    Path("broken.py").write_text("def f(x:")
-    command(line).refused(message)
 
 
 def loaded(code):

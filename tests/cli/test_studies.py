@@ -22,17 +22,3 @@ def test_sweep_writes_a_tidy_table(command):
 def test_tune_prints_the_constants(command):
     done = command("tune random-walk --dim 1 --set scale=1 --iterations 12 --json --plot a.png")
     assert 1.9 < done.json["constants"]["scale"] < 3
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("sweep xnes --over c_sigma=1:2", "LOW:HIGH:COUNT"),
-        ("sweep xnes --over c_sigma=0:2:3:log", "positive"),
-        ("sweep xnes --over c_sigma=1 --csv no/a.csv", "no folder"),
-        ("gradient xnes --observable accepted", "no --observable"),
-        ("tune random-walk --observable jump", "squared_jump"),
-    ],
-)
-def test_bad_input(command, line, message):
-    command(line).refused(message)

@@ -32,9 +32,9 @@ class Namesakes:
 
 
 def test_fields_that_mean_something_else_are_constants_like_any_other():
-    over = {"strategy": [0, 0.6], "proposal": [2], "position": [1]}
+    over = {"strategy": [0.2, 0.6], "proposal": [2], "position": [1]}
     found = jbea.sweep(Namesakes(), 0.0, lambda x: x**2, key=0, over=over, steps=2000)
-    for point, truth in zip(found.points, (5, 7.25), strict=True):
+    for point, truth in zip(found.points, (1 + 4 / 0.96, 1 + 4 / 0.64), strict=True):
         agrees(point.mean, truth, cap=0.03)
     assert "Sweep of Namesakes" in repr(found)
 

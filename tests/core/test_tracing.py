@@ -125,3 +125,19 @@ def test_a_users_own_constants_compile_nothing():
     assert jbea.scaling_invariance(Scaled(1.0), 2, key=0).degree == 2
     with compiling_nothing():
         assert jbea.scaling_invariance(Scaled(3.0), 2, key=0).degree == 2
+
+
+def body(index, x):
+    return x + CENTRE
+
+
+@jax.jit
+def jitted(x):
+    return 10 * CENTRE * x
+
+
+def test_a_change_is_seen_inside_what_jax_itself_remembers(monkeypatch):
+    kernel = jbea.kernel(lambda x, key: jitted(jax.lax.fori_loop(0, 2, body, x)))
+    assert end(kernel) == 20
+    monkeypatch.setitem(globals(), "CENTRE", 2.0)
+    assert end(kernel) == 80

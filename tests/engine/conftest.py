@@ -12,6 +12,7 @@ class Job(subprocess.Popen):
     def __init__(self, output, task, *arguments, devices=1):
         self.output, self.log = output, output.with_suffix(".log")
         settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+        settings["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # a killed job could cut an entry short
         command = [sys.executable, Path(__file__).with_name("job.py"), task, output, *arguments]
         with self.log.open("w") as log:
             super().__init__(map(str, command), env=os.environ | settings, stderr=log)

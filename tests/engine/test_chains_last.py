@@ -106,11 +106,9 @@ def compare(names, seed, impl="threefry2x32"):
     x = np.random.default_rng(seed).normal(size=(SIZE, CHAINS))
     keys = jax.random.split(jax.random.key(seed, impl=impl), CHAINS)
     args = MATRIX.astype(jnp.result_type(float)), (x, keys)
-    found = jax.jit(chains_last(program), compiler_options=local_backend().options(quick=False))(
-        *args
-    )
+    found = jax.jit(chains_last(program), compiler_options=local_backend().options("fast"))(*args)
     reference = jax.jit(
-        jax.vmap(program, (None, -1), -1), compiler_options=local_backend().options(quick=True)
+        jax.vmap(program, (None, -1), -1), compiler_options=local_backend().options("quick")
     )
     np.testing.assert_allclose(found, reference(*args), rtol=1e-3, atol=1e-3)
 

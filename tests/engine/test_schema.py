@@ -97,4 +97,4 @@ def test_a_checkpoint_of_a_simulation_that_was_corrected_is_not_refused(tmp_path
     options = {"key": 0, "chains": 8, "steps": 5}
     found = jbea.run(kernel, 1.0, **options, checkpoint=shutil.copytree(saved, tmp_path / "c"))
     assert found.mean == jbea.run(kernel, 1.0, **options).mean
-    assert "had one noise" in found.message
+    assert "began with one noise" in found.message

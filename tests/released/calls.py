@@ -150,7 +150,7 @@ NUMBERS = (
             jbea.stationary_distribution, es.normalized(ELITIST, es.linear), key=0
         ),
         "step_size_growth": partial(jbea.step_size_growth, ELITIST, key=0, chains=64),
-        "tails": partial(jbea.tails, WALK, 0.0, key=0),
+        "tails": partial(jbea.tails, bea.random_walk(skewed), [0.0, 0.0], key=0),
     }
 )
 

@@ -61,12 +61,16 @@ def test_every_public_function_has_a_pinned_number():
     assert names - called - used_by_all == {"load"}  # which has the saved results
 
 
+@pytest.mark.slow  # so that they are compiled as they were
 @pytest.mark.parametrize("name", [name for name in NUMBERS if name not in RESUMABLE])
 def test_a_key_gives_the_released_numbers(name):
     assert not list(lost(pinned("numbers")[name], numbers_of(NUMBERS[name]())))
 
 
-@pytest.mark.parametrize("name", RESUMABLE)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.slow] * (n in ("fit", "sample"))) for n in RESUMABLE],
+)
 def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(name, tmp_path):
     call, folder = (
         RESUMABLE[name][1],

@@ -14,23 +14,14 @@ from jbea.core.constants import constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.tracing import public
-from jbea.results import (
-    Document,
-    Estimate,
-    Function,
-    InputError,
-    Json,
-    PyTree,
-    Result,
-    count,
-    mean_of,
-    result,
-)
+from jbea.results import Estimate, InputError, Result, count, mean_of, result
+from jbea.results.aliases import Document, Function, Json, PyTree
 
 _COPIES = 128  # chains from each point
 _LONGEST = 2**14  # steps
 _COUNTED = 32  # steps over which moves are counted
 _SURE = 3  # standard errors by which a ratio must be below 1
+_TREND = 4  # radii, which a trend needs
 _RARE = 0.005  # a share of moves that some 20 of the counted steps would show
 _FALLEN = 20  # the factor by which that share must fall, to be on its way to 0
 _FADING = 4  # and 1 - ratio, between two radii, for the ratio to be on its way to 1
@@ -232,7 +223,7 @@ def sticking(moving: list[float | None]) -> tuple[float, float] | None:
     steps show drift.
     """
     shares = [share for share in moving if share is not None]
-    if len(shares) < 4 or max(shares) < _RARE:
+    if len(shares) < _TREND or max(shares) < _RARE:
         return None
     falling = shares[-1] < min(max(shares) / _FALLEN, _RARE) and shares[-1] <= shares[-3] / 2
     return (max(shares), shares[-1]) if falling else None

@@ -31,6 +31,7 @@ from jbea.results import PyTree
 
 _APART = 5  # standard errors: some hundred comparisons then reject a true claim once in 10,000
 _MOVES = 32  # from the reference point, without which the test could not fail
+_DISTINCT = 0.9  # of the moves: with a density, only rounding makes two equal
 _RAYS = 6  # directions from the mode
 _STARTS = 12  # of an independence sampler, from the least to the greatest weight
 
@@ -70,18 +71,18 @@ def _symmetric_increments(pilot: Pilot) -> bool:
     moves = reference[reference.any(1)]
     # Steps on a lattice or in a subspace are symmetric too, but do not reach all the support.
     spanning = len(moves) < 4 * pilot.dim or np.linalg.matrix_rank(moves) == pilot.dim
-    if len(np.unique(moves, axis=0)) < max(0.9 * len(moves), _MOVES) or not spanning:
+    if len(np.unique(moves, axis=0)) < max(_DISTINCT * len(moves), _MOVES) or not spanning:
         return False
-    unit = np.sqrt(np.mean(moves**2, 0)) + 1e-300
+    unit, heights = np.sqrt(np.mean(moves**2, 0)) + 1e-300, pilot.heights(x)
 
-    def weighted(z: np.ndarray, point: np.ndarray, sign: int) -> np.ndarray:
-        chance = np.exp(np.minimum(pilot.heights(point + sign * z) - pilot.heights(point), 0))
+    def weighted(z: np.ndarray, start: int, sign: int) -> np.ndarray:
+        chance = np.exp(np.minimum(pilot.heights(x[start] + sign * z) - heights[start], 0))
         features = [np.ones(COPIES), np.mean((z / unit) ** 2, 1), *(rays @ (z / unit).T)]
         return np.asarray(np.tanh(features) * chance * z.any(1))
 
     return all(
-        _equal(weighted(z, x[0], sign), weighted(sign * reference, point, 1))
-        for point, z in zip(x, steps, strict=True)
+        _equal(weighted(z, 0, sign), weighted(sign * reference, start, 1))
+        for start, z in enumerate(steps)
         for sign in (1, -1)
     )
 

@@ -70,7 +70,7 @@ class Lagged(Stopping):
         return tuple(begin(self.kernel, x, k) for x, k in zip(position, keys, strict=True))
 
     def move(self, state: Clocked, key: Array) -> PyTree:
-        with blame(f"the coupled step of `{self.name}`"):
+        with blame(f"the coupled step of `{self.name}`", users=False):
             leader, follower = self.kernel.coupling().step(state.inner[0], state.inner[1], key)
         return leader, select(state.steps < self.lag, state.inner[1], follower)
 

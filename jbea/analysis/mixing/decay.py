@@ -19,6 +19,7 @@ from jbea.results import Document, Estimate, Function, PyTree, Result, count, re
 CHAINS = 16384
 _GROUPS = 32  # of chains, for the jackknife
 _MARKS = 96  # times at which the gap is measured, at most
+_FEWEST = 4  # points that a slope is fitted to
 _SEEN = 6  # standard errors above which a gap is followed
 _FITTED = 12  # and fitted: nearer to the noise, its logarithm is skewed
 _BENT = 12  # variances, or 3.5 standard errors, by which two slopes differ if the curve is bent
@@ -128,12 +129,12 @@ def decay_of(
     if _clear(course[-1]) or not course[0].any():
         message = f"The gap in {name} did not close in {steps[-1]:,} steps."
         return Decay(status="unconverged", message=message, **known)
-    if len(course) < 4:  # gone at once: the first step says all that can be said
+    if len(course) < _FEWEST:  # gone at once: the first step says all that can be said
         ratio = gaps[1] / gaps[0].mean()
         rate = with_error(abs(ratio.mean()), ratio.std(ddof=1) / _GROUPS**0.5, _GROUPS - 1)
         return Decay(rate=rate, fitted=(0, stride), **known)
     first = (len(course) - 1) // 4  # faster parts have faded by then
-    end = max(sum(_clear(gap, _FITTED) for gap in course), min(first + 4, len(course) - 1))
+    end = max(sum(_clear(gap, _FITTED) for gap in course), min(first + _FEWEST, len(course) - 1))
     fitted = int(steps[first]), int(steps[end - 1])
     message = "This is the factor over steps {} to {}. The limit may differ.".format(*fitted)
     return Decay(rate=_fit(steps[:end], gaps[:end], first), fitted=fitted, message=message, **known)
@@ -177,7 +178,7 @@ def _fit(steps: np.ndarray, gaps: np.ndarray, first: int) -> Estimate:
 
     whole, half = slope(slice(first, None)), (first + len(steps)) // 2
     early = (slope(slice(max(first, 1) + 1)) - whole) / 2
-    late = slope(slice(half, None)) - whole if len(steps) - first >= 4 else 0 * whole
+    late = slope(slice(half, None)) - whole if len(steps) - first >= _FEWEST else 0 * whole
     excess = max(0, *(bend[0] ** 2 - _BENT * variance(bend) for bend in (early, late)))
     rate = np.exp(whole[0])
     return with_error(rate, rate * (variance(whole) + excess) ** 0.5, _GROUPS - 1)

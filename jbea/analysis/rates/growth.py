@@ -18,20 +18,12 @@ from jbea.engine.varying import Grid
 from jbea.es.chains import ChainState, Normalized, as_objective
 from jbea.es.noise import Noisy, noisy
 from jbea.es.objectives import linear
-from jbea.results import (
-    Estimate,
-    Function,
-    PyTree,
-    Result,
-    count,
-    mean_of,
-    result,
-    score,
-    with_error,
-)
+from jbea.results import Estimate, Result, count, mean_of, result, score, with_error
+from jbea.results.aliases import Function, PyTree
 
 THRESHOLD = 4  # standard errors by which E[ln eta] must exceed 0
 _CHAINS, _SHORTEST, _LONGEST = 256, 32, 4096
+_SERIES = 512  # generations from which the exponent is measured
 PINNED = 1e-10  # a variance of ln|Z| this small is rounding
 _INDEPENDENT = 0.03  # the correlation of successive products of eta that is taken for none
 _CARRIERS = 300  # draws that must share a mean of exponentials, for it to be trusted
@@ -172,11 +164,11 @@ def step_size_growth(
     later = ensemble.advance(_SHORTEST, label="linear function")
     while ensemble.steps < _LONGEST and score(later.moments.mean - earlier.moments.mean) > CALM:
         earlier, later = later, ensemble.advance(ensemble.steps, label="linear function")
-    series = ensemble.advance(512, thin=1, label="linear function").trace.astype(float)
+    series = ensemble.advance(_SERIES, thin=1, label="linear function").trace.astype(float)
     log_eta = mean_of(series.mean(1))
     span, largest, passing = 1, None, 0.0
     if passes(log_eta):
-        while span < 128 and _correlation(_sums(series, span)) > _INDEPENDENT:
+        while span < _SERIES // 4 and _correlation(_sums(series, span)) > _INDEPENDENT:
             span *= 2
         largest, passing = _exponent(_sums(series, span))
     return Growth(

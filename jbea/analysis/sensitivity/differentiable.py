@@ -4,7 +4,6 @@ The chains are never differentiated through: a `custom_jvp` takes large differen
 """
 
 import functools
-import typing
 from collections.abc import Callable, Sequence
 
 import jax
@@ -169,6 +168,8 @@ def _prepare(
         raise InputError(fault.message)
     with working_in(dtype):
         ensemble = traced(estimand.kernel, estimand.starts(chains), estimand.watch, dtype, values)
+        if not set(range(len(values))) <= set(ensemble.slots):
+            raise InputError(_ONLY_CONSTANTS)
         on_slope, candidates = None, 0
         if isinstance(estimand, RateOf):
             starts = as_starts(np.zeros(estimand.problem.dim), None, FEWEST)
@@ -180,9 +181,7 @@ def _prepare(
     return found
 
 
-def _differences(
-    average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array
-) -> tuple[Array, Array]:
+def _differences(average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array) -> PyTree:
     def run(average: TracedAverage, x: Array, words: Array) -> tuple[Array, Array]:
         if not wanted:
             return average(x, words), jnp.zeros(0)
@@ -194,28 +193,24 @@ def _differences(
         changes = values[1:].reshape(-1, 4) - values[0]
         return values[0], jnp.sum(jnp.asarray(FINE)[side] * changes, 1) / step
 
-    return typing.cast(
-        tuple[Array, Array], jax.custom_batching.sequential_vmap(run)(average, x, words)
-    )
+    return jax.custom_batching.sequential_vmap(run)(average, x, words)
 
 
 @functools.cache
 def _compiled(outermost: bool) -> Function:
     """Only an outermost `jit` takes compiler options."""
-    options = local_backend().options(quick=False) if outermost else None
+    options = local_backend().options("fast") if outermost else None
     return jax.jit(_differences, static_argnums=1, compiler_options=options)
 
 
-def _once(
-    average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array
-) -> tuple[Array, Array]:
+def _once(average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array) -> PyTree:
     """The value and its slopes, which refuse to be differentiated again."""
 
     @jax.custom_jvp
-    def differences(x: Array, words: Array) -> tuple[Array, Array]:
+    def differences(x: Array, words: Array) -> PyTree:
         with jax.default_matmul_precision("highest"):
             outermost = not (_is_traced(x + 0) or _is_traced(words))
-            return typing.cast(tuple[Array, Array], _compiled(outermost)(average, wanted, x, words))
+            return _compiled(outermost)(average, wanted, x, words)
 
     @differences.defjvp
     def refuse(primals: PyTree, tangents: PyTree) -> PyTree:

@@ -21,17 +21,8 @@ from jbea.core.precision import DType
 from jbea.core.strategy import Strategy
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.es.objectives import sphere
-from jbea.results import (
-    Document,
-    Estimate,
-    Fault,
-    Function,
-    PyTree,
-    Result,
-    mean_of,
-    result,
-    with_error,
-)
+from jbea.results import Estimate, Fault, Result, mean_of, result, with_error
+from jbea.results.aliases import Document, Function, PyTree
 
 CHAINS = 512
 PRECISION = 0.0025

@@ -26,18 +26,8 @@ from jbea.core.strategy import Evolution, Strategy
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.es.resizing import resized
-from jbea.results import (
-    Document,
-    Estimate,
-    Function,
-    InputError,
-    Json,
-    PyTree,
-    Result,
-    count,
-    one_of,
-    result,
-)
+from jbea.results import Estimate, InputError, Result, count, one_of, result
+from jbea.results.aliases import Document, Function, Json, PyTree
 from jbea.results.columns import write_csv
 
 CHAINS = 256

@@ -24,19 +24,8 @@ from jbea.core.precision import DType
 from jbea.core.strategy import Strategy
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.es.chains import Chain
-from jbea.results import (
-    UNSAVED,
-    Document,
-    Estimate,
-    Fault,
-    Function,
-    InputError,
-    PyTree,
-    Result,
-    count,
-    mean_of,
-    result,
-)
+from jbea.results import UNSAVED, Estimate, Fault, InputError, Result, count, mean_of, result
+from jbea.results.aliases import Document, Function, PyTree
 
 CHAINS = 128
 _LONGEST = 0.5  # step in any coordinate

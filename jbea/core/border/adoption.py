@@ -9,8 +9,9 @@ from jbea.core.border.naming import name_of
 from jbea.core.border.probing import as_pytree, is_ours, method, unwrapped
 from jbea.core.border.strategies import ForeignStrategy, is_strategy
 from jbea.core.kernel import Transition
+from jbea.core.pytree import is_array
 from jbea.core.strategy import Evolution
-from jbea.results import AnyArray, InputError
+from jbea.results import InputError
 
 
 def adopt(candidate: object) -> Transition | Evolution | None:
@@ -18,18 +19,18 @@ def adopt(candidate: object) -> Transition | Evolution | None:
 
     Only our own classes are taken at their word. A subclass of one may step in any way.
     """
-    candidate = unwrapped(candidate)
+    given, candidate = candidate, unwrapped(candidate)
     if isinstance(candidate, ForeignStrategy):
         return candidate
-    numeric = all(isinstance(leaf, int | float | AnyArray) for leaf in jax.tree.leaves(candidate))
+    numeric = all(is_array(leaf) or isinstance(leaf, int) for leaf in jax.tree.leaves(candidate))
     if isinstance(candidate, Transition | Evolution) and is_ours(candidate) and numeric:
         return candidate
     if isinstance(candidate, type):
         return None
     if is_strategy(candidate):
-        return ForeignStrategy(as_pytree(candidate))
+        return ForeignStrategy(as_pytree(given))
     if method(candidate, "init") and method(candidate, "step"):
-        return ForeignKernel(as_pytree(candidate))
+        return ForeignKernel(as_pytree(given))
     return None
 
 
@@ -40,9 +41,11 @@ def as_kernel(candidate: object) -> Transition:
             f"`{name}` is a strategy, not a kernel: give it an objective with "
             "es.chain(strategy, f) or es.normalized(strategy, f)"
         )
+    if found is None and method(candidate, "init") and method(candidate, "step"):
+        return ForeignKernel(as_pytree(candidate))  # a class with static methods
     if found is None:
         raise InputError(
-            f"kernel must be an object with init and step, and `{name}` is not: "
+            f"kernel must have init and step, and `{name}` has not: "
             "wrap a step with jbea.kernel(step), or a log density with bea.random_walk"
         )
     return found

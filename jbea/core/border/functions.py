@@ -13,8 +13,9 @@ import jax.numpy as jnp
 
 from jbea.core.border.audit import audit
 from jbea.core.border.naming import Described, name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.border.probing import as_pytree, method
 from jbea.core.pytree import pytree, shapes, static
+from jbea.core.tracing import afresh
 from jbea.results import AnyArray, Function, InputError, PyTree, first_line
 
 _UNTRACEABLE = (
@@ -30,10 +31,11 @@ class UntraceableError(InputError):
 
 
 @contextlib.contextmanager
-def blame(label: str) -> Iterator[None]:
-    """Turns an exception from a user's code into one line that names `label`."""
+def blame(label: str, *, users: bool = True) -> Iterator[None]:
+    """Turns an exception into one line that names `label`. A user's code inside is traced anew."""
     try:
-        yield
+        with afresh() if users else contextlib.nullcontext():
+            yield
     except InputError:
         raise
     except _UNTRACEABLE as error:
@@ -43,6 +45,11 @@ def blame(label: str) -> Iterator[None]:
         ) from error
     except Exception as error:
         raise InputError(f"{label} raised {first_line(error)}{_place(error)}") from error
+
+
+def users_method(owner: object, name: str) -> Function | None:
+    found = method(owner, name)
+    return found and blame(f"the {name} of `{name_of(owner)}`")(found)
 
 
 def guarded(label: str, function: Function, *args: PyTree) -> PyTree:

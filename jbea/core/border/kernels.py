@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jbea.core.border.functions import guarded
+from jbea.core.border.functions import blame, guarded, users_method
 from jbea.core.border.naming import Described, name_of
 from jbea.core.border.probing import as_pytree, field_of, fields_of, member, method, unwrapped
 from jbea.core.border.strategies import ForeignStrategy, is_strategy
@@ -39,7 +39,8 @@ class ForeignKernel(Transition[PyTree], Described):
         return unwrapped(self.kernel)
 
     def init(self, position: PyTree, key: Array) -> PyTree:
-        return self.kernel.init(position, key)
+        with blame(f"the init of `{self.name}`"):
+            return self.kernel.init(position, key)
 
     def step(self, state: PyTree, key: Array) -> PyTree:
         return guarded(
@@ -62,13 +63,13 @@ class ForeignKernel(Transition[PyTree], Described):
         )
 
     def observe(self, state: PyTree) -> PyTree:
-        return (method(self.kernel, "observe") or super().observe)(state)
+        return (users_method(self.kernel, "observe") or super().observe)(state)
 
     def refusals(self, state: PyTree) -> dict[str, Array]:
-        return dict((method(self.kernel, "refusals") or super().refusals)(state))
+        return dict((users_method(self.kernel, "refusals") or super().refusals)(state))
 
     def start_at(self, position: PyTree) -> PyTree:
-        return (method(self.kernel, "start_at") or super().start_at)(position)
+        return (users_method(self.kernel, "start_at") or super().start_at)(position)
 
     @property
     def batched(self) -> bool:
@@ -79,10 +80,10 @@ class ForeignKernel(Transition[PyTree], Described):
         return bool(member(self.kernel, "homogeneous", True))
 
     def origin(self) -> Function | None:
-        return method(self.kernel, "draw_start")
+        return users_method(self.kernel, "draw_start")
 
     def density(self) -> Function | None:
-        return method(self.kernel, "log_density")
+        return users_method(self.kernel, "log_density")
 
     def stride(self) -> ArrayLike | None:
         scale = member(self.kernel, "scale")
@@ -93,7 +94,7 @@ class ForeignKernel(Transition[PyTree], Described):
         )
 
     def coupling(self) -> Coupling:
-        step = method(self.kernel, "coupled_step")
+        step = users_method(self.kernel, "coupled_step")
         return Coupling(step, meets=True) if step else super().coupling()
 
     def proposing(self) -> Proposing | None:
@@ -118,7 +119,7 @@ def claim_of(kernel: PyTree) -> Proposing | None:
     """What the `kind` of a user's proposal says, if it has the members that go with that."""
     proposal = member(kernel, "proposal")
     hypothesis = _KINDS.get(str(member(proposal, "kind")))
-    log_q = method(kernel, "log_proposal")
+    log_q = users_method(kernel, "log_proposal")
     complete = {
         SymmetricIncrements: True,
         IndependentDraws: log_q and method(proposal, "propose"),

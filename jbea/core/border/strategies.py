@@ -4,7 +4,7 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.functions import blame, expecting, guarded
+from jbea.core.border.functions import blame, expecting, guarded, users_method
 from jbea.core.border.naming import name_of
 from jbea.core.border.probing import fields_of, member, method
 from jbea.core.pytree import Scalar
@@ -61,10 +61,10 @@ class ForeignStrategy(Evolution):
         return bool(member(self._strategy, "elitist"))
 
     def normalizer(self) -> Function | None:
-        return method(self._strategy, "normalize")
+        return users_method(self._strategy, "normalize")
 
     def rounder(self) -> Function | None:
-        return method(self._strategy, "isotropic")
+        return users_method(self._strategy, "isotropic")
 
     def maker(self) -> Function | None:
         return method(self._strategy, "constructor")

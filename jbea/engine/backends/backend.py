@@ -30,7 +30,8 @@ _FAST: Options = {
     # JAX 0.10 otherwise drops optimization barriers before it fuses, and runs 2.5 times slower.
     "xla_disable_hlo_passes": "cse_barrier_expander",
 }
-_QUICK: Options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+_QUICK: Options = {"xla_backend_optimization_level": 0}
+_CHECK = _QUICK | {"xla_cpu_use_fusion_emitters": False}  # compiles sooner, but rounds otherwise
 
 _TRACING: ContextVar["Backend | None"] = ContextVar("backend", default=None)
 
@@ -61,8 +62,8 @@ class Backend(ABC):
         """How many blocks run at a time."""
         return 1
 
-    def options(self, *, quick: bool) -> Options:
-        """For the compiler: for the chains-last path, or for a program that runs once."""
+    def options(self, purpose: str) -> Options:
+        """For compiling the `fast` chains-last path, a `quick` one-off, or a mere `check`."""
         return {}
 
     def memory(self) -> int:
@@ -109,8 +110,8 @@ class CPU(Backend):
     def workers(self) -> int:
         return host.cores() // len(self.devices)
 
-    def options(self, *, quick: bool) -> Options:
-        return host.supported(_QUICK if quick else _FAST)
+    def options(self, purpose: str) -> Options:
+        return host.supported({"fast": _FAST, "quick": _QUICK, "check": _CHECK}[purpose])
 
     def wave_size(self, footprint: int) -> int:
         return min(super().wave_size(footprint), _WAVE)

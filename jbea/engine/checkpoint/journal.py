@@ -17,7 +17,7 @@ import numpy as np
 
 from jbea.engine.checkpoint.store import Part, Save, Store
 from jbea.engine.window import Window
-from jbea.results import Arrays, InputError
+from jbea.results import Arrays
 
 LEAST_PAUSE = 1.0  # seconds between saves
 PAUSE_FACTOR = 20  # or this many times what the last save took
@@ -38,10 +38,6 @@ class Interrupted(KeyboardInterrupt):
 
 class OtherSequenceError(Exception):
     """With the same settings and functions, the journal holds other runs than are now made."""
-
-
-class OtherStepError(InputError):
-    """With the same settings, a kernel takes another first step than the journal holds."""
 
 
 class Restorable(Protocol):

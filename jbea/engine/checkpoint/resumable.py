@@ -61,13 +61,11 @@ def _resume(
             except journal.Interrupted as stop:
                 return Incomplete(status="incomplete", message=stop.message, settings=settings)
 
-    try:
-        return attempt(saved or Save({}, [], []))
-    except journal.OtherSequenceError as other:
-        cause = f"it holds {other}"
-    except journal.OtherStepError:
-        if not (saved and (cause := corrected(saved))):
-            raise
+    if not (cause := saved and corrected(saved)):
+        try:
+            return attempt(saved or Save({}, [], []))
+        except journal.OtherSequenceError as other:
+            cause = f"it holds {other}"
     note = f"The checkpoint no longer applies ({cause}), so this began again. Its saves are in "
     note += f"{store.set_aside()}."
     found = attempt(Save({}, [], []))

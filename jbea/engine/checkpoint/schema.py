@@ -40,7 +40,7 @@ class Schema(NamedTuple):
             if not left or name in _UNSTORED or not isinstance(default, int | float | str | None):
                 continue
             then = (self.before | saved).get(name, default)
-            if then != (float_type(None) if name == "dtype" else default) and _is_whole(then):
+            if then != (float_type(default) if name == "dtype" else default) and _is_whole(then):
                 logging.getLogger("jbea").warning(
                     "Taking %s = %.60r from the checkpoint.", name, then
                 )
@@ -85,9 +85,9 @@ class Schema(NamedTuple):
 
 
 def corrected(saved: Save) -> str:
-    """A correction since `saved` that explains why its first step differs, if there is one."""
+    """A correction since `saved` after which none of its steps hold, if there is one."""
     kept = saved.revision < 1 and 'reevaluate": false' in json.dumps(saved.settings)
-    return "all its first parents had one noise" * kept
+    return "parents that keep their value all began with one noise" * kept
 
 
 def _is_whole(value: Json) -> bool:

@@ -6,8 +6,8 @@ other primitive. It is never differentiated through, so custom derivatives are d
 """
 
 import functools
-import typing
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -179,10 +179,8 @@ def _cond(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
 
     branches = eqn.params["branches"]
     if not index.batched:
-        return typing.cast(
-            Sequence[Array | Value] | None,
-            lax.switch(index.array, [functools.partial(take, branch) for branch in branches]),
-        )
+        taken: list[Array] = lax.switch(index.array, [partial(take, each) for each in branches])
+        return taken
     out = take(branches[0])
     for number, branch in enumerate(branches[1:], 1):
         out = list(map(functools.partial(_where, index.array == number), take(branch), out))

@@ -27,7 +27,7 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
                 lambda x: jax.tree.leaves(trace(x)), in_shardings=where, out_shardings=where
             )
             lowered = jitted.lower(jax.tree.leaves(shapes(args)))
-            cell.append(lowered.compile(backend.options(quick=True) if quick else {}))
+            cell.append(lowered.compile(backend.options("quick") if quick else {}))
         return cell[0], jax.tree.structure(trace.out)
 
     @functools.wraps(function)

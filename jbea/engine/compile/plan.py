@@ -97,7 +97,7 @@ def planned(
 
 
 def begin(kernel: Transition, position: PyTree, key: Array) -> PyTree:
-    with blame(f"the init of `{name_of(kernel)}`"):
+    with blame(f"the init of `{name_of(kernel)}`", users=False):
         return jax.tree.map(jnp.asarray, kernel.init(position, key))
 
 
@@ -131,7 +131,7 @@ def _first_step(setup: Setup, drawn: Trace) -> tuple[Trace, Trace]:
 def checked_step(kernel: Transition, state: PyTree, key: Array) -> tuple[PyTree, dict[str, PyTree]]:
     """A step that the engine undoes will count in `undone` and in `nan`."""
     label = f"the step of `{name_of(kernel)}`"
-    with blame(label):
+    with blame(label, users=False):
         new, info = kernel.advance(state, key)
         new = jax.tree.map(jnp.asarray, new)
     label = label.replace("{", "{{").replace("}", "}}")
@@ -171,5 +171,5 @@ def _change(kernel: Transition, new: PyTree, old: PyTree) -> tuple[Array, Array,
 
 
 def _observed(kernel: Transition, observe: Function | None, state: PyTree) -> PyTree:
-    with blame(f"the observe of `{name_of(kernel)}`"):
+    with blame(f"the observe of `{name_of(kernel)}`", users=False):
         return as_floats(observe(kernel, state) if observe else kernel.observe(state))

@@ -128,7 +128,7 @@ class Program:
         return known[name]
 
     def start(self) -> Future[Compiled]:
-        return self._compile(self.staged_start, self.backend.options(quick=True))
+        return self._compile(self.staged_start, self.backend.options("quick"))
 
     def sizes(self, steps: int, length: int) -> Iterator[int]:
         """The chunks that make up `steps`."""
@@ -148,7 +148,7 @@ class Program:
         if self.batching == "chains_last":
             try:
                 fast = self._compile(
-                    self.staged_chunk, self.backend.options(quick=False), self.batching, rows, 0
+                    self.staged_chunk, self.backend.options("fast"), self.batching, rows, 0
                 )
                 fault = None if self._known.trusted else self._fault(fast, shared, states, words)
                 if fault is None:
@@ -162,7 +162,7 @@ class Program:
         return self._compile(self.staged_chunk, {}, "vmap", rows, fixed).result()
 
     def _reference(self) -> Future[Compiled]:
-        return self._compile(self.staged_chunk, self.backend.options(quick=True), "vmap", 0, 0)
+        return self._compile(self.staged_chunk, self.backend.options("check"), "vmap", 0, 0)
 
     def trial(
         self, shared: PyTree, states: Leaves, words: Array, compiled: Future[Compiled] | None = None

@@ -5,7 +5,6 @@ equation, and it returns None to leave a case to `jax.vmap`.
 """
 
 import math
-import typing
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -16,13 +15,13 @@ from jax.extend.core import JaxprEqn
 
 from jbea.core.draws import U32, is_threefry, threefry, wrap
 from jbea.core.tracing import aval_of
-from jbea.results import Function
 
 T = TypeVar("T")
 
-keep: Function = (
-    lax.optimization_barrier
-)  # or XLA computes a value again inside each of its consumers
+T = TypeVar("T")
+
+# Without it, XLA computes a value again inside each of its consumers.
+keep: Callable[[T], T] = lax.optimization_barrier
 
 
 class Value(NamedTuple):
@@ -104,12 +103,12 @@ def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
 
 @rule("erf_inv", parameters=None)
 def _costly(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    return typing.cast(Sequence[Array | Value] | None, keep(bind(eqn, values[0].array)))
+    return keep(bind(eqn, values[0].array))
 
 
 @rule("reduce_sum reduce_max reduce_min reduce_and reduce_or", "axes")
 def _reduce(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    return typing.cast(Sequence[Array | Value] | None, keep(bind(eqn, values[0].array)))
+    return keep(bind(eqn, values[0].array))
 
 
 @rule("broadcast_in_dim", "shape broadcast_dimensions")
@@ -181,15 +180,13 @@ def _barrier(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
     if len(arrays) == 2 and len(kinds) == 1 and arrays[0].dtype == jnp.float32:
         pair = keep(lax.complex(*arrays))
         return [lax.real(pair), lax.imag(pair)]
-    return typing.cast(Sequence[Array | Value] | None, keep(arrays))
+    return keep(arrays)
 
 
 def _hash(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array] | None:
     """What Threefry makes of each chain's key and the counters 0, 1, ... laid out in `shape`."""
     size = math.prod(shape)
-    if not (
-        is_threefry(key) and jax.config.values["jax_threefry_partitionable"] and 0 < size < 2**32
-    ):
+    if not (is_threefry(key) and jax.threefry_partitionable.value and 0 < size < 2**32):
         return None
     words = jax.random.key_data(key)
     axes = tuple(range(key.ndim - 1, key.ndim - 1 + len(shape)))

@@ -10,6 +10,8 @@ from jbea.es.recombining import Recombining, Weights, recombination
 
 @pytree
 class XNES(Recombining):
+    """ln eta = c_sigma / (2 n) * sum_i w_i (|Y_i|^2 - n)"""
+
     name = "xnes"
     domains = Recombining.domains | {"c_sigma": POSITIVE}
 

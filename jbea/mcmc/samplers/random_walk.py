@@ -1,13 +1,11 @@
 """Random-walk Metropolis (Lemma 3.1 and Theorem 3.2 of Zhang, Paass and Muehlenbein)."""
 
-from typing import ClassVar
-
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.border.functions import ScalarFunction
-from jbea.core.constants import POSITIVE, Domain, Numbers, constant
+from jbea.core.constants import Numbers, constant
 from jbea.core.kernel import Coupling, HasPosterior
 from jbea.core.pytree import Scalar, as_floats, pytree
 from jbea.mcmc.couplings import reflected
@@ -19,7 +17,6 @@ from jbea.results import Function, PyTree
 @pytree
 class RandomWalk(Metropolis):
     name = "random_walk"
-    domains: ClassVar[dict[str, Domain]] = {"scale": POSITIVE, "temperature": POSITIVE}
 
     target: ScalarFunction
     scale: PyTree

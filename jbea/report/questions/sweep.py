@@ -1,7 +1,6 @@
 """The result of `jbea.sweep`."""
 
 import itertools
-import typing
 
 import numpy as np
 
@@ -10,9 +9,9 @@ from jbea.results import Document
 
 
 def _measured(document: Document, point: Document) -> Document | None:
-    found = point["rate"] or point["mean"]
+    found: Document | None = point["rate"] or point["mean"]
     if not found or document["settings"]["per"] == "generation":
-        return typing.cast(Document | None, found)
+        return found
     return {name: np.divide(x, point["evaluations"]).tolist() for name, x in found.items()}
 
 

@@ -1,0 +1,75 @@
+"""The rules of docs/architecture.md that no linter knows."""
+
+import ast
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jbea
+
+SOURCE = Path(jbea.__file__).parent
+
+
+def test_only_the_border_probes():
+    probing = {
+        path.relative_to(SOURCE).as_posix()
+        for path in SOURCE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Name) and node.id in ("getattr", "hasattr")
+    }
+    assert probing == {"core/border/probing.py"}
+
+
+def test_each_file_of_an_algorithm_is_registered_under_its_name():
+    for folder, known in (
+        ("es/strategies", jbea.es.STRATEGIES),
+        ("mcmc/samplers", jbea.mcmc.SAMPLERS),
+    ):
+        assert {path.stem for path in SOURCE.glob(f"{folder}/[a-z]*.py")} == set(known)
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_the_real_types(tmp_path):
+    pytest.importorskip("mypy")
+    (tmp_path / "script.py").write_text(
+        "import jbea\n"
+        "from jbea import bea, es\n"
+        "reveal_type(jbea.convergence_rate(es.xnes(10), es.sphere, key=0).rate)\n"
+        "reveal_type(jbea.mixing(bea.random_walk(bea.normal_target), 1.0, key=0).mixing_time)\n"
+        "jbea.run(jbea.kernel(lambda x, key: x), 0.0, key=0, steps='many')\n"
+    )
+    command = [sys.executable, "-m", "mypy", "--strict", "script.py"]
+    lines = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True
+    ).stdout.splitlines()
+    assert '"jbea.results.estimate.Estimate | None"' in lines[0] and 'int | None"' in lines[1]
+    assert 'Argument "steps"' in lines[2] and "Found 1 error" in lines[3]
+
+
+@pytest.mark.slow
+def test_the_manuals_strategy_sampler_and_criterion_each_take_a_file_and_a_line(tmp_path):
+    package = shutil.copytree(SOURCE, tmp_path / "jbea")
+    for block in (SOURCE.parent / "docs/architecture.md").read_text("utf-8").split("```py\n")[1:]:
+        place, _, code = block.partition("```")[0].partition("\n")
+        path = package / place.split()[1].rstrip(",")
+        if not path.exists():
+            path.write_text(code)
+        else:  # the line goes after the one that the comment names
+            after = place.partition("after ")[2]
+            lines = path.read_text().splitlines(keepends=True)
+            at = next(i for i, line in enumerate(lines) if after in line and line[0] != "#") + 1
+            path.write_text("".join([*lines[:at], code, *lines[at:]]))
+
+    def command(line):
+        env = os.environ | {"PYTHONPATH": str(tmp_path)}
+        words = [sys.executable, "-m", "jbea", *line.split()]
+        return subprocess.check_output(words, cwd=tmp_path, env=env, text=True)
+
+    assert "per generation" in command("rate median-length --dim 3 --set c_sigma=0.5")
+    assert "median-length" in command("rate --help").replace("-\n", "-").replace(" ", "")
+    verdict = command("ergodicity uniform-walk --dim 1 --set scale=2")
+    assert "the median is finite" in verdict and "verdict:  geometric" in verdict
