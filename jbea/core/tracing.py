@@ -59,13 +59,8 @@ def lasting(key: Hashable) -> list[PyTree]:
 def once(purpose: Hashable, tree: PyTree, make: Callable[[], T]) -> T:
     """What `make` gives, which depends only on the code and the shapes in `tree`."""
     leaves, structure = jax.tree.flatten(tree)
-    key = (
-        purpose,
-        structure,
-        *map(kind_of, leaves),
-        float_type(None),
-        jax.threefry_partitionable.value,
-    )
+    modes = float_type(None), jax.threefry_partitionable.value
+    key: PyTree = (purpose, structure, *map(kind_of, leaves), *modes)
     cells = {} if (present := _CALL.get()) is None else present
     if key not in cells:
         cells[key] = lasting(key) if all_ours(structure) else []
@@ -82,7 +77,9 @@ def afresh() -> contextlib.AbstractContextManager[object]:
     if not _TRACING.get():
         return contextlib.nullcontext()
     cells = {} if (present := _CALL.get()) is None else present
-    return _EPOCH(cells.setdefault(afresh, [next(_EPOCHS)])[0])
+    epoch: contextlib.AbstractContextManager[object]
+    epoch = _EPOCH(cells.setdefault(afresh, [next(_EPOCHS)])[0])
+    return epoch
 
 
 class Trace:
@@ -121,7 +118,7 @@ def _fingerprint(value: PyTree) -> Hashable:
     if isinstance(value, np.ndarray | np.generic | Array):
         if is_key(value):
             with jax.ensure_compile_time_eval():
-                value = jax.random.key_data(value)
+                value = jax.random.key_data(typing.cast(Array, value))
         array = np.asarray(value)
         return array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
     if isinstance(value, tuple | list):

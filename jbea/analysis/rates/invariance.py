@@ -12,7 +12,7 @@ from jbea.analysis.rates.problem import dim_of
 from jbea.core.border.adoption import as_strategy
 from jbea.core.border.functions import ScalarFunction
 from jbea.core.border.naming import describe, name_of
-from jbea.core.draws import key_words, seed_of, wrap
+from jbea.core.draws import Key, key_words, seed_of, wrap
 from jbea.core.pytree import like, pytree
 from jbea.core.strategy import Strategy
 from jbea.core.tracing import public
@@ -75,7 +75,7 @@ class Invariance(Result):
 
 
 @public
-def invariance(strategy: Strategy, *, key: PyTree, dim: int | None = None) -> Invariance:
+def invariance(strategy: Strategy, *, key: Key, dim: int | None = None) -> Invariance:
     """Runs a strategy, with the same draws, on one problem and on its transformed copies.
 
     >>> from jbea import es

@@ -41,7 +41,7 @@ def differentiable_rate(
     strategy: Strategy,
     f: Function = sphere,
     *,
-    key: PyTree,
+    key: Key,
     chains: int = 1024,
     steps: int = 2048,
     start: PyTree = None,
@@ -73,7 +73,7 @@ def differentiable_expectation(
     start: PyTree = None,
     observable: Observable = "position",
     *,
-    key: PyTree,
+    key: Key,
     chains: int = 1024,
     steps: int = 2048,
     starts: PyTree = None,
@@ -115,7 +115,7 @@ def _differentiable(holder: K, estimand: Callable[[K], Average], key: Key, *size
         wanted: tuple[int, ...], words: Array, values: Sequence[Array]
     ) -> tuple[Array, Array]:
         x = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, values)])
-        found = _once(average(values), wanted, x, words)
+        found: tuple[Array, Array] = _once(average(values), wanted, x, words)
         if not _is_traced(found[0]) and not all(np.isfinite(part).all() for part in found):
             raise InputError(
                 "the chains are unstable or did not settle, at these constants or near them; "
@@ -187,11 +187,11 @@ def _differences(average: TracedAverage, wanted: tuple[int, ...], x: Array, word
             return average(x, words), jnp.zeros(0)
         entries = np.array(wanted)
         side, step = (part[entries] for part in average.chosen.stencils(x, STEP))
-        offsets = jnp.asarray(OFFSETS)[side] * step[:, None]
+        offsets = jnp.asarray(OFFSETS, x.dtype)[side] * step[:, None]
         shifts = (offsets[..., None] * np.eye(x.size)[entries, None]).reshape(-1, x.size)
         values = lax.map(lambda at: average(at, words), jnp.vstack([x, x + shifts]))
         changes = values[1:].reshape(-1, 4) - values[0]
-        return values[0], jnp.sum(jnp.asarray(FINE)[side] * changes, 1) / step
+        return values[0], jnp.sum(jnp.asarray(FINE, x.dtype)[side] * changes, 1) / step
 
     return jax.custom_batching.sequential_vmap(run)(average, x, words)
 

@@ -58,9 +58,8 @@ class ForeignKernel(Transition[PyTree], Described):
 
     def info(self, state: PyTree) -> Info:
         health, accepted, log_eta = (field_of(state, name) for name in Info._fields)
-        return Info(
-            dict(health if isinstance(health, Mapping) else fields_of(health)), accepted, log_eta
-        )
+        counts = dict(health if isinstance(health, Mapping) else fields_of(health))
+        return Info(counts, accepted, log_eta)
 
     def observe(self, state: PyTree) -> PyTree:
         return (users_method(self.kernel, "observe") or super().observe)(state)
@@ -87,11 +86,8 @@ class ForeignKernel(Transition[PyTree], Described):
 
     def stride(self) -> ArrayLike | None:
         scale = member(self.kernel, "scale")
-        return (
-            scale
-            if isinstance(scale, int | float | np.ndarray | np.number | Array) and np.max(scale) > 0
-            else None
-        )
+        numeric = isinstance(scale, int | float | np.ndarray | np.number | Array)
+        return scale if numeric and np.max(scale) > 0 else None
 
     def coupling(self) -> Coupling:
         step = users_method(self.kernel, "coupled_step")
@@ -127,8 +123,6 @@ def claim_of(kernel: PyTree) -> Proposing | None:
         and method(kernel, "log_density")
         and np.ndim(member(proposal, "probabilities")) == 2,
     }
-    return (
-        Proposing(hypothesis, True, proposal, log_q)
-        if hypothesis and complete[hypothesis]
-        else None
-    )
+    if hypothesis and complete[hypothesis]:
+        return Proposing(hypothesis, True, proposal, log_q)
+    return None

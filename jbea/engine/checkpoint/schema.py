@@ -24,6 +24,7 @@ from jbea.results import AnyArray, Document, Json
 from jbea.results.result import plain
 
 _UNSTORED = ("checkpoint", "progress")
+_LOG = logging.getLogger("jbea")
 
 
 class Schema(NamedTuple):
@@ -40,10 +41,9 @@ class Schema(NamedTuple):
             if not left or name in _UNSTORED or not isinstance(default, int | float | str | None):
                 continue
             then = (self.before | saved).get(name, default)
-            if then != (float_type(default) if name == "dtype" else default) and _is_whole(then):
-                logging.getLogger("jbea").warning(
-                    "Taking %s = %.60r from the checkpoint.", name, then
-                )
+            now = float_type(parameter.default) if name == "dtype" else default
+            if then != now and _is_whole(then):
+                _LOG.warning("Taking %s = %.60r from the checkpoint.", name, then)
                 call.arguments[name] = then
         return call
 
@@ -61,17 +61,15 @@ class Schema(NamedTuple):
             "processes": jax.process_count(),
         }
         for name, value in arguments.items():
-            if not defaults and describe(value) == describe(
-                self.signature.parameters[name].default
-            ):
+            default = self.signature.parameters[name].default
+            if not defaults and describe(value) == describe(default):
                 continue
             found.update(_flattened(name, plain(describe(value, defaults=defaults))))
             leaves = [x for x in jax.tree.leaves(value) if isinstance(x, AnyArray)]
             if large := [x for x in leaves if np.size(x) > LISTED]:
                 content = b"".join(x.tobytes() for x in numbered(large).values())
-                found[f"the hash of the arrays in {name}"] = hashlib.sha256(content).hexdigest()[
-                    :16
-                ]
+                digest = hashlib.sha256(content).hexdigest()[:16]
+                found[f"the hash of the arrays in {name}"] = digest
         return dict(json.loads(json.dumps(found, default=str)))
 
     def differences(self, call: inspect.BoundArguments, saved: Document) -> list[str]:

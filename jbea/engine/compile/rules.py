@@ -18,8 +18,6 @@ from jbea.core.tracing import aval_of
 
 T = TypeVar("T")
 
-T = TypeVar("T")
-
 # Without it, XLA computes a value again inside each of its consumers.
 keep: Callable[[T], T] = lax.optimization_barrier
 
