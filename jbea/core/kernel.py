@@ -20,7 +20,9 @@ class Kernel(Protocol[State]):
     """A Markov kernel, written for one chain in plain JAX.
 
     A state is a pytree. Its `position` is that field if it has one, and else the whole state. Its
-    `health`, if it has one, is a dict of counts for the last step, which the engine adds up.
+    `health`, if it has one, is a dict of counts for the last step, which the engine adds up. To
+    the analyses that place chains themselves, a start that is a whole state makes all of it the
+    position, unless `log_density` takes only that field.
 
     Optional members (one that has such a name and another type means nothing to jbea):
         observe(state): The quantities that `run` streams by default.
@@ -32,8 +34,9 @@ class Kernel(Protocol[State]):
         coupled_step(first, second, key): Steps two states, each as `step` would, so that their
             positions can become equal.
         proposal: Of a Metropolis kernel, with `kind` ("local", "independent", "finite" or
-            "other") and, where the kernel has it, `log_proposal(x, y)`. The kind is a claim,
-            which jbea measures before a verdict rests on it.
+            "other") and, where the kernel has it, `log_proposal(x, y)`. An independent one also
+            has `propose(position, key, scale)`, which returns a tuple with the point first. The
+            kind is a claim, which jbea measures before a verdict rests on it.
         strategy, objective: Of a chain of an evolution strategy.
         start_at(position): The start that gives a position, if that is not the position itself.
     """

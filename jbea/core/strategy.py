@@ -71,7 +71,8 @@ class Evolution(ABC):
 
     def maker(self) -> Function | None:
         """What makes such a strategy from `dim` and its fields: by default, `es.<name>`."""
-        made: Function | None = vars(sys.modules[type(self).__module__]).get(self.name)
+        ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jbea."))
+        made: Function | None = vars(sys.modules[ours.__module__]).get(vars(ours).get("name", ""))
         return made
 
     @property

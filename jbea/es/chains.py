@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.border.adoption import as_strategy
-from jbea.core.border.functions import ScalarFunction, expecting, scalar_function
+from jbea.core.border.functions import ScalarFunction, expecting, noise_of, scalar_function
 from jbea.core.border.naming import name_of
 from jbea.core.constants import constant
 from jbea.core.draws import U32, wrap
@@ -19,14 +19,12 @@ from jbea.core.parametrized import Constant, by_short_name, constants_in
 from jbea.core.pytree import Scalar, as_floats, pytree, replace
 from jbea.core.strategy import Evolution, Strategy
 from jbea.core.vectors import as_position, is_single
-from jbea.es.noise import Noisy, is_noisy
 from jbea.es.objectives import ellipsoid, p_norm, star
 from jbea.es.selection import comparable, ties
 from jbea.results import Function, InputError, PyTree
 
-_CLEARANCE = (
-    64  # candidates lie at least |optimum| / this from it, or rounding would hide their steps
-)
+# Candidates lie at least |optimum| / this from it, or rounding would hide their steps.
+_CLEARANCE = 64
 
 
 class ChainState(NamedTuple):
@@ -58,8 +56,8 @@ class Chain(Transition[ChainState]):
     @property
     def remembers(self) -> bool:
         """Whether the first candidate is a parent whose value a real run would not ask for."""
-        f = self.objective.function
-        return self.rule.keeps_parent() and not (isinstance(f, Noisy) and f.reevaluate)
+        noise = noise_of(self.objective)
+        return self.rule.keeps_parent() and not (noise and noise.reevaluate)
 
     @property
     def rule(self) -> Evolution:
@@ -110,7 +108,7 @@ class Chain(Transition[ChainState]):
         mean = ravel_pytree(position)[0]
         search = self.rule.init(mean, jnp.asarray(sigma, mean.dtype))
         health = {"nan": jnp.int32(0), "ties": jnp.int32(0)}
-        lucky = self.remembers and is_noisy(self.objective)
+        lucky = self.remembers and noise_of(self.objective)
         luck, zero = jax.random.bits(key, (2,), U32) if lucky else None, jnp.zeros((), mean.dtype)
         state = self._packed(ChainState(position, zero, zero, None, health, luck), search, zero)
         later = jax.eval_shape(lambda: self._generation(state, search, jax.random.key(0))[0])
@@ -130,8 +128,7 @@ class Chain(Transition[ChainState]):
         self, state: ChainState, search: PyTree, key: Array
     ) -> tuple[PyTree, ChainState]:
         """Ask, evaluate, tell. Returns the strategy's state, and `state` with its new counts."""
-        noisy = is_noisy(self.objective)
-        key, noise = jax.random.split(key) if noisy else (key, None)
+        key, noise = jax.random.split(key) if noise_of(self.objective) else (key, None)
         mean, unravel = ravel_pytree(state.position)
         candidates, search = self.rule.ask(search, key)
         points = self._placed(mean, candidates)

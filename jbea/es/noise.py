@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.functions import ScalarFunction
 from jbea.core.border.naming import name_of
 from jbea.core.border.probing import as_pytree
 from jbea.core.constants import NON_NEGATIVE, Domain, constant
@@ -17,6 +16,7 @@ from jbea.results import Function, InputError, PyTree
 @pytree
 class Noisy:
     domains: ClassVar[dict[str, Domain]] = {"noise": NON_NEGATIVE}
+    noisy = True
 
     function: Function
     noise: Scalar | None
@@ -48,7 +48,3 @@ def noisy(f: Function, noise: Scalar | None = None, *, reevaluate: bool = True) 
         raise InputError(f"reevaluate must be true or false, got {reevaluate!r}")
     noise = None if noise is None else constant("noise", noise, NON_NEGATIVE)
     return Noisy(as_pytree(f), noise, bool(reevaluate))
-
-
-def is_noisy(f: object) -> bool:
-    return isinstance(f.function if isinstance(f, ScalarFunction) else f, Noisy)

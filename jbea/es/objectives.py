@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbea.core.border.functions import noise_of
 from jbea.core.border.probing import as_pytree
 from jbea.core.constants import POSITIVE, Domain, constant
 from jbea.core.pytree import Scalar, pytree, static
-from jbea.es.noise import is_noisy
 from jbea.results import Function, InputError, PyTree, look_up
 
 
@@ -144,7 +144,7 @@ def transformed(f: Function, transform: str | Function) -> Transformed:
         transform: A function, or `"sqrt"` (signed), `"cube"`, `"log"` (arcsinh, which takes any
             sign) or `"stairs"` (v + floor(v), which jumps).
     """
-    if is_noisy(f):
+    if noise_of(f):
         raise InputError("transform the objective first, and then make it noisy")
     if not callable(transform):
         transform = look_up("transform", transform, TRANSFORMS)

@@ -1,4 +1,4 @@
-"""Priors. PyTree object with `sample(key)` and `log_prob(x)` is one, and so is a dict of them."""
+"""Priors. Any object with `sample(key)` and `log_prob(x)` is one, and so is a dict of them."""
 
 import math
 from functools import partial

@@ -103,7 +103,7 @@ def regression(curve: Function, x: PyTree, y: PyTree, bounds: Mapping[str, PyTre
 
     Args:
         curve: A function of the dict of parameters and of one row of `x`.
-        x: PyTree pytree of arrays, with one row for each value of `y`.
+        x: Any pytree of arrays, with one row for each value of `y`.
         y: The responses.
         bounds: `(low, high)` for each parameter, by name.
     """

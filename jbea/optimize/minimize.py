@@ -8,7 +8,7 @@ import numpy as np
 
 from jbea.core.border.adoption import adopt, as_strategy
 from jbea.core.border.audit import PastTheEndError
-from jbea.core.border.functions import blame
+from jbea.core.border.functions import blame, noise_of
 from jbea.core.border.naming import describe, name_of
 from jbea.core.border.probing import member
 from jbea.core.constants import REAL, constant
@@ -19,7 +19,6 @@ from jbea.core.tracing import public
 from jbea.core.vectors import as_position, flat, shaped
 from jbea.engine.progress import showing
 from jbea.es.chains import as_objective
-from jbea.es.noise import is_noisy
 from jbea.es.recombining import MOST
 from jbea.es.resizing import resized
 from jbea.es.strategies.cma import cma
@@ -110,7 +109,7 @@ def minimize(
     start, seed = cast(as_position(start), "float64"), seed_of(key)
     start = jax.tree.map(lambda leaf: leaf.astype(float), start)
     x, box, function = flat(start), as_box(start, bounds, sigma), as_objective(f)
-    if is_noisy(function.function):
+    if noise_of(function):
         raise InputError("the best value of a noisy objective is mere luck: average the noise out")
     rule, objective = _as_strategy(strategy, x.size), Objective(function, start)
     until_agreed = budget is None and goal is None and restarts is None

@@ -1,5 +1,8 @@
 """Users' objects: the optional members work, and a field that only shares a name means nothing."""
 
+import dataclasses
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +12,8 @@ from support import Best, agrees, refused
 import jbea
 from jbea import es
 from jbea.analysis.rates.problem import problem_of
-from jbea.core.border.adoption import as_kernel
+from jbea.core.border.adoption import as_kernel, as_strategy
+from jbea.es.resizing import resized
 
 
 @jbea.pytree
@@ -45,6 +49,38 @@ def test_they_do_not_turn_a_verdict():
     agrees(found.parts["decay"].rate, 0.5, cap=0.01)
 
 
+def holding(**members):
+    """An AR(1) chain with the variance 4 / 3, and other members."""
+
+    class Holding:
+        def init(self, position, key):
+            return position
+
+        def step(self, x, key):
+            return self.rho * x + jax.random.normal(key)
+
+    vars(kernel := Holding()).update(rho=0.5, **members)
+    return kernel
+
+
+def test_a_kernel_that_only_holds_a_strategy_is_not_its_chain():
+    kernel = holding(strategy=es.xnes(2), objective=es.sphere, optimum=0.0, sigma=1.0)
+    assert as_kernel(kernel).constants()["rho"].own
+    agrees(jbea.decay(kernel, 0.0, key=0).rate, 0.5, cap=0.01)
+
+
+def test_members_of_another_type_mean_nothing():
+    proposal = SimpleNamespace(kind="independent", propose=lambda key: jax.random.normal(key))
+    odd = {"homogeneous": 0.0, "batched": np.ones(3), "proposal": proposal}
+    kernel = as_kernel(holding(**odd, log_proposal=lambda x, y: -(y**2) / 2))
+    assert kernel.homogeneous and kernel.batched and kernel.proposing() is None
+
+
+def test_a_density_of_the_field_position_makes_that_the_position():
+    kernel = jbea.kernel(lambda state, key: state, log_density=lambda x: -jnp.sum(x**2))
+    assert jbea.tails(kernel, {"position": 1.0, "count": 0.0}, key=0).holds
+
+
 def test_a_coordinate_named_position_is_only_a_coordinate():
     def step(state, key):
         noise = jax.random.normal(key, (2,))
@@ -75,7 +111,34 @@ def test_a_wrapped_chain_gets_the_theorems_of_a_strategy_only_if_it_steps_as_one
     with refused("is no normalized chain"):
         jbea.stationary_distribution(Wrapper(inner, 0.9), key=0)
     known = as_kernel(Wrapper(inner)).constants()
-    assert [name for name in known if known[name].own] == ["kappa", "target_success"]
+    assert [name for name in known if known[name].own] == ["kappa", "target_success", "pull"]
+
+
+def test_a_wrapped_objective_keeps_its_noise():
+    class Logged(Wrapper):
+        def __call__(self, *args):
+            return self.inner(*args)
+
+    f = es.noisy(es.sphere, 1.0)
+    plain, wrapped = (
+        jbea.run(es.normalized(es.xnes(4), each), 1.0, key=0, chains=64, steps=5).mean
+        for each in (f, Logged(f))
+    )
+    assert plain == wrapped
+
+
+def test_a_subclass_stays_itself_at_another_size_and_a_wrapper_is_refused():
+    @jbea.pytree
+    class Slower(type(es.xnes(4))):
+        brake: float
+
+    own = Slower(*dataclasses.astuple(es.xnes(4, c_m=0.5)), 0.25)
+    larger = resized(as_strategy(own), {"population": 30}).given()
+    assert own.constructor is es.xnes and type(larger) is Slower
+    assert (larger.population, larger.c_m, larger.brake) == (30, 0.5, 0.25)
+    assert np.array_equal(larger.weights, es.xnes(4, population=30).weights)
+    with refused("cannot be resized"):
+        jbea.sweep(Wrapper(es.xnes(4)), key=0, over={"population": [30]})
 
 
 def test_the_optional_members_of_a_kernel():

@@ -141,3 +141,12 @@ def test_a_change_is_seen_inside_what_jax_itself_remembers(monkeypatch):
     assert end(kernel) == 20
     monkeypatch.setitem(globals(), "CENTRE", 2.0)
     assert end(kernel) == 80
+
+
+def test_a_class_from_exec_is_not_taken_for_a_built_in():
+    source = "class Own:\n init = lambda self, x, key: x\n step = lambda self, x, key: x + shift"
+    exec(source, names := {"shift": 1.0})
+    kernel = jbea.pytree(names["Own"])()
+    for shift in (1.0, 2.0):
+        names["shift"] = shift
+        assert jbea.run(kernel, 0.0, key=0, chains=1, steps=1).state[0] == shift

@@ -12,6 +12,7 @@ from jbea import bea, es
 from jbea.core.pytree import stored
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.checkpoint.store import Store
 
 WALK = bea.random_walk(bea.normal_target, 2.0)
 
@@ -98,3 +99,11 @@ def test_a_checkpoint_of_a_simulation_that_was_corrected_is_not_refused(tmp_path
     found = jbea.run(kernel, 1.0, **options, checkpoint=shutil.copytree(saved, tmp_path / "c"))
     assert found.mean == jbea.run(kernel, 1.0, **options).mean
     assert "began with one noise" in found.message
+
+
+def test_a_correction_leaves_the_checkpoints_that_it_does_not_touch(tmp_path, monkeypatch):
+    kernel = es.chain(es.xnes(2), es.noisy(es.sphere, 0.5, reevaluate=False))
+    jbea.run(kernel, 1.0, key=0, chains=8, steps=5, checkpoint=tmp_path)
+    load = Store.load
+    monkeypatch.setattr(Store, "load", lambda store: load(store)._replace(revision=0))
+    assert jbea.run(kernel, 1.0, key=0, chains=8, steps=5, checkpoint=tmp_path).message == ""

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from jbea.analysis.ergodicity.mode_search import directions
 from jbea.analysis.ergodicity.tails import RADII, Tails, tails_of
 from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.rates.problem import evolves
 from jbea.core.border.functions import scalar_function
 from jbea.core.constants import constant
 from jbea.core.draws import Key
@@ -90,7 +91,7 @@ def drift(
     pilot = Pilot(kernel, start, None, key)
     steps = None if steps is None else count("steps", steps)
     reach = None if radii is None else np.sort(np.atleast_1d(constant("radii", radii, array=True)))
-    if lyapunov is None and radii is None and pilot.kernel.evolving():
+    if lyapunov is None and radii is None and evolves(pilot.kernel, pilot.starts(1).point):
         return strategy_drift(pilot, pilot.cloud, steps)
     if lyapunov is None and radii is None:
         return sampler_drift(pilot, tails_of(pilot) if pilot.density else None, steps)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jbea.analysis.estimation.pilot import PILOT, Pilot
+from jbea.analysis.rates.problem import evolves
 from jbea.core.border.functions import scalar_function
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -81,7 +82,7 @@ def _features(pilot: Pilot, observable: Function | None) -> dict[str, Feature]:
     if observable is not None:
         function = scalar_function(observable, "observable")
         return {function.name: lambda x: pilot.evaluate(function, x)}
-    if pilot.kernel.evolving():
+    if evolves(pilot.kernel, pilot.starts(1).point):
         return {"ln |Z|": lambda x: np.log(np.linalg.norm(x, axis=1) + 1e-300)}
     names = entry_names(pilot.like)
     found: dict[str, Feature] = {

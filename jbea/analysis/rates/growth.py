@@ -7,6 +7,7 @@ import numpy as np
 from jbea.analysis.estimation.settling import CALM
 from jbea.analysis.rates.problem import Problem, dim_of
 from jbea.core.border.adoption import as_strategy
+from jbea.core.border.functions import noise_of
 from jbea.core.border.naming import describe
 from jbea.core.draws import Key, seed_of
 from jbea.core.pytree import pytree
@@ -16,7 +17,7 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
 from jbea.es.chains import ChainState, Normalized, as_objective
-from jbea.es.noise import Noisy, noisy
+from jbea.es.noise import noisy
 from jbea.es.objectives import linear
 from jbea.results import Estimate, Result, count, mean_of, result, score, with_error
 from jbea.results.aliases import Function, PyTree
@@ -83,10 +84,9 @@ def _pure_noise(x: jax.Array, key: jax.Array) -> jax.Array:
 
 def noise_remark(problem: Problem, key: Key) -> str:
     """Far enough out, multiplicative noise hides the slope, and sigma must grow all the same."""
-    f = problem.kernel.objective.function
-    if not isinstance(f, Noisy):
+    if not (noise := noise_of(problem.kernel.objective)):
         return ""
-    blind = slope(problem.kernel.strategy, noisy(_pure_noise, reevaluate=f.reevaluate))
+    blind = slope(problem.kernel.strategy, noisy(_pure_noise, reevaluate=noise.reevaluate))
     if passes(linear_growth(blind, problem.dim, Grid(), key=key)[0]):
         return ""
     return (

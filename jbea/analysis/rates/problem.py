@@ -107,11 +107,20 @@ def problem_of(kernel: Transition, start: PyTree) -> Problem | None:
         if isinstance(kernel, Chain):
             raise InputError(NOT_NORMALIZED.format(name_of(kernel)))
         return None
-    problem = pose(parts.strategy.given(), parts.objective, start, parts.sigma, parts.optimum)
+    posing = parts.strategy.given(), parts.objective, start, parts.sigma, parts.optimum
     if isinstance(kernel, Normalized):
-        return problem
-    own, ours = (flat(_path(each, problem.start)) for each in (kernel, problem.kernel))
+        return pose(*posing)
+    try:
+        problem = pose(*posing)
+        own, ours = (flat(_path(each, problem.start)) for each in (kernel, problem.kernel))
+    except InputError:  # the members mean something else
+        return None
     return problem if own.shape == ours.shape and np.allclose(own, ours) else None
+
+
+def evolves(kernel: Transition, start: PyTree) -> bool:
+    """Whether a kernel is the chain of a strategy."""
+    return isinstance(kernel, Chain) or problem_of(kernel, start) is not None
 
 
 @probe

@@ -6,14 +6,13 @@ import numpy as np
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.functions import ScalarFunction
+from jbea.core.border.functions import ScalarFunction, noise_of
 from jbea.core.border.naming import describe
 from jbea.core.draws import Key, seed_of
 from jbea.core.tracing import public
 from jbea.core.vectors import as_position, flat, is_single, shaped
 from jbea.engine.compile.once import probe
 from jbea.es.chains import as_objective
-from jbea.es.noise import is_noisy
 from jbea.es.recombining import dimension
 from jbea.results import Document, Function, InputError, PyTree, Result, result
 
@@ -106,7 +105,7 @@ def _values(
 ) -> jax.Array:
     centre, unravel = ravel_pytree(optimum)
     # Each point keeps its noise at all scales.
-    keys = [jax.random.split(jax.random.key(0), len(points))] * is_noisy(objective.function)
+    keys = [jax.random.split(jax.random.key(0), len(points))] * bool(noise_of(objective))
     at: Function = jax.vmap(lambda x, *key: objective(unravel(x), *key))
     return jnp.asarray(lax.map(lambda scale: at(centre + scale * points, *keys), scales))
 

@@ -6,6 +6,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import chex
 import jax
@@ -13,7 +14,7 @@ import jax.numpy as jnp
 
 from jbea.core.border.audit import audit
 from jbea.core.border.naming import Described, name_of
-from jbea.core.border.probing import as_pytree, method
+from jbea.core.border.probing import as_pytree, flag, method
 from jbea.core.pytree import pytree, shapes, static
 from jbea.core.tracing import afresh
 from jbea.results import AnyArray, Function, InputError, PyTree, first_line
@@ -121,6 +122,18 @@ class ScalarFunction(Described):
         if jnp.iscomplexobj(value):
             raise InputError(f"{self.label} must return a real number, got {value.dtype}")
         return value.reshape(()).astype(float)
+
+
+class Noise(NamedTuple):
+    """Of an objective that takes a key."""
+
+    reevaluate: bool
+
+
+def noise_of(f: object) -> Noise | None:
+    """A user's wrapper of a noisy objective is noisy too."""
+    f = f.function if isinstance(f, ScalarFunction) else f
+    return Noise(flag(f, "reevaluate", True)) if flag(f, "noisy") else None
 
 
 def scalar_function(function: object, role: str) -> ScalarFunction:

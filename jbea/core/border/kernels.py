@@ -1,5 +1,6 @@
 """A user's kernel as a `Transition`."""
 
+import contextlib
 from collections.abc import Mapping
 
 import jax
@@ -9,15 +10,25 @@ from jax.typing import ArrayLike
 
 from jbea.core.border.functions import blame, guarded, users_method
 from jbea.core.border.naming import Described, name_of
-from jbea.core.border.probing import as_pytree, field_of, fields_of, member, method, unwrapped
+from jbea.core.border.probing import (
+    as_pytree,
+    field_of,
+    fields_of,
+    flag,
+    member,
+    method,
+    takes,
+    unwrapped,
+)
 from jbea.core.border.strategies import ForeignStrategy, is_strategy
 from jbea.core.kernel import Coupling, Evolving, Info, Transition
 from jbea.core.parametrized import Constant, by_short_name, constants_in
 from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposing, SymmetricIncrements
 from jbea.core.pytree import pytree, static
-from jbea.results import Function, PyTree
+from jbea.results import Function, InputError, PyTree
 
 _KINDS = {kind.kind: kind for kind in (SymmetricIncrements, IndependentDraws, FiniteMoves)}
+_POSING = ("sigma", "optimum", "radius")  # the fields of a strategy's chain that state its problem
 
 
 @pytree
@@ -52,9 +63,15 @@ class ForeignKernel(Transition[PyTree], Described):
 
     def restartable(self, start: PyTree, state: PyTree) -> "ForeignKernel":
         """If a start is a whole state, its field `position` is only one coordinate of it."""
-        start, part, state = map(jax.tree.structure, (start, self.position(state), state))
-        whole = start == state != part and not method(self.kernel, "start_at")
-        return ForeignKernel(self.kernel, whole)
+        part = self.position(state)
+        start, inner, state = map(jax.tree.structure, (start, part, state))
+        if not start == state != inner or method(self.kernel, "start_at"):
+            return self
+        if density := self.density():
+            with contextlib.suppress(InputError):
+                jax.eval_shape(density, part)
+                return self  # the density is of that field alone
+        return ForeignKernel(self.kernel, whole=True)
 
     def info(self, state: PyTree) -> Info:
         health, accepted, log_eta = (field_of(state, name) for name in Info._fields)
@@ -72,11 +89,11 @@ class ForeignKernel(Transition[PyTree], Described):
 
     @property
     def batched(self) -> bool:
-        return bool(member(self.kernel, "batched", True))
+        return flag(self.kernel, "batched", True)
 
     @property
     def homogeneous(self) -> bool:
-        return bool(member(self.kernel, "homogeneous", True))
+        return flag(self.kernel, "homogeneous", True)
 
     def origin(self) -> Function | None:
         return users_method(self.kernel, "draw_start")
@@ -104,9 +121,10 @@ class ForeignKernel(Transition[PyTree], Described):
 
     def constants(self) -> dict[str, Constant]:
         found = list(constants_in(self.kernel, ("kernel",)))
-        if self.evolving():  # then those of the strategy come first, and are the algorithm's own
+        if self.evolving():  # then those of the strategy come first, and count as its own too
             inner = list(constants_in(self.kernel.strategy, ("kernel", "strategy")))
-            rest = [each._replace(own=False) for each in found if each.path[1] != "strategy"]
+            rest = [each for each in found if each.path[1] != "strategy"]
+            rest = [each._replace(own=each.own and each.path[1] not in _POSING) for each in rest]
             found = inner + sorted(rest, key=lambda each: each.path[1] != "objective")
         return by_short_name(found, hidden=1)
 
@@ -116,9 +134,10 @@ def claim_of(kernel: PyTree) -> Proposing | None:
     proposal = member(kernel, "proposal")
     hypothesis = _KINDS.get(str(member(proposal, "kind")))
     log_q = users_method(kernel, "log_proposal")
+    log_q = log_q if takes(log_q, 2) else None
     complete = {
         SymmetricIncrements: True,
-        IndependentDraws: log_q and method(proposal, "propose"),
+        IndependentDraws: log_q and takes(method(proposal, "propose"), 3),
         FiniteMoves: log_q
         and method(kernel, "log_density")
         and np.ndim(member(proposal, "probabilities")) == 2,

@@ -2,16 +2,18 @@
 
 import copy
 import dataclasses
+import inspect
 import types
 import typing
 from types import FunctionType
 from typing import Self, TypeVar
 
 import jax
+import numpy as np
 from jax.tree_util import PyTreeDef
 
-from jbea.core.pytree import is_array
-from jbea.results import Function, Named, PyTree
+from jbea.core.pytree import is_array, is_float
+from jbea.results import AnyArray, Function, Named, PyTree
 
 T = TypeVar("T")
 Route = tuple[str, ...]  # of fields, from an object down to a constant
@@ -25,6 +27,21 @@ def method(owner: object, name: str) -> Function | None:
     """None also for a field that only shares the name."""
     found: Function | None = member(owner, name)
     return found if callable(found) else None
+
+
+def flag(owner: object, name: str, default: bool = False) -> bool:
+    """`default` also for a field that only shares the name."""
+    found = member(owner, name)
+    whole = isinstance(found, int | AnyArray) and not np.ndim(found) and not is_float(found)
+    return bool(found) if whole else default
+
+
+def takes(function: Function | None, arguments: int) -> bool:
+    """Whether there is a function, and it can be called with so many arguments."""
+    try:
+        return bool(function and inspect.signature(function).bind(*range(arguments)))
+    except TypeError:
+        return False
 
 
 def field_of(state: PyTree, name: str, default: PyTree = None) -> PyTree:
@@ -137,5 +154,5 @@ def all_ours(structure: PyTreeDef) -> bool:
         held = [leaf.value for leaf in fixed[1] if leaf and not isinstance(leaf.value, int | str)]
         if not (all_ours(fixed[0]) and all(map(is_ours, held))):
             return False
-    known = kind.__module__.partition(".")[0] in ("jbea", "builtins")
+    known = kind in (tuple, list, dict, type(None)) or kind.__module__.startswith("jbea.")
     return known and all(map(all_ours, structure.children()))

@@ -1,12 +1,14 @@
 """A user's strategy as an `Evolution`, with a check of all that it returns."""
 
+import functools
+
 import chex
 import jax.numpy as jnp
 from jax import Array
 
 from jbea.core.border.functions import blame, expecting, guarded, users_method
 from jbea.core.border.naming import name_of
-from jbea.core.border.probing import fields_of, member, method
+from jbea.core.border.probing import changed, fields_of, flag, is_ours, member, method, unwrapped
 from jbea.core.pytree import Scalar
 from jbea.core.strategy import Evolution
 from jbea.results import Function, InputError, PyTree
@@ -58,7 +60,7 @@ class ForeignStrategy(Evolution):
         return state
 
     def keeps_parent(self) -> bool:
-        return bool(member(self._strategy, "elitist"))
+        return flag(self._strategy, "elitist")
 
     def normalizer(self) -> Function | None:
         return users_method(self._strategy, "normalize")
@@ -67,4 +69,17 @@ class ForeignStrategy(Evolution):
         return users_method(self._strategy, "isotropic")
 
     def maker(self) -> Function | None:
-        return method(self._strategy, "constructor")
+        make = method(self._strategy, "constructor")
+        if not (make and is_ours(make)):
+            return make
+
+        @functools.wraps(make)
+        def remake(*args: PyTree, **options: PyTree) -> PyTree:
+            """A subclass, with the fields that the built-in would have."""
+            own = unwrapped(self._strategy)
+            for name, value in fields_of(make(*args, **options)).items():
+                own = changed(own, (name,), value)
+            return own
+
+        # A wrapper only hands on the constructor of what it wraps.
+        return remake if isinstance(unwrapped(self._strategy), Evolution) else None

@@ -61,7 +61,7 @@ def _resume(
             except journal.Interrupted as stop:
                 return Incomplete(status="incomplete", message=stop.message, settings=settings)
 
-    if not (cause := saved and corrected(saved)):
+    if not (cause := saved and corrected(call, saved)):
         try:
             return attempt(saved or Save({}, [], []))
         except journal.OtherSequenceError as other:

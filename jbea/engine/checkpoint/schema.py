@@ -15,9 +15,12 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jbea.core.border.adoption import adopt
 from jbea.core.border.naming import LISTED, describe
 from jbea.core.draws import seed_of
+from jbea.core.kernel import Transition
 from jbea.core.precision import float_type
+from jbea.core.strategy import Evolution
 from jbea.engine.checkpoint.store import Save
 from jbea.engine.placement.blocks import numbered
 from jbea.results import AnyArray, Document, Json
@@ -82,10 +85,17 @@ class Schema(NamedTuple):
         ]
 
 
-def corrected(saved: Save) -> str:
+def corrected(call: inspect.BoundArguments, saved: Save) -> str:
     """A correction since `saved` after which none of its steps hold, if there is one."""
-    kept = saved.revision < 1 and 'reevaluate": false' in json.dumps(saved.settings)
-    return "parents that keep their value all began with one noise" * kept
+    kept = any(n.endswith(".reevaluate") and value is False for n, value in saved.settings.items())
+    if saved.revision < 1 and kept:
+        rule = adopt(call.args[0])
+        rule = (
+            parts.strategy if isinstance(rule, Transition) and (parts := rule.evolving()) else rule
+        )
+        if not isinstance(rule, Evolution) or rule.keeps_parent():
+            return "parents that keep their value all began with one noise"
+    return ""
 
 
 def _is_whole(value: Json) -> bool:
