@@ -44,16 +44,10 @@ class Invocation:
         installed = [sys.prefix, sys.base_prefix, str(Path(jbea.__file__).parent)]
         found = {}
         for name, module in list(sys.modules.items()) if folders else ():
-            path = (
-                Path(vars(module).get("__file__") or "")
-                if isinstance(module, ModuleType)
-                else Path()
-            )
-            if (
-                name != "__main__"
-                and path.is_file()
-                and not any(map(path.is_relative_to, installed))
-            ):
+            if name == "__main__" or not isinstance(module, ModuleType):
+                continue
+            path = Path(vars(module).get("__file__") or "")
+            if path.is_file() and not any(map(path.is_relative_to, installed)):
                 for folder in (f for f in folders if path.is_relative_to(f.resolve())):
                     found[(folder / path.relative_to(folder.resolve())).as_posix()] = digest(path)
         return found

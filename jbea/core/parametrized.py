@@ -69,15 +69,11 @@ def _variable(owner: PyTree) -> dict[str, PyTree]:
     if dataclasses.is_dataclass(owner):
         fixed = {field.name for field in dataclasses.fields(owner) if field.metadata.get("static")}
         return {name: value for name, value in fields_of(owner).items() if name not in fixed}
+    if isinstance(owner, Named):
+        return owner._asdict()
     # The attributes of a plain object. A pytree of another kind, such as a model, holds data.
     plain = jax.tree_util.all_leaves([owner]) and member(owner, "__name__") is None
-    return (
-        owner._asdict()
-        if isinstance(owner, Named)
-        else member(owner, "__dict__", {})
-        if plain
-        else {}
-    )
+    return member(owner, "__dict__", {}) if plain else {}
 
 
 def _is_number(value: object) -> bool:

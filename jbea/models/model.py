@@ -195,9 +195,8 @@ class Posterior:
 
 def as_rows(data: PyTree) -> PyTree:
     """Columns as NumPy arrays, so that they keep float64 until a run chooses its type."""
-    if (columns := member(data, "columns")) is not None and not isinstance(
-        data, Named
-    ):  # a data frame
+    columns = member(data, "columns")
+    if columns is not None and not isinstance(data, Named):  # a data frame
         data = {name: np.asarray(data[name]) for name in columns}
     data = as_position(data, "data")
     lengths = {leaf.shape[0] if leaf.ndim else 0 for leaf in jax.tree.leaves(data)}

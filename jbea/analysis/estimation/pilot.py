@@ -106,10 +106,8 @@ class Pilot:
         self.chains = self.ensemble(self.starts(PILOT), 0)
         self.like = jax.tree.map(lambda x: x[0], self.kernel.position(self.chains.state))
         self.first = flat(self.like)
-        self.dim, self.discrete = (
-            self.first.size,
-            not all(map(is_float, jax.tree.leaves(self.like))),
-        )
+        self.dim = self.first.size
+        self.discrete = not all(map(is_float, jax.tree.leaves(self.like)))
 
     def starts(self, chains: int) -> Starts:
         """The user's starts, repeated if need be."""

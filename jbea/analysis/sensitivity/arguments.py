@@ -34,13 +34,11 @@ def _mean(
 
 def estimand_of(algorithm: object, *problem: PyTree, **options: PyTree) -> Average:
     """From the leading arguments of `convergence_rate`, or from those of `expectation`."""
-    make: Callable[..., Average] = (
-        _rate if isinstance(found := adopt(algorithm), Evolution) else _mean
-    )
-    if found is None:
+    if (found := adopt(algorithm)) is None:
         raise InputError(
             f"`{name_of(algorithm)}` is no strategy and no kernel: pass one such as es.xnes(10)"
         )
+    make: Callable[..., Average] = _rate if isinstance(found, Evolution) else _mean
     try:
         inspect.signature(make).bind(algorithm, *problem, **options)
     except TypeError as error:

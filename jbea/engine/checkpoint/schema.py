@@ -90,9 +90,8 @@ def corrected(call: inspect.BoundArguments, saved: Save) -> str:
     kept = any(n.endswith(".reevaluate") and value is False for n, value in saved.settings.items())
     if saved.revision < 1 and kept:
         rule = adopt(call.args[0])
-        rule = (
-            parts.strategy if isinstance(rule, Transition) and (parts := rule.evolving()) else rule
-        )
+        if isinstance(rule, Transition) and (parts := rule.evolving()):
+            rule = parts.strategy
         if not isinstance(rule, Evolution) or rule.keeps_parent():
             return "parents that keep their value all began with one noise"
     return ""
