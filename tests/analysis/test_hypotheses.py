@@ -76,7 +76,7 @@ def test_an_honest_claim_brings_the_theorem_on_heavy_tails():
     assert jbea.ergodicity(widening, 0.0, key=0).verdict != "not_geometric"
 
 
-@pytest.mark.parametrize("start", [0.0, np.zeros(5)], ids=["1", "5"])
+@pytest.mark.parametrize("start", [0.0, pytest.param(np.zeros(5), marks=pytest.mark.slow)])
 @public  # so that the class is traced once
 def test_symmetric_increments_are_told_from_their_neighbours(start):
     for key, power in enumerate((0.5, 1.0, 2.0, 4.0)):
