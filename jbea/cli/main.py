@@ -1,5 +1,6 @@
 """The `jbea` command. Exit codes: 0 ok, 1 another status, 2 bad input."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -21,6 +22,8 @@ from jbea.cli.commands.sweep import sweep
 from jbea.cli.commands.tune import tune
 from jbea.report.layout import printable
 from jbea.results import InputError
+
+_YOUNG = 50_000  # objects between collections: imports and traces make many, and few die
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit, minimize, report, reproduce):
@@ -58,5 +61,7 @@ def main() -> None:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jbea"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # they slow the lowering down
+    gc.set_threshold(_YOUNG)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(execute(sys.argv[1:]))
