@@ -1,7 +1,9 @@
 """An ensemble of chains, which the cores, devices and processes advance block by block."""
 
+import copy
 import functools
 import threading
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -52,6 +54,8 @@ class Ensemble:
         local: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
+        self._held = 0  # the steps that the states have taken: a replay takes none
+        self._remember: Callable[[str, Callable[[], Arrays]], Arrays] = journal.remembered
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
         root, self.backend = key_words(key), backend or local_backend()
@@ -127,13 +131,48 @@ class Ensemble:
     @property
     def state(self) -> PyTree:
         """The states, in NumPy arrays with the chain axis first."""
-        own = journal.remembered(f"the states of {self.chains} chains", self.snapshot)
+        own = self._remember(f"the states of {self.chains} chains", self._present)
         return self.unnumbered(self._blocks.whole(own))
 
     @state.setter
     def state(self, state: PyTree) -> None:
         with working_in(self.dtype):
             self._states = self._blocks.split(jax.tree.leaves(cast(state, self.dtype)))
+        self._held = self.steps
+
+    def _present(self) -> Arrays:
+        self._require_states()
+        return self.snapshot()
+
+    def _require_states(self) -> None:
+        if self._held != self.steps:
+            raise journal.OtherSequenceError(f"no states after {self.steps:,} steps to go on from")
+
+    def glimpse(self, chains: np.ndarray, summarize: Callable[[PyTree], Arrays]) -> Arrays | None:
+        """A row for each of these chains, made from their states.
+
+        None if the steps so far were replayed from a checkpoint that holds no such note.
+        """
+
+        def compute() -> Arrays:
+            if self._held != self.steps:
+                return {}
+            places = self._blocks.places(chains)
+            return summarize(self.unnumbered({n: x[places] for n, x in self.snapshot().items()}))
+
+        own = journal.noted("a glimpse", compute)
+        everywhere = self._blocks.whole({"known": np.full(self._blocks.rows.size, bool(own))})
+        return self._blocks.picked(own, chains) if everywhere["known"].all() else None
+
+    def fork(self, change: Callable[[Arrays], Arrays] = dict) -> "Ensemble":
+        """A copy to try things on, with the same draws. `change` takes the leaves by number.
+
+        After a replay it begins where the states were last at hand.
+        """
+        fork = copy.copy(self)
+        fork.steps, fork._remember = self._held, journal.noted
+        fork.restore(change(self.snapshot()))
+        return fork
 
     def unnumbered(self, leaves: Arrays) -> PyTree:
         structure = jax.tree.structure(self.plan.state)
@@ -149,6 +188,7 @@ class Ensemble:
                 self._blocks.put({n: x[at : at + size] for n, x in snapshot.items()}, like)
                 for at in range(0, self._blocks.rows.size, size)
             ]
+        self._held = self.steps
 
     def advance(
         self,
@@ -166,7 +206,7 @@ class Ensemble:
         self.require_memory(self.chains, steps // thin if thin else 0)
         flags = (np.ones(self.chains, bool) if active is None else active)[self._blocks.rows]
         compute = functools.partial(self._advance, steps, thin, label, flags)
-        own = journal.remembered(f"{steps} steps from {self.steps}", compute)
+        own = self._remember(f"{steps} steps from {self.steps}", compute)
         self.steps += steps
         return window_of(self.plan, steps, self._blocks.whole(own))
 
@@ -177,6 +217,7 @@ class Ensemble:
         before = self.snapshot() if (flags.any(1) & ~flags.all(1)).any() else {}
         if saved := journal.resume():
             first, tally.arrays, before = saved
+        self._require_states()
 
         length = min(program.length, (program.rows - 1) * thin) if thin else program.length
         with working_in(self.dtype):
@@ -216,4 +257,5 @@ class Ensemble:
         if before:
             after, moved = self.snapshot(), flags.ravel()
             self.restore({n: np.where(moved, x.T, before[n].T).T for n, x in after.items()})
+        self._held += steps
         return tally.rows()

@@ -77,6 +77,12 @@ class Traced:
         )
         return jax.tree.leaves(lax.map(start, (self.positions, keys))), keys
 
+    def hidden(self, chains: PyTree) -> Array:
+        """The sizes of the entries in `Plan.hidden`, with a row for each chain."""
+        rows = self.blocks * self.width
+        leaves = (jnp.moveaxis(chains[0][n], -1, 1).reshape(rows, -1) for n in self.plan.hidden)
+        return jnp.abs(jnp.concatenate([jnp.zeros((rows, 0)), *leaves], 1))
+
     def advance(self, chains: PyTree, first: ArrayLike, steps: ArrayLike) -> tuple[PyTree, Seen]:
         batch = chains_last if self.batching == "chains_last" else with_vmap
         shared = self.kernel, self.observe, chain.Schedule(*map(jnp.int32, (first, steps, 1, 1)))

@@ -46,3 +46,22 @@ def effective_size(moments: Moments, moved: np.ndarray) -> np.ndarray:
         moved.sum()
         * np.nan_to_num(np.minimum(each, moments.steps * math.log10(moments.steps + 10)))
     )
+
+
+def standings(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Two samples (rows) of many columns, on a bounded scale that heavy tails do not upset.
+
+    With the axes (sample, row, aspect, column). The aspects are the place and the spread.
+    """
+    with np.errstate(all="ignore"):
+        both = np.nan_to_num(np.stack([before, after]).astype(float)).clip(-1e300, 1e300)
+        gaps = both - np.median(both, (0, 1))
+        unit = np.median(np.abs(gaps), (0, 1))
+        unit = np.where(unit > 0, unit, np.abs(gaps).max((0, 1)))
+        places = np.nan_to_num(gaps / (np.abs(gaps) + 2 * unit))
+    return np.stack([places, np.abs(places)], 2)
+
+
+def alarm_level(stderrs: float, columns: int) -> float:
+    """For the largest of so many scores: it keeps the chance of a false alarm that two have."""
+    return math.sqrt(stderrs**2 + 2 * math.log(max(columns / 2, 1)))

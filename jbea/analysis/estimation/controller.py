@@ -7,12 +7,14 @@ import numpy as np
 from jbea.analysis.estimation.effort import Doubling, Goal
 from jbea.analysis.estimation.estimand import Estimand
 from jbea.analysis.estimation.settling import drifts
+from jbea.analysis.estimation.witness import Witness
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.stopping import Clocked
 from jbea.engine.window import Window
 from jbea.results import Fault
 
 _LEAST_STRETCH = 16  # steps between two looks at whether all chains have stopped
+_INSPECTED = 768  # steps from the last states on which premises are checked, over all points
 
 
 class Reading(NamedTuple):
@@ -39,6 +41,7 @@ class Controller:
         self.ensemble, self.estimand, self.chains = ensemble, estimand, ensemble.chains // points
         self.taken = np.zeros(points, int)
         self.readings: dict[int, Reading] = {}
+        self.witness = Witness(ensemble, estimand, points)
 
     def advance(self, points: list[int], steps: int, label: str) -> Window:
         self.taken[points] += steps
@@ -50,24 +53,43 @@ class Controller:
 
     def settle(self, points: list[int], doubling: Doubling) -> list[int]:
         """Doubles the steps of each point until two stretches agree. Returns those that do."""
-        estimand, ready, first = self.estimand, [], int(self.taken[points].max()) // 2
+        ready, first = [], int(self.taken[points].max()) // 2
         self.last = self.advance(points, max(first, doubling.first), "burn-in")
+        self.witness.look()
         while points:
             earlier, steps = self.last, 2 * int(self.taken[points].max())
             self.last = self.advance(points, steps // 2, f"burn-in to {steps:,}")
+            self.witness.look()
             for point in points:
-                pair, fault = (self._at(point, earlier), self._at(point, self.last)), None
-                done = steps >= doubling.least and estimand.settled(*pair)
-                if done or estimand.hopeless(*pair):
-                    fault = estimand.fault(pair[1], self.ensemble.dtype)
-                if not (done or fault) and 2 * steps > doubling.most:
-                    fault = estimand.unsettled(steps, *pair)
-                if fault:
-                    self.readings[point] = Reading(fault)
-                elif done:
+                pair = self._at(point, earlier), self._at(point, self.last)
+                found = self._progress(point, pair, steps, doubling)
+                if isinstance(found, Fault):
+                    self._give_up(point, found)
+                elif found:
                     ready.append(point)
             points = [point for point in points if point not in (*ready, *self.readings)]
         return sorted(ready)
+
+    def _progress(
+        self, point: int, pair: tuple[Window, Window], steps: int, doubling: Doubling
+    ) -> bool | Fault:
+        """Whether a point has settled after `steps`, or why it never will."""
+        estimand = self.estimand
+        calm = steps >= doubling.least and estimand.settled(*pair)
+        part = self.witness.restless(point, pair[1], forgetting=True) if calm else None
+        if (calm or estimand.hopeless(*pair)) and (
+            fault := estimand.fault(pair[1], self.ensemble.dtype)
+        ):
+            return fault
+        if calm and not part:
+            return True
+        if 2 * steps > doubling.most:
+            return _restless(part, steps) if part else estimand.unsettled(steps, *pair)
+        return self.witness.flaw(point, 1) or False
+
+    def _give_up(self, point: int, fault: Fault) -> None:
+        """A premise that has failed is the deeper cause."""
+        self.readings[point] = Reading(self.witness.flaw(point, 1) or fault)
 
     def measure(self, points: list[int], goal: Goal, latest: int) -> None:
         """Reads each point, unless it was still drifting: then this stretch was burn-in too.
@@ -80,6 +102,7 @@ class Controller:
         def samples(window: Window) -> np.ndarray:
             return estimand.samples(window)[: goal.effort.chains]
 
+        self.witness.look()
         steps = goal.first(int(burn_in[points].max()))
         first = self.advance(points, steps - steps // 2, "measuring")
         second = self.advance(points, steps // 2, "measuring") if steps > 1 else first
@@ -90,16 +113,37 @@ class Controller:
             if goal.effort.steps or not fine or not (more := goal.more(fine, steps)):
                 break
             first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
+        self.witness.look()
         for point, window in windows.items():
             pair = self._at(point, first), self._at(point, second)
             if fault := estimand.fault(window, dtype, final=True):
-                self.readings[point] = Reading(fault)
-            elif not drifts(*pair):
+                self._give_up(point, fault)
+                continue
+            flaw, part = self._last_word(point, window, int(burn_in[point]))
+            if flaw:
+                self.readings[point] = Reading(flaw)
+            elif not (part or drifts(*pair)):
                 self.readings[point] = Reading(
                     None, samples(window), int(burn_in[point]), steps, dtype
                 )
             elif burn_in[point] > latest:
-                self.readings[point] = Reading(estimand.unsettled(int(self.taken[point]), *pair))
+                taken = int(self.taken[point])
+                fault = _restless(part, taken) if part else estimand.unsettled(taken, *pair)
+                self.readings[point] = Reading(fault)
+
+    def _last_word(
+        self, point: int, window: Window, burn_in: int
+    ) -> tuple[Fault | None, str | None]:
+        """After a measurement: a premise that fails, and a part of the state that still moves."""
+        witness, steps = self.witness, _INSPECTED // len(self.taken)
+        flaw, part = witness.flaw(point, steps), witness.restless(point, window, forgetting=False)
+        if witness.blind and not (flaw or part):  # the checkpoint is older than these checks
+            witness, window = witness.caught_up(point, 2 * burn_in)
+            flaw, part = (
+                witness.flaw(point, steps),
+                witness.restless(point, window, forgetting=True),
+            )
+        return flaw, part
 
     def read(self, goal: Goal, doubling: Doubling, latest: int) -> list[Reading]:
         """Settles and measures the points that have no reading, until all have."""
@@ -107,6 +151,15 @@ class Controller:
             if ready := self.settle(points, doubling):
                 self.measure(ready, goal, latest)
         return [self.readings[point] for point in range(len(self.taken))]
+
+
+def _restless(part: str, steps: int) -> Fault:
+    return Fault(
+        "unconverged",
+        f"After {steps:,} steps {part} was still changing, and the chains feel it, so what they "
+        "show now is not their limit. Raise max_burn_in. A schedule or an adaptation that never "
+        "ends has no limit to measure, and a scale that drifts needs a normalize method.",
+    )
 
 
 def until_stopped(ensemble: Ensemble, earliest: int, most: int, label: str) -> Clocked:

@@ -1,6 +1,7 @@
 """What the controller measures."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,11 +11,19 @@ from jbea.core.kernel import Transition
 from jbea.engine.starts import Starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
-from jbea.results import Document, Estimate, Fault, Function, mean_of
+from jbea.results import Arrays, Document, Estimate, Fault, Function, PyTree, mean_of
+
+Inspector = Callable[[PyTree, int], Fault | None]  # of some states, over so many steps from them
 
 
 class Estimand(ABC):
-    """What to average, when it has settled, and how to pool it. Windows are of one point."""
+    """What to average, when it has settled, and how to pool it. Windows are of one point.
+
+    Attributes:
+        marked: Whether it has `marks`.
+    """
+
+    marked = False
 
     @abstractmethod
     def samples(self, window: Window) -> np.ndarray:
@@ -38,6 +47,14 @@ class Estimand(ABC):
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
         """What to say when the burn-in is given up."""
 
+    def marks(self, states: PyTree, points: int) -> Arrays:
+        """More that must settle, by name, in each of these states: as many for each point."""
+        return {}
+
+    def inspector(self, point: int) -> Inspector | None:
+        """What checks a premise on states that the point has reached, if one needs that."""
+        return None
+
 
 class Average(Estimand):
     """A stationary average of a kernel, which can be surveyed over a grid of its constants.
@@ -60,6 +77,10 @@ class Average(Estimand):
 
     @abstractmethod
     def starts(self, chains: int) -> Starts: ...
+
+    def on(self, grid: Grid) -> Estimand:
+        """For an ensemble that `grid` has made."""
+        return self
 
     def premises(self, grid: Grid) -> list[Fault | None]:
         """Where it is not defined."""

@@ -9,6 +9,7 @@ from jax import Array
 
 from jbea.engine.window import Window
 from jbea.results import PyTree
+from jbea.results.chains import alarm_level
 
 Columns = TypeVar("Columns", np.ndarray, Array)
 
@@ -35,7 +36,7 @@ def shifted(before: Columns, after: Columns, threshold: float) -> PyTree:
     Like `correlated`, this takes NumPy arrays or traced ones.
     """
     change = after - before
-    limit = math.sqrt(threshold**2 + 2 * math.log(max(change.shape[1] / 2, 1)))
+    limit = alarm_level(threshold, change.shape[1])
     stderr = change.std(0, ddof=1) / math.sqrt(len(change))
     return ~(abs(change.mean(0)) <= limit * stderr + _rounding(after)).all()
 

@@ -43,7 +43,8 @@ def survey(
         shared = budget.over(max(ensemble.chains // _SLOW, chains, FEWEST))
         most = effort.max_burn_in or max(shared, estimand.patience, LEAST_PATIENCE)
         goal = Goal(effort, left, budget.over(ensemble.chains))
-        return Controller(ensemble, estimand, part.size).read(goal, Doubling(_FIRST, most), most)
+        controller = Controller(ensemble, estimand.on(part), part.size)
+        return controller.read(goal, Doubling(_FIRST, most), most)
 
     readings = [Reading(fault) for fault in faults]
     points = [point for point, fault in enumerate(faults) if not fault]

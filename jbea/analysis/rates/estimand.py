@@ -1,24 +1,33 @@
 """CR = -E[ln eta] as an estimand, and the premises under which it is a convergence rate."""
 
+import jax
 import numpy as np
+from jax import Array
 
-from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.estimand import Average, Inspector
 from jbea.analysis.estimation.settling import DRIFTING
 from jbea.analysis.rates import growth
 from jbea.analysis.rates.faults import blurred, runaway, unsettled
-from jbea.analysis.rates.invariance import invariance
+from jbea.analysis.rates.invariance import explain, invariance
 from jbea.analysis.rates.problem import Problem
+from jbea.analysis.rates.reached import departures
 from jbea.analysis.rates.scaling import scaling_invariance
+from jbea.core.border.functions import ScalarFunction, noise_of
+from jbea.core.border.naming import name_of
+from jbea.core.border.strategies import ForeignStrategy
 from jbea.core.draws import Key
 from jbea.core.pytree import replace
-from jbea.core.vectors import shaped
+from jbea.core.strategy import Evolution
+from jbea.core.vectors import flat, shaped
+from jbea.engine.compile.once import probe
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
-from jbea.es.chains import Normalized
-from jbea.results import Document, Fault, score
+from jbea.es.chains import ChainState, Normalized
+from jbea.results import Arrays, Document, Fault, PyTree, score
 
 _PATIENCE = 256  # generations of burn-in for each dimension: step sizes adapt at a rate of 1 / n
+_BATCH = 256  # points in one call of the objective
 _FAR_START = 128  # generations in a stretch, within which a far start may still blur the ranks
 
 
@@ -29,19 +38,27 @@ def premises(problem: Problem) -> tuple[Fault | None, Document | None]:
     scaling = scaling_invariance(kernel.objective, key=0, optimum=optimum)
     if not scaling.holds:
         return Fault("not_scaling_invariant", scaling.message), scaling.counterexample
-    found = invariance(kernel.strategy, key=0, dim=problem.dim)
-    for name, example in found.counterexamples.items():
+    return refusal(problem, invariance(kernel.strategy, key=0, dim=problem.dim).counterexamples)
+
+
+def refusal(
+    problem: Problem, examples: dict[str, Document]
+) -> tuple[Fault | None, Document | None]:
+    """The first counterexample that bears on the problem."""
+    for name, example in examples.items():
         if name != "translation" or problem.centre.any():
-            return Fault("not_invariant", found.explain(name)), example
+            message = explain(name_of(problem.kernel.strategy), name, example)
+            return Fault("not_invariant", message), example
     return None, None
 
 
 class RateOf(Average):
     name = "rate"
+    marked = True
     kernel: Normalized
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.kernel = problem, problem.kernel
+    def __init__(self, problem: Problem, grid: Grid | None = None) -> None:
+        self.problem, self.kernel, self.grid = problem, problem.kernel, grid
         self.evaluations, self.patience = problem.evaluations, _PATIENCE * problem.dim
 
     def settings(self) -> Document:
@@ -52,6 +69,38 @@ class RateOf(Average):
 
     def samples(self, window: Window) -> np.ndarray:
         return -np.asarray(window.moments["log_eta"].mean)
+
+    def on(self, grid: Grid) -> "RateOf":
+        return RateOf(self.problem, grid)
+
+    def _at(self, point: int) -> Normalized:
+        return self.grid.kernel_at(self.kernel, point) if self.grid else self.kernel
+
+    def _own(self, states: PyTree) -> PyTree:
+        return states.inner if self.grid else states
+
+    def marks(self, states: PyTree, points: int) -> Arrays:
+        """The direction of Z may be slow too. Only the objective tells two directions apart."""
+        z = flat(self._own(states).position, 1).reshape(points, -1, self.problem.dim)
+        heights = [
+            _heights(self._at(point), self.problem.start, z[point]) for point in range(points)
+        ]
+        return {"the direction of Z": np.concatenate(heights).astype(np.float32)}
+
+    def inspector(self, point: int) -> Inspector | None:
+        """Our own strategies carry their invariances."""
+        if not isinstance(self.kernel.rule, ForeignStrategy):
+            return None
+        rule = self._at(point).rule
+
+        def inspect(states: PyTree, steps: int) -> Fault | None:
+            return self.late_flaw(rule, self._own(states), steps)
+
+        return inspect
+
+    def late_flaw(self, rule: Evolution, states: ChainState, steps: int) -> Fault | None:
+        ignored = () if self.problem.centre.any() else ("translation",)
+        return refusal(self.problem, departures(rule, states, steps, *ignored))[0]
 
     def premises(self, grid: Grid) -> list[Fault | None]:
         """A constant seldom bears on invariance, so the ends of the grid speak for the rest."""
@@ -90,3 +139,19 @@ class RateOf(Average):
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
         return unsettled(steps, earlier, later)
+
+
+def _heights(kernel: Normalized, like: PyTree, z: np.ndarray) -> np.ndarray:
+    """In batches of one size, so that nothing compiles twice."""
+    with np.errstate(all="ignore"):
+        units = z / np.hypot.reduce(z, 1, keepdims=True)
+    points = np.resize(
+        flat(kernel.optimum) + kernel.radius * units, (-(-len(z) // _BATCH), _BATCH, z.shape[1])
+    )
+    return np.concatenate([_values(kernel.objective, shaped(x, like)) for x in points])[: len(z)]
+
+
+@probe
+def _values(objective: ScalarFunction, points: PyTree) -> Array:
+    noise = [jax.random.key(0)] * bool(noise_of(objective))
+    return jax.vmap(lambda x: objective(x, *noise))(points)

@@ -2,28 +2,44 @@
 
 import numpy as np
 
-from jbea.analysis.estimation.settling import CALM
+from jbea.analysis.estimation.settling import CALM, Columns
 from jbea.analysis.rates.problem import Problem
 from jbea.engine.window import Window
-from jbea.results import Fault, score
+from jbea.results import Fault, PyTree, score
 
 FAR = 23  # ln|Z| at 1,000 times what float32 resolves
 TIES = 5e-4  # the chance of a tie that biases a rate by about the same share
 _GONE = 7  # ln 1,000
+_SWINGS = 32  # median deviations, which an exponential tail passes once in 10 million
 _GRAIN = 0.01  # rounding of the candidates, in steps, at which it begins to turn ranks
+
+
+def gone(last: Columns, mean: Columns, far: float = FAR) -> PyTree:
+    """Which chains have left for good, by the last and the mean ln|Z| of a stretch.
+
+    Under a violent step-size rule all chains swing widely, and one that is far out soon returns.
+    """
+    middle = last.__array_namespace__().median
+    swing = middle(abs(last - middle(last)))
+    return (last > far) & ((mean > far) | (last > middle(last) + _SWINGS * swing))
 
 
 def runaway(problem: Problem, window: Window) -> Fault | None:
     """Whether Z has left for good: 1,000 times past both its start and what float32 resolves."""
-    far = window.moments["log_norm"].last > max(problem.log_distance + _GONE, FAR)
-    if far.any():
+    norms = window.moments["log_norm"]
+    if (far := gone(norms.last, norms.mean, max(problem.log_distance + _GONE, FAR))).any():
         fall = -window.moments["log_eta"].mean[far].mean()
+        seen = f"Z = X / sigma runs away in {far.mean():.1%} of the chains: ln sigma "
+        if fall < 0:
+            seen += f"rises by {-fall:.3g} per generation there, and |X| grows faster still."
+            return Fault(
+                "unstable", f"{seen} The mean diverges in a way that sigma does not follow."
+            )
         return Fault(
             "unstable",
-            f"Z = X / sigma runs away in {far.mean():.1%} of the chains: ln sigma falls by "
-            f"{fall:.3g} per generation there, but |X| does not follow, so that is no convergence "
-            "rate. The mean stalls, as it does on a ridge, where the optimum is not one point, or "
-            "where a sigma that has become too small hardly grows again.",
+            f"{seen}falls by {fall:.3g} per generation there, but |X| does not follow, so that is "
+            "no convergence rate. The mean stalls, as it does on a ridge, where the optimum is not "
+            "one point, or where a sigma that has become too small hardly grows again.",
         )
     if window.health["undone"].any():
         return Fault(

@@ -1,49 +1,42 @@
 """Does a strategy only rank, and is it free of a scale and an origin of its own?"""
 
-from typing import NamedTuple
-
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jbea.analysis.estimation.settling import ROUNDING
 from jbea.analysis.rates.problem import dim_of
+from jbea.analysis.rates.reached import departures, first_states
+from jbea.analysis.rates.views import (
+    GENERATIONS,
+    View,
+    counterexample,
+    departs,
+    first_state,
+    normalized_chain,
+    normalized_path,
+    raw_chain,
+    raw_path,
+)
 from jbea.core.border.adoption import as_strategy
-from jbea.core.border.functions import ScalarFunction
 from jbea.core.border.naming import describe, name_of
+from jbea.core.border.strategies import ForeignStrategy
 from jbea.core.draws import Key, key_words, seed_of, wrap
-from jbea.core.pytree import like, pytree
 from jbea.core.strategy import Strategy
 from jbea.core.tracing import public
 from jbea.engine.compile.once import probe
-from jbea.engine.compile.plan import begin, checked_step
-from jbea.es.chains import Chain, Normalized
 from jbea.results import Document, PyTree, Result, result
 
-_GENERATIONS = 12
-_TOLERANCE = 1e-4  # a user's strategy may round to float32 inside
-_SINGLE = 60  # doublings of the scale, past which a square leaves the range of float32
-
-
-class _View(NamedTuple):
-    """The same problem in other terms: x becomes shift + scale x, and f becomes 3 + f^power."""
-
-    scale: PyTree = 1.0
-    shift: PyTree = 0.0
-    power: PyTree = 1.0
-
-
+_FOLLOWED = 192  # generations for which a user's strategy is followed from its start
 _VIEWS = {
-    "transform": [_View(power=3.0), _View(power=0.25)],
-    "translation": [_View(shift=1.0), _View(shift=-100.0)],
-    "scale": [_View(scale=2.0 ** (s * e)) for e in (1, 10, 30, 100, 400) for s in (-1, 1)],
+    "transform": [View(power=3.0), View(power=0.25)],
+    "translation": [View(shift=1.0), View(shift=-100.0)],
+    "scale": [View(scale=2.0 ** (s * e)) for e in (1, 10, 30, 100, 400) for s in (-1, 1)],
 }
 _CAUSES = {
     "transform": "uses the objective's values and not only their ranks",
     "translation": "is not translation-invariant",
     "scale": "is not scale-invariant",
-    "normalization": "keeps a field in the unit of sigma, and needs a normalize method for it",
+    "normalization": "keeps a field in the unit of sigma, {}, or else remembers values of f",
 }
 
 
@@ -58,7 +51,8 @@ class Invariance(Result):
         scale: To scaling the problem and sigma together (the commutative diagram).
         normalization: Whether `es.normalized` reproduces the raw chain.
         counterexamples: For each that failed: the start, the change of the problem, and the mean
-            and sigma that were `expected` and `found` after some `generations`.
+            and sigma that were `expected` and `found` after some `generations`. If the scale
+            drifts out of sigma: the factor on the candidates' `spread`, and the `fields` it is in.
     """
 
     question = "invariance"
@@ -71,12 +65,15 @@ class Invariance(Result):
     counterexamples: dict[str, Document]
 
     def explain(self, name: str) -> str:
-        return _explain(self.settings["strategy"]["name"], name, self.counterexamples[name])
+        return explain(self.settings["strategy"]["name"], name, self.counterexamples[name])
 
 
 @public
 def invariance(strategy: Strategy, *, key: Key, dim: int | None = None) -> Invariance:
     """Runs a strategy, with the same draws, on one problem and on its transformed copies.
+
+    A user's strategy is followed for 192 generations. The analyses check it again on the states
+    that their runs reach.
 
     >>> from jbea import es
     >>> invariance(es.xnes(10), key=0).holds
@@ -84,29 +81,24 @@ def invariance(strategy: Strategy, *, key: Key, dim: int | None = None) -> Invar
     """
     rule = as_strategy(strategy)
     start = np.random.default_rng(seed_of(key)).standard_normal(dim_of(rule, dim))
-    cases = [("plain", _View())] + [(name, v) for name, views in _VIEWS.items() for v in views]
+    cases = [("plain", View())] + [(name, v) for name, views in _VIEWS.items() for v in views]
     sigmas = np.array([0.3, 0.003])
-    views = _View(*np.array([view for _, view in cases]).T)
+    views = View(*np.array([view for _, view in cases]).T)
     raw, normal = _trajectories(rule.given(), start, sigmas, views, key_words(key))
 
     examples: dict[str, Document] = {}
-    trials = [*zip(cases, raw, strict=True), (("normalization", _View()), normal)]
+    trials = [*zip(cases, raw, strict=True), (("normalization", View()), normal)]
     for (name, view), found in trials[1:]:
-        expected = raw[0]
-        with np.errstate(invalid="ignore"):
-            slack = _TOLERANCE * expected[..., -1:] + ROUNDING * np.abs(expected)
-            wrong = ~(np.abs(found - expected) <= slack).all(-1) & np.isfinite(expected).all(-1)
-        if abs(np.log2(view.scale)) > _SINGLE:
-            wrong &= np.isfinite(found).all(-1) & (found[..., -1] > 0)
-        if name not in examples and wrong.any():
+        if name not in examples and (wrong := departs(found, raw[0], view)).any():
             generation, trial = np.argwhere(wrong.T)[0]
-            examples[name] = view._asdict() | {
-                "mean": start.tolist(),
-                "sigma": float(sigmas[trial]),
-                "generations": int(generation) + 1,
-                "expected": _point(expected[trial, generation]),
-                "found": _point(found[trial, generation]),
-            }
+            ends = raw[0, trial, generation], found[trial, generation]
+            examples[name] = counterexample(
+                view, np.append(start, sigmas[trial]), generation, *ends
+            )
+    if examples.keys() <= {"translation"} and isinstance(rule, ForeignStrategy):
+        examples = departures(rule, first_states(rule, start), _FOLLOWED, *examples) | examples
+    for example in examples.values() if rule.normalizer() else ():
+        example["normalizes"] = True
     return Invariance(
         holds=not examples,
         transform="transform" not in examples,
@@ -114,65 +106,58 @@ def invariance(strategy: Strategy, *, key: Key, dim: int | None = None) -> Invar
         scale="scale" not in examples,
         normalization="normalization" not in examples,
         counterexamples=examples,
-        message=" ".join(_explain(name_of(strategy), *example) for example in examples.items()),
+        message=" ".join(explain(name_of(strategy), *example) for example in examples.items()),
         settings={"strategy": describe(strategy), "dim": len(start), "seed": seed_of(key)},
     )
 
 
-@pytree
-class _Bowl:
-    view: _View
-
-    def __call__(self, x: Array) -> Array:
-        x = (x - self.view.shift) / self.view.scale
-        value = jnp.sum(jnp.linspace(1, 2, len(x)) * x**2)
-        return jnp.where(self.view.power == 1, value, 3 + value**self.view.power)
-
-
 @probe
 def _trajectories(
-    strategy: PyTree, start: Array, sigmas: Array, views: _View, words: Array
+    strategy: PyTree, start: Array, sigmas: Array, views: View, words: Array
 ) -> PyTree:
     """Rows of (mean, sigma) in the plain view's terms, by view, start and generation."""
-    keys = jax.random.split(wrap(words), _GENERATIONS)
+    keys = jax.random.split(wrap(words), GENERATIONS)
 
-    def follow(kernel: Chain, position: Array) -> PyTree:
-        def advance(state: PyTree, key: Array) -> PyTree:
-            state = like(kernel.step(state, key), state)
-            return state, (state.position, state.sigma, state.log_eta)
-
-        first = begin(kernel, position, keys[0])
-        first = like(first, jax.eval_shape(lambda: checked_step(kernel, first, keys[0])[0]))
-        return lax.scan(advance, first, keys)[1]
-
-    def raw(view: _View, sigma: Array) -> Array:
-        kernel = Chain(strategy, ScalarFunction(_Bowl(view), "objective"), sigma * view.scale)
-        means, sigmas, _ = follow(kernel, view.shift + view.scale * start)
-        return jnp.asarray(jnp.column_stack([means - view.shift, sigmas]) / view.scale)
+    def raw(view: View, sigma: Array) -> Array:
+        kernel = raw_chain(strategy, view, sigma)
+        first = first_state(kernel, view.shift + view.scale * start, keys[0])
+        return raw_path(kernel, first, keys, view)
 
     def normal(sigma: Array) -> Array:
-        kernel = Normalized(strategy, ScalarFunction(_Bowl(_View()), "objective"), sigma, 0.0, 1.0)
-        z, ones, log_eta = follow(kernel, start)
-        return jnp.column_stack([z, ones]) * sigma * jnp.exp(jnp.cumsum(log_eta))[:, None]
+        kernel = normalized_chain(strategy, sigma)
+        return normalized_path(kernel, first_state(kernel, start, keys[0]), keys)[1]
 
     return jax.vmap(jax.vmap(raw, (None, 0)), (0, None))(views, sigmas), jax.vmap(normal)(sigmas)
 
 
-def _point(row: np.ndarray) -> Document:
-    return {"mean": row[:-1].tolist(), "sigma": float(row[-1])}
-
-
-def _explain(strategy: str, name: str, example: Document) -> str:
+def explain(strategy: str, name: str, example: Document) -> str:
+    remedy = (
+        "which its normalize method does not rescale"
+        if example.get("normalizes")
+        else "which needs a normalize method"
+    )
+    if "spread" in example:
+        fields = " and ".join(f"`{field}`" for field in example["fields"]) or "its other fields"
+        return (
+            f"The scale of `{strategy}` drifts out of sigma into {fields}, {remedy}: the spread "
+            f"of its candidates, in units of sigma, has changed by a factor of "
+            f"{example['spread']:.2g}. So sigma does not follow the distance. After each "
+            "generation, normalize must move that scale (such as the determinant of a covariance) "
+            "back into sigma."
+        )
     change = {
         "transform": f"with f replaced by 3 + f^{example['power']:g}",
         "translation": f"with the problem moved by {example['shift']:g}",
         "scale": f"with the problem and sigma scaled by {example['scale']:.3g}",
         "normalization": "in the normalized chain",
     }[name]
+    origin = (
+        "a state that it reaches later" if "later" in example else f"sigma = {example['sigma']:g}"
+    )
     expected, found = example["expected"], example["found"]
     apart = np.abs(np.subtract(found["mean"], expected["mean"])).max()
     return (
-        f"The strategy `{strategy}` {_CAUSES[name]}. Counterexample: {change}, generation "
-        f"{example['generations']} from sigma = {example['sigma']:g} ends, in the original terms, "
-        f"with sigma {found['sigma']:.6g} for {expected['sigma']:.6g} and a mean {apart:.3g} away."
+        f"The strategy `{strategy}` {_CAUSES[name].format(remedy)}. Counterexample: {change}, "
+        f"generation {example['generations']} from {origin} ends, in the original terms, with "
+        f"sigma {found['sigma']:.6g} for {expected['sigma']:.6g} and a mean {apart:.3g} away."
     )

@@ -90,6 +90,10 @@ def scaling_invariance(
             "scaled_values": values[second, [i, j]].tolist(),
         }
         message = _explain(objective.label, example)
+        if (values < lowest - _CLEAR * abs(lowest)).any():
+            message += " It is lower elsewhere than at " + (
+                "the `optimum` given." if centre.any() else "0: give `optimum`."
+            )
     return ScalingInvariance(
         holds=not found,
         counterexample=example,
@@ -172,5 +176,5 @@ def _explain(label: str, example: Document) -> str:
         f"T{label[1:]} is not scaling-invariant about the optimum. "
         f"Counterexample, measured from the optimum: with x = {point('x')} and y = {point('y')}, "
         f"f(x) = {a:.9g} < f(y) = {b:.9g}, but scaled by {example['scale']:.6g} they give "
-        f"{c:.9g} {'=' if c == d else '>'} {d:.9g}. If its optimum lies elsewhere, give `optimum`."
+        f"{c:.9g} {'=' if c == d else '>'} {d:.9g}."
     )

@@ -18,9 +18,11 @@ from jbea.analysis.estimation.settling import FEWEST
 from jbea.analysis.rates import growth
 from jbea.analysis.rates.estimand import RateOf
 from jbea.analysis.rates.problem import pose
+from jbea.analysis.rates.reached import first_states
 from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
 from jbea.analysis.sensitivity.traced_average import TracedAverage
 from jbea.core.border.adoption import as_kernel
+from jbea.core.border.probing import is_ours
 from jbea.core.constants import Domain
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -166,6 +168,11 @@ def _prepare(
 ) -> TracedAverage:
     if fault := estimand.premises(Grid())[0]:
         raise InputError(fault.message)
+    if isinstance(estimand, RateOf) and not is_ours(rule := estimand.kernel.rule):
+        # No host sees the states of a traced run, so the strategy is followed for as long now.
+        first = first_states(rule, np.ones(estimand.problem.dim))
+        if fault := estimand.late_flaw(rule, first, 2 * steps):
+            raise InputError(fault.message)
     with working_in(dtype):
         ensemble = traced(estimand.kernel, estimand.starts(chains), estimand.watch, dtype, values)
         if not set(range(len(values))) <= set(ensemble.slots):

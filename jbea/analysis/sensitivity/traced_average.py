@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from jbea.analysis.estimation.mean import CARRIERS
 from jbea.analysis.estimation.traced import measured
-from jbea.analysis.rates.faults import FAR, TIES
+from jbea.analysis.rates.faults import TIES, gone
 from jbea.analysis.rates.growth import PINNED, THRESHOLD
 from jbea.analysis.sensitivity.differences import Chosen
 from jbea.core.pytree import pytree, static
@@ -39,7 +39,7 @@ class TracedAverage:
 
         rise, norms = _rise(self.on_slope.at(values), ~words), seen.last["log_norm"]
         grows = rise.mean() > THRESHOLD * rise.std() / len(rise) ** 0.5
-        sound &= (grows | (norms.var() < PINNED)) & (norms.max() < FAR)
+        sound &= (grows | (norms.var() < PINNED)) & ~gone(norms, seen.mean["log_norm"]).any()
         sound &= seen.health["ties"].mean() < TIES * max(self.candidates - 1, 1) * self.steps
         return jnp.where(sound, -seen.mean["log_eta"].mean(), jnp.nan)
 

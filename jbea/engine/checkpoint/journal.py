@@ -2,6 +2,9 @@
 
 All decisions on the host follow from the windows and states that ensembles return. So these, with
 the states of the living ensembles and the window in the making, restore any analysis bit for bit.
+
+What only checks a run is kept in notes, beside the sequence of entries. So a check can be added
+without spoiling the checkpoints that lack it.
 """
 
 import contextlib
@@ -9,6 +12,7 @@ import signal
 import threading
 import time
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Protocol
@@ -22,6 +26,7 @@ from jbea.results import Arrays
 LEAST_PAUSE = 1.0  # seconds between saves
 PAUSE_FACTOR = 20  # or this many times what the last save took
 
+_NOTE = "note: "  # begins the label of one
 _JOURNAL: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
 
@@ -49,14 +54,17 @@ class Restorable(Protocol):
 class Journal:
     def __init__(self, store: Store, saved: Save) -> None:
         self.store, self.stopping = store, False
-        self.settings, self.entries, self.pending = saved[:3]
+        self.settings, self.pending = saved.settings, saved.open
+        self.entries = [part for part in saved.finished if not part.label.startswith(_NOTE)]
+        self.notes = {part.label: part for part in saved.finished if part.label.startswith(_NOTE)}
         self.cursor, self.known = 0, len(self.entries)
+        self.asked = Counter[str]()
         self.living = weakref.WeakValueDictionary[str, Restorable]()
         self.due = time.monotonic() + LEAST_PAUSE
 
     def save(self, *open_: Part) -> None:
         began = time.monotonic()
-        self.store.save(Save(self.settings, self.entries, list(open_)))
+        self.store.save(Save(self.settings, [*self.entries, *self.notes.values()], list(open_)))
         now = time.monotonic()
         self.due = now + max(LEAST_PAUSE, PAUSE_FACTOR * (now - began))
 
@@ -78,6 +86,16 @@ def keeping(store: Store, saved: Save) -> Iterator[None]:
         yield
         if journal.cursor > journal.known and not journal.pending:
             journal.save()
+
+
+@contextlib.contextmanager
+def suspended() -> Iterator[None]:
+    """The work inside is not journaled: a resumed call does it again."""
+    token = _JOURNAL.set(None)
+    try:
+        yield
+    finally:
+        _JOURNAL.reset(token)
 
 
 def active() -> bool:
@@ -102,6 +120,19 @@ def remembered(label: str, compute: Callable[[], Arrays], *, nested: bool = Fals
         entries[place:], journal.known = [Part(label, compute())], 0
     journal.cursor = place + 1
     return {name: array.copy() for name, array in entries[place].arrays.items()}
+
+
+def noted(label: str, compute: Callable[[], Arrays]) -> Arrays:
+    """As `remembered`, for a note. No save falls between two notes."""
+    if (journal := _JOURNAL.get()) is None:
+        return compute()
+    label = f"{_NOTE}{label}, after entry {journal.cursor}"
+    journal.asked[label] += 1
+    label += f", number {journal.asked[label]}"
+    if label not in journal.notes:
+        with suspended():
+            journal.notes[label] = Part(label, compute())
+    return {name: array.copy() for name, array in journal.notes[label].arrays.items()}
 
 
 def resume() -> tuple[int, Arrays, Arrays] | None:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.interpreters import partial_eval
 from jax.typing import ArrayLike
 
 from jbea.core.border.functions import blame, require_same_shapes
@@ -17,7 +19,7 @@ from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import as_floats, is_float, is_key, like, shapes
-from jbea.core.tracing import Trace, once
+from jbea.core.tracing import Trace, once, opened
 from jbea.core.vectors import shaped
 from jbea.engine.backends.backend import Backend
 from jbea.engine.backends.cost import cost_of
@@ -58,6 +60,7 @@ class Plan:
         self.start = Trace(partial(_start, begin, self.state), kernel, draw, position, WORDS)
         self.change = Trace(_change, kernel, self.state, self.state)
         self.look = Trace(_observed, kernel, observe, self.state)
+        self._position = Trace(lambda kernel, state: kernel.position(state), kernel, self.state)
         self.observed, self.health = self.look.out, sorted(health)
         cost = cost_of(self.step.program)
         self.cost = cost._replace(work=cost.work + 1)  # and the making of its key
@@ -75,6 +78,35 @@ class Plan:
     def size(self) -> int:
         """How many numbers are observed."""
         return sum(leaf.size for leaf in jax.tree.leaves(self.observed))
+
+    @functools.cached_property
+    def hidden(self) -> dict[int, str]:
+        """The leaves of the state, besides the position's, that bear on what is observed later.
+
+        By their number, with their path. A count that no step reads is not among them.
+        """
+        paths = jax.tree.leaves_with_path(self.state)
+        first, size = len(self.shapes[0]), len(paths)  # the kernel's own leaves come first
+
+        def read_by(trace: Trace, outputs: list[bool], offset: int) -> np.ndarray:
+            body = opened(trace.program)[0]
+            wanted = outputs + [False] * (len(body.outvars) - len(outputs))
+            inputs = partial_eval.dce_jaxpr(body, wanted)[1]
+            return np.array(inputs[len(inputs) - len(body.invars) :][offset : offset + size], bool)
+
+        seen = [True] * len(jax.tree.leaves(self.observed))
+        wanted = read_by(self.look, seen, first + len(self.shapes[1]))
+        while ((read := read_by(self.step, wanted.tolist(), first)) & ~wanted).any():
+            wanted |= read
+        whole = opened(self._position.program)[0]
+        return {
+            number: jax.tree_util.keystr(path, simple=True, separator=".")
+            for number, (path, leaf) in enumerate(paths)
+            if read[number]
+            and leaf.size
+            and not is_key(leaf)
+            and not any(whole.invars[first + number] is out for out in whole.outvars)
+        }
 
     def footprint(self, entries: int) -> int:
         """The bytes that one chain takes, with so many entries in its trace."""

@@ -84,6 +84,15 @@ class Blocks:
         """The rows of all chains, from those of this process."""
         return {n: x[: self.chains] for n, x in (own if self._local else gathered(own)).items()}
 
+    def places(self, chains: np.ndarray) -> np.ndarray:
+        """Where these chains lie among the rows of this process; for another's, any row."""
+        return np.asarray(chains % self.rows.size)
+
+    def picked(self, own: Arrays, chains: np.ndarray) -> Arrays:
+        """The rows of these chains, from what each process has at their `places`."""
+        rows = chains // self.rows.size * len(chains) + np.arange(len(chains))
+        return {n: x[rows] for n, x in (own if self._local else gathered(own)).items()}
+
     def each(self, work: Callable[[int, threading.Event], T], workers: int) -> list[T]:
         """`work(block, stop)` on so many threads. Ctrl-C or an error sets `stop`."""
         stop, pending, done = threading.Event(), iter(range(self.count)), {}
