@@ -1,5 +1,6 @@
 """The canonical BEA (Algorithm 2.1): its choices, checked and filled in."""
 
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -8,7 +9,9 @@ from jbea.bea._annealed import TEMPERS
 from jbea.core.constants import constant
 from jbea.core.pytree import Scalar
 from jbea.models.model import Model, as_model, parameter_shapes
+from jbea.models.supports import Chart, freed
 from jbea.results import InputError, count, one_of
+from jbea.smc.charted import Charted
 from jbea.smc.population import Canonical
 from jbea.smc.schedules import Schedule, as_schedule
 from jbea.smc.selection import SELECTIONS
@@ -31,6 +34,7 @@ def canonical(
     moves: int = 48,
     grow: bool = True,
     shuffle: int | None = 0,
+    passes: int = 1,
 ) -> Canonical:
     """A population that takes in data, varies, and is selected by its posterior fitness.
 
@@ -52,11 +56,15 @@ def canonical(
         moves: The most Metropolis sweeps in one generation.
         grow: False makes the automatic schedule anneal on all rows from the start.
         shuffle: The seed that orders the rows, or None to keep their order.
+        passes: The factor on the sweeps after which a population has forgotten its start, and on
+            `moves`. With 1 it may lag behind its target; `jbea.sample` takes 2, and checks.
     """
     model = as_model(model)
     names = (variation,) if isinstance(variation, str) else tuple(variation) or ("",)
     for name in names:
         one_of("variation", name, ["metropolis", *VARIATIONS])
+    chart = Chart(model.prior)
+    model = freed(model, volume=(names, selection) == (("metropolis",), "proportional"))
     population = count("population", population, least=2, most=10**7)
     offspring = 2 * population if offspring is None else count("offspring", offspring, population)
     if "metropolis" in names:
@@ -66,7 +74,7 @@ def canonical(
     if size is not None or temperature is not None:
         size = as_schedule("size", model.rows if size is None else size)
         temperature = as_schedule("temperature", 1.0 if temperature is None else temperature)
-    return Canonical(
+    return (functools.partial(Charted, chart=chart) if chart.needed else Canonical)(
         model if shuffle is None else model.shuffled(count("shuffle", shuffle, 0, 2**64)),
         size,
         temperature,
@@ -79,4 +87,5 @@ def canonical(
         count("moves", moves),
         # A few rows may leave an improper prior improper.
         FIRST_ROWS if grow and model.initial is None else model.rows,
+        count("passes", passes, most=1000),
     )

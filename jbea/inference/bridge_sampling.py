@@ -6,7 +6,6 @@ population lags behind its target, as it does while an unknown error size collap
 
 import math
 
-import jax
 import numpy as np
 from scipy.special import logsumexp
 
@@ -14,14 +13,15 @@ from jbea.inference.islands import Islands
 from jbea.inference.surface import Surface
 from jbea.results import Estimate, mean_of, with_error
 
+_CLEARLY_BETTER = 3  # in spread. To take the better of two that are alike would shrink the error
+_DISCORD = 6  # combined standard errors between two estimates of one number
 _AGREED = 1  # the spread of log evidences past which one island would carry their mean
 
 
 def bridged(islands: Islands, power: float, random: np.random.Generator) -> np.ndarray:
     """One estimate from each island, which is bridged to the normal that fits another island."""
     x, state = islands.x, islands.state
-    like = jax.tree.map(lambda leaf: leaf[0], state.position)
-    surface = Surface(islands.kernel.model, like, state.spread[0], with_prior=True)
+    surface = Surface(islands.kernel.model, islands.like, state.spread[0], with_prior=True)
     posterior = state.scores.prior + power * islands.log_likelihood
     size, dim = x.shape[1:]
     logs = []
@@ -50,9 +50,25 @@ def _fixed_point(at_posterior: np.ndarray, at_normal: np.ndarray) -> float:
     return estimate
 
 
-def pooled(*estimators: np.ndarray) -> Estimate | None:
-    """From the estimator on which the islands agree best; None if they agree on none."""
-    logs = min(estimators, key=lambda logs: logs.std() if np.isfinite(logs).all() else math.inf)
+def pooled(bridges: np.ndarray, weights: np.ndarray | None) -> tuple[Estimate | None, str]:
+    """The log evidence from the islands' estimates of both kinds, or else why there is none."""
+    first, second = _mean(bridges), None if weights is None else _mean(weights)
+    if not (first and second):
+        found = first or second
+        return found, "" if found else "The populations disagree on the evidence, so none is given."
+    gap = second.value - first.value
+    # The mean of weights that are far apart is mostly too low, but seldom too high.
+    sound = gap > 0 or second.stderr * math.sqrt(len(bridges)) < _AGREED / 4
+    if sound and abs(gap) > _DISCORD * math.hypot(first.stderr, second.stderr) + 1e-9:
+        return None, (
+            f"Two estimates of the log evidence disagree ({first.value:.4f} by bridge sampling, "
+            f"{second.value:.4f} by selection weights), so none is given. Is the prior's log_prob "
+            "the normalized density of its draws?"
+        )
+    return second if _CLEARLY_BETTER * second.stderr < first.stderr else first, ""
+
+
+def _mean(logs: np.ndarray) -> Estimate | None:
     if not (np.isfinite(logs).all() and logs.std(ddof=1) < _AGREED):
         return None
     mean = mean_of(np.exp(logs - logs.max()))  # the evidences, not their logarithms, are unbiased

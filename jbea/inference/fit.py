@@ -11,22 +11,20 @@ from jbea.core.border.functions import blame
 from jbea.core.border.naming import describe
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import cast, working_in
-from jbea.core.vectors import by_name, entry_names, shaped
+from jbea.core.vectors import by_name, entry_names, flat, shaped
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.inference.cloning import FACTOR, Cloning, clone
+from jbea.inference.cloning import clone
 from jbea.inference.fitted import curve_of
 from jbea.inference.islands import population_for
-from jbea.inference.search import Search, modes, search
-from jbea.inference.surface import CLEARLY
+from jbea.inference.judgement import REGULAR, about_modes, about_search, at_edge, judge
+from jbea.inference.search import modes, search
 from jbea.models.model import Model, as_model, as_rows
 from jbea.models.regression import Regression
+from jbea.models.supports import Chart, freed
 from jbea.results import UNSAVED, Estimate, InputError, Result, count, look_up, result, with_error
 from jbea.results.aliases import Document, Function, PyTree
 
 _METHODS = {"ml": "likelihood", "map": "posterior"}
-_REGULAR = 1.3  # the factor within which power times variance is constant, with its sampling noise
-_REACH = 4  # standard deviations of the clones, within which a bound cuts them off
-_MOVING = 0.1  # of the largest share in a direction, above which a parameter is named
 
 
 @result
@@ -96,7 +94,7 @@ def fit(
         key: A JAX key or an integer.
         method: `"ml"` for the maximum likelihood within the prior's support, or `"map"`.
         polish: Whether to refine the populations' points by damped Newton steps.
-        chains: Independent populations. Two must reach the best value; more are added if need be.
+        chains: Independent populations. Unless all reach one optimum, more are added.
         population: Individuals in each; by default 512, or 64 for each parameter.
 
     >>> import numpy as np
@@ -110,8 +108,10 @@ def fit(
     temper, curve = look_up("method", method, _METHODS), isinstance(model, Regression)
     if curve and method == "map":
         raise InputError("a regression has bounds and no prior, so method must be 'ml'")
-    chains, population = count("chains", chains, least=2), population_for(model, population)
-    found = search(model, chains, key=seed, polished=polish, temper=temper, population=population)
+    chart, free = Chart(model.prior), freed(model, volume=method == "ml")
+    chains, population = count("chains", chains, least=2), population_for(free, population)
+    options = {"temper": temper, "population": population}
+    found = search(free, chart, chains, key=seed, polished=polish, **options)
     surface, optima = found.surface, modes(found)
     x, value = found.x[optima[0]], found.values[optima[0]]
     cloning = clone(found.islands, surface, x, value, curved=polish, seed=seed)
@@ -120,21 +120,29 @@ def fit(
     rivals = np.stack([x, cloning.more.x.mean(0)])
     values = surface(rivals)
     x, gain = rivals[values.argmax()], values.max() - value
-    names = entry_names(surface.like)
-    status, message, directions = _judge(found, cloning, x, gain, names)
+    names, slopes = chart.names(surface.like), chart.slopes(x, surface.like)
+    status, message, directions = judge(found, cloning, x, gain, names)
     summary = model.summary(float(surface.parts(x[None])[2][0]))
-    covariance, freedom = cloning.covariance * summary.dispersion, summary.freedom
+    covariance = slopes @ cloning.covariance @ slopes.T if chart.needed else cloning.covariance
+    covariance, freedom = covariance * summary.dispersion, summary.freedom
+    if status != "ok" and at_edge(slopes):
+        status, directions = "on_bound", []
+        message = (
+            "The best point lies on the edge of the support, where standard errors do not hold."
+        )
     known = np.full(len(x), status == "ok")
     if not polish and status in ("irregular", "unidentifiable", "on_bound"):
         message += " An unfinished search can look the same: try it with the polish."
     if status == "unidentifiable":
-        known = np.abs(np.log(cloning.ratios)) < math.log(_REGULAR)
+        known = np.abs(np.log(cloning.ratios)) < math.log(REGULAR)
         optima = optima[:1]
-    if status == "ok" and len(optima) > 1:
-        message = _about_modes(found, optima)
+    if status == "ok":
+        several = about_modes(found, optima) if len(optima) > 1 else ""
+        message = f"{several} {about_search(found, names)}".strip()
 
-    position = shaped(x, surface.like)
-    entries = np.where(known, [x, np.sqrt(np.diag(covariance))], np.nan)
+    position = chart.naturals(x, surface.like)
+    known = ~(slopes[:, ~known] != 0).any(1) & known.any()
+    entries = np.where(known, [flat(position), np.sqrt(np.diag(covariance))], np.nan)
     unit = surface.unit(value)
     return Fit(
         status=status,
@@ -143,17 +151,17 @@ def fit(
             name: None
             if np.isnan(pair).all()
             else with_error(pair[0], pair[1], freedom or math.inf)
-            for name, pair in by_name(shaped(entries, surface.like)).items()
+            for name, pair in by_name(shaped(entries, position)).items()
         },
         position=position,
         residual_sum_of_squares=summary.deviance,
         log_likelihood=summary.log_likelihood,
         degrees_of_freedom=freedom,
-        names=names,
+        names=entry_names(position),
         covariance=covariance if status == "ok" else None,
         modes=[
             {
-                "position": shaped(found.x[i], surface.like),
+                "position": chart.naturals(found.x[i], surface.like),
                 "shortfall": float((found.values[0] - found.values[i]) * unit),
             }
             for i in optima
@@ -176,67 +184,4 @@ def fit(
             "population": population,
             "dtype": "float64",
         },
-    )
-
-
-def _judge(
-    found: Search, cloning: Cloning, x: np.ndarray, gain: float, names: list[str]
-) -> tuple[str, str, list[dict[str, float]]]:
-    """The status, its message, and the directions that are not identifiable."""
-    surface, advice = found.surface, "Narrow the bounds, or raise population."
-    if found.agreeing < 2:
-        seen = f"Only one of {found.tried} populations reached the best value"
-        return "unconverged", f"{seen}, so a better one may exist. {advice}", []
-    if gain > CLEARLY * surface.tolerance(found.values[0]):
-        return "unconverged", f"The fit was still improving when the search ended. {advice}", []
-
-    ratios, axes = cloning.directions()
-    loose = [_direction(axis, cloning, names) for axis in axes[ratios > FACTOR]]
-    if loose:
-        listed = "; ".join(
-            ", ".join(f"{name} by {step:.3g}" for name, step in direction.items())
-            for direction in loose
-        )
-        seen = f"The fit is as good after changing {listed}"
-        return "unidentifiable", f"{seen}. Fix one of these parameters, or remove its term.", loose
-
-    reach = _REACH * cloning.more.x.std(0)
-    edges = [
-        f"{name} = {end[index]:g}"
-        for end in (surface.low, surface.high)
-        for index, name in enumerate(names)
-        if abs(x[index] - end[index]) <= reach[index]
-    ]
-    if edges:
-        seen = f"The best point lies on the bound {', '.join(edges)}"
-        return "on_bound", f"{seen}, where standard errors do not hold. Widen the bounds.", []
-    if not (cloning.fewer.steady and cloning.more.steady):
-        return "unconverged", f"The cloned populations did not settle at the optimum. {advice}", []
-    if np.abs(np.log(cloning.ratios)).max() > math.log(_REGULAR):
-        return (
-            "irregular",
-            "The variance does not fall as 1 / copies of the data: the likelihood has a kink or an "
-            "edge at its maximum, so there are no standard errors. Use jbea.sample.",
-            [],
-        )
-    return "ok", "", []
-
-
-def _direction(axis: np.ndarray, cloning: Cloning, names: list[str]) -> dict[str, float]:
-    """The parameters that move along an axis; the one that moves most, for its size, by 1."""
-    shares = np.abs(axis) / np.linalg.norm(cloning.fewer.root, axis=0)
-    moving = np.flatnonzero(
-        (shares > _MOVING * shares.max()) & (cloning.ratios > _REGULAR) | (shares == shares.max())
-    )
-    return {names[i]: float(axis[i] / axis[moving[0]]) for i in moving}
-
-
-def _about_modes(found: Search, optima: list[int]) -> str:
-    best = found.values[0]
-    equal = int(np.sum(best - found.values[optima] <= found.surface.tolerance(best)))
-    parts = [f"{equal} equally good modes"] * (equal > 1)
-    parts += [f"{len(optima) - equal} more nearly as good as the best"] * (len(optima) > equal)
-    return (
-        f"The search found {' and '.join(parts)}. The estimates and their intervals describe the "
-        "first mode alone; `modes` lists all."
     )

@@ -35,6 +35,11 @@ class Islands:
         self.invalid = 0
 
     @property
+    def like(self) -> PyTree:
+        """One set of parameters, for its shape."""
+        return jax.tree.map(lambda leaf: leaf[0], self.state.position)
+
+    @property
     def x(self) -> np.ndarray:
         """With axes (island, individual, coordinate)."""
         return flat(self.state.population, 2)

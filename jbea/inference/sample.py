@@ -11,12 +11,14 @@ from jbea.core.border.functions import blame
 from jbea.core.border.naming import describe, name_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import working_in
-from jbea.core.vectors import by_name, entry_names
+from jbea.core.vectors import by_name
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.inference.bridge_sampling import bridged, pooled
 from jbea.inference.islands import MOST_GENERATIONS, Islands, population_for
+from jbea.inference.relaxation import relax
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression
+from jbea.models.supports import Chart, freed
 from jbea.results import UNSAVED, Estimate, InputError, Result, count, mean_of, result
 from jbea.results.aliases import Document, Function, PyTree
 
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     import xarray
 
 _LOST = 8  # unbiased selection weights exceed the true log evidence by this once in 3,000 runs
-_APART = 0.25  # posterior sd between populations' means: each is then worth 16 draws
 
 
 @result
@@ -77,7 +78,7 @@ class Sample(Result):
         return xarray.DataTree.from_dict({"posterior": posterior})
 
 
-@resumable("sample")
+@resumable("sample", passes=1)
 def sample(
     model: Model,
     *,
@@ -86,6 +87,7 @@ def sample(
     population: int | None = None,
     power: float = 1.0,
     grow: bool = True,
+    passes: int = 2,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Sample:
@@ -98,6 +100,7 @@ def sample(
         population: Individuals in each, and so draws; by default 1,024, or 128 for each parameter.
         power: Of the likelihood: the number of copies of the data.
         grow: False anneals on all rows from the start, in place of adding rows.
+        passes: The factor on the moves after which a population has forgotten its start.
 
     >>> from jbea import bea
     >>> model = bea.Model(bea.normal(0, 1), [1.0, 2.0, 3.0], lambda m, y: -((y - m) ** 2) / 2)
@@ -107,38 +110,45 @@ def sample(
     if isinstance(as_model(model), Regression):
         raise InputError("a regression has no prior for its errors' size: write it as a bea.Model")
     chains = count("chains", chains, least=4)
-    population = 2 * population_for(model, None) if population is None else population
-    islands = Islands(model, chains, key=key, population=population, power=power, grow=grow)
+    chart, free = Chart(model.prior), freed(model, volume=True)
+    population = 2 * population_for(free, None) if population is None else population
+    options = {"population": population, "power": power, "grow": grow, "passes": passes}
+    islands = Islands(free, chains, key=key, **options)
     generations = sum(1 for _ in islands.evolve(rest=True))
+    further, doubt = (
+        relax(islands, chart.names(islands.like))
+        if islands.arrived(0).all()
+        else (0, f"Not all populations had taken in the data after {MOST_GENERATIONS} generations.")
+    )
 
     state = islands.state
     random = np.random.default_rng(seed_of(key))
     order = random.permutation(population)  # copies lie side by side
-    draws = jax.tree.map(lambda x: x[:, order], state.population)
+    draws = chart.naturals(islands.x[:, order], islands.like)
     known: Document = {
         "draws": draws,
         "evaluations": int(state.evaluations.sum()),
-        "generations": generations,
+        "generations": generations + further,
         "settings": {
             "model": describe(model),
             "seed": seed_of(key),
             "chains": chains,
-            "population": population,
-            "power": power,
-            "grow": grow,
+            **options,
             "dtype": "float64",
         },
     }
-    doubt, evidence, remarks = _doubt(islands), None, []
+    evidence, remarks = None, []
     if not doubt and model.prior.proper:
         final = bridged(islands, power, random)
-        evidence = pooled(state.log_evidence, final)
+        evidence, remark = pooled(final, state.log_evidence if further == 1 else None)
         if state.log_evidence.max() > final.max() + _LOST > -np.inf:
             doubt = "The populations have lost mass that they had found earlier."
-        elif evidence is None:
-            remarks.append("The populations disagree on the evidence, so none is given.")
+        remarks += [remark] * bool(remark)
     if doubt:
-        advice = "Raise population, or give the prior or `initial` a scale nearer the posterior's."
+        advice = (
+            "Raise population or passes, or give the prior or `initial` a scale nearer the "
+            "posterior's."
+        )
         return Sample(status="unconverged", message=f"{doubt} {advice}", **known)
     if islands.invalid:
         remarks.append(f"The likelihood was NaN, and counts as 0, at {islands.invalid:,} points.")
@@ -151,17 +161,3 @@ def sample(
         log_evidence=evidence,
         **known,
     )
-
-
-def _doubt(islands: Islands) -> str:
-    if not islands.arrived(0).all():
-        return f"Not all populations had taken in the data after {MOST_GENERATIONS} generations."
-    x = islands.x
-    if (x.std(1) == 0).any():
-        return "A population has collapsed to one point."
-    disagreement = x.mean(1).std(0, ddof=1) / x.std((0, 1))
-    if disagreement.max() > _APART:
-        like = jax.tree.map(lambda leaf: leaf[0], islands.state.position)
-        name = entry_names(like)[disagreement.argmax()]
-        return f"The populations' means of {name} differ by {disagreement.max():.2g} posterior sd."
-    return ""

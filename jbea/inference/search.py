@@ -1,18 +1,22 @@
-"""The global part of a fit: islands evolve apart, until two of them agree on the best value."""
+"""The global part of a fit: islands evolve apart until they agree, and scans look for better."""
 
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
 from jbea.core.draws import Key, branch
+from jbea.core.vectors import flat
+from jbea.engine.checkpoint import journal
 from jbea.inference.islands import Islands
 from jbea.inference.polish import polish
+from jbea.inference.scan import Scan, knots_of, scan
 from jbea.inference.surface import CLEARLY, Surface
 from jbea.models.model import Model
+from jbea.models.supports import Chart
 from jbea.results import Document, PyTree
 
-_ROUNDS = 3  # of fresh islands, at most
+_ROUNDS = 4  # of fresh islands, at most
+_SCANS = 4  # each from the better point that the last has found
 _RIVAL = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
 _BASIN, _DIGITS = 4.0, 1e5  # copies of the data: enough for the polish, and enough without it
 _SLACK = 0.5  # of those copies, since an estimated dispersion keeps moving the goal
@@ -29,22 +33,27 @@ class Search:
     resting: np.ndarray  # whether each candidate is a local optimum, as far as is known
     agreeing: int  # islands that reached the best value
     tried: int
+    scanned: Scan  # through the best
+    improved: bool  # whether that is a point from a scan, which the islands had missed
     evaluations: float
     history: list[Document]
 
 
-def search(model: Model, count: int, *, key: Key, polished: bool, **options: PyTree) -> Search:
+def search(
+    model: Model, chart: Chart, count: int, *, key: Key, polished: bool, **options: PyTree
+) -> Search:
+    """`model` is in the free coordinates of `chart`."""
     goal = _BASIN if polished else _DIGITS
     found: list[tuple[np.ndarray, ...]] = []
     evaluations = 0.0
     for round_ in range(_ROUNDS):
         islands = Islands(model, count, key=branch(key, round_), power=goal, **options)
-        like = jax.tree.map(lambda leaf: leaf[0], islands.state.position)
         spread = np.median(islands.state.spread, 0)
-        surface = Surface(model, like, spread, with_prior=options["temper"] == "posterior")
+        surface = Surface(model, islands.like, spread, with_prior=options["temper"] == "posterior")
+        knots = knots_of(islands.x.reshape(-1, len(spread)), surface)
         history, snapshots = [], []
         for _ in islands.evolve(slack=_SLACK):
-            history.append(_moment(islands))
+            history.append(_moment(islands, chart))
             snapshots.append(_leaders(islands, surface.with_prior))
         evaluations += islands.state.evaluations.sum()
 
@@ -55,21 +64,35 @@ def search(model: Model, count: int, *, key: Key, polished: bool, **options: PyT
         found.append((*(polish(surface, x) if polished else (x, surface(x), arrived)), owner))
 
         x, values, resting, owner = map(np.concatenate, zip(*found, strict=True))
-        order = np.argsort(-values)
-        best = values[order[0]]
+        best = values.max()
         agreeing = len(set(owner[values >= best - surface.tolerance(best)]))
-        if agreeing >= 2 and 2 * agreeing > count // 2:
+        if agreeing >= count:  # all of the first round, or as many over several
             break
-    ranked, tried = (x[order], values[order], resting[order]), (round_ + 1) * count
-    return Search(islands, surface, *ranked, agreeing, tried, evaluations, history)
+
+    for _ in range(_SCANS):
+        top = values.max()
+        scanned = scan(surface, x[values.argmax()], knots)
+        if len(peaks := scanned.x):
+            unpolished = peaks, surface(peaks), np.zeros(len(peaks), bool)
+            new = polish(surface, peaks) if polished else unpolished
+            x, values, resting = map(np.concatenate, zip((x, values, resting), new, strict=True))
+        if values.max() <= top + surface.tolerance(top):
+            break
+    if improved := bool(values.max() > best + surface.tolerance(best)):
+        journal.remembered("an optimum from a scan", dict)  # no stored clones are about this one
+    order, tried = np.argsort(-values), (round_ + 1) * count
+    ranked, seen = (x[order], values[order], resting[order]), (scanned, improved)
+    return Search(islands, surface, *ranked, agreeing, tried, *seen, evaluations, history)
 
 
-def _moment(islands: Islands) -> Document:
+def _moment(islands: Islands, chart: Chart) -> Document:
     """Where the leading island stands: the data that counts, and quantiles of each parameter."""
     top = int(np.argmax(islands.log_likelihood.max(1)))
     return {
         "power": islands.state.data.size[top],
-        "quantiles": np.quantile(islands.x[top], (0.05, 0.5, 0.95), 0),
+        "quantiles": np.quantile(
+            flat(chart.naturals(islands.x[top], islands.like), 1), (0.05, 0.5, 0.95), 0
+        ),
     }
 
 

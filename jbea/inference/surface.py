@@ -67,13 +67,13 @@ class Surface:
             outs = [function(self._placed, shaped(part, self.like), *args) for part in padded]
         return [np.concatenate(parts)[: len(x)] for parts in zip(*outs, strict=True)]
 
-    def parts(self, x: np.ndarray) -> list[np.ndarray]:
+    def parts(self, x: np.ndarray, batch: int = 32) -> list[np.ndarray]:
         """The log densities of the prior and of the origin, and the log likelihood."""
-        prior, origin, likelihood = self._batched(_parts, x, 32)
+        prior, origin, likelihood = self._batched(_parts, x, batch)
         return [prior, origin, np.where(likelihood < np.inf, likelihood, -np.inf)]
 
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        prior, _, likelihood = self.parts(x)
+    def __call__(self, x: np.ndarray, batch: int = 32) -> np.ndarray:
+        prior, _, likelihood = self.parts(x, batch)
         return np.where(prior > -np.inf, likelihood + (prior if self.with_prior else 0), -np.inf)
 
     def derivatives(self, x: np.ndarray) -> list[np.ndarray]:

@@ -129,22 +129,24 @@ class Distribution(Described, Sampled):
 
     @property
     def proper(self) -> bool:
-        return all(map(is_proper, self._leaves()))
+        with blame(f"the {self.role}"):
+            return all(map(is_proper, self._leaves()))
 
     def _leaves(self) -> list[PyTree]:
         return jax.tree.leaves(self.parts, is_leaf=_is_part)
 
-    def _map(self, function: Function, *trees: PyTree) -> PyTree:
+    def each(self, function: Function, *trees: PyTree) -> PyTree:
+        """`function(part, *its share of each tree)`, shaped like the parameters."""
         with blame(f"the {self.role}"):
             return jax.tree.map(function, self.parts, *trees, is_leaf=_is_part)
 
     def sample(self, key: Array) -> PyTree:
         keys = iter(jax.random.split(key, len(self._leaves())))
-        return self._map(lambda part: jnp.asarray(part.sample(next(keys))))
+        return self.each(lambda part: jnp.asarray(part.sample(next(keys))))
 
     def log_prob(self, x: PyTree) -> Array:
         """-inf outside the support, and never NaN."""
-        total = sum(jax.tree.leaves(self._map(log_prob_of, x)))
+        total = sum(jax.tree.leaves(self.each(log_prob_of, x)))
         return jnp.where(jnp.isnan(total), -jnp.inf, total).astype(float)
 
     def bounds(self, like: PyTree) -> tuple[PyTree, PyTree]:
@@ -154,7 +156,7 @@ class Distribution(Described, Sampled):
             ends = (part.low, part.high) if isinstance(part, Uniform) else ends_of(part)
             return jax.tree.map(lambda leaf: jnp.full(leaf.shape, ends[side], float), x)
 
-        return self._map(partial(end, 0), like), self._map(partial(end, 1), like)
+        return self.each(partial(end, 0), like), self.each(partial(end, 1), like)
 
 
 def _is_part(node: object) -> bool:

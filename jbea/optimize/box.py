@@ -12,6 +12,10 @@ from jbea.core.pytree import pytree
 from jbea.core.vectors import entry_names, flat, is_single
 from jbea.results import InputError, PyTree
 
+_INFINITE = 1e19  # people write 1e20 and more for infinity
+_UNRELATED = 1e6  # times the start's size, past which such a bound says nothing of the scale
+_OVERFLOWING = 1e300  # no width can be taken from a bound past this, and no search gets there
+
 
 @pytree
 class Box:
@@ -30,7 +34,8 @@ class Box:
         a, y = self.margin, u * self.unit
         left, right = self.low - a, self.high + a
         y = jnp.where(y < left, 2 * left - y, y)
-        y = jnp.where((y > right) & (left > -jnp.inf), left + (y - left) % (2 * (right - left)), y)
+        # Only past the first mirror image, since a far bound takes the digits of a near one.
+        y = jnp.where(2 * right - y < left, left + (y - left) % (2 * (right - left)), y)
         y = jnp.where(y > right, 2 * right - y, y)
         x = jnp.where(y < self.low + a, self.low + (y - left) ** 2 / (4 * a), y)
         x = jnp.where(y > self.high - a, self.high - (right - y) ** 2 / (4 * a), x)
@@ -38,17 +43,23 @@ class Box:
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:
         a = self.margin
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             y = np.where(x < self.low + a, self.low - a + 2 * np.sqrt(a * (x - self.low)), x)
             y = np.where(x > self.high - a, self.high + a - 2 * np.sqrt(a * (self.high - x)), y)
         return np.asarray(y / self.unit)
 
     def scattered(self, x: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
         """Starts for restarts: uniform where there are two bounds, and else normal about `x`."""
-        closed = np.isfinite(self.high - self.low)
+        closed = _closed(self.low, self.high, x)
         low, high = (np.where(closed, end, x) for end in (self.low, self.high))
         u = self.coordinates(random.uniform(low, high, (count, len(x))).clip(self.low, self.high))
         return np.asarray(u + ~closed * random.standard_normal(u.shape))
+
+
+def _closed(low: np.ndarray, high: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Which coordinates have two bounds that are meant as numbers."""
+    farthest = np.maximum(-low, high)
+    return np.asarray((farthest < _INFINITE) | (farthest / _UNRELATED < np.abs(start)))
 
 
 def _spread(name: str, value: PyTree, start: PyTree, missing: float) -> np.ndarray:
@@ -82,8 +93,10 @@ def as_box(start: PyTree, bounds: PyTree, sigma: PyTree) -> Box:
             raise InputError(f"bounds are (low, high), but {name} has {left:g} and {right:g}")
         if not left <= value <= right:
             raise InputError(f"the start has {name} = {value:g}, outside {left:g} to {right:g}")
+    low = np.where(low < -_OVERFLOWING, -np.inf, low)
+    high = np.where(high > _OVERFLOWING, np.inf, high)
     if sigma is None:
-        unit = np.where(np.isfinite(high - low), (high - low) / 4, np.maximum(np.abs(x) / 2, 1))
+        unit = np.where(_closed(low, high, x), (high - low) / 4, np.maximum(np.abs(x) / 2, 1))
     else:
         unit = constant("sigma", _spread("sigma", sigma, start, np.nan), array=True)
     return Box(low, high, unit)

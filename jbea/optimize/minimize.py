@@ -1,6 +1,5 @@
 """`jbea.minimize`: restarts of any strategy, side by side, with growing populations."""
 
-import functools
 import math
 
 import jax
@@ -22,14 +21,13 @@ from jbea.es.chains import as_objective
 from jbea.es.recombining import MOST
 from jbea.es.resizing import resized
 from jbea.es.strategies.cma import cma
-from jbea.optimize.box import as_box
+from jbea.optimize.box import Box, as_box
 from jbea.optimize.ledger import SETTLED, Ledger
 from jbea.optimize.restart import Minimizer
 from jbea.optimize.rounds import Compiled, Hosted, Objective
 from jbea.results import Document, Function, InputError, PyTree, Result, count, result
 
 _RESTARTS = 9
-_FINEST = 1e-11  # of the first step: the steps at which a run ends, as in pycma
 _FAILURES = {
     "budget": ("unconverged", "The budget ran out before the best run had converged. Raise it."),
     "diverged": ("unbounded", "The value falls without end. Check the sign, or give bounds."),
@@ -93,12 +91,13 @@ def minimize(
             range between two bounds, and else half the start's size, but at least 1.
         bounds: `(low, high)`, each a number, None or shaped like the start; a list with such a
             tuple for each coordinate; or, if the start is a dict, such pairs by name. `f` is never
-            called outside them.
+            called outside them. A bound of 1e19 or more sets no scale, unless the start is as large.
         budget: The most evaluations; by default 100,000 for each dimension.
         goal: A value that is good enough to stop at.
         chains: Runs side by side; by default 4, or fewer if the budget is small.
         restarts: Further rounds of `chains` runs. By default up to 9: until the budget is spent
-            or the goal reached, if either is given, and else until two runs agree.
+            or the goal reached, if either is given, and else until two runs agree, or four if
+            others end elsewhere.
         host: Whether to call `f` with NumPy arrays, point by point. By default only if JAX cannot
             trace it or it draws random numbers of its own; say True for one with side effects.
 
@@ -118,25 +117,30 @@ def minimize(
     chains = min(max(budget // (20_000 * x.size), 1), 4) if chains is None else chains
     chains, restarts = count("chains", chains), _RESTARTS if restarts is None else restarts
     restarts = count("restarts", restarts, least=0)
-    finest = _FINEST * np.where(x == 0, 1, np.minimum(np.abs(x) / box.unit, 1))
-    minimizer = functools.partial(Minimizer, box=box, resolution=finest, goal=enough)
 
     with working_in("float64"), showing(progress):
         ledger = Ledger(objective, box, x, not _traceable(objective) if host is None else host)
         ledger.evaluate(x)
-        spendable, failure = budget - min(2 * x.size, budget // 20), ""  # the rest is for `slopes`
+        spendable = budget - min(4 * x.size, budget // 20)  # the rest is for `slopes`
+        failure, sizes = "", None
         try:
             for round_ in range(restarts + 1):
-                u = box.scattered(x, chains, np.random.default_rng(branch(seed, round_)))
-                u[0] = u[0] if round_ else box.coordinates(x)
-                made = minimizer(_grown(rule, 2**round_))
+                random = np.random.default_rng(branch(seed, round_))
+                if sizes is None:
+                    units, u = box, box.scattered(x, chains, random)
+                    u[0] = u[0] if round_ else box.coordinates(x)
+                else:  # the runs have stopped on a slope, so they go on with steps that suit it
+                    units = Box(box.low, box.high, sizes)
+                    u = np.tile(units.coordinates(ledger.x), (chains, 1))
+                finest = ledger.resolution / units.unit
+                made = Minimizer(_grown(rule, 2**round_), units, finest, enough)
                 if ledger.value <= enough or not _round(ledger, made, u, spendable, seed, round_):
                     break
-                settled = [run for run in ledger.agreeing() if run["stop"] in SETTLED]
                 stops = {run["stop"] for run in ledger.runs}
-                if "diverged" in stops or (until_agreed and len(settled) > 1):
+                if "diverged" in stops or ledger.value <= enough or round_ == restarts:
                     break
-                if until_agreed and stops == {"flat"} and round_ >= 2:
+                sizes, blind = ledger.slopes(spendable), stops == {"flat"} and round_ >= 2
+                if until_agreed and sizes is None and (ledger.agreed() or blind):
                     break
             stop = _stop(ledger, enough, budget)
         except KeyboardInterrupt:
@@ -149,7 +153,10 @@ def minimize(
     status, message = ("failed", failure) if failure else _FAILURES.get(stop, ("ok", ""))
     if stop in SETTLED:
         message = f"{len(ledger.agreeing())} of {len(ledger.runs)} runs reached this value."
-        message += " A lower one may exist." * (len(ledger.agreeing()) < 2)
+        if len(ledger.agreeing()) < 2:
+            message += " A lower one may exist."
+        elif len(ledger.agreeing()) < len(ledger.runs):
+            message += " That shows it is easy to find, not that none is lower."
         message += " It misses the goal." * (goal is not None)
     if ledger.nan:
         message += f" The objective was NaN {ledger.nan:,} times."
@@ -244,5 +251,4 @@ def _stop(ledger: Ledger, goal: float, budget: int) -> str:
     if not stops:  # no run came back to the start's value
         stops = [run["stop"] for run in ledger.runs]
     stop = next((stop for stop in stops if stop not in ("budget", "flat")), "budget")
-    affordable = ledger.evaluations + 2 * len(ledger.x) <= budget
-    return "stalled" if stop in SETTLED and affordable and ledger.slopes() else stop
+    return "stalled" if stop in SETTLED and ledger.slopes(budget) is not None else stop

@@ -25,6 +25,8 @@ STOPS = (
     "stagnation",
 )
 _ROUNDINGS = 64  # differences of this many roundings count as none
+_LEVEL = 1e-9  # values that differ by more are steep, and small steps do not yet end a run
+_DEEPER = 1e-20  # the further factor on the steps at which they do, as at a jump
 _CALM = 10  # generations for which a tolerance must hold
 _BLIND = 96  # generations that look for any change of the value
 _GONE = 1e20  # times as far out as its start, a run has diverged
@@ -95,12 +97,14 @@ class Minimizer:
         search = self._next(state, values, record, blind)
 
         grain = _ROUNDINGS * jnp.finfo(u.dtype).eps
-        small = jnp.abs(u - state.search.mean) <= self.resolution + grain * jnp.abs(u)
+        top = jnp.where(values < jnp.inf, values, low).max()
+        resolution = self.resolution * jnp.where(top - low > _LEVEL * (1 + abs(low)), _DEEPER, 1)
+        small = jnp.abs(u - state.search.mean) <= resolution + grain * jnp.abs(u)
         level = (high - low <= grain * jnp.abs(low)) & ((high > low) | (low == record.value))
         calm = jnp.where(jnp.stack([level, small.all()]) & ~blind, state.calm + 1, 0)
 
         # Comparing all pairs would find the median; the mean of the ends is enough for a trend.
-        middle = (low + jnp.where(values < jnp.inf, values, low).max()) / 2
+        middle = (low + top) / 2
         mean, least = state.trend
         mean = jnp.where(jnp.isfinite(mean + middle), 0.9 * mean + 0.1 * middle, middle)
         idle = jnp.where(better | (mean < least), 0, state.idle + 1)

@@ -85,6 +85,7 @@ def metropolis(
     signs: Array,
     spread: Array,
     most: int,
+    passes: int,
 ) -> Moved:
     """Sweeps over the population until it has forgotten where it was, at most `most` times.
 
@@ -94,6 +95,8 @@ def metropolis(
         target: The log density to leave invariant.
         signs: For each coordinate, the one sign that it can have, or else 0.
         spread: Of each coordinate under the starting distribution.
+        passes: The factor on that number of sweeps. The bulk forgets its start sooner than the
+            few in a tail, where the target has gone and the population has yet to follow.
     """
     size, dim = x.shape
 
@@ -144,12 +147,12 @@ def metropolis(
         memory = jnp.where(jnp.all(new_x == x), 1, _correlation(before, after))
         return Moved(new_x, new_scores, tuning, now.sweeps + 1, memory, invalid)
 
-    def going(now: Moved) -> Array:
-        return (now.sweeps < most) & (now.memory > _FORGOTTEN)
+    def further(loop: tuple[Moved, Array]) -> tuple[Moved, Array]:
+        now = sweep(loop[0])
+        return now, jnp.where(now.memory > _FORGOTTEN, loop[1], jnp.minimum(loop[1], now.sweeps))
 
-    return lax.while_loop(
-        going, sweep, Moved(x, scores, tuning, jnp.int32(0), jnp.ones(()), jnp.int32(0))
-    )
+    first = Moved(x, scores, tuning, jnp.int32(0), jnp.ones(()), jnp.int32(0)), jnp.int32(most)
+    return lax.while_loop(lambda loop: loop[0].sweeps < passes * loop[1], further, first)[0]
 
 
 def _fresh(shape: _Shape, y: Array, z: Array) -> tuple[Array, Array]:

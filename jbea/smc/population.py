@@ -53,6 +53,7 @@ class Canonical(Transition[Population]):
     temper: str = static()
     moves: int = static()
     first_rows: int = static()
+    passes: int = static(default=1)
 
     @property
     def samples(self) -> bool:
@@ -234,6 +235,7 @@ class Canonical(Transition[Population]):
             * (self.model.initial is None),
             spread=state.spread,
             most=self.moves,
+            passes=self.passes,
         )
         return last._replace(
             sweeps=last.sweeps + moved.sweeps, invalid=last.invalid + moved.invalid

@@ -13,7 +13,7 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -42,7 +42,15 @@ class Interrupted(KeyboardInterrupt):
 
 
 class OtherSequenceError(Exception):
-    """With the same settings and functions, the journal holds other runs than are now made."""
+    """With the same settings and functions, the journal holds other runs than are now made.
+
+    Attributes:
+        valid: What it holds from before the two part.
+    """
+
+    def __init__(self, cause: str, valid: Sequence[Part] = ()) -> None:
+        super().__init__(cause)
+        self.valid = list(valid)
 
 
 class Restorable(Protocol):
@@ -58,7 +66,7 @@ class Journal:
         self.entries = [part for part in saved.finished if not part.label.startswith(_NOTE)]
         self.notes = {part.label: part for part in saved.finished if part.label.startswith(_NOTE)}
         self.cursor, self.known = 0, len(self.entries)
-        self.asked = Counter[str]()
+        self.asked, self.consulted = Counter[str](), list[Part]()
         self.living = weakref.WeakValueDictionary[str, Restorable]()
         self.due = time.monotonic() + LEAST_PAUSE
 
@@ -116,7 +124,8 @@ def remembered(label: str, compute: Callable[[], Arrays], *, nested: bool = Fals
     entries, place = journal.entries, journal.cursor
     if place == len(entries) or entries[place].label != label:
         if place < len(entries) and not nested:
-            raise OtherSequenceError(f"{entries[place].label}, where this version needs {label}")
+            cause = f"{entries[place].label}, where this version needs {label}"
+            raise OtherSequenceError(cause, [*entries[:place], *journal.consulted])
         entries[place:], journal.known = [Part(label, compute())], 0
     journal.cursor = place + 1
     return {name: array.copy() for name, array in entries[place].arrays.items()}
@@ -132,6 +141,7 @@ def noted(label: str, compute: Callable[[], Arrays]) -> Arrays:
     if label not in journal.notes:
         with suspended():
             journal.notes[label] = Part(label, compute())
+    journal.consulted.append(journal.notes[label])
     return {name: array.copy() for name, array in journal.notes[label].arrays.items()}
 
 

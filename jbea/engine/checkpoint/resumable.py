@@ -1,5 +1,6 @@
 """The argument `checkpoint`, for any function that is written in terms of ensembles."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -9,7 +10,7 @@ from typing import ParamSpec, TypeVar
 from jbea.core.tracing import public
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.schema import Schema, corrected
-from jbea.engine.checkpoint.store import Save, Store
+from jbea.engine.checkpoint.store import Part, Save, Store
 from jbea.engine.progress import showing
 from jbea.results import Function, InputError, Json, PyTree, Result, result
 
@@ -61,12 +62,19 @@ def _resume(
             except journal.Interrupted as stop:
                 return Incomplete(status="incomplete", message=stop.message, settings=settings)
 
+    valid: list[Part] = []
     if not (cause := saved and corrected(call, saved)):
         try:
             return attempt(saved or Save({}, [], []))
         except journal.OtherSequenceError as other:
-            cause = f"it holds {other}"
-    note = f"The checkpoint no longer applies ({cause}), so this began again. Its saves are in "
-    note += f"{store.set_aside()}."
-    found = attempt(Save({}, [], []))
+            cause, valid = f"it holds {other}", other.valid
+    kept, found = store.set_aside(), None
+    note = f"Only the beginning of the checkpoint applies ({cause}), so this went on from there."
+    if valid:
+        with contextlib.suppress(journal.OtherSequenceError):  # it lacks the states to go on from
+            found = attempt(Save({}, valid, []))
+    if found is None:
+        note = f"The checkpoint no longer applies ({cause}), so this began again."
+        found = attempt(Save({}, [], []))
+    note += f" Its saves are in {kept}."
     return dataclasses.replace(found, message=f"{found.message} {note}".strip())

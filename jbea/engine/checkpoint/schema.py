@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from jbea.core.border.adoption import adopt
+from jbea.core.border.distributions import is_thin
 from jbea.core.border.naming import LISTED, describe
 from jbea.core.draws import seed_of
 from jbea.core.kernel import Transition
@@ -87,14 +88,29 @@ class Schema(NamedTuple):
 
 def corrected(call: inspect.BoundArguments, saved: Save) -> str:
     """A correction since `saved` after which none of its steps hold, if there is one."""
-    kept = any(n.endswith(".reevaluate") and value is False for n, value in saved.settings.items())
-    if saved.revision < 1 and kept:
-        rule = adopt(call.args[0])
-        if isinstance(rule, Transition) and (parts := rule.evolving()):
-            rule = parts.strategy
-        if not isinstance(rule, Evolution) or rule.keeps_parent():
-            return "parents that keep their value all began with one noise"
-    return ""
+    since = _CORRECTIONS[saved.revision :]
+    return next((cause for applies, cause in since if applies(call, saved.settings)), "")
+
+
+def _keeps_noise(call: inspect.BoundArguments, saved: Document) -> bool:
+    if not any(n.endswith(".reevaluate") and value is False for n, value in saved.items()):
+        return False
+    rule = adopt(call.args[0])
+    if isinstance(rule, Transition) and (parts := rule.evolving()):
+        rule = parts.strategy
+    return not isinstance(rule, Evolution) or rule.keeps_parent()
+
+
+def _varies_on_thin_support(call: inspect.BoundArguments, saved: Document) -> bool:
+    parts = jax.tree.leaves(call.args[0], is_leaf=is_thin)
+    populous = saved["question"] in ("fit", "sample") or "canonical" in saved.values()
+    return populous and any(map(is_thin, parts))
+
+
+_CORRECTIONS = [  # each raised the revision by one
+    (_keeps_noise, "parents that keep their value all began with one noise"),
+    (_varies_on_thin_support, "populations took the entries of a constrained parameter as free"),
+]
 
 
 def _is_whole(value: Json) -> bool:

@@ -20,7 +20,7 @@ import numpy as np
 from jbea.results import Arrays, Document, InputError, first_line
 
 FORMAT = 1
-REVISION = 1  # of the simulations, raised when one is corrected; see `schema.corrected`
+REVISION = 2  # of the simulations, raised when one is corrected; see `schema.corrected`
 _SAVES = "save-" + "[0-9]" * 8
 
 

@@ -1,0 +1,71 @@
+"""Scans along each parameter through a point, as finely as the surface turns there.
+
+Populations agree on the widest basin. A period or a frequency may have a better one that fills a
+millionth of its range, which only a grid finds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jbea.inference.surface import CLEARLY, Surface
+
+_KNOTS = 16  # stretches of equal mass under the starting distribution, that a scan begins with
+_POINTS = 64  # in a stretch
+_PEAKS = 8  # in a stretch, past which it is cut up: unresolved values have one in three points
+_CUTS = 4
+_WORK = 2**28  # evaluations of one row in a scan of one parameter: a few seconds
+_LEAST_ROWS = 64  # that a point counts for, as it costs time on the host too
+_BATCH = 4096
+_KEPT = 24  # peaks of a scan that are worth a polish
+
+
+class Scan(NamedTuple):
+    x: np.ndarray  # the highest peaks but the point's own
+    peaks: np.ndarray  # how many there were, for each parameter
+    resolved: np.ndarray  # whether the grid was fine enough everywhere, for each parameter
+
+
+def knots_of(draws: np.ndarray, surface: Surface) -> np.ndarray:
+    """For each coordinate (rows) of draws from the starting distribution."""
+    knots = np.quantile(draws, np.linspace(0, 1, _KNOTS + 1), 0)
+    for end, inner, bound in ((0, 1, surface.low), (-1, -2, surface.high)):
+        near = np.abs(bound - knots[end]) <= np.abs(knots[inner] - knots[end])
+        knots[end] = np.where(near, bound, knots[end])
+    return np.asarray(knots.T)
+
+
+def scan(surface: Surface, point: np.ndarray, knots: np.ndarray) -> Scan:
+    x, peaks, resolved = zip(
+        *(_along(surface, point, axis, ends) for axis, ends in enumerate(knots)), strict=True
+    )
+    return Scan(np.concatenate(x), np.array(peaks), np.array(resolved))
+
+
+def _along(
+    surface: Surface, point: np.ndarray, axis: int, knots: np.ndarray
+) -> tuple[np.ndarray, int, bool]:
+    def placed(entries: np.ndarray) -> np.ndarray:
+        return np.where(np.arange(len(point)) == axis, entries[:, None], point)
+
+    starts, widths = knots[:-1], np.diff(knots)
+    left, found, resolved = _WORK // max(surface.model.rows, _LEAST_ROWS), [], True
+    noise = CLEARLY * surface.tolerance(float(surface(point[None])[0]))
+    while len(starts):
+        grid = starts[:, None] + widths[:, None] * np.arange(-1, _POINTS + 1) / _POINTS
+        batch = _BATCH if grid.size > _BATCH else 32
+        values, left = surface(placed(grid.ravel()), batch).reshape(grid.shape), left - grid.size
+        middle, before, after = values[:, 1:-1], values[:, :-2], values[:, 2:]
+        peak = (middle > before) & (middle >= after) & np.isfinite(middle)
+        peak &= middle - noise - 1e-9 * np.abs(np.where(peak, middle, 0)) > np.minimum(
+            before, after
+        )
+        rough = peak.sum(1) > _PEAKS
+        if rough.sum() * _CUTS * _POINTS > left:
+            rough, resolved = np.zeros_like(rough), not rough.any()
+        peak &= ~rough[:, None] & ~((grid[:, :-2] < point[axis]) & (point[axis] < grid[:, 2:]))
+        found.append(np.stack([middle[peak], grid[:, 1:-1][peak]]))
+        starts = (starts[rough, None] + widths[rough, None] * np.arange(_CUTS) / _CUTS).ravel()
+        widths = np.repeat(widths[rough] / _CUTS, _CUTS)
+    heights, entries = np.concatenate(found, 1)
+    return placed(entries[np.argsort(-heights)[:_KEPT]]), len(heights), resolved

@@ -1,0 +1,127 @@
+"""A model whose prior has a thin support, such as a simplex, written in free coordinates."""
+
+import copy
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jbea.core.border.distributions import is_thin, log_prob_of, support_of, transform_of
+from jbea.core.border.functions import ScalarFunction
+from jbea.core.border.naming import name_of
+from jbea.core.pytree import pytree, static
+from jbea.core.vectors import entry_names, flat, shaped
+from jbea.engine.compile.once import probe
+from jbea.models.model import Model
+from jbea.models.priors import Distribution
+from jbea.results import InputError, PyTree
+
+
+@pytree
+class _Freed:
+    """A part of a prior. Without `volume` it is the same function, and no longer a density."""
+
+    part: PyTree
+    volume: bool = static()
+
+    def sample(self, key: Array) -> Array:
+        return jnp.asarray(transform_of(self.part).inv(self.part.sample(key)))
+
+    def log_prob(self, free: Array) -> Array:
+        transform = transform_of(self.part)
+        x = transform(free)
+        stretch = jnp.sum(transform.log_abs_det_jacobian(free, x)) if self.volume else 0
+        return log_prob_of(self.part, x) + stretch
+
+
+@pytree
+class Chart:
+    """Maps free coordinates to parameters and back. With no thin support they are the same."""
+
+    prior: Distribution
+
+    @property
+    def needed(self) -> bool:
+        return any(jax.tree.leaves(self.prior.each(is_thin)))
+
+    def natural(self, free: PyTree) -> PyTree:
+        return self.prior.each(lambda part, u: transform_of(part)(u) if is_thin(part) else u, free)
+
+    def free(self, natural: PyTree) -> PyTree:
+        return self.prior.each(
+            lambda part, x: transform_of(part).inv(x) if is_thin(part) else x, natural
+        )
+
+    def naturals(self, free: PyTree, like: PyTree) -> PyTree:
+        """The parameters of flat vectors on the host, which have any axes before the last."""
+        if not self.needed:
+            return shaped(free, like)
+        found = _naturals(self, shaped(free.reshape(-1, free.shape[-1]), like))
+        return jax.tree.map(lambda x: x.reshape(*free.shape[:-1], *x.shape[1:]), found)
+
+    def slopes(self, free: np.ndarray, like: PyTree) -> np.ndarray:
+        """Of each entry of the parameters (rows) in each free coordinate."""
+        return np.asarray(_slopes(self, shaped(free, like)) if self.needed else np.eye(len(free)))
+
+    def names(self, like: PyTree) -> list[str]:
+        """Of the free coordinates."""
+        thin = self.prior.each(
+            lambda part, u: jax.tree.map(lambda leaf: np.full(leaf.shape, is_thin(part)), u), like
+        )
+        return [
+            "the free coordinate " * int(freed) + name
+            for freed, name in zip(flat(thin), entry_names(like), strict=True)
+        ]
+
+
+@probe
+def _naturals(chart: Chart, free: PyTree) -> PyTree:
+    return jax.vmap(chart.natural)(free)
+
+
+@probe
+def _slopes(chart: Chart, free: PyTree) -> Array:
+    u, unravel = ravel_pytree(free)
+    return jnp.asarray(jax.jacfwd(lambda u: ravel_pytree(chart.natural(unravel(u)))[0])(u))
+
+
+@pytree
+class _Charted:
+    function: ScalarFunction
+    chart: Chart
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    def __call__(self, free: PyTree, row: PyTree) -> Array:
+        return self.function(self.chart.natural(free), row)
+
+
+def freed(model: Model, *, volume: bool) -> Model:
+    """The model in the coordinates of `Chart(model.prior)`.
+
+    Args:
+        volume: Whether the prior keeps its mass, for sampling, or its values, for a maximum.
+    """
+    if not (chart := Chart(model.prior)).needed:
+        return model
+
+    def start(part: PyTree, origin: PyTree) -> PyTree:
+        if is_thin(part) and type(support_of(origin)) is not type(support_of(part)):
+            raise InputError(
+                f"initial must lie on the prior's support, {support_of(part)}, and "
+                f"{name_of(origin)} does not"
+            )
+        return _Freed(origin, True) if is_thin(part) else origin
+
+    new = copy.copy(model)
+    parts = model.prior.each(lambda part: _Freed(part, volume) if is_thin(part) else part)
+    new.prior = Distribution(parts, model.prior.role)
+    if model.initial is not None or not volume:
+        new.initial = Distribution(model.prior.each(start, model.origin.parts), model.origin.role)
+    function = model.log_likelihood
+    new.log_likelihood = ScalarFunction(_Charted(function, chart), function.role)
+    return new
