@@ -70,7 +70,7 @@ class Tally:
     def add(self, block: int, done: int, steps: int, thin: int, summary: Summary) -> None:
         """Takes in a chunk of `steps` that followed `done` others."""
         shift, total, squares, last = np.asarray(summary.sums).astype(np.float64).swapaxes(0, 1)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             deviations = np.maximum(squares - total * total / steps, 0)
             moments = Moments(steps, shift + total / steps, deviations, last)
         if done:

@@ -48,12 +48,21 @@ class Box:
             y = np.where(x > self.high - a, self.high + a - 2 * np.sqrt(a * (self.high - x)), y)
         return np.asarray(y / self.unit)
 
+    def near(self, start: np.ndarray) -> np.ndarray | None:
+        """Steps of the start's own size, if the box is so wide that runs would never come back."""
+        own = _own_size(start)
+        return np.minimum(self.unit, own) if (self.unit > _UNRELATED * own).any() else None
+
     def scattered(self, x: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
         """Starts for restarts: uniform where there are two bounds, and else normal about `x`."""
         closed = _closed(self.low, self.high, x)
         low, high = (np.where(closed, end, x) for end in (self.low, self.high))
         u = self.coordinates(random.uniform(low, high, (count, len(x))).clip(self.low, self.high))
         return np.asarray(u + ~closed * random.standard_normal(u.shape))
+
+
+def _own_size(start: np.ndarray) -> np.ndarray:
+    return np.asarray(np.maximum(np.abs(start) / 2, 1))
 
 
 def _closed(low: np.ndarray, high: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -96,7 +105,7 @@ def as_box(start: PyTree, bounds: PyTree, sigma: PyTree) -> Box:
     low = np.where(low < -_OVERFLOWING, -np.inf, low)
     high = np.where(high > _OVERFLOWING, np.inf, high)
     if sigma is None:
-        unit = np.where(_closed(low, high, x), (high - low) / 4, np.maximum(np.abs(x) / 2, 1))
+        unit = np.where(_closed(low, high, x), (high - low) / 4, _own_size(x))
     else:
         unit = constant("sigma", _spread("sigma", sigma, start, np.nan), array=True)
     return Box(low, high, unit)

@@ -91,7 +91,7 @@ def minimize(
             range between two bounds, and else half the start's size, but at least 1.
         bounds: `(low, high)`, each a number, None or shaped like the start; a list with such a
             tuple for each coordinate; or, if the start is a dict, such pairs by name. `f` is never
-            called outside them. A bound of 1e19 or more sets no scale, unless the start is as large.
+            called outside them. A bound of 1e19 or more stands for infinity.
         budget: The most evaluations; by default 100,000 for each dimension.
         goal: A value that is good enough to stop at.
         chains: Runs side by side; by default 4, or fewer if the budget is small.
@@ -122,14 +122,15 @@ def minimize(
         ledger = Ledger(objective, box, x, not _traceable(objective) if host is None else host)
         ledger.evaluate(x)
         spendable = budget - min(4 * x.size, budget // 20)  # the rest is for `slopes`
-        failure, sizes = "", None
+        sizes = box.near(x) if sigma is None else None
+        failure, earliest = "", int(sizes is not None)  # the round that first sees the whole box
         try:
             for round_ in range(restarts + 1):
                 random = np.random.default_rng(branch(seed, round_))
                 if sizes is None:
                     units, u = box, box.scattered(x, chains, random)
                     u[0] = u[0] if round_ else box.coordinates(x)
-                else:  # the runs have stopped on a slope, so they go on with steps that suit it
+                else:  # from the best point, with steps that suit it
                     units = Box(box.low, box.high, sizes)
                     u = np.tile(units.coordinates(ledger.x), (chains, 1))
                 finest = ledger.resolution / units.unit
@@ -140,7 +141,8 @@ def minimize(
                 if "diverged" in stops or ledger.value <= enough or round_ == restarts:
                     break
                 sizes, blind = ledger.slopes(spendable), stops == {"flat"} and round_ >= 2
-                if until_agreed and sizes is None and (ledger.agreed() or blind):
+                done = round_ >= earliest and sizes is None and (ledger.agreed() or blind)
+                if until_agreed and done:
                     break
             stop = _stop(ledger, enough, budget)
         except KeyboardInterrupt:

@@ -17,7 +17,7 @@ class Moments:
     def then(self, later: "Moments") -> "Moments":
         """This stretch followed by another (the pairwise update of Chan, Golub and LeVeque)."""
         steps = self.steps + later.steps
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             gap = later.mean - self.mean
             mean = self.mean + gap * (later.steps / steps)
             squares = self.squares + later.squares + gap**2 * (self.steps * later.steps / steps)
@@ -26,5 +26,5 @@ class Moments:
     @property
     def variance(self) -> np.ndarray:
         """The variance over all steps of all chains."""
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             return np.asarray(self.squares.mean(0) / self.steps + self.mean.var(0))

@@ -57,6 +57,8 @@ class Case:
             radius, ratio = ratios[-1]
             note = f"at radius {radius:.3g}; V = {drift.lyapunov}, m = {drift.steps}"
             self.add("drift: E V(X_m) / V(x)", drift.holds, ratio, note)
+        if drift.overflow_radius:
+            self.add("floating point decides from radius", None, drift.overflow_radius)
         return self.keep(drift)
 
     def add_decay(self, decay: Decay) -> Decay:

@@ -1,12 +1,14 @@
 """Geometric drift: E[V(X_m) | x] <= c V(x), with c < 1, for all x far enough out."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from jbea.analysis.ergodicity.mode_search import directions
+from jbea.analysis.ergodicity.overflow import Range, within_range
 from jbea.analysis.ergodicity.tails import RADII, Tails, tails_of
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.rates.problem import evolves
@@ -27,6 +29,8 @@ _RARE = 0.005  # a share of moves that some 20 of the counted steps would show
 _FALLEN = 20  # the factor by which that share must fall, to be on its way to 0
 _FADING = 4  # and 1 - ratio, between two radii, for the ratio to be on its way to 1
 _POWERS = (0.5, 0.1, 0.02)  # of 1 / density: a product of Laplace densities needs a small one
+_ESCAPED = 1e6  # times as far out as it began, a chain has run off
+_HUGE = 1e100  # a change of ln V that stands for an infinite one
 _SETTLING = 16  # generations that a path or a covariance needs, so that one step would mislead
 
 # By name: ln V up to a factor, and the factors to try, if not those that the steps suggest.
@@ -38,6 +42,7 @@ class Probes(NamedTuple):
     points: np.ndarray  # with the axes (radius, direction, coordinate)
     centre: np.ndarray
     inner: int = 0  # how many of the first radii are near a centre that the chain must avoid
+    limit: float | None = None  # the radius from which floating point decides a step
 
 
 @result
@@ -52,6 +57,10 @@ class Drift(Result):
         steps: m.
         ratios: For each of the `radii`; None where the support has ended.
         moving: At each radius, the least share of the first steps that moved the chain.
+        escaping: At each radius, the greatest share of the chains from one probe that ended a
+            million times as far out.
+        overflow_radius: From which floating point decides the kernel's steps, if it does. No probe
+            beyond it counts.
     """
 
     question = "drift"
@@ -62,6 +71,8 @@ class Drift(Result):
     radii: list[float]
     ratios: list[Estimate | None]
     moving: list[float | None]
+    escaping: list[float | None] = field(default_factory=list)
+    overflow_radius: float | None = None
 
 
 @public
@@ -118,7 +129,7 @@ def _rays(pilot: Pilot, centre: np.ndarray, radii: np.ndarray, count: int = 16) 
 
 def _radial(probes: Probes) -> Candidates:
     def distance(x: np.ndarray) -> np.ndarray:
-        return np.asarray(np.linalg.norm(x - probes.centre, axis=-1))
+        return np.asarray(np.hypot.reduce(x - probes.centre, -1, initial=0))
 
     return {
         "(1 + |x|)^{:.3g}": (lambda x: np.log1p(distance(x)), (1.0,)),
@@ -128,9 +139,12 @@ def _radial(probes: Probes) -> Candidates:
 
 def sampler_drift(pilot: Pilot, tails: Tails | None, steps: int | None = None) -> Drift:
     if tails is None:
-        probes = _rays(pilot, pilot.centre, RADII * np.linalg.norm(pilot.spread))
+        radii, limit = within_range(pilot, pilot.centre, RADII * np.linalg.norm(pilot.spread))
+        probes = _rays(pilot, pilot.centre, radii)._replace(limit=limit)
         return _search(pilot, probes, _radial(probes), steps)
-    probes = _rays(pilot, tails.mode, np.array(tails.radii), 6)
+    probes = _rays(pilot, tails.mode, np.array(tails.radii), 6)._replace(
+        limit=tails.overflow_radius
+    )
     heaviest = np.argsort(-pilot.heights(tails.points[-1]))
     ridges = tails.points[:, heaviest[np.linspace(0, len(heaviest) - 1, 8).astype(int)]]
     probes = probes._replace(points=np.concatenate([ridges, probes.points], 1))
@@ -150,7 +164,7 @@ def strategy_drift(pilot: Pilot, visited: np.ndarray, steps: int | None = None) 
     probes = probes._replace(points=np.concatenate([taken, probes.points], 1), inner=2 * elitist)
 
     def height(x: np.ndarray) -> np.ndarray:
-        logs = np.log(np.linalg.norm(x, axis=-1) / np.median(norms) + 1e-300)
+        logs = np.log(np.hypot.reduce(x, -1, initial=0) / np.median(norms) + 1e-300)
         return np.asarray(np.logaddexp(logs, -logs if elitist else 0))
 
     name = "(|z| + 1 / |z|)^{:.3g}" if elitist else "(1 + |z|)^{:.3g}"
@@ -170,6 +184,8 @@ def _search(
     A ratio must be `floor` below 1: one that tends to 1 can look steady by chance, but not far.
     """
     allowed = pilot.allowed(probes.points)
+    if pilot.density:
+        allowed = allowed & np.isfinite(pilot.heights(probes.points))
     reached = np.flatnonzero(allowed.any(1))
     judged = sorted({*reached[-2:], *reached[: probes.inner]})
     known: Document = {"radii": probes.radii.tolist(), "settings": pilot.settings()}
@@ -191,6 +207,12 @@ def _search(
             moves, counted = moves + window.moves.reshape(-1, _COPIES).mean(1), length
         moving = [float(moves[r].min() / counted) if r.size else None for r in at]
         ends = window.moments.last.reshape(len(x), _COPIES, -1)
+        out, began = (np.abs(each - probes.centre).max(-1) for each in (ends, x[:, None]))
+        escaped = np.mean(out / _ESCAPED > np.maximum(began, probes.radii[-1] / _ESCAPED), 1)
+        escaping = [float(escaped[r].max()) if r.size else None for r in at]
+        # The engine takes back a step that overflows, which is no rejection.
+        lost = (window.health["undone"].reshape(-1, _COPIES) > 0).mean(1) > 1 / 2
+        moving = [None if lost[r].any() else share for r, share in zip(at, moving, strict=True)]
         trials = [
             (
                 _margin(samples, owner, judged, probes.inner, floor),
@@ -198,23 +220,38 @@ def _search(
                 samples,
             )
             for name, (height, exponents) in family.items()
-            for change in [height(ends) - height(x)[:, None]]
+            for change in [(height(ends) - height(x)[:, None]).clip(-_HUGE, _HUGE)]
             for s in exponents or _exponents(change[np.isin(owner, judged)])
             for samples in [np.exp(np.clip(s * change, -100, 100))]
         ]
         margin, name, samples = max(trials, key=lambda trial: trial[0])
         if margin > 0 or length >= most or (length >= _COUNTED and sticking(moving)):
             break
+        if length >= _COUNTED and transient(escaping):
+            break
         length = min(4 * length, most)
 
+    note = Range(probes.radii, probes.limit).note
+    if lost.any() and not transient(escaping):
+        radius = float(probes.radii[owner[lost].min()])
+        note = f"From radius {radius:.3g} on, steps overflow or give NaN. {note}".strip()
     return Drift(
-        holds=bool(margin > 0) and not sticking(moving),
+        holds=bool(margin > 0) and not sticking(moving) and not transient(escaping),
         lyapunov=name,
         steps=length,
         ratios=[_worst(samples[r]) if r.size else None for r in at],
         moving=moving,
+        escaping=escaping,
+        overflow_radius=probes.limit,
+        message=note,
         **known,
     )
+
+
+def transient(escaping: list[float | None]) -> bool:
+    """Whether most chains run off from some probe at each of the two outermost radii."""
+    shares = [share for share in escaping if share is not None][-2:]
+    return len(shares) == 2 and min(shares) > 1 / 2
 
 
 def sticking(moving: list[float | None]) -> tuple[float, float] | None:

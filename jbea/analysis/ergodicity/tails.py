@@ -5,6 +5,7 @@ from dataclasses import field
 import numpy as np
 
 from jbea.analysis.ergodicity.mode_search import CLIMBERS, climb, directions, summit
+from jbea.analysis.ergodicity.overflow import within_range
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.core.border.naming import name_of
 from jbea.core.draws import Key
@@ -29,6 +30,8 @@ class Tails(Result):
         slopes: The least fall per unit distance, from each radius to the next; None past the
             support.
         direction: Of the least slope at the last radius.
+        overflow_radius: From which floating point decides the kernel's steps, if it does. The
+            radii then end inside it.
     """
 
     question = "tails"
@@ -39,6 +42,7 @@ class Tails(Result):
     direction: list[float] | None
     mode: np.ndarray
     points: np.ndarray = field(metadata=UNSAVED)  # the heaviest places, by radius
+    overflow_radius: float | None = None
 
 
 @public
@@ -58,7 +62,7 @@ def tails_of(pilot: Pilot) -> Tails:
     mode, _, width = summit(pilot)
     scale = pilot.kernel.stride()
     stride = pilot.spread.max() if scale is None else np.max(scale)
-    radii = RADII * max(width, stride * pilot.dim**0.5)
+    radii, limit = reach = within_range(pilot, mode, RADII * max(width, stride * pilot.dim**0.5))
 
     offsets, points, heights = directions(pilot, CLIMBERS), [], []
     for radius in radii:
@@ -80,6 +84,9 @@ def tails_of(pilot: Pilot) -> Tails:
         direction=None if bounded else offsets[falls[-1].argmin()].tolist(),
         mode=mode,
         points=np.array(points),
-        message="" if holds else f"{seen} far out: the tail is heavier than any exponential.",
+        overflow_radius=limit,
+        message=reach.note
+        if holds
+        else f"{seen} far out: the tail is heavier than any exponential.",
         settings=pilot.settings(),
     )

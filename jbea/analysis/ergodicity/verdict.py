@@ -5,6 +5,7 @@ from pathlib import Path
 from jbea.analysis.ergodicity.case import Case, Condition, KernelCase, StrategyCase
 from jbea.analysis.ergodicity.criteria import CRITERIA
 from jbea.analysis.ergodicity.criterion import judge
+from jbea.analysis.ergodicity.drift import Drift
 from jbea.analysis.estimation.mean import as_homogeneous
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.rates.problem import problem_of
@@ -65,6 +66,8 @@ def ergodicity(
             " The criteria of growth and drift are proven only for isotropic strategies, and V "
             "ignores the covariance."
         )
+    if isinstance(drift := case.parts.get("drift"), Drift) and drift.steps and drift.message:
+        reason += f" {drift.message}"
     return Ergodicity(
         verdict=verdict,
         evidence=case.evidence,

@@ -32,6 +32,7 @@ PILOT = 512  # chains that find out where a kernel goes
 COPIES = 4096  # steps from one point, which give a probability to 0.01
 _BATCH = 1024  # points in one call of a probe
 _LEAST_WAIT = 256  # steps of burn-in, however dear they are
+_GONE = 1e100  # a coordinate past this is on its way to overflow
 _NORMAL_MAD = 1.48  # a normal's standard deviation, in median absolute deviations
 
 
@@ -70,8 +71,16 @@ def _log_density(kernel: Transition, position: PyTree) -> Array:
     return scalar_function(kernel.density(), "log density")(position)
 
 
+def _gone(window: Window) -> np.ndarray:
+    """Which chains have run off. The engine holds one at the last place that was finite."""
+    sizes = np.abs(window.moments.last).max(1)
+    return np.asarray(sizes > np.where(window.health["undone"] > 0, _GONE**0.1, _GONE))
+
+
 class _Whereabouts(Estimand):
     """The position. The pilot needs no number of it, only chains that have settled."""
+
+    first: Window | None = None
 
     def samples(self, window: Window) -> np.ndarray:
         return np.asarray(window.moments.mean)
@@ -80,9 +89,12 @@ class _Whereabouts(Estimand):
         return settled(earlier, later) and bool(later.moves.all())
 
     def hopeless(self, earlier: Window, later: Window) -> bool:
-        return bool(2 * later.moments.steps >= LEAST_PATIENCE)
+        self.first = self.first or earlier
+        return bool(2 * later.moments.steps >= LEAST_PATIENCE or _gone(later).any())
 
     def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
+        if _gone(window).any():
+            return Fault("unstable", "Chains ran off until they overflowed.")
         return None if window.moves.any() else Fault("stuck", "No chain moved.")
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
@@ -106,7 +118,7 @@ class Pilot:
         self.chains = self.ensemble(self.starts(PILOT), 0)
         self.like = jax.tree.map(lambda x: x[0], self.kernel.position(self.chains.state))
         self.first = flat(self.like)
-        self.dim = self.first.size
+        self.dim, self._whereabouts = self.first.size, _Whereabouts()
         self.discrete = not all(map(is_float, jax.tree.leaves(self.like)))
 
     def starts(self, chains: int) -> Starts:
@@ -143,7 +155,7 @@ class Pilot:
     def positions(self, x: np.ndarray) -> PyTree:
         return jax.tree.map(lambda a, b: a.astype(b.dtype), shaped(x, self.like), self.like)
 
-    def _in_batches(self, function: Function, first: PyTree, x: np.ndarray) -> PyTree:
+    def in_batches(self, function: Function, first: PyTree, x: np.ndarray) -> PyTree:
         """In batches of one size, so that nothing compiles twice."""
         rows = x.reshape(-1, self.dim)
         padded = np.resize(rows, (-(-len(rows) // _BATCH), _BATCH, self.dim))
@@ -153,20 +165,20 @@ class Pilot:
 
     def evaluate(self, function: Function, x: np.ndarray) -> np.ndarray:
         """A function of a position at each vector. NaN becomes -inf."""
-        values = self._in_batches(_evaluate, function, x)
+        values = self.in_batches(_evaluate, function, x)
         return np.where(np.isnan(values), -np.inf, values)
 
     def allowed(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self._in_batches(_starts_at, self.kernel, x)[1])
+        return np.asarray(self.in_batches(_starts_at, self.kernel, x)[1])
 
     def at(self, x: np.ndarray, part: int) -> Ensemble:
         """One chain at each row, all of which must be `allowed`."""
-        points = self._in_batches(_starts_at, self.kernel, x)[0]
+        points = self.in_batches(_starts_at, self.kernel, x)[0]
         return self.ensemble(Starts(None, points, None, len(x)), part)
 
     @functools.cached_property
     def _burn_in(self) -> Controller:
-        controller = Controller(self.chains, _Whereabouts())
+        controller = Controller(self.chains, self._whereabouts)
         controller.settle([0], Doubling(16, max(self.chains.budget.over(PILOT), _LEAST_WAIT)))
         return controller
 
@@ -175,8 +187,23 @@ class Pilot:
         return not self._burn_in.readings
 
     @property
+    def escaped(self) -> bool:
+        """Whether some of the pilot chains ran off toward infinity."""
+        return not self.settled and bool(_gone(self._burn_in.last).any())
+
+    @property
+    def moving(self) -> float:
+        """The share of their steps that moved them."""
+        return float(self._burn_in.last.moves.mean() / self._burn_in.last.moments.steps)
+
+    @property
     def cloud(self) -> np.ndarray:
-        """Where the pilot chains are: a sample of the stationary distribution, if they settled."""
+        """Where the pilot chains are: a sample of the stationary distribution, if they settled.
+
+        If they escaped, it is where they were early on, and the start for those already gone.
+        """
+        if self.escaped and (early := self._whereabouts.first):
+            return np.where(_gone(early)[:, None], self.first, early.moments.last)
         return np.asarray(self._burn_in.last.moments.last)
 
     @functools.cached_property

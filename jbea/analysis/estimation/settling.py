@@ -61,4 +61,5 @@ def drifts(earlier: Window, later: Window, threshold: float = DRIFTING) -> bool:
 def settled(earlier: Window, later: Window) -> bool:
     if drifts(earlier, later, CALM):
         return False
-    return not correlated(_columns(earlier), _columns(later))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return not correlated(_columns(earlier), _columns(later))

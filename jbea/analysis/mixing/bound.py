@@ -7,30 +7,36 @@ TV(t) <= E max(0, ceil((tau - L - t) / L)).
 import math
 from dataclasses import field
 from pathlib import Path
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
 from jbea.analysis.estimation.controller import until_stopped
 from jbea.analysis.estimation.pilot import PILOT, Pilot
-from jbea.core.border.functions import blame
+from jbea.analysis.mixing.marginals import marginal_fault
+from jbea.analysis.mixing.pairs import lagged
+from jbea.core.border.kernels import ForeignKernel
 from jbea.core.border.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key, branch
-from jbea.core.kernel import Kernel, Transition
+from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
-from jbea.core.pytree import Bound, pytree, select
 from jbea.core.vectors import flat
 from jbea.engine.backends.cost import Budget
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.engine.compile.plan import begin
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
-from jbea.engine.stopping import Clocked, Stopping
-from jbea.results import Document, Estimate, InputError, PyTree, Result, count, result, with_error
+from jbea.results import (
+    Document,
+    Estimate,
+    Fault,
+    InputError,
+    PyTree,
+    Result,
+    count,
+    result,
+    with_error,
+)
 
 CHAINS = 32768
 _WIDEST = 30  # how much more widely than the chains the dispersed starts are spread
@@ -59,31 +65,6 @@ class Mixing(Result):
     unmet: int = 0
 
 
-@pytree
-class Lagged(Stopping):
-    """A leader, and a follower that waits for `lag` steps."""
-
-    lag: ArrayLike
-
-    def begin(self, position: PyTree, key: Array) -> PyTree:
-        keys = jax.random.split(key)
-        return tuple(begin(self.kernel, x, k) for x, k in zip(position, keys, strict=True))
-
-    def move(self, state: Clocked, key: Array) -> PyTree:
-        with blame(f"the coupled step of `{self.name}`", users=False):
-            leader, follower = self.kernel.coupling().step(state.inner[0], state.inner[1], key)
-        return leader, select(state.steps < self.lag, state.inner[1], follower)
-
-
-def _met(lag: Array, kernel: Transition, pair: PyTree, steps: Array) -> Array:
-    same = jax.tree.map(lambda a, b: jnp.all(a == b), *map(kernel.position, pair))
-    return jnp.array(jax.tree.leaves(same)).all() & (steps >= lag)
-
-
-def lagged(kernel: Transition, lag: int) -> Lagged:
-    return Lagged(kernel, Bound(_met, steps := np.array(lag, np.int32)), steps)
-
-
 @resumable("mixing")
 def mixing(
     kernel: Kernel,
@@ -103,6 +84,7 @@ def mixing(
 
     Pairs from one start would all meet inside one mode. So chains are first coupled with others
     from overdispersed starts, and must meet those too. A mode that no start reaches stays unseen.
+    Each side of a user's coupling is tested against `step`.
 
     Args:
         start, starts: As in `jbea.run`; several starts stand for their mixture.
@@ -129,20 +111,20 @@ def mixing(
         )
     settings = pilot.settings() | {"threshold": threshold, "dtype": dtype}
     far = pilot.dispersed(2 * PILOT, _WIDEST, 8)
-    waits, unmet, budget = _meet(pilot, _starts(pilot, 2 * PILOT, 9), far, 0, steps, dtype)
-    if unmet:
-        return _void(unmet, waits, "from overdispersed starts", lag, settings)
-    lag = lag or max(2 * int(np.quantile(waits, _MET)), 1)
-    size = chains or max(min(CHAINS, budget.over(2 * lag)), _FEWEST, 8 * fewest)
+    first = _meet(pilot, _starts(pilot, 2 * PILOT, 9), far, 0, steps, dtype)
+    if first.fault:
+        return _void(first, "from overdispersed starts", lag, settings)
+    lag = lag or max(2 * int(np.quantile(first.waits, _MET)), 1)
+    size = chains or max(min(CHAINS, first.budget.over(2 * lag)), _FEWEST, 8 * fewest)
     pilot.chains.require_memory(4 * size)
     own = _starts(pilot, size, 10)
     others = pilot.random(10).permutation(own)  # independent draws of the same start
-    waits, unmet, _ = _meet(pilot, own, others, lag, steps or _OUTLIER * int(waits.max()), dtype)
+    pairs = _meet(pilot, own, others, lag, steps or _OUTLIER * int(first.waits.max()), dtype)
     settings["chains"] = size
-    if unmet:
-        return _void(unmet, waits, "from the start", lag, settings)
+    if pairs.fault:
+        return _void(pairs, "from the start", lag, settings)
 
-    bounds = _bounds(waits, lag)
+    bounds = _bounds(pairs.waits, lag)
     return Mixing(
         total_variation=bounds,
         mixing_time=next(t for t, bound in enumerate(bounds) if bound.value < threshold),
@@ -157,27 +139,57 @@ def _starts(pilot: Pilot, size: int, part: int) -> np.ndarray:
     return flat(pilot.kernel.position(pilot.ensemble(pilot.starts(size), part).state), 1)
 
 
+class _Meetings(NamedTuple):
+    waits: np.ndarray  # tau - L for each pair
+    unmet: int
+    budget: Budget  # for such pairs
+    fault: Fault | None
+
+
 def _meet(
     pilot: Pilot, x: np.ndarray, y: np.ndarray, lag: int, most: int | None, dtype: DType
-) -> tuple[np.ndarray, int, Budget]:
-    """tau - L for each pair, how many have not met, and the budget for such pairs."""
+) -> _Meetings:
+    """Our own couplings carry their laws, and their states follow from their positions."""
     starts = Starts(None, (pilot.positions(x), pilot.positions(y)), None, len(x))
-    ensemble = Ensemble(
-        lagged(pilot.kernel, lag), starts, key=branch(pilot.seed, 11 + lag), dtype=dtype
-    )
+    foreign = isinstance(pilot.kernel, ForeignKernel)
+    hidden = pilot.chains.plan.hidden if foreign else {}
+    kernel, key = lagged(pilot.kernel, lag, tuple(hidden)), branch(pilot.seed, 11 + lag)
+    ensemble = Ensemble(kernel, starts, key=key, dtype=dtype)
     most = most or max(_BUDGETS * ensemble.budget.over(len(x)), _LEAST_WAIT)
     pairs = until_stopped(ensemble, lag, lag + most, "coupling")
-    return np.asarray(pairs.steps) - lag, int((~pairs.stopped).sum()), ensemble.budget
+    waits, unmet, fault = np.asarray(pairs.steps) - lag, ~pairs.stopped, None
+    if foreign:
+        span = min(lag + int(waits.max()), max(ensemble.budget.over(CHAINS), _LEAST_WAIT))
+        fault = marginal_fault(kernel, starts, span, key=branch(key, 0), dtype=dtype)
+    if unmet.any() and not fault:
+        ends = [flat(pilot.kernel.position(side), 1)[unmet] for side in pairs.inner]
+        names = " or ".join(f"`{name}`" for name in hidden.values())
+        fault = Fault(
+            "stuck",
+            f"Their positions are equal, but {names} is not, which the next steps read: "
+            "coupled_step must make the whole states equal."
+            if hidden and (ends[0] == ends[1]).all(1).mean() > 1 / 2
+            else "The target may have modes that the chain does not cross between, or heavy "
+            "tails. Try a larger scale, or more steps.",
+        )
+    return _Meetings(waits, int(unmet.sum()), ensemble.budget, fault)
 
 
-def _void(unmet: int, waits: np.ndarray, which: str, lag: int | None, settings: Document) -> Mixing:
-    message = (
-        f"{unmet:,} of {len(waits):,} pairs {which} had not met after {waits.max():,} steps, which "
-        "voids the bound. The target may have modes that the chain does not cross between, or "
-        "heavy tails. Try a larger scale, or more steps."
-    )
+def _void(pairs: _Meetings, which: str, lag: int | None, settings: Document) -> Mixing:
+    assert pairs.fault
+    status, message = pairs.fault
+    if status == "stuck":
+        message = (
+            f"{pairs.unmet:,} of {len(pairs.waits):,} pairs {which} had not met after "
+            f"{pairs.waits.max():,} steps, which voids the bound. {message}"
+        )
     return Mixing(
-        status="stuck", message=message, unmet=unmet, lag=lag, nature="bound", settings=settings
+        status=status,
+        message=message,
+        unmet=pairs.unmet,
+        lag=lag,
+        nature="bound",
+        settings=settings,
     )
 
 

@@ -18,7 +18,7 @@ from jbea.core.tracing import aval_of, opened
 from jbea.engine.compile.rules import RULES, Outputs, Value, bind, recognizes, rule
 from jbea.results import PyTree
 
-_CALLS = {
+CALLS = {
     "jit": "jaxpr",
     "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
@@ -60,8 +60,8 @@ def _apply(eqn: JaxprEqn, values: list[Value], width: int) -> list[Value]:
     name = eqn.primitive.name
     if not any(value.batched for value in values):
         return [Value(out, False) for out in bind(eqn, *(value.array for value in values))]
-    if _CALLS.get(name) in eqn.params:
-        return _evaluate(eqn.params[_CALLS[name]], values, width)
+    if CALLS.get(name) in eqn.params:
+        return _evaluate(eqn.params[CALLS[name]], values, width)
     if name in RULES and recognizes(RULES[name], eqn):
         arrays = RULES[name].apply(eqn, values, width)
         if arrays is not None:

@@ -9,7 +9,9 @@ from jbea.analysis.mixing.diagnostics import diagnostics_of
 
 @criterion(KernelCase, Proves.PREMISE, lambda case: not case.refuted)
 def forgets_its_start(case: KernelCase) -> Outcome | None:
-    pilot = case.pilot
+    if (pilot := case.pilot).escaped:
+        case.add("chains stay finite", False)
+        return Outcome(False, "Some chains from the start ran off until they overflowed.")
     decay, checks = case.add_decay(decay_of(pilot)), case.keep(diagnostics_of(pilot))
     case.add("nested R-hat", checks.holds, checks.rhat, f"threshold {checks.threshold:.4g}")
     case.add("effective sample size", None, checks.effective_size, f"{checks.frozen} chains frozen")

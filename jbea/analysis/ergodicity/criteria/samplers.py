@@ -2,7 +2,7 @@
 
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
-from jbea.analysis.ergodicity.drift import sticking
+from jbea.analysis.ergodicity.drift import sticking, transient
 from jbea.analysis.ergodicity.independence import independence_rate_of
 from jbea.analysis.ergodicity.irreducibility import irreducibility_of
 from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
@@ -55,17 +55,49 @@ def exponential_tails(case: KernelCase) -> Outcome | None:
 
 @criterion(KernelCase, Proves.SUFFICIENT, _local)
 def geometric_drift(case: KernelCase) -> Outcome:
-    if case.add_drift(case.drift).holds:
-        return Outcome(True, f"The chain has geometric drift with V = {case.drift.lyapunov}.")
+    if (drift := case.add_drift(case.drift)).holds:
+        return Outcome(True, f"The chain has geometric drift with V = {drift.lyapunov}.")
+    if _frozen(case):
+        return Outcome(
+            False,
+            f"No step moved the chain at radius {drift.radii[0]:.3g} or beyond. If that is inside "
+            "the support, it is not geometric: give the kernel its log_density to tell.",
+        )
     return Outcome(False, "No V that was tried has drift. That is sufficient, but not necessary.")
+
+
+def _frozen(case: KernelCase) -> bool:
+    """Whether the chains move, but from no probe."""
+    return {*case.drift.moving} - {None} == {0} and case.pilot.moving > 0
+
+
+@criterion(KernelCase, Proves.NECESSARY, _local)
+def returns(case: KernelCase) -> Outcome | None:
+    drift = case.drift
+    if not transient(drift.escaping):
+        return None
+    radius = next(r for r, e in zip(drift.radii, drift.escaping, strict=True) if e and e > 1 / 2)
+    case.add("chains come back from far out", False, radius, "the radius that most run off from")
+    return Outcome(False, f"From radius {radius:.3g} on, chains run off: the chain is transient.")
 
 
 @criterion(KernelCase, Proves.NECESSARY, lambda case: _local(case) and not case.refuted)
 def keeps_moving(case: KernelCase) -> Outcome | None:
-    if not (sticky := sticking(case.drift.moving)):
+    drift = case.drift
+    bulk = [case.pilot.moving] if case.pilot.density and _frozen(case) else []
+    if not (sticky := sticking([*bulk, *drift.moving])):
         return None
+    radius = next(
+        radius
+        for radius, share in reversed([*zip(drift.radii, drift.moving, strict=True)])
+        if share is not None
+    )
     case.add("moves stay frequent far out", False, sticky[1], f"down from {sticky[0]:.2g}")
-    return Outcome(False, "Far out along a ridge, the chance of moving tends to 0.")
+    return Outcome(
+        False,
+        f"Far out along a ridge, the chance of moving tends to 0: it falls from {sticky[0]:.2g} to "
+        f"{sticky[1]:.2g} by radius {radius:.3g}.",
+    )
 
 
 @criterion(KernelCase, Proves.SUFFICIENT, lambda case: _walks(case) and case.pilot.dim == 1)

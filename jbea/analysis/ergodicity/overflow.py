@@ -1,0 +1,74 @@
+"""How far out a kernel can be probed before the range of floating point decides what it does."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jbea.analysis.ergodicity.mode_search import directions
+from jbea.analysis.estimation.pilot import Pilot
+from jbea.core.kernel import Transition
+from jbea.core.precision import cast, working_in
+from jbea.core.tracing import Trace
+from jbea.engine.compile.once import probe
+from jbea.engine.compile.plan import begin
+from jbea.engine.compile.saturation import has_exponentials, saturated
+from jbea.results import PyTree
+
+_STEPS = 128  # tried at each radius
+_DECIDED = 0.02  # of those steps, from which on a probe is no evidence
+_INWARD = 4  # halvings of the first radius that are tried too
+_REMOTE = 1e100  # a log density below minus this is as good as outside the support
+
+
+class Range(NamedTuple):
+    radii: np.ndarray  # to probe at
+    limit: float | None = None  # the least radius at which floating point decides
+
+    @property
+    def note(self) -> str:
+        return (
+            f"Floating point decides the kernel's steps from radius {self.limit:.3g} on, where an "
+            "exponential in it overflows or underflows, so the probes stay inside that."
+            if self.limit
+            else ""
+        )
+
+
+def within_range(pilot: Pilot, centre: np.ndarray, radii: np.ndarray) -> Range:
+    """The radii, all shrunk by one factor if the last would be too far out."""
+    with working_in("float64"):
+        trace = Trace(_outcome, *cast((pilot.kernel, pilot.like), "float64"), jax.random.key(0))
+    if pilot.discrete or not has_exponentials(trace.program):
+        return Range(radii)
+    ladder = radii[0] * 2.0 ** np.arange(-_INWARD, np.log2(radii[-1] / radii[0]) + 0.5)
+    rays = np.resize(directions(pilot, min(16, 2 * pilot.dim**3)), (_STEPS, pilot.dim))
+    shares = pilot.in_batches(_decided, pilot.kernel, centre + ladder[:, None, None] * rays).mean(1)
+    if shares.max() <= _DECIDED:
+        return Range(radii)
+    limit = float(ladder[np.argmax(shares > _DECIDED)])
+    return Range(radii * (limit / 2 / radii[-1]), limit)
+
+
+def _outcome(kernel: Transition, position: PyTree, key: Array) -> tuple[Array, Array]:
+    """A step, and the log density where it began."""
+    first, second = jax.random.split(key)
+    state = kernel.step(begin(kernel, kernel.start_at(position), first), second)
+    step = ravel_pytree(kernel.position(state))[0] - ravel_pytree(position)[0]
+    density = kernel.density()
+    return step, jnp.sum(density(position)) if density else jnp.zeros(())
+
+
+@probe
+def _decided(kernel: Transition, positions: PyTree) -> Array:
+    def one(position: PyTree, key: Array) -> Array:
+        step, height = _outcome(kernel, position, key)
+        other, bounded = saturated(lambda x, key: _outcome(kernel, x, key), position, key)
+        same = jnp.isclose(step, other, 1e-3, 0, equal_nan=True).all()
+        return jnp.where(jnp.isfinite(height), ~same, bounded > -_REMOTE)
+
+    size = len(jax.tree.leaves(positions)[0])
+    return jax.vmap(one)(positions, jax.random.split(jax.random.key(0), size))

@@ -1,0 +1,61 @@
+"""Two coupled chains, until they meet."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbea.core.border.functions import blame
+from jbea.core.kernel import Transition
+from jbea.core.pytree import is_float, pytree, select, static
+from jbea.engine.compile.plan import begin
+from jbea.engine.stopping import Clocked, Stopping
+from jbea.results import PyTree
+
+_ROUNDINGS = 1024  # by which two computations of one cached value may differ
+
+
+@pytree
+class Met:
+    """Whether the positions are equal, and those leaves of the state that steer them."""
+
+    lag: ArrayLike
+    hidden: tuple[int, ...] = static()
+
+    def __call__(self, kernel: Transition, pair: PyTree, steps: Array) -> Array:
+        same = jax.tree.map(lambda a, b: jnp.all(a == b), *map(kernel.position, pair[:2]))
+        first, second = map(jax.tree.leaves, pair[:2])
+        rest = [_alike(first[number], second[number]) for number in self.hidden]
+        return jnp.array([*jax.tree.leaves(same), *rest]).all() & (steps >= self.lag)
+
+
+def _alike(a: Array, b: Array) -> Array:
+    grain = _ROUNDINGS * float(jnp.finfo(a.dtype).eps) if is_float(a) else 0
+    return jnp.allclose(a, b, grain, 0, equal_nan=True) if grain else jnp.all(a == b)
+
+
+@pytree
+class Lagged(Stopping):
+    """A leader, and a follower that waits for `lag` steps."""
+
+    stop_when: Met
+
+    def begin(self, position: PyTree, key: Array) -> PyTree:
+        keys = jax.random.split(key)
+        return tuple(begin(self.kernel, x, k) for x, k in zip(position, keys, strict=True))
+
+    def move(self, state: Clocked, key: Array) -> PyTree:
+        return self.held(state, self.coupled(state, key))
+
+    def coupled(self, state: Clocked, key: Array) -> PyTree:
+        with blame(f"the coupled step of `{self.name}`", users=False):
+            leader, follower = self.kernel.coupling().step(state.inner[0], state.inner[1], key)
+        return leader, follower
+
+    def held(self, state: Clocked, pair: PyTree) -> PyTree:
+        return pair[0], select(state.steps < self.stop_when.lag, state.inner[1], pair[1])
+
+
+def lagged(kernel: Transition, lag: int, hidden: tuple[int, ...] = ()) -> Lagged:
+    return Lagged(kernel, Met(np.array(lag, np.int32), hidden))
