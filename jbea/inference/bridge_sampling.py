@@ -5,26 +5,33 @@ population lags behind its target, as it does while an unknown error size collap
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import log_expit, logsumexp, softmax
 
 from jbea.inference.islands import Islands
+from jbea.inference.pooling import floored
 from jbea.inference.surface import Surface
-from jbea.results import Estimate, mean_of, with_error
+from jbea.results import Estimate, with_error
 
 _CLEARLY_BETTER = 3  # in spread. To take the better of two that are alike would shrink the error
 _DISCORD = 6  # combined standard errors between two estimates of one number
 _AGREED = 1  # the spread of log evidences past which one island would carry their mean
 
 
-def bridged(islands: Islands, power: float, random: np.random.Generator) -> np.ndarray:
+class Bridges(NamedTuple):
+    logs: np.ndarray
+    error: float  # of each, if its draws were independent
+
+
+def bridged(islands: Islands, power: float, random: np.random.Generator) -> Bridges:
     """One estimate from each island, which is bridged to the normal that fits another island."""
     x, state = islands.x, islands.state
     surface = Surface(islands.kernel.model, islands.like, state.spread[0], with_prior=True)
     posterior = state.scores.prior + power * islands.log_likelihood
     size, dim = x.shape[1:]
-    logs = []
+    found = []
     for own, other, density in zip(x, np.roll(x, 1, 0), posterior, strict=True):
         mean = other.mean(0)
         root = np.asarray(np.linalg.qr((other - mean) / size**0.5, "r"))
@@ -35,30 +42,35 @@ def bridged(islands: Islands, power: float, random: np.random.Generator) -> np.n
             value + np.sum(z**2, 1) / 2 + volume
             for value, z in ((density, white), (prior + power * likelihood, fresh))
         )
-        logs.append(_fixed_point(*ratios))
-    return np.array(logs)
+        found.append(_fixed_point(*ratios))
+    logs, variances = np.transpose(found)
+    return Bridges(logs, float(variances.mean() ** 0.5))
 
 
-def _fixed_point(at_posterior: np.ndarray, at_normal: np.ndarray) -> float:
-    """Both arguments are ln(unnormalized posterior / normal), at as many draws from each."""
+def _fixed_point(at_posterior: np.ndarray, at_normal: np.ndarray) -> tuple[float, float]:
+    """The log evidence, and its variance.
+
+    Both arguments are ln(unnormalized posterior / normal), at as many draws from each.
+    """
     estimate = float(np.median(at_posterior))
     if not np.isfinite(at_normal).any():
-        return -math.inf
+        return -math.inf, math.inf
     for _ in range(100):
         above = logsumexp(at_normal - np.logaddexp(at_normal, estimate))
         estimate = above - logsumexp(-np.logaddexp(at_posterior, estimate))
-    return estimate
+    terms = softmax(log_expit(at_normal - estimate)), softmax(log_expit(estimate - at_posterior))
+    return estimate, float(sum(len(each) * each.var() for each in terms))
 
 
-def pooled(bridges: np.ndarray, weights: np.ndarray | None) -> tuple[Estimate | None, str]:
+def pooled(bridges: Bridges, weights: np.ndarray | None) -> tuple[Estimate | None, str]:
     """The log evidence from the islands' estimates of both kinds, or else why there is none."""
-    first, second = _mean(bridges), None if weights is None else _mean(weights)
+    first, second = _mean(*bridges), None if weights is None else _mean(weights, 0)
     if not (first and second):
         found = first or second
         return found, "" if found else "The populations disagree on the evidence, so none is given."
     gap = second.value - first.value
     # The mean of weights that are far apart is mostly too low, but seldom too high.
-    sound = gap > 0 or second.stderr * math.sqrt(len(bridges)) < _AGREED / 4
+    sound = gap > 0 or second.stderr * math.sqrt(len(bridges.logs)) < _AGREED / 4
     if sound and abs(gap) > _DISCORD * math.hypot(first.stderr, second.stderr) + 1e-9:
         return None, (
             f"Two estimates of the log evidence disagree ({first.value:.4f} by bridge sampling, "
@@ -68,8 +80,9 @@ def pooled(bridges: np.ndarray, weights: np.ndarray | None) -> tuple[Estimate | 
     return second if _CLEARLY_BETTER * second.stderr < first.stderr else first, ""
 
 
-def _mean(logs: np.ndarray) -> Estimate | None:
+def _mean(logs: np.ndarray, error: float) -> Estimate | None:
     if not (np.isfinite(logs).all() and logs.std(ddof=1) < _AGREED):
         return None
-    mean = mean_of(np.exp(logs - logs.max()))  # the evidences, not their logarithms, are unbiased
+    evidences = np.exp(logs - logs.max())  # which are unbiased, as their logarithms are not
+    mean = floored(evidences, error * evidences.mean())
     return with_error(logs.max() + math.log(mean.value), mean.stderr / mean.value, len(logs) - 1)

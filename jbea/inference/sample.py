@@ -15,11 +15,12 @@ from jbea.core.vectors import by_name
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.inference.bridge_sampling import bridged, pooled
 from jbea.inference.islands import MOST_GENERATIONS, Islands, population_for
+from jbea.inference.pooling import mean_over
 from jbea.inference.relaxation import relax
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression
 from jbea.models.supports import Chart, freed
-from jbea.results import UNSAVED, Estimate, InputError, Result, count, mean_of, result
+from jbea.results import UNSAVED, Estimate, InputError, Result, count, result
 from jbea.results.aliases import Document, Function, PyTree
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Sample(Result):
             raise InputError(f"a sample with status {self.status} supports no expectation")
         with working_in("float64"), blame(f"the function `{name_of(function)}`"):
             values = np.asarray(jax.vmap(jax.vmap(function))(self.draws), float)
-        return mean_of(values.mean(1))
+        return mean_over(values)
 
     def to_arviz(self) -> "xarray.DataTree":
         """An `xarray.DataTree` with a `posterior` group; each population is a chain.
@@ -141,7 +142,7 @@ def sample(
     if not doubt and model.prior.proper:
         final = bridged(islands, power, random)
         evidence, remark = pooled(final, state.log_evidence if further == 1 else None)
-        if state.log_evidence.max() > final.max() + _LOST > -np.inf:
+        if state.log_evidence.max() > final.logs.max() + _LOST > -np.inf:
             doubt = "The populations have lost mass that they had found earlier."
         remarks += [remark] * bool(remark)
     if doubt:
@@ -155,7 +156,7 @@ def sample(
     named = by_name(draws)
     return Sample(
         message=" ".join(remarks),
-        parameters={name: mean_of(x.mean(1)) for name, x in named.items()},
+        parameters={name: mean_over(x) for name, x in named.items()},
         sd={name: x.std((0, 1)) for name, x in named.items()},
         quantiles={name: np.quantile(x, (0.025, 0.5, 0.975), (0, 1)) for name, x in named.items()},
         log_evidence=evidence,

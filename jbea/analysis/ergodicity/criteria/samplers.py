@@ -87,11 +87,7 @@ def keeps_moving(case: KernelCase) -> Outcome | None:
     bulk = [case.pilot.moving] if case.pilot.density and _frozen(case) else []
     if not (sticky := sticking([*bulk, *drift.moving])):
         return None
-    radius = next(
-        radius
-        for radius, share in reversed([*zip(drift.radii, drift.moving, strict=True)])
-        if share is not None
-    )
+    radius = drift.radii[drift.moving.index(sticky[1])]
     case.add("moves stay frequent far out", False, sticky[1], f"down from {sticky[0]:.2g}")
     return Outcome(
         False,

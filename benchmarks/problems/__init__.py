@@ -1,0 +1,1 @@
+"""Families of problems with known answers, for `trials.py`. Each takes a generator and a key."""

@@ -1,0 +1,109 @@
+"""Seeded random problems whose answers are known: how often is status `ok` wrong?
+
+python benchmarks/trials.py [--first 0] [--trials 1000] [--log FILE] [TEXT ...]
+
+Trial number k draws its family, its problem and its key from k alone. It is false if the status
+is `ok` and the truth lies over 5 standard errors away; for an optimum or a verdict, if that is not
+the true one. Each false trial and each refusal is printed with its problem.
+"""
+
+import argparse
+import json
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from problems import chains, optima, posteriors, rates
+from timing import describe_machine, table
+
+# With the number of trials in a hundred that each has.
+FAMILIES = {
+    rates.elitist: 6,
+    rates.recombining: 10,
+    rates.covariance: 4,
+    rates.slope: 2,
+    chains.autoregression: 10,
+    chains.hidden_mean: 3,
+    chains.finite: 6,
+    chains.swept: 3,
+    chains.derivative: 2,
+    chains.decaying: 2,
+    chains.coupled: 5,
+    chains.verdict: 3,
+    posteriors.regression: 7,
+    posteriors.unknown_variance: 3,
+    posteriors.counts: 6,
+    posteriors.on_a_line: 6,
+    optima.curve: 12,
+    optima.bowl: 10,
+}
+_TURNS = np.random.default_rng(0).permutation([f for f, n in FAMILIES.items() for _ in range(n)])
+
+
+def family_of(number):
+    return _TURNS[number % len(_TURNS)]
+
+
+def trial(number):
+    """What became of one trial, as plain data."""
+    began, family = time.perf_counter(), family_of(number)
+    found = family(np.random.default_rng(number), number)
+    kind = "refused" if found.status != "ok" else "false" if found.false else "right"
+    return {
+        "number": number,
+        "question": found.question,
+        "problem": f"{family.__name__}: {found.problem}",
+        "answerable": found.answerable,
+        "outcome": kind,
+        "said": f"{found.status}. {found.message}",
+        "scores": [score for score, _ in found.checks],
+        "covered": [covered for _, covered in found.checks],
+        "seconds": time.perf_counter() - began,
+    }
+
+
+def summary(name, records):
+    def count(outcome, answerable=(True, False)):
+        return sum(r["outcome"] == outcome and r["answerable"] in answerable for r in records)
+
+    covered = [hit for record in records for hit in record["covered"]]
+    share = f"{np.mean(covered):.1%} of {len(covered):,}" if covered else ""
+    refused = count("refused", [True]), count("refused", [False])
+    return name, len(records), count("right"), *refused, count("false"), share
+
+
+def report(records):
+    by_question = defaultdict(list)
+    for record in records:
+        by_question[record["question"]].append(record)
+    rows = [summary(f"`{name}`", own) for name, own in sorted(by_question.items())]
+    header = "question, trials, right, refused, rightly refused, false `ok`, intervals that cover"
+    table(header.split(", "), [*rows, summary("all", records)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("texts", nargs="*", help="run only the families with such a name")
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--log", type=Path, help="add each trial here; skip those that it holds")
+    given = parser.parse_args()
+    describe_machine()
+    lines = given.log.read_text().splitlines() if given.log and given.log.exists() else []
+    known, records = {r["number"]: r for r in map(json.loads, lines)}, []
+    for number in range(given.first, given.first + given.trials):
+        if given.texts and family_of(number).__name__ not in given.texts:
+            continue
+        records.append(record := known.get(number) or trial(number))
+        if given.log and number not in known:
+            with given.log.open("a") as log:
+                print(json.dumps(record), file=log)
+        if record["outcome"] == "false" or (record["outcome"] != "right" and record["answerable"]):
+            scores = np.round(record["scores"], 1)
+            print(number, *map(record.get, ("outcome", "problem", "said")), scores, flush=True)
+    report(records)
+
+
+if __name__ == "__main__":
+    main()
