@@ -13,11 +13,13 @@ class Exact(NamedTuple):
     clt_variance: float
 
 
-def one_plus_one(dim, kappa=1 / 3, p=0.2, cells=24):
+def one_plus_one(dim, kappa=1 / 3, p=0.2, cells=24, top=6):
     width = kappa / cells
-    logs = np.arange(-7, 6, width)
+    logs = np.arange(-7, top, width)
     size, radius, rows = len(logs), np.exp(logs)[:, None], np.arange(len(logs))
     edges = np.exp(logs + kappa + width / 2)[None]
+    shrunk = np.minimum(np.exp(8) / radius, 1)  # farther out the sphere is as good as flat
+    edges, radius = shrunk * edges, shrunk * radius
     below = stats.ncx2.cdf(np.minimum(edges, radius) ** 2, dim, radius**2)
     won, success, lost = np.diff(below, prepend=0), below[:, -1], np.zeros((size, size))
     whole, part = divmod(cells * p / (1 - p), 1)

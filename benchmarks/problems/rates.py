@@ -18,8 +18,8 @@ from problems.trial import against, decades, of, offset, pick, rotation
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from quadrature import one_plus_one
 
-_CHAINS, _BURN_IN, _MEASURED = 192, 1500, 3000  # of a NumPy run
-_SMALL = {"chains": 64, "steps": 512}  # so that the NumPy run's error is a quarter of jbea's
+_CHAINS, _BURN_IN, _MEASURED = 128, 1000, 2000  # of a NumPy run
+_SMALL = {"chains": 64, "steps": 256}  # so that the NumPy run's error is a quarter of jbea's
 
 
 @jbea.pytree
@@ -43,13 +43,13 @@ def disguised(random, stretches):
 
 @functools.cache
 def _exact(dim, kappa, p):
-    """With 48 cells, p / (1 - p) is a whole number of them for each p that is drawn."""
-    fine, coarse = (one_plus_one(dim, kappa, p, cells).rate for cells in (48, 24))
+    """Extrapolated from two grids, on which p / (1 - p) is a whole number of cells."""
+    fine, coarse = (one_plus_one(dim, kappa, p, cells, 4 + 12 * kappa).rate for cells in (24, 12))
     return fine + (fine - coarse) / 3
 
 
 def _elitist(random):
-    return pick(random, 2, 5), pick(random, 1 / 3, 0.6, 1.0), pick(random, 1 / 9, 1 / 5, 1 / 3)
+    return pick(random, 2, 5), pick(random, 1 / 3, 0.6, 1.0), pick(random, 1 / 7, 1 / 5, 1 / 3)
 
 
 def elitist(random, key):

@@ -247,7 +247,7 @@ class Ensemble:
         leg = length * max(int(self.backend.leg_work / work), 1) if journal.active() else steps
         for done in range(first, steps, leg):
             if journal.pause(done, tally.arrays, before):
-                self.steps += done
+                self.steps = self._held = self.steps + done
                 alone = done and self._hosts == 1
                 seen = window_of(self.plan, done, blocks.whole(tally.rows())) if alone else None
                 raise journal.Interrupted(self.steps, seen)

@@ -20,6 +20,9 @@ def judge(
 ) -> tuple[str, str, list[dict[str, float]]]:
     """The status, its message, and the directions that are not identifiable."""
     surface, advice = found.surface, "Narrow the bounds, or raise population."
+    if found.improved and not found.exhausted:
+        seen = "Scans found better optima than the populations, and could not try them all"
+        return "unconverged", f"{seen}, so a still better one may exist. {advice}", []
     if found.agreeing < 2 and not found.improved:
         seen = f"Only one of {found.tried} populations reached the best value"
         return "unconverged", f"{seen}, so a better one may exist. {advice}", []

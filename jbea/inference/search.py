@@ -34,6 +34,7 @@ class Search:
     agreeing: int  # islands that reached the best value
     tried: int
     scanned: Scan  # through the best
+    exhausted: bool  # whether that scan was fine enough everywhere, and found nothing better
     improved: bool  # whether that is a point from a scan, which the islands had missed
     evaluations: float
     history: list[Document]
@@ -76,12 +77,13 @@ def search(
             unpolished = peaks, surface(peaks), np.zeros(len(peaks), bool)
             new = polish(surface, peaks) if polished else unpolished
             x, values, resting = map(np.concatenate, zip((x, values, resting), new, strict=True))
-        if values.max() <= top + surface.tolerance(top):
+        if level := bool(values.max() <= top + surface.tolerance(top)):
             break
     if improved := bool(values.max() > best + surface.tolerance(best)):
         journal.remembered("an optimum from a scan", dict)  # no stored clones are about this one
     order, tried = np.argsort(-values), (round_ + 1) * count
-    ranked, seen = (x[order], values[order], resting[order]), (scanned, improved)
+    ranked = x[order], values[order], resting[order]
+    seen = scanned, level and bool(scanned.resolved.all()), improved
     return Search(islands, surface, *ranked, agreeing, tried, *seen, evaluations, history)
 
 

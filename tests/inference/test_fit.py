@@ -3,7 +3,7 @@ import json
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import GAMMA, GAMMA_MLE, reference_data, refused, unit_normal
+from support import GAMMA, GAMMA_MLE, agrees, reference_data, refused, unit_normal
 
 import jbea
 from jbea import bea
@@ -139,3 +139,20 @@ def test_hard_nist_problems(name):
 def test_too_few_rows_are_refused():
     with refused("3 rows are too few for 3 parameters"):
         bea.regression(plane, X[:3], Y[:3], BOX)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", [1, 2])
+def test_a_narrow_optimum_is_found_beside_a_wide_one_and_agreement_is_qualified(key):
+    random = np.random.default_rng(7)
+    t, noise = np.sort(random.uniform(0, 3000, 80)), 0.3 * random.normal(size=80)
+    y = 1 + 2 * np.sin(2 * np.pi * t / 0.0813 + 0.6) + 1.2 * np.sin(2 * np.pi * t / 60) + noise
+
+    def wave(p, t):
+        return p["c"] + p["A"] * jnp.sin(2 * np.pi * t / p["P"] + p["phase"])
+
+    bounds = {"c": (-5, 5), "A": (0, 10), "P": (0.05, 100), "phase": (-np.pi, np.pi)}
+    result = jbea.fit(bea.regression(wave, t, y, bounds), key=key)
+    assert result.residual_sum_of_squares == pytest.approx(62.40976)  # SciPy, from the truth
+    agrees(result.parameters["P"], 0.0813, cap=1e-6)
+    assert "Along P lie" in result.message and "not that none is better" in result.message

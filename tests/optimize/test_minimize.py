@@ -1,4 +1,5 @@
 import math
+import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -132,3 +133,24 @@ def far_bowl(x):
 def test_bounds_with_two_readings_are_refused():
     with pytest.raises(jbea.InputError, match="two ways"):
         jbea.minimize(far_bowl, [0.5, 50], key=0, bounds=[[0, 1], [10, 100]])
+
+
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [(0, 1e12), (0, 1e15), (0, 1e20), (0, 1e30), (0, sys.float_info.max), (1e15, None)],
+)
+def test_a_wide_box_or_a_far_start_costs_no_digits(start, end):
+    found = jbea.minimize(off_centre, [start] * 2, key=0, bounds=end and [(-end, end)] * 2)
+    assert found.status == "ok" and found.position == pytest.approx([1.5, -2], abs=1e-9)
+
+
+def off_centre(x):
+    return (x[0] - 1.5) ** 2 + (x[1] + 2) ** 2
+
+
+def test_a_coordinate_that_small_steps_cannot_feel_is_still_searched():
+    def f(x):
+        return (x[0] / 6e23 - 1) ** 2 + (x[1] - 1) ** 2
+
+    found = jbea.minimize(f, [0, 0], key=0, bounds=[(0, 1e25), (-5, 5)], chains=1, host=True)
+    assert found.status == "ok" and found.position == pytest.approx([6e23, 1])

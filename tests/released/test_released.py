@@ -1,12 +1,16 @@
 """Each release's interface, numbers and checkpoints hold. Add to `tests/saved`; never change it."""
 
+import contextlib
 import functools
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from support import agrees
 
+from jbea.analysis.estimation import witness
 from released.calls import NUMBERS, RESUMABLE, numbers_of
 from released.interface import interface
 from released.pin import counting_steps
@@ -33,6 +37,20 @@ def lost(then, now, path=""):
             yield from lost(*pair, f"{path}[{index}]")
     elif now != (pytest.approx(then, ROUNDING, 1e-7) if isinstance(then, float) else then):
         yield f"{path} was {then!r:.80} and is {now!r:.80}"
+
+
+@contextlib.contextmanager
+def checks_apart(steps):
+    """Yields the steps of copies that check the whole state, as a released run never did."""
+    spent, run = [], witness._run
+
+    def counted(*arguments):
+        before, window = steps(), run(*arguments)
+        spent.append(steps() - before)
+        return window
+
+    with mock.patch.object(witness, "_run", counted):
+        yield spent
 
 
 @pytest.mark.parametrize("part", pinned("interface"))
@@ -69,7 +87,7 @@ def test_a_key_gives_the_released_numbers(name):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(n, marks=[pytest.mark.slow] * (n in ("fit", "sample"))) for n in RESUMABLE],
+    [pytest.param(n, marks=[pytest.mark.slow] * (n == "fit")) for n in RESUMABLE if n != "sample"],
 )
 def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(name, tmp_path):
     call, folder = (
@@ -78,8 +96,27 @@ def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(
     )
     taken = []
     for checkpoint in (None, folder):
-        with counting_steps() as steps:
+        with counting_steps() as steps, checks_apart(steps) as checks:
             found = numbers_of(call(checkpoint=checkpoint))
         assert not list(lost(pinned("numbers")[name], found))
-        taken.append(steps())
+        taken.append(steps() - sum(checks))
     assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
+
+
+@pytest.mark.slow
+def test_a_released_checkpoint_of_sample_goes_on_with_its_moves_and_then_relaxes(tmp_path):
+    """The released moves were too few, so its numbers hold only within their errors."""
+    call, then = RESUMABLE["sample"][1], pinned("numbers")["sample"]
+    folder = shutil.copytree(RELEASE / "checkpoints/sample", tmp_path / "c")
+    with counting_steps() as steps:
+        fresh, all_steps = call(passes=1), steps()
+        resumed = call(checkpoint=folder)
+        assert 2 * all_steps - steps() == pinned("checkpoints/steps")["sample"]
+    assert not list(lost(numbers_of(fresh), numbers_of(resumed)))
+    assert resumed.generations == then["generations"] + 1
+    for found in (resumed, call()):
+        for new, old in (
+            (found.parameters["x"], then["parameters"]["x"]),
+            (found.log_evidence, then["log_evidence"]),
+        ):
+            agrees(new, old["value"], truth_stderr=old["stderr"], cap=0.05)

@@ -138,7 +138,7 @@ class Controller:
         witness, steps = self.witness, _INSPECTED // len(self.taken)
         flaw, part = witness.flaw(point, steps), witness.restless(point, window, forgetting=False)
         if witness.blind and not (flaw or part):  # the checkpoint is older than these checks
-            witness, window = witness.caught_up(point, 2 * burn_in)
+            witness, window = witness.caught_up(point, burn_in)
             flaw, part = (
                 witness.flaw(point, steps),
                 witness.restless(point, window, forgetting=True),

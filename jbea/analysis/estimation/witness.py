@@ -106,11 +106,13 @@ class Witness:
         return inspect(self.ensemble.unnumbered(leaves), steps) if leaves else None
 
     def caught_up(self, point: int, steps: int) -> tuple["Witness", Window]:
-        """For a blind witness: one that has watched a copy of the point for `steps`."""
+        """For a blind witness: one that has watched a copy of the point, after `steps`, as long."""
         witness = Witness(self.ensemble.fork(), self.estimand, self.points)
-        for _ in range(2):
-            window = _run(witness.ensemble, self._all(point), max(steps // 2, 1))
-            witness.look()
+        if behind := max(steps - witness.ensemble.steps, 0):
+            _run(witness.ensemble, self._all(point), behind)
+        witness.look()
+        window = _run(witness.ensemble, self._all(point), steps)
+        witness.look()
         return witness, window
 
 

@@ -32,7 +32,7 @@ from jbea.results import Document, PyTree
 
 _CHAINS = 4
 _CASES = [
-    ("transform", View(power=3.0)),
+    ("transform", View(power=0.25)),
     ("translation", View(shift=-100.0)),
     *(("scale", View(scale=2.0**doublings)) for doublings in (-400, -40, 40)),
 ]

@@ -1,0 +1,59 @@
+"""A bias that all populations share."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.scipy.stats import norm
+from scipy import special
+from support import agrees, unit_normal
+
+import jbea
+from jbea import bea
+from jbea.inference import relaxation
+
+RANDOM = np.random.default_rng(0)
+X = np.column_stack([np.ones(46), RANDOM.normal(size=(46, 1)) + RANDOM.normal(0, 0.3, (46, 6))])
+Y = X @ np.linspace(5, 0, 7) + RANDOM.normal(0, 0.33, 46)
+SIGMA = (np.linalg.lstsq(X, Y)[1][0] / 2) ** 0.5 / special.poch(37 / 2, 0.5)  # under flat priors
+
+
+def regression(beta, **options):
+    def log_likelihood(p, row):
+        return norm.logpdf(row["y"], row["x"] @ p["beta"], p["sigma"])
+
+    prior = {"beta": beta, "sigma": bea.uniform(0, 100)}
+    return bea.Model(prior, {"x": X, "y": Y}, log_likelihood, **options)
+
+
+WIDE = bea.normal(np.zeros(7), 30)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", range(3))
+@pytest.mark.parametrize("flat", [True, False])
+def test_a_plain_regression_has_its_closed_form(flat, key):
+    model = regression(bea.flat(), initial={"beta": WIDE}) if flat else regression(WIDE)
+    agrees(jbea.sample(model, key=key).parameters["sigma"], SIGMA, cap=1e-3)
+
+
+def test_populations_that_lag_are_moved_on_or_refused(monkeypatch):
+    options = {"key": 0, "passes": 1, "population": 512}
+    agrees(jbea.sample(regression(WIDE), **options).parameters["sigma"], SIGMA, cap=2e-3)
+    monkeypatch.setattr(relaxation, "_STRETCHES", [1])
+    monkeypatch.setattr(relaxation, "_APART", np.inf)
+    cut = jbea.sample(regression(WIDE), **options)
+    assert cut.status == "unconverged" and "further moves still changed" in cut.message
+
+
+def test_a_prior_that_is_not_normalized_gives_no_evidence():
+    class Unnormalized:
+        def sample(self, key):
+            return jax.random.normal(key)
+
+        def log_prob(self, x):
+            return -jnp.square(x) / 2
+
+    found = jbea.sample(bea.Model(Unnormalized(), [1.0], unit_normal), key=0)
+    agrees(found.parameters["x"], 0.5, cap=0.02)
+    assert found.log_evidence is None and "normalized" in found.message

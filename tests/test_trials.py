@@ -1,0 +1,30 @@
+"""A slice of `benchmarks/trials.py`: the first trial of each family."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("numpyro")
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+import trials
+from problems.trial import Trial, against
+
+from jbea.results import with_error
+
+FIRST = {trials.family_of(number).__name__: number for number in reversed(range(100))}
+QUICK = ("autoregression", "finite", "on_a_line", "bowl")
+
+
+@pytest.mark.parametrize(
+    "family", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in FIRST]
+)
+def test_a_random_problem_gets_its_answer_if_it_has_one(family):
+    found = trials.trial(FIRST[family])
+    assert found["outcome"] == ("right" if found["answerable"] else "refused"), found
+
+
+def test_a_truth_far_from_its_estimate_counts_as_false():
+    near, far = (against(with_error(0.0, 1.0), truth) for truth in (3.0, 6.0))
+    assert near == [(-3.0, False)]
+    assert [Trial("", "", "ok", "", checks).false for checks in (near, far)] == [False, True]
