@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import jax
 import numpy as np
 
-from jbea.core.border.probing import Route, changed, fields_of, member, unwrapped
+from jbea.core.border.probing import Route, changed, fields_of, is_ours, member, unwrapped
 from jbea.core.constants import POSITIVE, REAL, Domain
 from jbea.core.pytree import is_float
 from jbea.results import Named, PyTree
@@ -22,6 +22,7 @@ class Constant(NamedTuple):
     value: PyTree
     domain: Domain
     own: bool  # whether it is a field of the algorithm itself, and not of a part
+    guessed: bool = False  # whether the domain is only read off the sign of a user's value
 
 
 class Parametrized:
@@ -51,7 +52,9 @@ def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterat
         if _is_number(value):
             positive = not isinstance(value, jax.core.Tracer) and np.all(np.asarray(value) > 0)
             domain = Domain(*domains.get(name, POSITIVE if positive else REAL))
-            yield Constant((*path, name), value, domain, own)
+            yield Constant(
+                (*path, name), value, domain, own, not (name in domains or is_ours(owner))
+            )
     for name, value in parts.items():
         if not _is_number(value) and len(path) < _DEEPEST:
             yield from constants_in(value, (*path, name), own=False)

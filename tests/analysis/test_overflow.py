@@ -29,7 +29,7 @@ def test_only_an_overflow_that_matters_changes_under_saturation():
 
     with jax.enable_x64():
         plain, bounded = np.array([three(800.0), saturated(three, 800.0)])
-        assert saturated(three, 3.0) == pytest.approx(three(3.0))
+        assert np.array(saturated(three, 3.0)) == pytest.approx(np.array(three(3.0)))
     assert plain.tolist() == [np.inf, 1, 800] and bounded[1:].tolist() == [1, 800]
     assert 600 < bounded[0] < 709
 

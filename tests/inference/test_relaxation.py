@@ -38,7 +38,7 @@ def test_a_plain_regression_has_its_closed_form(flat, key):
 
 
 def test_populations_that_lag_are_moved_on_or_refused(monkeypatch):
-    options = {"key": 0, "passes": 1, "population": 512}
+    options = {"key": 0, "passes": 1, "population": 1024}
     agrees(jbea.sample(regression(WIDE), **options).parameters["sigma"], SIGMA, cap=2e-3)
     monkeypatch.setattr(relaxation, "_STRETCHES", [1])
     monkeypatch.setattr(relaxation, "_APART", np.inf)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.settling import settled
+from jbea.analysis.estimation.settling import columns, settled
 from jbea.core.border.adoption import as_kernel
 from jbea.core.border.functions import blame, expecting
 from jbea.core.border.naming import describe, name_of
@@ -18,6 +18,7 @@ from jbea.engine.window import Window
 from jbea.results import AnyArray, Document, Fault, Function, InputError, PyTree, look_up
 
 CARRIERS = 10  # chains that must share the spread of a mean, for its error to be trusted
+_GRAIN = 2 * float(np.finfo(np.float32).eps)  # of a mean: rounding moves it by a quarter of this
 _LINGERING = 256  # steps after which an observable that is not finite is no effect of the start
 
 Observable = Function | str
@@ -112,6 +113,12 @@ class MeanOf(Average):
             return Fault("unstable", "The step gave NaN or overflowed. Check the kernel.")
         if "rounding" in window.health and window.health["rounding"].mean() > ROUNDED * steps:
             return Fault("imprecise", f"Rounding decides what is accepted, in {dtype}.")
+        if dtype == "float32" and _finer_than_float32(window):
+            return Fault(
+                "imprecise",
+                "The position or the observable is so far from 0, for its spread, that the "
+                "rounding of float32 would outweigh the standard error. Use dtype float64.",
+            )
         squares = (means - means.mean(0)) ** 2
         carried = squares.sum(0) ** 2 < min(len(means) / 16, CARRIERS) * np.sum(squares**2, 0)
         if final and carried.any():
@@ -132,6 +139,13 @@ class MeanOf(Average):
             "slow, trapped in different modes, or have no stationary distribution. Raise "
             "max_burn_in, or change the step size.",
         )
+
+
+def _finer_than_float32(window: Window) -> bool:
+    """All chains share the rounding of the kernel's constants, so their spread cannot show it."""
+    means = columns(window)
+    stderrs = means.std(0) / len(means) ** 0.5
+    return bool(np.any((np.ptp(means, axis=0) > 0) & (stderrs < _GRAIN * np.abs(means.mean(0)))))
 
 
 def as_homogeneous(candidate: object) -> Transition:

@@ -224,4 +224,7 @@ class Pilot:
         near = random.choice(self.cloud, size)
         factors = widest ** random.uniform(0, 1, (size, 1))
         far = self.centre + factors * self.spread * random.standard_normal(near.shape)
-        return near if self.discrete else np.where(self.allowed(far)[:, None], far, near)
+        if self.discrete:
+            return near
+        inside = self.heights(far) > -np.inf if self.density else True
+        return np.where((self.allowed(far) & inside)[:, None], far, near)

@@ -20,7 +20,8 @@ DRIFTING = 4  # the same for the halves of a measurement, where a false alarm co
 REMEMBERED = 0.1  # the correlation left between stretches some five relaxation times long
 
 
-def _columns(window: Window) -> np.ndarray:
+def columns(window: Window) -> np.ndarray:
+    """Each chain's mean of each observed number."""
     means = [moments.mean for moments in jax.tree.leaves(window.moments)]
     return np.concatenate([mean.reshape(len(mean), -1) for mean in means], 1)
 
@@ -55,11 +56,11 @@ def correlated(before: Columns, after: Columns) -> PyTree:
 
 def drifts(earlier: Window, later: Window, threshold: float = DRIFTING) -> bool:
     with np.errstate(invalid="ignore", over="ignore"):
-        return bool(shifted(_columns(earlier), _columns(later), threshold))
+        return bool(shifted(columns(earlier), columns(later), threshold))
 
 
 def settled(earlier: Window, later: Window) -> bool:
     if drifts(earlier, later, CALM):
         return False
     with np.errstate(invalid="ignore", over="ignore"):
-        return not correlated(_columns(earlier), _columns(later))
+        return not correlated(columns(earlier), columns(later))

@@ -12,6 +12,7 @@ from jbea.engine.varying import Grid
 LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
 _FIRST = 32  # steps in the first stretch
 _SLOW = 8  # one point in so many is expected to need the longest burn-in
+_ROUNDED = ("imprecise", "stuck")  # what float32 may cause: a small step is lost far from 0
 _BYTES = 256  # that a chain takes at the least
 
 
@@ -51,5 +52,5 @@ def survey(
     for working in (float_type(dtype), "float64") if dtype is None else (float_type(dtype),):
         for point, reading in zip(points, read(points, working) if points else (), strict=True):
             readings[point] = reading
-        points = [p for p in points if (f := readings[p].fault) and f.status == "imprecise"]
+        points = [p for p in points if (f := readings[p].fault) and f.status in _ROUNDED]
     return readings

@@ -33,7 +33,12 @@ _ASPECTS = (
     "the spread of its steps",
     "the mean of its steps",
 )
-_OCCASIONS = ("at the first step", "when the chains are near", "when the chains are far apart")
+_OCCASIONS = (
+    "at the first step",
+    "when the chains are about to meet",
+    "when the chains are near",
+    "when the chains are far apart",
+)
 
 
 @pytree
@@ -51,18 +56,21 @@ class _Audited(Lagged):
         return jnp.concatenate([jnp.ravel(leaf).astype(float) for leaf in leaves])
 
     def move(self, state: Clocked, key: Array) -> PyTree:
-        keys = jax.random.split(key, 5)
+        keys = jax.random.split(key, 6)
         pair, signs = self.coupled(state, keys[4]), []
+        # A draw of its own says whether they may meet: asking `pair` would select its steps.
+        meeting = self.stop_when(self.kernel, self.coupled(state, keys[5]), state.steps)
+        occasions = jnp.stack([state.steps == 0, meeting])
         for side in (0, 1):
             own, other = state.inner[side], state.inner[1 - side]
             plain = (self.kernel.step(own, keys[2 * side + each]) for each in (0, 1))
             vectors = map(self._vector, (own, other, pair[side], *plain))
-            signs.append(_signs(state.steps == 0, *vectors))
+            signs.append(_signs(occasions, *vectors))
         return *self.held(state, pair), state.inner[2] + jnp.stack(signs)
 
 
 def _signs(
-    first: Array, x: Array, other: Array, coupled: Array, plain: Array, third: Array
+    occasions: Array, x: Array, other: Array, coupled: Array, plain: Array, third: Array
 ) -> Array:
     slack = _SAME * (abs(coupled - x) + abs(plain - x)) + 8 * jnp.finfo(x.dtype).eps * abs(x)
     coupled = jnp.where(abs(coupled - plain) <= slack, plain, coupled)
@@ -76,7 +84,7 @@ def _signs(
     a, b = aspects(coupled), aspects(plain)
     signs = (a > b + _SAME * abs(b)).astype(float) - (b > a + _SAME * abs(a))
     near = jnp.sum((x - other) ** 2) <= 4 * jnp.sum((third - x) ** 2)
-    return jnp.stack([first, near, ~near])[:, None] * signs
+    return jnp.stack([*occasions, near, ~near])[:, None] * signs
 
 
 def marginal_fault(

@@ -205,7 +205,8 @@ def _grid(estimand: Average, rows: list[Document]) -> Grid:
     known, paths, columns = estimand.kernel.constants(), [], []
     for name in (name for name in rows[0] if name not in SIZES):
         what = f"constant or size of {owner_of(estimand.kernel)}:"
-        path, value, domain, _ = known[one_of(what, name, [*known, *SIZES])]
+        path, value, domain, _, guessed = known[one_of(what, name, [*known, *SIZES])]
+        domain = REAL if guessed else domain
         column = np.array([constant(name, row[name], domain, array=True) for row in rows])
         with expecting(f"each value of {name} must have the shape {np.shape(value)}"):
             chex.assert_shape(column, (None, *np.shape(value)))
