@@ -11,6 +11,7 @@ import numpy as np
 from jbea.inference.surface import CLEARLY, Surface
 
 _KNOTS = 16  # stretches of equal mass under the starting distribution, that a scan begins with
+_RUNG, _SMALLEST = 16, 1e-12  # toward 0, the factor between two knots, and the last of them
 _POINTS = 64  # in a stretch
 _PEAKS = 8  # in a stretch, past which it is cut up: unresolved values have one in three points
 _CUTS = 4
@@ -26,16 +27,25 @@ class Scan(NamedTuple):
     resolved: np.ndarray  # whether the grid was fine enough everywhere, for each parameter
 
 
-def knots_of(draws: np.ndarray, surface: Surface) -> np.ndarray:
-    """For each coordinate (rows) of draws from the starting distribution."""
+def knots_of(draws: np.ndarray, surface: Surface) -> list[np.ndarray]:
+    """For each coordinate of draws from the starting distribution."""
     knots = np.quantile(draws, np.linspace(0, 1, _KNOTS + 1), 0)
     for end, inner, bound in ((0, 1, surface.low), (-1, -2, surface.high)):
         near = np.abs(bound - knots[end]) <= np.abs(knots[inner] - knots[end])
         knots[end] = np.where(near, bound, knots[end])
-    return np.asarray(knots.T)
+    return [np.union1d(each, _toward_zero(each)) for each in knots.T]
 
 
-def scan(surface: Surface, point: np.ndarray, knots: np.ndarray) -> Scan:
+def _toward_zero(knots: np.ndarray) -> np.ndarray:
+    """In a range such as 0 to 1e20, all that matters may lie in a sliver beside 0."""
+    width = knots[-1] - knots[0]
+    rungs = width / float(_RUNG) ** np.arange(1, np.log(max(width, 1) / _SMALLEST) / np.log(_RUNG))
+    both = np.concatenate([-rungs, rungs])
+    inside = (knots[0] < both) & (both < knots[-1]) & (knots[0] <= 0 <= knots[-1])
+    return np.asarray(both[inside])
+
+
+def scan(surface: Surface, point: np.ndarray, knots: list[np.ndarray]) -> Scan:
     x, peaks, resolved = zip(
         *(_along(surface, point, axis, ends) for axis, ends in enumerate(knots)), strict=True
     )

@@ -17,6 +17,7 @@ from jbea.models.priors import Uniform, log_uniform, uniform
 from jbea.results import Function, InputError, PyTree
 
 _WIDE = 11  # a range whose ends differ by more than this factor spans more than a decade
+_OVERFLOWING, _VAST = 1e300, 1e30  # a bound past the first stands for the second, whose square fits
 
 
 @pytree
@@ -92,10 +93,15 @@ def search_box(bounds: Mapping[str, PyTree]) -> dict[str, Uniform]:
         except (InputError, TypeError) as error:
             cause = error if isinstance(error, InputError) else "they must be (low, high)"
             raise InputError(f"the bounds of {name}: {cause}") from None
-        low, high = flat(even.low), flat(even.high)
+        ends = jax.tree.map(_within_reach, (even.low, even.high))
+        low, high = map(flat, ends)
         wide = ((low > 0) & (high > _WIDE * low)) | ((high < 0) & (low < _WIDE * high))
-        box[name] = log_uniform(*ends) if wide.all() else even
+        box[name] = log_uniform(*ends) if wide.all() else uniform(*ends)
     return box
+
+
+def _within_reach(end: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(end) > _OVERFLOWING, np.sign(end) * _VAST, end)
 
 
 def regression(curve: Function, x: PyTree, y: PyTree, bounds: Mapping[str, PyTree]) -> Regression:

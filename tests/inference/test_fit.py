@@ -3,6 +3,7 @@ import json
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.optimize import curve_fit
 from support import GAMMA, GAMMA_MLE, agrees, reference_data, refused, unit_normal
 
 import jbea
@@ -156,3 +157,18 @@ def test_a_narrow_optimum_is_found_beside_a_wide_one_and_agreement_is_qualified(
     assert result.residual_sum_of_squares == pytest.approx(62.40976)  # SciPy, from the truth
     agrees(result.parameters["P"], 0.0813, cap=1e-6)
     assert "Along P lie" in result.message and "not that none is better" in result.message
+
+
+@pytest.mark.parametrize("end", [1e6, 1e20, np.finfo(float).max])
+def test_bounds_that_stand_for_infinity_give_the_optimum_of_narrow_ones(end):
+    t = np.linspace(0, 5, 30)
+    y = 3 * np.exp(-0.7 * t) + 1 + 0.02 * np.random.default_rng(0).normal(size=30)
+
+    def fading(p, t):
+        return p["a"] * jnp.exp(-p["k"] * t) + p["c"]
+
+    bounds = {"a": (-end, end), "k": (0, end), "c": (-end, end)}
+    result = jbea.fit(bea.regression(fading, t, y, bounds), key=0)
+    best, _ = curve_fit(lambda t, a, k, c: a * np.exp(-k * t) + c, t, y, [3, 0.7, 1])
+    assert result.status == "ok"
+    assert [result.parameters[name].value for name in bounds] == pytest.approx(best, 1e-5)
