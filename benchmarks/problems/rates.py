@@ -43,9 +43,10 @@ def disguised(random, stretches):
 
 @functools.cache
 def _exact(dim, kappa, p):
-    """Extrapolated from two grids, on which p / (1 - p) is a whole number of cells."""
-    fine, coarse = (one_plus_one(dim, kappa, p, cells, 4 + 12 * kappa).rate for cells in (24, 12))
-    return fine + (fine - coarse) / 3
+    """Aitken's extrapolation from three grids, on which p / (1 - p) is a whole number of cells."""
+    grids = (6, 12, 24) if kappa < 0.5 else (12, 24, 48)
+    a, b, c = (one_plus_one(dim, kappa, p, cells, 4 + 12 * kappa).rate for cells in grids)
+    return c - (c - b) ** 2 / (c - 2 * b + a)
 
 
 def _elitist(random):

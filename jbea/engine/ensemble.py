@@ -208,7 +208,7 @@ class Ensemble:
         compute = functools.partial(self._advance, steps, thin, label, flags)
         own = self._remember(f"{steps} steps from {self.steps}", compute)
         self.steps += steps
-        return window_of(self.plan, steps, self._blocks.whole(own))
+        return window_of(self.plan, steps, self._blocks.whole(own), self.dtype)
 
     def _advance(self, steps: int, thin: int | None, label: str, flags: np.ndarray) -> Arrays:
         program, blocks, every = self._program, self._blocks, thin or 1
@@ -249,7 +249,8 @@ class Ensemble:
             if journal.pause(done, tally.arrays, before):
                 self.steps = self._held = self.steps + done
                 alone = done and self._hosts == 1
-                seen = window_of(self.plan, done, blocks.whole(tally.rows())) if alone else None
+                rows = blocks.whole(tally.rows()) if alone else None
+                seen = window_of(self.plan, done, rows, self.dtype) if rows else None
                 raise journal.Interrupted(self.steps, seen)
             blocks.each(
                 functools.partial(advance, done, min(done + leg, steps)), self.backend.workers()

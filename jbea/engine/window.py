@@ -22,12 +22,14 @@ class Window:
         moments: `Moments` in place of each array that is observed.
         moves: The steps in which the position changed.
         health: The kernel's counts, by name.
+        dtype: That the chains work in.
         trace: The observed arrays at every `thin`-th step (the second axis), or None.
     """
 
     moments: PyTree
     moves: np.ndarray
     health: dict[str, np.ndarray]
+    dtype: str
     trace: PyTree = None
 
     def of(self, chains: slice) -> "Window":
@@ -36,21 +38,23 @@ class Window:
             lambda m: Moments(m.steps, m.mean[chains], m.squares[chains], m.last[chains]),
             self.moments,
         )
-        return Window(moments, self.moves[chains], {n: x[chains] for n, x in self.health.items()})
+        health = {name: counts[chains] for name, counts in self.health.items()}
+        return Window(moments, self.moves[chains], health, self.dtype)
 
     def then(self, later: "Window") -> "Window":
         """This stretch followed by another, without a trace."""
         moments = jax.tree.map(Moments.then, self.moments, later.moments)
         health = {name: total + later.health[name] for name, total in self.health.items()}
-        return Window(moments, self.moves + later.moves, health)
+        return Window(moments, self.moves + later.moves, health, self.dtype)
 
 
-def window_of(plan: Plan, steps: int, rows: Arrays) -> Window:
+def window_of(plan: Plan, steps: int, rows: Arrays, dtype: str) -> Window:
     moments = (plan.unpack(rows[name]) for name in _MOMENTS)
     return Window(
         jax.tree.map(lambda *parts: Moments(steps, *parts), *moments),
         rows["counts"][:, 0],
         dict(zip(plan.health, rows["counts"].T[1:], strict=True)),
+        dtype,
         plan.unpack(rows["trace"]) if "trace" in rows else None,
     )
 

@@ -14,6 +14,7 @@ from jbea.core.precision import working_in
 from jbea.core.vectors import by_name
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.inference.bridge_sampling import bridged, pooled
+from jbea.inference.edges import crowding
 from jbea.inference.islands import MOST_GENERATIONS, Islands, population_for
 from jbea.inference.pooling import mean_over
 from jbea.inference.relaxation import relax
@@ -116,11 +117,10 @@ def sample(
     options = {"population": population, "power": power, "grow": grow, "passes": passes}
     islands = Islands(free, chains, key=key, **options)
     generations = sum(1 for _ in islands.evolve(rest=True))
-    further, doubt = (
-        relax(islands, chart.names(islands.like))
-        if islands.arrived(0).all()
-        else (0, f"Not all populations had taken in the data after {MOST_GENERATIONS} generations.")
-    )
+    further = 0
+    doubt = f"Not all populations had taken in the data after {MOST_GENERATIONS} generations."
+    if not (crowded := crowding(islands, chart)) and islands.arrived(0).all():
+        further, doubt = relax(islands, chart.names(islands.like))
 
     state = islands.state
     random = np.random.default_rng(seed_of(key))
@@ -138,6 +138,8 @@ def sample(
             "dtype": "float64",
         },
     }
+    if crowded:
+        return Sample(status="imprecise", message=crowded, **known)
     evidence, remarks = None, []
     if not doubt and model.prior.proper:
         final = bridged(islands, power, random)

@@ -61,6 +61,10 @@ class Chart:
         found = _naturals(self, shaped(free.reshape(-1, free.shape[-1]), like))
         return jax.tree.map(lambda x: x.reshape(*free.shape[:-1], *x.shape[1:]), found)
 
+    def recovered(self, free: np.ndarray, like: PyTree) -> np.ndarray:
+        """Rows of free coordinates after the way there and back, on which digits may be lost."""
+        return flat(_recovered(self, shaped(free, like)), 1) if self.needed else free
+
     def slopes(self, free: np.ndarray, like: PyTree) -> np.ndarray:
         """Of each entry of the parameters (rows) in each free coordinate."""
         return np.asarray(_slopes(self, shaped(free, like)) if self.needed else np.eye(len(free)))
@@ -79,6 +83,11 @@ class Chart:
 @probe
 def _naturals(chart: Chart, free: PyTree) -> PyTree:
     return jax.vmap(chart.natural)(free)
+
+
+@probe
+def _recovered(chart: Chart, free: PyTree) -> PyTree:
+    return jax.vmap(lambda u: chart.free(chart.natural(u)))(free)
 
 
 @probe

@@ -77,3 +77,18 @@ def test_probes_outside_an_unknown_support_refute_nothing():
     assert unknown.verdict == "inconclusive" and "log_density" in unknown.message
     known = jbea.kernel(step, log_density=lambda x: jnp.where(abs(x) < 1, 0, -jnp.inf))
     assert jbea.ergodicity(known, 0.0, key=0).verdict == "geometric"
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_a_power_that_underflows_hides_no_heavy_tail(known):
+    def student(x):
+        return jnp.log((1 + x**2 / 100) ** -50.5)
+
+    def step(x, key):
+        first, second = jax.random.split(key)
+        y = x + 2 * jax.random.normal(first)
+        return jnp.where(jnp.log(jax.random.uniform(second)) < student(y) - student(x), y, x)
+
+    found = jbea.ergodicity(jbea.kernel(step, log_density=student if known else None), 0.5, key=0)
+    assert found.verdict != "geometric"
+    assert 1e4 < found.parts["drift"].overflow_radius < 2.2e4  # the power is 1e-308 at 11,000

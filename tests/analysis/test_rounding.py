@@ -43,3 +43,7 @@ def test_a_sweep_may_change_the_sign_of_a_users_constant():
     found = jbea.sweep(AR(0.5), 0.0, lambda x: x**2, key=0, over={"rho": [-0.6, 0.0]})
     for point, variance in zip(found.points, [1 / 0.64, 1], strict=True):
         agrees(point.mean, variance, cap=5e-3)
+
+
+def test_a_start_that_fades_far_from_0_is_waited_for():
+    agrees(jbea.expectation(AR(-0.996, 1e7), 1e7 - 500, key=0).mean, 1e7, cap=1e-3)

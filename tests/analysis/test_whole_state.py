@@ -157,3 +157,13 @@ def test_a_chain_that_diverges_steadily_has_a_negative_rate():
 def test_an_optimum_that_was_given_is_not_asked_for():
     found = convergence_rate(Best(2), es.rosenbrock, key=0, optimum=[1, 1])
     assert found.status == "not_scaling_invariant" and "give `optimum`" not in found.message
+
+
+@pytest.mark.slow
+def test_a_scale_that_grows_for_ever_has_no_decay():
+    def step(state, key):
+        noise = jnp.exp(state["log_scale"]) * jax.random.normal(key)
+        return {"position": state["position"] / 2 + noise, "log_scale": state["log_scale"] + 1e-4}
+
+    kernel = jbea.kernel(step, lambda x, key: {"position": x, "log_scale": 0 * x})
+    assert jbea.decay(kernel, 0.0, key=0).status == "unconverged"

@@ -112,3 +112,11 @@ def test_a_wrapped_improper_prior_has_no_evidence(prior):
     )
     agrees(found.expectation(lambda x: x[0]), 3, cap=0.03)
     assert found.log_evidence is None
+
+
+@pytest.mark.parametrize(
+    "prior", [dist.Dirichlet(np.full(4, 0.05)), dist.Gamma(np.full(2, 1e-3), 1e-3)]
+)
+def test_mass_that_no_float_can_hold_is_named(prior):
+    found = jbea.sample(bea.Model(prior, [3.0], lambda x, time: -time * x[0]), key=1)
+    assert found.status == "imprecise" and "edge of its support" in found.message

@@ -215,7 +215,7 @@ def _search(
         moving = [None if lost[r].any() else share for r, share in zip(at, moving, strict=True)]
         trials = [
             (
-                _margin(samples, owner, judged, probes.inner, floor),
+                _margin(samples, owner, judged, probes, floor),
                 name.format(s) if "{" in name else name,
                 samples,
             )
@@ -286,10 +286,12 @@ def _exponents(change: np.ndarray) -> list[float]:
 
 
 def _margin(
-    samples: np.ndarray, owner: np.ndarray, judged: list[int], inner: int, floor: float
+    samples: np.ndarray, owner: np.ndarray, judged: list[int], probes: Probes, floor: float
 ) -> float:
     """By how much the worst ratio is below 1; at most 0 if it is heading for 1."""
     upper = samples.mean(1) + np.maximum(_SURE * samples.std(1) / _COPIES**0.5, floor)
     gaps = [1 - upper[owner == radius].max() for radius in judged]
-    fading = gaps[-1] < gaps[inner:][0] / _FADING
+    # Where floating point has cut the probes short, a ratio may be on its way though far from 1.
+    falls = -np.log(np.maximum(1 - np.array(gaps), 1 / _HUGE)) if probes.limit else gaps
+    fading = falls[-1] < falls[probes.inner :][0] / _FADING
     return min(*gaps, 0) if fading else min(gaps)

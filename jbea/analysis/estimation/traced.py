@@ -22,9 +22,11 @@ def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[See
         before = ensemble.hidden(chains)
         chains, later = ensemble.advance(chains, taken, length)
         pair = earlier.columns, later.columns
-        calm = (phase == _BURNING) & ~shifted(*pair, CALM) & ~correlated(*pair) & (taken > 0)
+        dtype = later.columns.dtype.name
+        calm = (phase == _BURNING) & (taken > 0)
+        calm &= ~shifted(*pair, CALM, dtype) & ~correlated(*pair, dtype)
         calm &= ~_restless(before, ensemble.hidden(chains), initial)
-        done = (phase == _MEASURING) & ~shifted(*pair, _DRIFTING)  # or else it was burn-in too
+        done = (phase == _MEASURING) & ~shifted(*pair, _DRIFTING, dtype)  # else it was burn-in
         phase = jnp.select([done, calm], [_DONE, _MEASURING], _BURNING).astype(jnp.int32)
         return chains, later, taken + length, phase
 

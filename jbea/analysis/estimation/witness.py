@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jbea.analysis.estimation.estimand import Estimand
-from jbea.analysis.estimation.settling import DRIFTING, correlated, drifts, shifted
+from jbea.analysis.estimation.settling import DRIFTING, correlated, drifts, shifted, spreads_differ
 from jbea.core.pytree import is_float
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.placement.blocks import numbered
@@ -92,7 +92,8 @@ class Witness:
         if (after != after[0]).any():
             return True
         # A clock, which all chains share. One that only sets a phase changes paths but no law.
-        return drifts(window, _run(forks[1], self._all(point), steps))
+        wound = _run(forks[1], self._all(point), steps)
+        return drifts(window, wound) or spreads_differ(window, wound)
 
     def _all(self, point: int) -> np.ndarray:
         return self.chains * point + np.arange(self.chains)

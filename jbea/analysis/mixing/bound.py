@@ -44,6 +44,10 @@ _MET = 0.99  # twice this quantile of the meeting times is a lag that leaves the
 _FEWEST = 2048  # pairs, however long the lag
 _BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
 _OUTLIER = 16  # times the longest of their waits, after which a later pair is
+_OUTSIDE = (
+    " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
+    "outside its space, or an integer start if that space is finite."
+)
 
 
 @result
@@ -113,7 +117,8 @@ def mixing(
     far = pilot.dispersed(2 * PILOT, _WIDEST, 8)
     first = _meet(pilot, _starts(pilot, 2 * PILOT, 9), far, 0, steps, dtype)
     if first.fault:
-        return _void(first, "from overdispersed starts", lag, settings)
+        unknown = not (pilot.density or pilot.discrete)
+        return _void(first, "from overdispersed starts", lag, settings, _OUTSIDE * unknown)
     lag = lag or max(2 * int(np.quantile(first.waits, _MET)), 1)
     size = chains or max(min(CHAINS, first.budget.over(2 * lag)), _FEWEST, 8 * fewest)
     pilot.chains.require_memory(4 * size)
@@ -175,13 +180,15 @@ def _meet(
     return _Meetings(waits, int(unmet.sum()), ensemble.budget, fault)
 
 
-def _void(pairs: _Meetings, which: str, lag: int | None, settings: Document) -> Mixing:
+def _void(
+    pairs: _Meetings, which: str, lag: int | None, settings: Document, hint: str = ""
+) -> Mixing:
     assert pairs.fault
     status, message = pairs.fault
     if status == "stuck":
         message = (
             f"{pairs.unmet:,} of {len(pairs.waits):,} pairs {which} had not met after "
-            f"{pairs.waits.max():,} steps, which voids the bound. {message}"
+            f"{pairs.waits.max():,} steps, which voids the bound. {message}{hint}"
         )
     return Mixing(
         status=status,

@@ -19,7 +19,9 @@ from jbea.results import Function, PyTree
 
 _EXPONENTIALS = {"exp", "exp2", "expm1", "sinh", "cosh", "pow", "logistic", "erfc"}
 _POSITIVE = {"exp", "exp2", "logistic", "erfc"}
+_POWERS = {"pow", "integer_pow"}
 _LOOPS = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",), "cond": ("branches",)}
+_STEEP = 12  # a lower whole power stays in range up to 1e25, which no probe reaches
 _ROOM = 0.94  # of the range of exponents: what is left lets a few such numbers be added up
 
 
@@ -29,7 +31,12 @@ def has_exponentials(program: Jaxpr | ClosedJaxpr) -> bool:
 
 def _holds_one(eqn: JaxprEqn) -> bool:
     inner = jaxprs_in_params(eqn.params)
-    return eqn.primitive.name in _EXPONENTIALS or any(map(has_exponentials, inner))
+    return _is_exponential(eqn) or any(map(has_exponentials, inner))
+
+
+def _is_exponential(eqn: JaxprEqn) -> bool:
+    name = eqn.primitive.name
+    return name in _EXPONENTIALS or (name == "integer_pow" and abs(eqn.params["y"]) > _STEEP)
 
 
 def saturated(function: Function, *args: PyTree) -> PyTree:
@@ -58,10 +65,11 @@ def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
         inner = {key: jax.tree.map(_rewritten, eqn.params[key]) for key in _LOOPS[name]}
         eqn = eqn.replace(params=eqn.params | inner)
     out = bind(eqn, *values)
-    if name not in _EXPONENTIALS or not is_float(out[0]):
+    if not _is_exponential(eqn) or not is_float(out[0]):
         return out
     most = float(jnp.finfo(out[0].dtype).max) ** _ROOM
-    bounded = jnp.clip(out[0], 1 / most if name in _POSITIVE else -most, most)
+    positive = values[0] > 0 if name in _POWERS else name in _POSITIVE
+    bounded = jnp.clip(out[0], jnp.where(positive, 1 / most, -most), most).astype(out[0].dtype)
     return [jnp.where(jnp.isfinite(values[0]), bounded, out[0])]
 
 
