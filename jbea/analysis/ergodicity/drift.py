@@ -30,6 +30,7 @@ _FALLEN = 20  # the factor by which that share must fall, to be on its way to 0
 _FADING = 4  # and 1 - ratio, between two radii, for the ratio to be on its way to 1
 _POWERS = (0.5, 0.1, 0.02)  # of 1 / density: a product of Laplace densities needs a small one
 _ESCAPED = 1e6  # times as far out as it began, a chain has run off
+_HOME = 0.1  # of its first distance, at which a chain has come back
 _HUGE = 1e100  # a change of ln V that stands for an infinite one
 _SETTLING = 16  # generations that a path or a covariance needs, so that one step would mislead
 
@@ -229,6 +230,9 @@ def _search(
             break
         if length >= _COUNTED and transient(escaping):
             break
+        nearer = at[judged[probes.inner :][0]]
+        if probes.limit and (np.median(out[nearer] / began[nearer], 1) < _HOME).all():
+            break  # they can fall no further, so more steps would only hide that the ratio fades
         length = min(4 * length, most)
 
     note = Range(probes.radii, probes.limit).note
