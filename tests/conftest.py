@@ -36,6 +36,8 @@ def pytest_configure(config):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     if not config.getoption("--slow"):  # which compiles just as a user's run does
         os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+        os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"  # as users may set them
+        os.environ["JAX_DEBUG_KEY_REUSE"] = "true"
         os.environ["XLA_FLAGS"] = f"{SOONER} {os.environ.get('XLA_FLAGS', '')}"
 
 

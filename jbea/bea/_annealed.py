@@ -98,7 +98,7 @@ def annealed(
     temperature: Schedule | None = None,
     *,
     proposal: str | Function | Numbers | None = None,
-    scale: Schedule = 1.0,
+    scale: PyTree = 1.0,
     df: Scalar = 5.0,
     temper: str = "likelihood",
 ) -> Annealed:
@@ -112,7 +112,7 @@ def annealed(
         proposal: `"prior"` (as published; the default for a model), a local one of
             `random_walk`, or a symmetric function `(position, key) -> position`. On a finite
             space, a matrix of probabilities; by default uniform.
-        scale: Of a local proposal: a number or a schedule.
+        scale: Of a local proposal: a number, a schedule, or shaped like the position.
         temper: `"likelihood"` leads to the maximum likelihood. `"posterior"` tempers the prior
             too (equation 21), and leads to the MAP.
     """

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jbea.bea._on_model import OnModel
-from jbea.core.constants import Domain, Numbers, constant
+from jbea.core.constants import Domain, Numbers, constant, scales
 from jbea.core.proposal import Proposal
 from jbea.core.pytree import Scalar, as_floats, pytree, select, static
 from jbea.mcmc.metropolis import Walker, decide, walker
@@ -61,7 +61,7 @@ class Incremental(OnModel):
     def step(self, state: Walker, key: Array) -> Walker:
         size = state.progress.size
         power = jnp.maximum(size / self.target.rows, 1)  # past the last row, replication (34)
-        scale = self.scale * jnp.sqrt(self.target.rows / size)
+        scale = jax.tree.map(lambda part: part * jnp.sqrt(self.target.rows / size), self.scale)
         proposed, other, threshold = self.proposal.propose(state.position, key, scale)
         other += self.fixed(proposed, 1) - self.fixed(state.position, 1)
         value = self.target.total(proposed, self._rows(size))
@@ -112,7 +112,7 @@ def incremental(
     *,
     steps: int = 200,
     proposal: str | Function = "prior",
-    scale: Numbers = 1.0,
+    scale: PyTree = 1.0,
     df: Scalar = 5.0,
     shuffle: int | None = 0,
 ) -> Incremental:
@@ -140,6 +140,6 @@ def incremental(
         model if shuffle is None else model.shuffled(count("shuffle", shuffle, least=0)),
         sizes,
         as_proposal(proposal, df, model.origin),
-        constant("scale", scale, array=True),
+        scales("scale", scale),
         count("steps", steps, least=2 * _ACCEPTED),
     )

@@ -3,13 +3,12 @@
 import gc
 import os
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import jbea
-from jbea.cli import provenance
+from jbea.cli import cache, provenance, streams
 from jbea.cli.commands.ergodicity import ergodicity
 from jbea.cli.commands.fit import fit
 from jbea.cli.commands.gradient import gradient
@@ -22,6 +21,7 @@ from jbea.cli.commands.sweep import sweep
 from jbea.cli.commands.tune import tune
 from jbea.report.layout import printable
 from jbea.results import InputError
+from jbea.results.memory import refusing_exhaustion
 
 _YOUNG = 50_000  # objects between collections: imports and traces make many, and few die
 
@@ -37,7 +37,7 @@ def overview(
 ) -> None:
     """Measure evolution strategies and samplers over thousands of independent chains."""
     if version or context.invoked_subcommand is None:
-        print(f"jbea {jbea.__version__}" if version else context.get_help())
+        streams.say(f"jbea {jbea.__version__}" if version else context.get_help())
         raise typer.Exit
 
 
@@ -45,7 +45,8 @@ def execute(arguments: list[str]) -> int:
     """Runs one command line, and returns its exit code."""
     token = provenance.CURRENT.set(provenance.Invocation(arguments))
     try:
-        return app(arguments, prog_name="jbea", standalone_mode=False) or 0
+        with refusing_exhaustion():
+            return app(arguments, prog_name="jbea", standalone_mode=False) or 0
     except (InputError, OSError, typer.TyperException) as error:
         message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
         print(f"error: {printable(' '.join(message.splitlines()))}", file=sys.stderr)
@@ -57,11 +58,8 @@ def execute(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    # JAX reads these when it is imported, which has not happened yet.
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jbea"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    streams.prepare()
+    cache.enable()
     os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # they slow the lowering down
     gc.set_threshold(_YOUNG)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(execute(sys.argv[1:]))

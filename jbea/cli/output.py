@@ -4,25 +4,43 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import typer
 
-from jbea.cli import provenance
+from jbea.cli import provenance, streams
 from jbea.cli.parsing import options as o
-from jbea.results import InputError, PyTree, Result
+from jbea.results import InputError, PyTree, Result, first_line
+
+
+class Answer(NamedTuple):
+    """A result, and the files to write after it is printed, each with what writes it."""
+
+    result: Result
+    files: list[tuple[Path, Callable[[Path], object]]]
 
 
 def require_writable(path: Path) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-        raise InputError(f"cannot write {path}: {cause}")
+    real = Path(os.path.realpath(path))
+    if path.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if not real.parent.is_dir():
+        folder = real.parent if path.is_symlink() else path.parent
+        raise InputError(f"cannot write {path}: there is no folder {folder}")
+    if not os.access(path if path.exists() else real.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: permission denied")
 
 
 def answer(
-    compute: Callable[[], Result], as_json: bool, plot: Path | None, *, recorded: bool = True
+    compute: Callable[[], Result | Answer],
+    as_json: bool,
+    plot: Path | None,
+    *,
+    recorded: bool = True,
 ) -> None:
     if plot is not None:  # before the work, not after it
         from jbea.report.figure import check_format
@@ -30,7 +48,8 @@ def answer(
         check_format(plot)
         require_writable(plot)
     with contextlib.redirect_stdout(sys.stderr):  # a user's print must not spoil the JSON
-        result = compute()
+        found = compute()
+    result, files = found if isinstance(found, Answer) else (found, [])
     if recorded and (invocation := provenance.CURRENT.get()):
         if invocation.allowed is not None:
             invocation.result = result
@@ -38,13 +57,26 @@ def answer(
         result = dataclasses.replace(
             result, settings=result.settings | {"command": invocation.record()}
         )
-    print(result.to_json() if as_json else result)
-    if plot is not None:
-        result.plot(plot)
+    outputs = [("standard output", lambda: streams.say(result.to_json() if as_json else result))]
+    files += [(plot, result.plot)] if plot else []
+    _write_all([*outputs, *((str(path), functools.partial(save, path)) for path, save in files)])
     raise typer.Exit(0 if result.status == "ok" else 1)
 
 
-def answering(compute: Callable[..., Result]) -> Callable[..., None]:
+def _write_all(outputs: list[tuple[str, Callable[[], object]]]) -> None:
+    """An output that fails does not keep the others from being written."""
+    failures = []
+    for name, write in outputs:
+        try:
+            write()
+        except Exception as error:
+            cause = error.strerror if isinstance(error, OSError) else None
+            failures.append(f"cannot write {name}: {cause or first_line(error)}")
+    if failures:
+        raise InputError("; ".join(failures))
+
+
+def answering(compute: Callable[..., Result | Answer]) -> Callable[..., None]:
     """Makes a command of a function that gives a result.
 
     An argument whose type is a dataclass becomes the flags in its fields, and all commands take

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.results import InputError, PyTree
+from jbea.results import InputError, Named, PyTree
 
 Numbers = float | np.ndarray | Array | Sequence[PyTree]  # a number, an array, or nested lists
 
@@ -44,11 +44,31 @@ def constant(name: str, value: object, domain: Domain = POSITIVE, *, array: bool
         return value
     try:
         number = np.asarray(value, np.float64)
+    except OverflowError:
+        raise InputError(f"{name} is too large for a float") from None
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be a number, got {value!r}") from None
+        raise InputError(f"{name} must be a number, got {value!r:.60}") from None
     if number.ndim and not array:
         raise InputError(f"{name} must be one number, got shape {number.shape}")
     if not domain.contains(number):
         shown = np.array2string(number, threshold=8, max_line_width=200).replace("\n", "")
         raise InputError(f"{name} must lie in {domain}, got {shown}")
     return number if number.ndim else float(number)
+
+
+def is_structured(value: object) -> bool:
+    """Whether it is a pytree with parts of its own, such as a dict, and not one array."""
+    if isinstance(value, list | tuple) and not isinstance(value, Named):
+        return any(map(is_structured, value)) or len({np.shape(entry) for entry in value}) > 1
+    return value is not None and not jax.tree_util.all_leaves([value])
+
+
+def scales(name: str, value: PyTree) -> PyTree:
+    """Positive numbers: one, an array, or any pytree of those."""
+    if not is_structured(value):
+        return constant(name, value, array=True)
+    return jax.tree.map(
+        lambda part: constant(name, part, array=True),
+        value,
+        is_leaf=lambda node: not is_structured(node),
+    )

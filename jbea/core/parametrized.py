@@ -56,7 +56,11 @@ def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterat
                 (*path, name), value, domain, own, not (name in domains or is_ours(owner))
             )
     for name, value in parts.items():
-        if not _is_number(value) and len(path) < _DEEPEST:
+        if isinstance(value, dict) and name in domains:  # a scale for each part of a position
+            for part, entry in value.items():
+                if _is_number(entry):
+                    yield Constant((*path, name, part), entry, Domain(*domains[name]), own)
+        elif not _is_number(value) and len(path) < _DEEPEST:
             yield from constants_in(value, (*path, name), own=False)
 
 

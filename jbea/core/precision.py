@@ -32,9 +32,30 @@ def float_type(dtype: DType) -> str:
 
 
 @contextlib.contextmanager
+def own_switches() -> Iterator[None]:
+    """Suspends those of JAX's aids to debugging that no ensemble can run under.
+
+    Programs are compiled ahead of time, the host reads their results, and NaN is a value that
+    they count.
+    """
+    with (
+        jax.disable_jit(False),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.transfer_guard("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+@contextlib.contextmanager
 def working_in(dtype: str) -> Iterator[None]:
-    """Both settings are local to a thread. GPUs would round matrix products to 10 bits."""
-    with jax.enable_x64(dtype == "float64"), jax.default_matmul_precision("highest"):
+    """These settings are local to a thread. GPUs would round matrix products to 10 bits."""
+    with (
+        jax.enable_x64(dtype == "float64"),
+        jax.default_matmul_precision("highest"),
+        own_switches(),
+    ):
         yield
 
 

@@ -19,9 +19,10 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
 
 from jbea.core.border.probing import Identity, all_ours
-from jbea.core.precision import TracedError, float_type
+from jbea.core.precision import TracedError, float_type, own_switches
 from jbea.core.pytree import is_key, kind_of, shapes
 from jbea.results import Function, PyTree
+from jbea.results.memory import refusing_exhaustion
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,7 +44,8 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     def call(*args: P.args, **options: P.kwargs) -> T:
         token = _CALL.set({} if _CALL.get() is None else _CALL.get())
         try:
-            return function(*args, **options)
+            with own_switches(), refusing_exhaustion():
+                return function(*args, **options)
         finally:
             _CALL.reset(token)
 
@@ -98,6 +100,11 @@ class Trace:
         finally:
             _TRACING.reset(token)
         self.out, self.key = shapes(out), _fingerprint(self.program)
+
+    @property
+    def intact(self) -> bool:
+        """Whether its constants are unchanged. It shares a user's arrays, as its programs may."""
+        return _fingerprint(self.program) == self.key
 
     def __call__(self, *args: PyTree) -> PyTree:
         """The arguments need only have the right leaves."""

@@ -1,12 +1,15 @@
-"""Pytrees of arrays as flat vectors, on the host."""
+"""Pytrees of arrays as flat vectors."""
 
 import itertools
 import math
 import numbers
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
+from jbea.core.constants import is_structured
 from jbea.results import InputError, Named, PyTree
 
 
@@ -76,3 +79,28 @@ def as_position(value: PyTree, name: str = "start") -> PyTree:
 def is_single(position: PyTree) -> bool:
     """Whether a position is one bare number, which may stand for all coordinates."""
     return isinstance(position, np.ndarray | jax.Array) and position.shape == ()
+
+
+def spread_over(name: str, value: PyTree, position: PyTree) -> PyTree:
+    """`value` in the shape of `position`. A number in it stands for all of that part."""
+
+    def fill(entry: PyTree, part: PyTree) -> PyTree:
+        module = jnp if isinstance(entry, jax.Array) else np
+        return jax.tree.map(lambda leaf: module.broadcast_to(entry, leaf.shape), part)
+
+    try:
+        return jax.tree.map(fill, value, position)
+    except (TypeError, ValueError):
+        found, wanted = (jax.tree.map(np.shape, tree) for tree in (value, position))
+        raise InputError(
+            f"{name} must be a number, or have the start's shape, {wanted}; got {found}"
+        ) from None
+
+
+def per_coordinate(name: str, value: PyTree, position: PyTree) -> jax.Array:
+    """One number or one for each, as a vector, from those or a pytree like `position`."""
+    if is_structured(value):
+        value = ravel_pytree(spread_over(name, value, position))[0]
+    if jnp.size(value) not in (1, dim := sum(map(jnp.size, jax.tree.leaves(position)))):
+        raise InputError(f"{name} has {jnp.size(value)} numbers, but the dimension is {dim}")
+    return jnp.ravel(value)

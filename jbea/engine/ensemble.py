@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 import threading
 from collections.abc import Callable
 
@@ -15,8 +16,7 @@ from jbea.core.precision import DType, cast, float_type, working_in
 from jbea.engine import progress
 from jbea.engine.backends.backend import Backend, local_backend
 from jbea.engine.backends.cost import Budget
-from jbea.engine.backends.host import require_memory
-from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint import identity, journal
 from jbea.engine.compile.chain import Leaves
 from jbea.engine.compile.plan import Setup, planned
 from jbea.engine.compile.program import BATCHINGS, Program, agreement
@@ -24,9 +24,17 @@ from jbea.engine.placement.blocks import Blocks, numbered, unnumbered
 from jbea.engine.starts import Starts
 from jbea.engine.window import Tally, Window, window_of
 from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
+from jbea.results.memory import require_memory
 
 MOST_STEPS = 2**31 - 1
 _RECOGNIZED = 0.98  # the share of chains that must repeat a stored step; rounding turns a few
+_FIRST_STEP = "a first step of {} chains"
+
+
+def stored_chains() -> int | None:
+    """Of the ensemble that a checkpoint holds next."""
+    found = re.fullmatch(_FIRST_STEP.format(r"(\d+)"), journal.upcoming())
+    return int(found[1]) if found else None
 
 
 class Ensemble:
@@ -62,7 +70,9 @@ class Ensemble:
         self.plan, setup = planned(kernel, starts, observe, self.dtype, self.backend)
         self._hosts, self._devices = 1 if local else jax.process_count(), len(self.backend.devices)
         each = -(-self.chains // (self._hosts * self._devices))
-        self.width = self.backend.block_width(self.plan.cost, each, alone=not kernel.batched)
+        width = self.backend.block_width(self.plan.cost, each, alone=not kernel.batched)
+        # It may depend on the memory of the machine that began a checkpoint.
+        self.width = int(journal.noted("a width", lambda: {"width": np.array(width)})["width"])
         self.require_memory(self.chains)
         batching = batching or self.backend.batching(self.width)
         streams = np.arange(self.chains) if streams is None else streams
@@ -90,7 +100,7 @@ class Ensemble:
         passing = 16 * self.width * self.plan.cost.largest
         require_memory(chains * self.plan.footprint(entries) + passing, what, advice)
         share = chains * self.plan.footprint(0) / (self._hosts * self._devices)
-        require_memory(share, what, advice, self.backend.memory())
+        self.backend.require_memory(share, what, advice)
         count("chains", chains)
 
     def _begin(self, setup: Setup, points: list[np.ndarray], streams: np.ndarray) -> None:
@@ -117,15 +127,15 @@ class Ensemble:
                 raise InputError(complaint + where * (not flags.all()))
 
     def _recognize(self, name: str) -> None:
-        """Settings cannot tell that a function was edited since a checkpoint, but a step can."""
+        """A first step tells some edits where traces cannot: in callbacks, and across versions."""
+        identity.require_same_traces(self.plan.traces, name)
         now = self._program.trial(self._shared, self._states[0], self._words[0])
-        then = journal.remembered(f"a first step of {self.chains} chains", lambda: now)
+        then = journal.remembered(_FIRST_STEP.format(self.chains), lambda: now)
         if [x.shape for x in then.values()] != [x.shape for x in now.values()] or (
             agreement(now, then) < _RECOGNIZED
         ):
-            raise InputError(
-                f"the checkpoint belongs to another computation: `{name}`, or a function in it, "
-                "now takes another first step. Use a new folder"
+            raise identity.OtherComputationError(
+                f"`{name}`, or a function in it, now takes another first step"
             )
 
     @property
@@ -228,6 +238,8 @@ class Ensemble:
                     length + steps % length if steps > length else steps, length
                 )
             }
+        for each in compiled.values():
+            self.backend.require_room(each, min(blocks.count, self.backend.workers()))
         report = progress.stage(label, (steps - first) * int(flags.any(1).sum()))
 
         def advance(done: int, end: int, index: int, stop: threading.Event) -> None:

@@ -20,7 +20,7 @@ def showing(progress: object) -> Iterator[None]:
         return
     with contextlib.ExitStack() as stack:
         bar: rich.progress.Progress | Literal[False] = False
-        if sys.stderr.isatty() if progress is None else progress:
+        if sys.stderr and (sys.stderr.isatty() if progress is None else progress):
             from rich.console import Console
             from rich.progress import Progress
 

@@ -13,14 +13,14 @@ from jbea.core.kernel import Kernel, Transition
 from jbea.core.precision import DType, float_type
 from jbea.core.pytree import Bound
 from jbea.engine.backends.backend import local_backend
-from jbea.engine.backends.host import require_memory
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.compile.plan import planned
-from jbea.engine.ensemble import Ensemble
+from jbea.engine.ensemble import Ensemble, stored_chains
 from jbea.engine.placement import waves
 from jbea.engine.placement.waves import Course
 from jbea.engine.starts import as_starts
 from jbea.results import UNSAVED, Arrays, Function, InputError, PyTree, Result, count, result
+from jbea.results.memory import require_memory
 
 ROUNDED = 0.01  # the share of steps that rounding may decide before it biases a mean
 _REMEDY = {"float32": "Use dtype float64.", "float64": "Stop at a lower power."}
@@ -120,7 +120,10 @@ def run(
         require_memory(len(own) * plan.footprint(steps // thin if thin else 0), what, advice)
     count("chains", where.chains)
     make = partial(Ensemble, transition, key=key, dtype=dtype, batching=batching, observe=watch)
-    parts = waves.waves_of(own, backend.wave_size(plan.footprint(0)))
+    if wave_size := stored_chains():
+        advice = "resume it on a larger machine, or use a new folder"
+        require_memory(wave_size * plan.footprint(0), "a wave of the checkpoint", advice)
+    parts = waves.waves_of(own, wave_size or backend.wave_size(plan.footprint(0)))
     finished: list[Arrays] = []
     for number, wave in enumerate(parts, 1):
         ensemble = waves.ensemble_of(make, where, wave)

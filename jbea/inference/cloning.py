@@ -10,17 +10,19 @@ import numpy as np
 
 from jbea.core.vectors import shaped
 from jbea.inference.islands import Islands
-from jbea.inference.polish import principal
-from jbea.inference.surface import Surface
+from jbea.inference.polish import FLAT, quadratic
+from jbea.inference.surface import Rounding, Surface
 from jbea.results import PyTree
 from jbea.smc.moves import KINDS, Tuning
 from jbea.smc.tempering import Data, Scores
 
 _COPIES = 1e8  # if rounding allows
-_APART = 100  # the ratio of the two powers that are compared
+_ENOUGH = 1e4  # copies, at which a smooth likelihood is normal at both powers
+_APART, _LEAST_APART = 100, 10  # the ratio of the two powers, and that with too few copies
 _GENERATIONS = 12  # at each power, at most
 FACTOR = 3  # by which power times variance may differ between them
 _ROUNDING = 0.01  # of the log likelihood times its power, which then biases no variance
+_COARSEST = 1.0  # and what is borne to get enough copies: it slows the moves, but little more
 _NOISE = 4  # standard errors by which a steady population's width changes
 _MIXED = 0.6  # the correlation with its start that a generation may keep
 
@@ -31,15 +33,21 @@ class Clones(NamedTuple):
     steady: bool
 
     @property
+    def mean(self) -> np.ndarray:
+        """About one of them: a plain sum of timestamps would round by more than they differ."""
+        return np.asarray(self.x[0] + (self.x - self.x[0]).mean(0))
+
+    @property
     def root(self) -> np.ndarray:
         """R, such that R.T @ R is the power times the covariance."""
-        scaled = (self.x - self.x.mean(0)) * (self.power / len(self.x)) ** 0.5
+        scaled = (self.x - self.mean) * (self.power / len(self.x)) ** 0.5
         return np.asarray(np.linalg.qr(scaled, "r"))
 
 
 class Cloning(NamedTuple):
     fewer: Clones
     more: Clones
+    copies: float  # of the data, at the higher power
 
     @property
     def covariance(self) -> np.ndarray:
@@ -60,7 +68,14 @@ class Cloning(NamedTuple):
 
 
 def clone(
-    islands: Islands, surface: Surface, mode: np.ndarray, value: float, *, curved: bool, seed: int
+    islands: Islands,
+    surface: Surface,
+    mode: np.ndarray,
+    value: float,
+    rounding: Rounding,
+    *,
+    curved: bool,
+    seed: int,
 ) -> Cloning:
     """Samples around one mode, at two powers.
 
@@ -68,22 +83,24 @@ def clone(
         curved: Whether the curvature may shape the first population; if not, the islands do.
     """
     random = np.random.default_rng(seed)
-    top = min(_COPIES * surface.unit(value), _ROUNDING / surface.model.rounding(value))
+    unit = surface.unit(value)
+    most = min(_COPIES * unit, _ROUNDING / rounding.error)
+    top = max(most, min(_ENOUGH * unit, _COARSEST / rounding.error))
+    apart = _APART if top >= _ENOUGH * unit else _LEAST_APART
     x = islands.x.reshape(-1, len(mode))
     offsets = None if curved else _neighbours(x, mode, surface, random)
-    curvature = surface.derivatives(mode[None])[1][0] if curved else None
-    found = []
-    for power in (top / _APART, top):
-        if curvature is not None:
-            precision = power * curvature + np.diag(surface.spread**-2)
-            values, axes = principal(precision, np.abs(np.diag(precision)) ** -0.5)
-            offsets = random.standard_normal(x.shape) / np.sqrt(values + 1e-16) @ axes.T
+    found, peak = [], mode[None]
+    for power in (top / apart, top):
+        if curved:
+            near = quadratic(surface, peak, surface.spread**-2 / power)
+            widths = (power * (near.curvatures[0] + FLAT)) ** -0.5
+            offsets = random.standard_normal(x.shape) * widths @ near.axes[0].T
         assert offsets is not None
         _place(islands, surface, mode, value, offsets, power)
         found.append(_sample(islands, power))
-        offsets = (islands.x.reshape(x.shape) - found[-1].x.mean(0)) / _APART**0.5
-        mode = max(mode, found[-1].x.mean(0), key=lambda point: surface(point[None])[0])
-    return Cloning(*found)
+        offsets = (islands.x.reshape(x.shape) - found[-1].mean) / apart**0.5
+        mode = max(mode, found[-1].mean, key=lambda point: surface(point[None])[0])
+    return Cloning(found[0], found[1], top / unit)
 
 
 def _neighbours(

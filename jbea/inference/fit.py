@@ -114,10 +114,10 @@ def fit(
     found = search(free, chart, chains, key=seed, polished=polish, **options)
     surface, optima = found.surface, modes(found)
     x, value = found.x[optima[0]], found.values[optima[0]]
-    cloning = clone(found.islands, surface, x, value, curved=polish, seed=seed)
+    cloning = clone(found.islands, surface, x, value, found.rounding, curved=polish, seed=seed)
 
     # The population's mean is the Bayes estimate (29), which tends to the optimum (28).
-    rivals = np.stack([x, cloning.more.x.mean(0)])
+    rivals = np.stack([x, cloning.more.mean])
     values = surface(rivals)
     x, gain = rivals[values.argmax()], values.max() - value
     names, slopes = chart.names(surface.like), chart.slopes(x, surface.like)

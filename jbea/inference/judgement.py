@@ -27,7 +27,7 @@ def judge(
         seen = f"Only one of {found.tried} populations reached the best value"
         return "unconverged", f"{seen}, so a better one may exist. {advice}", []
     unfinished = found.improved and not found.resting[0]
-    if unfinished or gain > CLEARLY * surface.tolerance(found.values[0]):
+    if unfinished or gain > CLEARLY * found.rounding.tolerance:
         return "unconverged", f"The fit was still improving when the search ended. {advice}", []
 
     ratios, axes = cloning.directions()
@@ -40,9 +40,9 @@ def judge(
         seen = f"The fit is as good after changing {listed}"
         return "unidentifiable", f"{seen}. Fix one of these parameters, or remove its term.", loose
 
-    reach = _REACH * cloning.more.x.std(0)
+    reach = _REACH * (cloning.more.x - x).std(0)
     edges = [
-        f"{name} = {end[index]:g}"
+        f"{name} = {end[index]:.15g}"
         for end in (surface.low, surface.high)
         for index, name in enumerate(names)
         if abs(x[index] - end[index]) <= reach[index]
@@ -73,7 +73,7 @@ def _direction(axis: np.ndarray, cloning: Cloning, names: list[str]) -> dict[str
 
 def about_modes(found: Search, optima: list[int]) -> str:
     best = found.values[0]
-    equal = int(np.sum(best - found.values[optima] <= found.surface.tolerance(best)))
+    equal = int(np.sum(best - found.values[optima] <= found.rounding.tolerance))
     parts = [f"{equal} equally good modes"] * (equal > 1)
     parts += [f"{len(optima) - equal} more nearly as good as the best"] * (len(optima) > equal)
     return (

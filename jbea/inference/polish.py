@@ -1,5 +1,7 @@
 """A local polish: damped Newton steps inside the box, from many points at once."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jbea.inference.surface import Surface
@@ -7,12 +9,44 @@ from jbea.inference.surface import Surface
 _ITERATIONS = 300
 _AT_REST = 1e-14  # of the log likelihood: a promised gain that moves no digit
 _STIFFEST = 1e8  # the damping at which a step has become too short to matter
+_BLURRED = 1e-12  # a curvature below this, where each coordinate's is 1, is mostly rounding
+FLAT = 1e-30  # and one below this is so even along its own axis
 
 
-def principal(curvature: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Curvatures, made positive, along axes (columns) that do not depend on the units."""
-    values, axes = np.linalg.eigh(curvature * units[..., :, None] * units[..., None, :])
-    return np.abs(values), units[..., :, None] * axes
+class Quadratic(NamedTuple):
+    """The surface about some points, along axes that do not depend on the units."""
+
+    axes: np.ndarray  # in columns
+    slopes: np.ndarray
+    curvatures: np.ndarray  # made positive
+    grains: np.ndarray  # as `Surface.error` takes them
+
+
+def quadratic(surface: Surface, x: np.ndarray, ridge: np.ndarray | None = None) -> Quadratic:
+    """A coordinate that a bound holds takes no part, unless `ridge` adds to each curvature."""
+    gradient, curvature = surface.derivatives(x)
+    held = ((x <= surface.low) & (gradient < 0)) | ((x >= surface.high) & (gradient > 0))
+    held &= ridge is None
+    added = np.diag(np.zeros(x.shape[1]) if ridge is None else ridge)
+    diagonal = np.abs(np.einsum("kii->ki", curvature + added))
+    grains = np.linalg.norm(np.finfo(float).eps * x * np.sqrt(diagonal) * ~held, axis=1)
+    units = np.where(diagonal > 1e-280, diagonal**-0.5, 0) * ~held
+    values, turn = np.linalg.eigh((curvature + added) * units[:, :, None] * units[:, None, :])
+    axes = units[:, :, None] * turn
+    slopes = np.einsum("kij,ki->kj", axes, gradient)
+
+    # A line through timestamps has a valley too narrow for a matrix in the parameters' own terms.
+    # Taken again along the axes just found, its curvature keeps its digits.
+    if (again := (np.abs(values) < _BLURRED).sum(1) > (units == 0).sum(1)).any():
+        bases = axes[again] / np.sqrt(np.maximum(np.abs(values[again]), _BLURRED))[:, None, :]
+        gradient, curvature = surface.derivatives(x[again], bases)
+        sharp, turn = np.linalg.eigh(curvature + bases.mT @ added @ bases)
+        found = bases @ turn
+        lengths = np.linalg.norm(found / np.where(units > 0, units, 1)[again, :, None], axis=1)
+        lengths = np.where(lengths > 0, lengths, 1)
+        axes[again], values[again] = found / lengths[:, None, :], sharp / lengths**2
+        slopes[again] = np.einsum("kij,ki->kj", turn, gradient) / lengths
+    return Quadratic(axes, slopes, np.abs(values), grains)
 
 
 def polish(surface: Surface, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -26,24 +60,26 @@ def polish(surface: Surface, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
                 active = active[np.argsort(-values[active])[:4]]
             if not active.size:
                 break
-            trial, promised = _newton(surface, x[active], damping[active])
-            found = surface(trial)
-            better = found > values[active]
+            near, before = quadratic(surface, x[active]), values[active]
+            errors = np.array(list(map(surface.error, before, near.grains)))
+            promised = np.sum(near.slopes**2 / (near.curvatures + FLAT), 1) / 2
+            last = ~(promised > errors + [_AT_REST / surface.unit(value) for value in before])
+            trial, found = _newton(surface, x[active], near, np.where(last, 0, damping[active]))
+            better = found > before - last * errors  # there the slope knows more than the values
             x[active[better]], values[active[better]] = trial[better], found[better]
             damping[active] = np.maximum(damping[active] * np.where(better, 0.2, 4), 1e-18)
-            floor = [_AT_REST / surface.unit(v) + surface.model.rounding(v) for v in values[active]]
-            moving[active] = (promised > floor) & (damping[active] < _STIFFEST)
+            moving[active] = ~last & (damping[active] < _STIFFEST)
     return x, values, ~moving
 
 
-def _newton(surface: Surface, x: np.ndarray, damping: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The next points, and the gain that an undamped step promises."""
-    gradient, curvature = surface.derivatives(x)
-    held = ((x <= surface.low) & (gradient < 0)) | ((x >= surface.high) & (gradient > 0))
-    diagonal = np.abs(np.einsum("kii->ki", curvature))
-    units = np.where(diagonal > 1e-280, diagonal**-0.5, 0) * ~held
-    values, axes = principal(curvature, units)
-    slopes = np.einsum("kij,ki->kj", axes, gradient)
-    step = np.einsum("kij,kj->ki", axes, slopes / (values + damping[:, None]))
-    trial = np.clip(x + np.nan_to_num(step), surface.low, surface.high)
-    return trial, np.sum(slopes**2 / (values + 1e-15), 1) / 2
+def _newton(
+    surface: Surface, x: np.ndarray, near: Quadratic, damping: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The better of two steps, and its value. One is damped most where the surface is flat, and
+    the other by one factor, so that it can follow the narrowest valley."""
+    stiffness = near.curvatures + damping[:, None], near.curvatures * (1 + damping[:, None])
+    steps = np.einsum("kij,skj->ski", near.axes, near.slopes / (np.array(stiffness) + FLAT))
+    trials = np.clip(x + np.nan_to_num(steps), surface.low, surface.high)
+    values = surface(trials.reshape(-1, x.shape[1])).reshape(2, -1)
+    best = values.argmax(0), range(len(x))
+    return trials[best], values[best]

@@ -12,6 +12,7 @@ from jbea.inference.surface import CLEARLY, Surface
 
 _KNOTS = 16  # stretches of equal mass under the starting distribution, that a scan begins with
 _RUNG, _SMALLEST = 16, 1e-12  # toward 0, the factor between two knots, and the last of them
+_WIDE = 1e3  # a narrower range gets as many of those knots as one this wide
 _POINTS = 64  # in a stretch
 _PEAKS = 8  # in a stretch, past which it is cut up: unresolved values have one in three points
 _CUTS = 4
@@ -39,28 +40,32 @@ def knots_of(draws: np.ndarray, surface: Surface) -> list[np.ndarray]:
 def _toward_zero(knots: np.ndarray) -> np.ndarray:
     """In a range such as 0 to 1e20, all that matters may lie in a sliver beside 0."""
     width = knots[-1] - knots[0]
-    rungs = width / float(_RUNG) ** np.arange(1, np.log(max(width, 1) / _SMALLEST) / np.log(_RUNG))
+    count = np.log(max(width, _WIDE) / _SMALLEST) / np.log(_RUNG)
+    rungs = width / float(_RUNG) ** np.arange(1, count)
     both = np.concatenate([-rungs, rungs])
     inside = (knots[0] < both) & (both < knots[-1]) & (knots[0] <= 0 <= knots[-1])
     return np.asarray(both[inside])
 
 
-def scan(surface: Surface, point: np.ndarray, knots: list[np.ndarray]) -> Scan:
+def scan(surface: Surface, point: np.ndarray, knots: list[np.ndarray], tolerance: float) -> Scan:
     x, peaks, resolved = zip(
-        *(_along(surface, point, axis, ends) for axis, ends in enumerate(knots)), strict=True
+        *(
+            _along(surface, point, axis, ends, CLEARLY * tolerance)
+            for axis, ends in enumerate(knots)
+        ),
+        strict=True,
     )
     return Scan(np.concatenate(x), np.array(peaks), np.array(resolved))
 
 
 def _along(
-    surface: Surface, point: np.ndarray, axis: int, knots: np.ndarray
+    surface: Surface, point: np.ndarray, axis: int, knots: np.ndarray, noise: float
 ) -> tuple[np.ndarray, int, bool]:
     def placed(entries: np.ndarray) -> np.ndarray:
         return np.where(np.arange(len(point)) == axis, entries[:, None], point)
 
     starts, widths = knots[:-1], np.diff(knots)
     left, found, resolved = _WORK // max(surface.model.rows, _LEAST_ROWS), [], True
-    noise = CLEARLY * surface.tolerance(float(surface(point[None])[0]))
     while len(starts):
         grid = starts[:, None] + widths[:, None] * np.arange(-1, _POINTS + 1) / _POINTS
         batch = _BATCH if grid.size > _BATCH else 32

@@ -1,5 +1,6 @@
 """The global part of a fit: islands evolve apart until they agree, and scans look for better."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from jbea.engine.checkpoint import journal
 from jbea.inference.islands import Islands
 from jbea.inference.polish import polish
 from jbea.inference.scan import Scan, knots_of, scan
-from jbea.inference.surface import CLEARLY, Surface
+from jbea.inference.surface import CLEARLY, Rounding, Surface
 from jbea.models.model import Model
 from jbea.models.supports import Chart
 from jbea.results import Document, PyTree
@@ -28,6 +29,7 @@ class Search:
 
     islands: Islands
     surface: Surface
+    rounding: Rounding  # about the best
     x: np.ndarray
     values: np.ndarray
     resting: np.ndarray  # whether each candidate is a local optimum, as far as is known
@@ -65,26 +67,27 @@ def search(
         found.append((*(polish(surface, x) if polished else (x, surface(x), arrived)), owner))
 
         x, values, resting, owner = map(np.concatenate, zip(*found, strict=True))
-        best = values.max()
-        agreeing = len(set(owner[values >= best - surface.tolerance(best)]))
+        best, rounding = values.max(), surface.rounding(x[values.argmax()])
+        agreeing = len(set(owner[values >= best - rounding.tolerance]))
         if agreeing >= count:  # all of the first round, or as many over several
             break
 
     for _ in range(_SCANS):
         top = values.max()
-        scanned = scan(surface, x[values.argmax()], knots)
+        scanned = scan(surface, x[values.argmax()], knots, rounding.tolerance)
         if len(peaks := scanned.x):
             unpolished = peaks, surface(peaks), np.zeros(len(peaks), bool)
             new = polish(surface, peaks) if polished else unpolished
             x, values, resting = map(np.concatenate, zip((x, values, resting), new, strict=True))
-        if level := bool(values.max() <= top + surface.tolerance(top)):
+        if level := bool(values.max() <= top + rounding.tolerance):
             break
-    if improved := bool(values.max() > best + surface.tolerance(best)):
+        rounding = surface.rounding(x[values.argmax()])
+    if improved := bool(values.max() > best + rounding.tolerance):
         journal.remembered("an optimum from a scan", dict)  # no stored clones are about this one
     order, tried = np.argsort(-values), (round_ + 1) * count
     ranked = x[order], values[order], resting[order]
     seen = scanned, level and bool(scanned.resolved.all()), improved
-    return Search(islands, surface, *ranked, agreeing, tried, *seen, evaluations, history)
+    return Search(islands, surface, rounding, *ranked, agreeing, tried, *seen, evaluations, history)
 
 
 def _moment(islands: Islands, chart: Chart) -> Document:
@@ -118,11 +121,11 @@ def _starts(snapshots: np.ndarray, islands: Islands, rows: int, *, polished: boo
 def modes(found: Search) -> list[int]:
     """The candidates that are distinct optima and nearly as good as the best.
 
-    Two are distinct if the surface dips between them. Equally good ones are in the order of their
-    parameters, so that the first does not depend on the seed.
+    Two are distinct if the surface dips between them. Equally good ones are in the order of the
+    first parameter in which they differ, so that the first does not depend on the seed.
     """
     surface, best = found.surface, found.values[0]
-    tolerance = surface.tolerance(best)
+    tolerance = found.rounding.tolerance
     close = (best - found.values) * surface.unit(best) < _RIVAL
     left = np.union1d([0], np.flatnonzero(close & found.resting))
     chosen = []
@@ -135,8 +138,11 @@ def modes(found: Search) -> list[int]:
             ]
             left = left[np.min(between, 0) < found.values[left] - CLEARLY * tolerance]
 
-    def order(index: int) -> tuple[float, ...]:
-        gap = best - found.values[index]
-        return gap * (gap > tolerance), *(float(f"{v:.3g}") for v in found.x[index])
+    def order(first: int, second: int) -> int:
+        a, b = found.x[[first, second]]
+        gaps = np.maximum(best - found.values[[first, second]], tolerance)
+        swapped = surface(a + np.diag(b - a))
+        apart = swapped < found.values[first] - CLEARLY * tolerance
+        return int(np.sign(gaps[0] - gaps[1] or (a - b)[apart.argmax()]))
 
-    return sorted(chosen, key=order)
+    return sorted(chosen, key=functools.cmp_to_key(order))

@@ -1,6 +1,10 @@
 """What a fit maximizes, as a function of flat vectors on the host."""
 
+from functools import partial
+from typing import NamedTuple
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
@@ -16,6 +20,13 @@ from jbea.results import Function, PyTree
 
 CLEARLY = 100  # times a tolerance or a rounding, which chance does not reach
 _NEGLIGIBLE = 1e-4  # of the log likelihood: a hundredth of a standard error from the optimum
+_SLIGHT = 0.01  # the same for a tenth, past which rounding gets less margin than `CLEARLY`
+_CLEAR = 2  # and this much at least
+_EPS = float(np.finfo(float).eps)
+_GRAINS = 10  # spacings of the floats that a spread must cover to pass for continuous
+_RUNGS = 4.0 ** np.arange(
+    16
+)  # in spacings: a parameter that feels none of these has digits to spare
 
 
 @compiled
@@ -24,21 +35,35 @@ def _parts(model: Model, population: PyTree) -> tuple[Array, Array, Array]:
     return prior, origin, model.totals(population, model.rows)
 
 
-@compiled
 def _derivatives(
-    model: Model, population: PyTree, prior_weight: Array | None
+    model: Model, population: PyTree, bases: Array, prior_weight: Array | None, *, wary: bool
 ) -> tuple[Array, Array]:
-    def one(parameters: PyTree) -> tuple[Array, Array]:
+    def one(parameters: PyTree, basis: Array) -> tuple[Array, Array]:
         x, unravel = ravel_pytree(parameters)
+
+        def placed(z: Array) -> PyTree:
+            return unravel(x + basis @ z)
+
+        here = jnp.zeros_like(x)
         with blame("the polish (switch it off for a model without derivatives)"):
-            gradient, curvature = model.derivatives(x, unravel)
+            gradient, curvature = model.derivatives(here, placed, wary=wary)
             if prior_weight is None:
                 return gradient, curvature
-            slope = jax.grad(lambda x: model.prior.log_prob(unravel(x)))
-            bend = jax.jacfwd(slope)(x)
-            return gradient + prior_weight * slope(x), curvature - prior_weight * bend
+            slope = jax.grad(lambda z: model.prior.log_prob(placed(z)))
+            bend = jax.jacfwd(slope)(here)
+            return gradient + prior_weight * slope(here), curvature - prior_weight * bend
 
-    return jax.vmap(one)(population)
+    return jax.vmap(one)(population, bases)
+
+
+_PLAIN, _WARY = (compiled(partial(_derivatives, wary=wary)) for wary in (False, True))
+
+
+class Rounding(NamedTuple):
+    """What float64 resolves about an optimum. All is in differences of the surface."""
+
+    error: float  # about how far rounding moves a value
+    tolerance: float  # two values that differ by less are equally good
 
 
 class Surface:
@@ -58,36 +83,66 @@ class Surface:
             )
             self.low, self.high = map(flat, _bounds(self._placed.prior, like))
 
-    def _batched(
-        self, function: Function, x: np.ndarray, size: int, *args: PyTree
-    ) -> list[np.ndarray]:
-        """In batches of one size, so that nothing compiles twice."""
-        padded = np.resize(x, (-(-len(x) // size), size, x.shape[-1]))
+    def _batched(self, function: Function, size: int, *arrays: np.ndarray) -> list[np.ndarray]:
+        """In batches of one size, so that nothing compiles twice. The points come first."""
+        count = len(arrays[0])
+        padded = (np.resize(x, (-(-count // size), size, *x.shape[1:])) for x in arrays)
         with working_in("float64"):
-            outs = [function(self._placed, shaped(part, self.like), *args) for part in padded]
-        return [np.concatenate(parts)[: len(x)] for parts in zip(*outs, strict=True)]
+            outs = [
+                function(self._placed, shaped(x, self.like), *rest)
+                for x, *rest in zip(*padded, strict=True)
+            ]
+        return [np.concatenate(parts)[:count] for parts in zip(*outs, strict=True)]
 
     def parts(self, x: np.ndarray, batch: int = 32) -> list[np.ndarray]:
         """The log densities of the prior and of the origin, and the log likelihood."""
-        prior, origin, likelihood = self._batched(_parts, x, batch)
+        prior, origin, likelihood = self._batched(_parts, batch, x)
         return [prior, origin, np.where(likelihood < np.inf, likelihood, -np.inf)]
 
     def __call__(self, x: np.ndarray, batch: int = 32) -> np.ndarray:
         prior, _, likelihood = self.parts(x, batch)
         return np.where(prior > -np.inf, likelihood + (prior if self.with_prior else 0), -np.inf)
 
-    def derivatives(self, x: np.ndarray) -> list[np.ndarray]:
-        """The gradient and minus the Hessian, with zeros where they do not exist."""
-        found = self._batched(_derivatives, x, 4, np.float64(1) if self.with_prior else None)
+    def derivatives(self, x: np.ndarray, bases: np.ndarray | None = None) -> list[np.ndarray]:
+        """The gradient and minus the Hessian, with zeros where they do not exist.
+
+        They are along the columns of `bases`, one matrix for each point.
+        """
+        bases = np.eye(x.shape[1])[None].repeat(len(x), 0) if bases is None else bases
+        weight = np.float64(1) if self.with_prior else None
+        found = self._batched(lambda *args: _PLAIN(*args, weight), 4, x, bases)
+        if not all(np.isfinite(part).all() for part in found):
+            found = self._batched(lambda *args: _WARY(*args, weight), 4, x, bases)
         return [np.nan_to_num(part, nan=0, posinf=0, neginf=0) for part in found]
 
     def unit(self, value: float) -> float:
         """The factor that turns differences near `value` into differences of log likelihood."""
         return float(self.model.unit_power(value, self.model.rows))
 
-    def tolerance(self, value: float) -> float:
-        """Two values that differ by less are equally good."""
-        return _NEGLIGIBLE / self.unit(value) + CLEARLY * self.model.rounding(value)
+    def error(self, value: float, grain: float) -> float:
+        """About how far rounding moves a value. The parameters' own rounding counts too.
+
+        Args:
+            grain: The root of twice what it costs to move them by one spacing of the floats.
+        """
+        return float(
+            self.model.rounding(value) + grain * self.unit(value) ** -0.5 + (_GRAINS * grain) ** 2
+        )
+
+    def rounding(self, x: np.ndarray) -> Rounding:
+        """About one point, from steps along each coordinate. It needs no derivative."""
+        value = float(self.parts(x[None])[2][0])
+        unit, spacings = self.unit(value), _EPS * np.abs(x)
+        steps = _RUNGS[:, None, None] * np.diag(spacings)
+        sides = (self.parts((x + sign * steps).reshape(-1, len(x)))[2] for sign in (1, -1))
+        costs = unit * (value - np.maximum(*sides)).reshape(len(_RUNGS), len(x))
+        felt = (costs > 0.5) & (costs < np.inf)
+        first = felt.argmax(0)
+        cost = np.where(felt.any(0), costs[first, range(len(x))], 0)
+        shares = np.sqrt(2 * cost) / _RUNGS[first]  # one spacing, in standard errors
+        error = self.error(value, float(np.linalg.norm(shares)) / unit**0.5)
+        margin = np.clip(_SLIGHT / unit, _CLEAR * error, CLEARLY * error)
+        return Rounding(error, _NEGLIGIBLE / unit + float(margin))
 
 
 @compiled

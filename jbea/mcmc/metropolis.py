@@ -15,6 +15,7 @@ from jbea.core.constants import POSITIVE, Domain
 from jbea.core.kernel import HasPosterior, Info, Transition
 from jbea.core.proposal import Proposal, Proposing
 from jbea.core.pytree import Scalar, select
+from jbea.core.vectors import flat
 from jbea.results import PyTree
 
 _COARSE = 0.25  # a log ratio that is rounded by more than this no longer decides the test
@@ -66,7 +67,7 @@ class Metropolis(Transition[Walker]):
         return self.proposal.log_q(x, y, self.scale)
 
     def stride(self) -> ArrayLike | None:
-        return None if callable(self.scale) else self.scale
+        return None if callable(self.scale) else flat(self.scale)
 
     def proposing(self) -> Proposing | None:
         if not is_ours(self.proposal):

@@ -24,6 +24,7 @@ from jbea.core.proposal import (
     SymmetricIncrements,
 )
 from jbea.core.pytree import Scalar, as_floats, pytree, static
+from jbea.core.vectors import per_coordinate
 from jbea.results import Function, InputError, PyTree, one_of
 
 SHAPES = ("normal", "student_t", "ball")
@@ -66,7 +67,7 @@ class Increments(SymmetricIncrements):
 
     def log_q(self, x: PyTree, y: PyTree, scale: ArrayLike) -> Array:
         """The log density of proposing y from x, in one dimension."""
-        scale = jnp.reshape(scale, ())
+        scale = jnp.reshape(ravel_pytree(scale)[0], ())
         total: ArrayLike
         if self.df is None:
             total = math.log(2 * math.pi if self.name == "normal" else 12) / 2
@@ -77,10 +78,8 @@ class Increments(SymmetricIncrements):
 
     def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
         x, unravel = ravel_pytree(as_floats(position))
-        if jnp.size(scale) not in (1, x.size):
-            raise InputError(f"scale has {jnp.size(scale)} numbers, but the dimension is {x.size}")
         step, threshold = self.draw(key, x.size, x.dtype)
-        return unravel(x + jnp.ravel(scale) * step), 0.0, threshold
+        return unravel(x + per_coordinate("scale", scale, position) * step), 0.0, threshold
 
 
 class Sampled(ABC):

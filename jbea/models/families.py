@@ -9,6 +9,8 @@ from jbea.core.pytree import Scalar, pytree
 from jbea.results import PyTree
 
 _FINEST = 1e-11  # errors below this share of y are treated as this large while searching
+_VARIED = 1e-8  # or below this share of its spread, if that is less: y may have a large offset
+_ROUNDED = 4 * 2.0**-52  # but no search gets below this share of y
 
 
 class Family(ABC):
@@ -35,7 +37,8 @@ class Family(ABC):
         """With the dispersion at its maximum likelihood; None if that is infinite."""
 
     def least_dispersion(self, y: PyTree) -> PyTree:
-        return (_FINEST * self.resolution(y)) ** 2
+        size = self.resolution(y)
+        return (_VARIED * y.std()).clip(_ROUNDED * size, _FINEST * size) ** 2
 
 
 @pytree

@@ -17,6 +17,7 @@ from jbea.core.constants import NON_NEGATIVE, constant
 from jbea.core.kernel import HasPosterior
 from jbea.core.pytree import Scalar, pytree
 from jbea.core.vectors import as_position
+from jbea.engine.compile.slopes import with_slopes
 from jbea.models.priors import Distribution, as_distribution
 from jbea.results import Document, Function, InputError, Named, PyTree
 
@@ -167,12 +168,22 @@ class Model(HasPosterior, Described):
         """What the greatest value of `total` says about the fit."""
         return Summary(best)
 
-    def derivatives(self, x: Array, unravel: Function) -> tuple[Array, Array]:
-        """The gradient of the log likelihood at a flat `x`, and minus its Hessian."""
+    def derivatives(self, x: Array, unravel: Function, *, wary: bool) -> tuple[Array, Array]:
+        """The gradient of the log likelihood at a flat `x`, and minus its Hessian.
+
+        Args:
+            wary: Whether to take the slower way, which passes through 0 and infinity.
+        """
 
         def term(row: PyTree) -> tuple[Array, Array]:
-            slope = jax.grad(lambda x: self.log_likelihood(unravel(x), row))
-            curvature, gradient = jax.jacfwd(lambda x: (slope(x),) * 2, has_aux=True)(x)
+            def value(x: Array) -> Array:
+                return self.log_likelihood(unravel(x), row)
+
+            if wary:
+                gradient, curvature = with_slopes(lambda x: with_slopes(value, x)[1], x)
+            else:
+                slope = jax.grad(value)
+                curvature, gradient = jax.jacfwd(lambda x: (slope(x),) * 2, has_aux=True)(x)
             return gradient, -curvature
 
         return typing.cast(tuple[Array, Array], self.sum_rows(term, self.rows))

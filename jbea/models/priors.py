@@ -1,7 +1,10 @@
 """Priors. Any object with `sample(key)` and `log_prob(x)` is one, and so is a dict of them."""
 
+import inspect
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +20,9 @@ from jbea.core.constants import REAL, Numbers, constant
 from jbea.core.pytree import pytree, static
 from jbea.mcmc.proposals import Sampled
 from jbea.results import Function, InputError, PyTree
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @pytree
@@ -77,6 +83,25 @@ class Flat:
         return jnp.zeros(())
 
 
+def _by_name(make: Callable[P, T]) -> Callable[P, T]:
+    """Lets dicts of arguments give a dict of distributions. A number serves all names."""
+
+    @wraps(make)
+    def call(*args: PyTree, **options: PyTree) -> PyTree:
+        given = inspect.signature(make).bind(*args, **options).arguments
+        names = {tuple(sorted(value)) for value in given.values() if isinstance(value, dict)}
+        if len(names) > 1:
+            raise InputError(f"{' and '.join(given)} must have the same names")
+        if not names:
+            return make(*args, **options)
+        return {
+            name: call(**{n: v[name] if isinstance(v, dict) else v for n, v in given.items()})
+            for name in names.pop()
+        }
+
+    return call
+
+
 def _broadcast(**arrays: ArrayLike) -> list[PyTree]:
     try:
         return [np.array(array) for array in np.broadcast_arrays(*arrays.values())]
@@ -92,11 +117,13 @@ def _box(low: Numbers, high: Numbers) -> tuple[PyTree, PyTree]:
     return low, high
 
 
+@_by_name
 def uniform(low: Numbers, high: Numbers) -> Uniform:
-    """Uniform on a box. Arrays give an array of independent coordinates."""
+    """Uniform on a box. Arrays give an array of independent coordinates, and dicts a dict."""
     return Uniform(*_box(low, high))
 
 
+@_by_name
 def log_uniform(low: Numbers, high: Numbers) -> LogUniform:
     """Uniform in ln|x|, on a box that does not hold 0."""
     low, high = _box(low, high)
@@ -105,6 +132,7 @@ def log_uniform(low: Numbers, high: Numbers) -> LogUniform:
     return LogUniform(low, high)
 
 
+@_by_name
 def normal(mean: Numbers = 0.0, sd: Numbers = 1.0) -> Normal:
     """Independent normal coordinates."""
     mean, sd = constant("mean", mean, REAL, array=True), constant("sd", sd, array=True)

@@ -11,6 +11,7 @@ from jax import Array
 from jbea.core.border.functions import ScalarFunction, scalar_function
 from jbea.core.pytree import pytree
 from jbea.core.vectors import flat
+from jbea.engine.compile.slopes import with_slopes
 from jbea.models.families import Family, NormalErrors
 from jbea.models.model import Model, Summary, as_rows
 from jbea.models.priors import Uniform, log_uniform, uniform
@@ -60,21 +61,17 @@ class Regression(Model):
         return float(np.finfo(float).eps * (4 * abs(best) + self.rows**0.5 * residual * size))
 
     def summary(self, best: float) -> Summary:
-        family, deviance = self.response.family, -2 * best
+        family, deviance = self.response.family, 2 * abs(best)
         dispersion = family.dispersion(deviance, self.freedom)
         return Summary(
             family.log_likelihood(deviance, self.rows), dispersion, self.freedom, deviance
         )
 
-    def derivatives(self, x: Array, unravel: Function) -> tuple[Array, Array]:
-        """With the expected curvature (Fisher's scoring), which is never indefinite."""
+    def derivatives(self, x: Array, unravel: Function, *, wary: bool) -> tuple[Array, Array]:
+        """Always wary, and with the expected curvature (Fisher's), which is never indefinite."""
 
         def term(row: PyTree) -> tuple[Array, Array]:
-            curve = jax.jacfwd(
-                lambda x: (self.response.curve(unravel(x), row["x"]),) * 2, has_aux=True
-            )
-            slope, mean = curve(x)
-            slope = jnp.where(jnp.isfinite(slope), slope, 0)  # as for x^b at x = 0
+            mean, slope = with_slopes(lambda x: self.response.curve(unravel(x), row["x"]), x)
             score, weight = self.response.family.score(row["y"], mean)
             return score * slope, weight * jnp.outer(slope, slope)
 
@@ -82,8 +79,13 @@ class Regression(Model):
         return gradient, curvature
 
 
-def search_box(bounds: Mapping[str, PyTree]) -> dict[str, Uniform]:
+def search_box(bounds: PyTree) -> dict[str, Uniform]:
     """Where a search starts: evenly over the decades if a range spans more than one."""
+    if isinstance(bounds, tuple | list) and len(bounds) == 2 and dict in map(type, bounds):
+        bounds = {
+            name: (part.low, part.high)
+            for name, part in typing.cast(PyTree, uniform(*bounds)).items()
+        }
     if not isinstance(bounds, Mapping) or not bounds:
         raise InputError("bounds must be a dict from each parameter's name to (low, high)")
     box = {}
@@ -104,14 +106,14 @@ def _within_reach(end: np.ndarray) -> np.ndarray:
     return np.where(np.abs(end) > _OVERFLOWING, np.sign(end) * _VAST, end)
 
 
-def regression(curve: Function, x: PyTree, y: PyTree, bounds: Mapping[str, PyTree]) -> Regression:
+def regression(curve: Function, x: PyTree, y: PyTree, bounds: PyTree) -> Regression:
     """The model y = curve(parameters, x) + noise, for `jbea.fit`.
 
     Args:
         curve: A function of the dict of parameters and of one row of `x`.
         x: Any pytree of arrays, with one row for each value of `y`.
         y: The responses.
-        bounds: `(low, high)` for each parameter, by name.
+        bounds: `(low, high)` for each parameter, by name; or `(lows, highs)`, two dicts.
     """
     data = as_rows({"x": as_rows(x) if jax.tree.leaves(x) else x, "y": as_rows(y)})
     if np.ndim(data["y"]) != 1:

@@ -5,20 +5,28 @@ import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import numpy as np
+from bs4 import UnicodeDammit
 
 from jbea.models.cells import Cell, is_missing, numbers
 from jbea.results import InputError
+from jbea.results.memory import require_memory
 
 _LARGEST = 500 * 10**6  # bytes
+_TEXT_BYTES, _CELL_BYTES = 7, 200  # of memory while reading, for a character and a wanted cell
+_FEWER = "keep fewer rows or columns, or use jbea.fit from Python"
+_UNIT_ROWS = 3  # under the header, at most: Origin writes units and comments, loggers as many
 _PREAMBLE = 200  # lines above the header, at most
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+# A number, even a mistyped or a censored one. Not 1/s or 10^3 cells.
+_MEASURED = re.compile(
+    r"(?!1 ?/ ?[^\d ]|10\^)[^\w(\[]*\d.*|[-+]?inf(inity)?", re.IGNORECASE | re.DOTALL
+)
 
 Line = tuple[int, list[str]]
 
@@ -27,23 +35,29 @@ class Table(NamedTuple):
     columns: dict[str, np.ndarray]
     lines: np.ndarray  # of each row in the file
     dropped: int  # rows with a missing value
+    units: list[int]  # the lines under the header that were taken for units
 
 
 def read_table(path: Path, names: list[str], separator: str | None, decimal: str | None) -> Table:
     """The columns `names`, as numbers. Other columns may hold anything."""
     text = _text(path)
+    cells_wanted = max(text.count("\n"), text.count("\r")) * (len(names) + 1)
+    require_memory(_TEXT_BYTES * len(text) + _CELL_BYTES * cells_wanted, f"reading {path}", _FEWER)
     separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(separator or "", separator)
     if separator is not None and len(separator) != 1:
         raise InputError(f"--separator takes one character, tab or space; got {separator!r}")
     separator, header, rows = _find_header(path, text, names, separator)
     places = {name: _place(path, header, name) for name in names}
     kept: list[tuple[int, list[str]]] = []
-    dropped = 0
+    dropped, units = 0, dict[int, list[str]]()
     for line, cells in rows:
-        if cells == header or cells[0].startswith("# "):
+        if cells == header or cells in units.values() or cells[0].startswith("# "):
+            continue
+        wanted = [cells[place] if place < len(cells) else "" for place in places.values()]
+        if not (kept or dropped) and len(units) < _UNIT_ROWS and _are_units(places.values(), cells):
+            units[line] = cells
             continue
         _check_row(f"{path}, line {line}", cells, header, separator)
-        wanted = [cells[place] if place < len(cells) else "" for place in places.values()]
         if not all(map(is_missing, wanted)):
             kept.append((line, wanted))
         else:
@@ -58,7 +72,7 @@ def read_table(path: Path, names: list[str], separator: str | None, decimal: str
         raise InputError(f"{path} has no row with a value in each of {', '.join(names)}")
     lines = np.array([line for line, _ in kept])[complete]
     columns = dict(zip(names, values[complete].T, strict=True))
-    return Table(columns, lines, dropped + int((~complete).sum()))
+    return Table(columns, lines, dropped + int((~complete).sum()), list(units))
 
 
 def _text(path: Path) -> str:
@@ -66,11 +80,13 @@ def _text(path: Path) -> str:
         raise InputError(f"there is no file {path}")
     if path.stat().st_size > _LARGEST:
         raise InputError(f"{path} is larger than {_LARGEST // 10**6} MB: use jbea.fit from Python")
-    known = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_bytes(path.read_bytes(), threshold=1, cp_isolation=known).best()
-    if text is None or "\0" in str(text) or path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+    require_memory(_TEXT_BYTES * path.stat().st_size, f"reading {path}", _FEWER)
+    text = UnicodeDammit(
+        path.read_bytes(), user_encodings=["utf-8", "cp1252"]
+    ).unicode_markup  # after a BOM
+    if text is None or "\0" in text or path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is not a text table: save it as CSV in UTF-8")
-    return str(text)
+    return text
 
 
 def _rows(path: Path, text: str, separator: str, *, strict: bool) -> Iterator[Line]:
@@ -130,7 +146,8 @@ def _find_header(
         for index, (_, cells) in enumerate(top):
             header = cells[1:] if mark == " " and cells[0] == "#" else cells
             places = [found[0] for name in names if (found := _matches(header, name))]
-            below = top[index + 1][1] if index + 1 < len(top) else []
+            under = [row for _, row in top[index + 1 : index + 2 + _UNIT_ROWS]]
+            below = next((row for row in under if not _are_units(places, row)), [])
             numeric = any(re.match(r"\W*\d", below[p]) for p in places if p < len(below))
             if not places:  # the error should then show the line above the first numbers
                 numeric = _starts_numbers(header, below) and mark != " "
@@ -158,6 +175,12 @@ def _find_header(
             f"--bounds {missing}=LOW:HIGH. {hint}"
         )
     return mark, header, itertools.islice(_rows(path, text, mark, strict=True), index + 1, None)
+
+
+def _are_units(places: Iterable[int], cells: list[str]) -> bool:
+    """A row with text in a wanted column, and nothing that could be meant as a measurement."""
+    worded = any(not is_missing(cells[place]) for place in places if place < len(cells))
+    return worded and not any(map(_MEASURED.fullmatch, cells))
 
 
 def _starts_numbers(cells: list[str], below: list[str]) -> bool:

@@ -8,9 +8,11 @@ import numpy as np
 from jbea.report.layout import is_estimate
 from jbea.report.text import text
 from jbea.results import Document, Estimate, InputError, Json, first_line
+from jbea.results.memory import require_memory
 from jbea.results.result import FORMAT, Displayed
 
 _LARGEST = 200 * 10**6  # bytes
+_BYTES = 12  # of memory, for each of a file
 
 
 class Saved(Displayed):
@@ -45,6 +47,7 @@ def load(path: str | Path) -> Saved:
         raise InputError(f"there is no file {path}")
     if path.stat().st_size > _LARGEST:
         raise InputError(f"{path} is larger than {_LARGEST // 10**6} MB, so it is no result")
+    require_memory(_BYTES * path.stat().st_size, f"opening {path}", "use a larger machine")
     try:
         document = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

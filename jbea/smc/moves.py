@@ -29,6 +29,7 @@ _WIDE_SHARE, _STRETCH = 0.05, 2.5  # this share of fresh draws is this much wide
 _WIDE_ABOVE = NormalDist().inv_cdf(1 - _WIDE_SHARE)
 _JOLTED, _WHOLE = 0.2, 0.1  # shares of steps: enough to leave a collapsed coordinate, or a mode
 _ACCEPTED = 0.3  # the share that a step's scale aims at, between the best in 1 and many dimensions
+_RESOLVED = 1e3  # spacings of the floats in a spread, below which its logarithms are too coarse
 _FORGOTTEN = 0.2  # the correlation with its start at which a population has moved enough
 
 
@@ -62,14 +63,14 @@ class _Shape(NamedTuple):
 def _shape(x: Array) -> _Shape:
     """By QR, since a covariance would square a condition number that may be 10^10."""
     members = x.reshape(2, -1, x.shape[-1])[::-1]
-    mean = jnp.mean(members, 1, keepdims=True)
+    mean = members[:, :1] + jnp.mean(members - members[:, :1], 1, keepdims=True)  # rounds less
     root = jnp.linalg.qr((members - mean) / members.shape[1] ** 0.5, mode="r")
     identity = jnp.broadcast_to(jnp.eye(x.shape[-1]), root.shape)
     return _Shape(members, mean, root, solve_triangular(root, identity))
 
 
 def _correlation(start: Array, now: Array) -> Array:
-    a, b = start - jnp.mean(start, 0), now - jnp.mean(now, 0)
+    a, b = (x - x[0] - jnp.mean(x - x[0], 0) for x in (start, now))
     value = jnp.sum(a * b, 0) / jnp.sqrt(jnp.sum(a * a, 0)) / jnp.sqrt(jnp.sum(b * b, 0))
     return jnp.max(jnp.where(jnp.isfinite(value), value, 0))
 
@@ -103,8 +104,9 @@ def metropolis(
     def inward(x: Array, logged: Array) -> Array:
         return jnp.where(logged, jnp.log(jnp.maximum(jnp.abs(x), jnp.finfo(x.dtype).tiny)), x)
 
+    width = jnp.std(x - x[0], 0)
+    signs = jnp.where(width > _RESOLVED * jnp.finfo(x.dtype).eps * jnp.abs(x[0]), signs, 0)
     shapes = jax.vmap(_shape)(jnp.stack([x, inward(x, signs != 0)]))
-    width = jnp.std(x, 0)
     available = jnp.where(jnp.arange(KINDS) % 2 == 1, jnp.any(signs != 0), True)
 
     def sweep(now: Moved) -> Moved:

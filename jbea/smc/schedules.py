@@ -1,12 +1,13 @@
 """Schedules: functions of the step. An optax schedule, or a number, serves wherever they do."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jbea.core.border.functions import blame
 from jbea.core.border.naming import name_of
 from jbea.core.border.probing import as_pytree
-from jbea.core.constants import Numbers, constant
+from jbea.core.constants import Numbers, constant, is_structured, scales
 from jbea.core.pytree import Scalar, pytree
 from jbea.results import Function, PyTree
 
@@ -47,12 +48,19 @@ def geometric(first: Scalar = 1.0, ratio: Scalar = 0.99) -> Geometric:
 
 
 def as_schedule(name: str, value: Schedule, *, array: bool = False) -> PyTree:
-    return as_pytree(value) if callable(value) else constant(name, value, array=array)
+    if callable(value):
+        return as_pytree(value)
+    return scales(name, value) if array else constant(name, value)
 
 
-def value_at(schedule: Schedule | None, step: Array) -> Array:
+def value_at(schedule: Schedule | None, step: Array) -> PyTree:
     """Kept within the positive, finite numbers, so that it may divide and be divided."""
     with blame(f"the schedule `{name_of(schedule)}`"):
-        value = jnp.asarray(schedule(step) if callable(schedule) else schedule).astype(float)
+        value = schedule(step) if callable(schedule) else schedule
+        return jax.tree.map(_within_range, value) if is_structured(value) else _within_range(value)
+
+
+def _within_range(value: PyTree) -> Array:
+    value = jnp.asarray(value).astype(float)
     root = float(jnp.finfo(value.dtype).max) ** 0.5
     return jnp.clip(value, 1 / root, root)

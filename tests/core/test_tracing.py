@@ -51,7 +51,8 @@ def test_a_change_anywhere_is_seen_by_a_kernel_that_was_made_before_it(monkeypat
 
 
 def test_an_array_that_changes_after_it_was_compiled_in_spoils_no_other_kernel():
-    first, second = np.ones((2, 300), "float32")
+    ones = np.ones(700, "float32")  # the compiler shares an array that is aligned to 64 bytes
+    first, second = ones[-ones.ctypes.data % 64 // 4 :][:600].reshape(2, 300)
     kernels = [jbea.kernel(lambda x, key, a=a: x + jnp.sum(x + a)) for a in (first, second)]
     assert end(kernels[0]) == 300
     first *= 2

@@ -84,8 +84,17 @@ class Controller:
         if calm and not part:
             return True
         if 2 * steps > doubling.most:
-            return _restless(part, steps) if part else estimand.unsettled(steps, *pair)
+            return _restless(part, steps) if part else self._unsettled(point, steps, pair)
         return self.witness.flaw(point, 1) or False
+
+    def _unsettled(self, point: int, steps: int, pair: tuple[Window, Window]) -> Fault:
+        """What is observed may be following a slower part of the state."""
+        fault = self.estimand.unsettled(steps, *pair)
+        if fault.status == "unconverged" and (
+            part := self.witness.restless(point, pair[1], forgetting=False)
+        ):
+            return fault._replace(message=f"{fault.message} Also, {part} was still changing.")
+        return fault
 
     def _give_up(self, point: int, fault: Fault) -> None:
         """A premise that has failed is the deeper cause."""

@@ -6,8 +6,8 @@ from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.settling import FEWEST
 from jbea.core.draws import Key, branch
 from jbea.core.precision import DType, float_type
-from jbea.engine.backends.host import require_memory
 from jbea.engine.varying import Grid
+from jbea.results.memory import require_memory
 
 LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
 _FIRST = 32  # steps in the first stretch

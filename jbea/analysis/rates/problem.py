@@ -6,9 +6,10 @@ import jax
 import numpy as np
 
 from jbea.core.border.naming import describe, name_of
+from jbea.core.constants import is_structured
 from jbea.core.kernel import Transition
 from jbea.core.strategy import Evolution
-from jbea.core.vectors import as_position, flat, is_single, shaped
+from jbea.core.vectors import as_position, flat, is_single, shaped, spread_over
 from jbea.engine.compile.once import probe
 from jbea.es.chains import Chain, Normalized, normalized
 from jbea.es.recombining import dimension
@@ -77,8 +78,10 @@ def pose(
     dim: int | None = None,
 ) -> Problem:
     """Checks the arguments. The default start is the optimum plus 1 in each coordinate."""
+    start, optimum = None if start is None else as_position(start), as_position(optimum, "optimum")
+    if is_structured(start) and is_structured(optimum):
+        optimum = spread_over("optimum", optimum, start)
     kernel = normalized(strategy, f, optimum, sigma=sigma)
-    start = None if start is None else as_position(start)
     dim = dim_of(kernel.rule, dim, start, kernel.optimum)
     for name, point in (("start", start), ("optimum", kernel.optimum)):
         if point is not None and not is_single(point) and flat(point).size != dim:

@@ -23,6 +23,7 @@ from jbea.core.kernel import Kernel
 from jbea.core.parametrized import SIZES
 from jbea.core.precision import DType
 from jbea.core.strategy import Evolution, Strategy
+from jbea.engine.checkpoint.identity import require_same_arrays
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.es.resizing import resized
@@ -182,6 +183,7 @@ def _sized(
         given = {"dim": options["dim"]} if options.get("dim") else {}
         with blame(f"`{name_of(algorithm)}`, which should make the algorithm,"):
             algorithm = algorithm(**given | sizes)
+        require_same_arrays(algorithm, "the algorithm")
     elif isinstance(found, Evolution):
         fixed = {n: v for n, v in sizes.items() if n != "dim" or found.dim is not None}
         algorithm = resized(found, fixed).given() if fixed else algorithm

@@ -50,5 +50,6 @@ def fit(
     settings = result.settings | {"table": str(table), "dropped_rows": rows.dropped}
     plural = "s" * (rows.dropped > 1)
     note = f"Dropped {rows.dropped:,} row{plural} with missing values." * (rows.dropped > 0)
-    message = f"{result.message} {note}".strip()
+    units = (f"Took line {line} for units." for line in rows.units)
+    message = " ".join(filter(None, [result.message, note, *units]))
     return dataclasses.replace(result, settings=settings, message=message)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from jbea.cli import streams
 from jbea.cli.output import require_writable
 from jbea.cli.parsing import options as o
 from jbea.results import InputError, first_line
@@ -27,7 +28,7 @@ def report(
         raise InputError(f"the page would overwrite {result}: give another name with -o")
     try:
         html = page(document)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{result} is damaged or was edited ({first_line(error)})") from error
     output.write_text(html, encoding="utf-8", errors="backslashreplace")
-    print(f"Wrote {output}")
+    streams.say(f"Wrote {output}")

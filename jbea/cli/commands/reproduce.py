@@ -36,7 +36,7 @@ def reproduce(
         try:
             command = saved["settings"].get("command")
             again = _again(context, command, result.parent, trust) if command else rerun(saved)
-        except (AttributeError, LookupError, TypeError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
             raise InputError(
                 f"the settings in {result} are damaged ({first_line(error)})"
             ) from error

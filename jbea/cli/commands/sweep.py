@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Annotated
 
 import jbea
-from jbea.cli.output import answering, require_writable
+from jbea.cli.output import Answer, answering, require_writable
 from jbea.cli.parsing import options as o
-from jbea.results import PyTree, Result
+from jbea.results import PyTree
 
 _OVER = (
     "LOW:HIGH:COUNT, LOW:HIGH:COUNT:log or A,B,C, for a constant, dim or population. May be "
@@ -24,7 +24,7 @@ def sweep(
     precision: o.Precision = None,
     per: Annotated[str, o.flag("per", "UNIT", "generation or evaluation.")] = "generation",
     csv: Annotated[Path | None, o.flag("csv", "FILE", "Save the table.")] = None,
-) -> Result:
+) -> Answer:
     """Measure a rate, or a sampler's mean, over a grid of constants and sizes."""
     from jbea.cli.parsing import algorithms, values
     from jbea.core.parametrized import SIZES
@@ -47,6 +47,4 @@ def sweep(
     result = jbea.sweep(
         lambda **sizes: sized(**sizes)[0], over=grid, per=per, precision=precision, **given
     )
-    if csv is not None:
-        result.to_csv(csv)
-    return result
+    return Answer(result, [(csv, result.to_csv)] if csv else [])

@@ -18,6 +18,7 @@ from jbea.core.border.probing import as_pytree, flag, method
 from jbea.core.pytree import pytree, shapes, static
 from jbea.core.tracing import afresh
 from jbea.results import AnyArray, Function, InputError, PyTree, first_line
+from jbea.results.memory import is_exhaustion
 
 _UNTRACEABLE = (
     jax.errors.ConcretizationTypeError,
@@ -45,6 +46,8 @@ def blame(label: str, *, users: bool = True) -> Iterator[None]:
             "with jnp.where in place of `if` and without float(), math or NumPy on its argument"
         ) from error
     except Exception as error:
+        if is_exhaustion(error):
+            raise
         raise InputError(f"{label} raised {first_line(error)}{_place(error)}") from error
 
 

@@ -10,18 +10,23 @@ from typing import ClassVar
 
 import jax
 from jax import Device
+from jax.stages import Compiled
 
 from jbea.engine.backends import host
 from jbea.engine.backends.cost import Budget, Cost
 from jbea.engine.backends.host import Options
+from jbea.results.memory import require_memory
 
 LONGEST = 256  # steps in a chunk, over which float32 sums keep about six digits
 WIDEST = 128  # chains in a CPU block
 NARROWEST = 16  # one AVX-512 vector of float32; below this, chains last gains nothing
 _WAVE = 2**17  # chains that a CPU runs at a time
+_WAVE_BYTES = 2**29  # or fewer, by a rule that is the same on any machine with 4 GB or more
 _BLOCK_ELEMENTS = 2**17  # the largest array of a block should fit in the second-level cache
 _HEAVY = 2**15  # a chain with an array this large fills the vector lanes by itself
 _WORKSPACE = 64  # bytes that a step takes, at most, for each element of its largest array
+
+_SMALLER = "use a smaller dimension or population"
 
 _FAST: Options = {
     "xla_cpu_prefer_vector_width": 512,
@@ -70,6 +75,16 @@ class Backend(ABC):
         """Of each device."""
         return int((self.devices[0].memory_stats() or {}).get("bytes_limit") or host.memory())
 
+    def require_room(self, program: Compiled, copies: int = 1) -> None:
+        """Refuses a program that would not fit, by the compiler's own count."""
+        if sizes := program.memory_analysis():
+            each = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+            self.require_memory(copies * each, "one step of the work", _SMALLER)
+
+    def require_memory(self, needed: float, what: str, advice: str) -> None:
+        """On each device."""
+        require_memory(needed, what, advice, self.memory())
+
     def wave_size(self, footprint: int) -> int:
         """How many chains of so many bytes this process runs at a time."""
         return max(min(self.memory() * len(self.devices), host.memory()) // (4 * footprint), 1)
@@ -113,8 +128,11 @@ class CPU(Backend):
     def options(self, purpose: str) -> Options:
         return host.supported({"fast": _FAST, "quick": _QUICK, "check": _CHECK}[purpose])
 
+    def require_memory(self, needed: float, what: str, advice: str) -> None:
+        require_memory(needed * len(self.devices), what, advice)
+
     def wave_size(self, footprint: int) -> int:
-        return min(super().wave_size(footprint), _WAVE)
+        return min(super().wave_size(footprint), _WAVE, max(_WAVE_BYTES // footprint, 1))
 
 
 class Accelerator(Backend):

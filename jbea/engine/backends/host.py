@@ -6,9 +6,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
-import psutil
 
-from jbea.results import InputError, Json
+from jbea.results import Json
+from jbea.results.memory import limit
 
 Options = dict[str, Json]
 
@@ -18,7 +18,7 @@ def cores() -> int:
 
 
 def memory() -> int:
-    return int(psutil.virtual_memory().total)
+    return limit()[0]
 
 
 def threads() -> ThreadPoolExecutor:
@@ -29,15 +29,6 @@ def threads() -> ThreadPoolExecutor:
 @functools.cache
 def _threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(cores(), jax.local_device_count()) + 2, "jbea")
-
-
-def require_memory(needed: float, what: str, advice: str, device: int | None = None) -> None:
-    """Refuses what would not fit on the host, or in a device with so many bytes."""
-    if needed > (available := device or memory()):
-        raise InputError(
-            f"{what} would take {needed / 2**30:,.1f} GiB of memory, and "
-            f"{'a device' if device else 'this machine'} has {available / 2**30:,.1f} GiB: {advice}"
-        )
 
 
 def supported(options: Options) -> Options:

@@ -76,9 +76,14 @@ class Journal:
         now = time.monotonic()
         self.due = now + max(LEAST_PAUSE, PAUSE_FACTOR * (now - began))
 
+    def close(self) -> None:
+        """The last save, if there is anything new."""
+        if self.cursor > self.known and not self.pending:
+            self.save()
+
 
 @contextlib.contextmanager
-def keeping(store: Store, saved: Save) -> Iterator[None]:
+def keeping(store: Store, saved: Save) -> Iterator[Journal]:
     """Journals the work inside. A first Ctrl-C takes effect at the next pause, a second at once."""
     journal = Journal(store, saved)
 
@@ -91,9 +96,7 @@ def keeping(store: Store, saved: Save) -> Iterator[None]:
         stack.callback(_JOURNAL.reset, _JOURNAL.set(journal))
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
-        yield
-        if journal.cursor > journal.known and not journal.pending:
-            journal.save()
+        yield journal
 
 
 @contextlib.contextmanager
@@ -108,6 +111,13 @@ def suspended() -> Iterator[None]:
 
 def active() -> bool:
     return _JOURNAL.get() is not None
+
+
+def upcoming() -> str:
+    """The label of the entry that is replayed next, if there is one."""
+    journal = _JOURNAL.get()
+    ahead = journal.entries[journal.cursor :] if journal else []
+    return ahead[0].label if ahead else ""
 
 
 def enrol(ensemble: Restorable) -> bool:

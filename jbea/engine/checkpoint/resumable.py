@@ -4,18 +4,25 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from jbea.core.tracing import public
-from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint import identity, journal
 from jbea.engine.checkpoint.schema import Schema, corrected
-from jbea.engine.checkpoint.store import Part, Save, Store
+from jbea.engine.checkpoint.store import Part, Save, Store, UnsavedError
 from jbea.engine.progress import showing
 from jbea.results import Function, InputError, Json, PyTree, Result, result
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_LOG = logging.getLogger("jbea")
+_UNTRACED = (
+    "The checkpoint is from another version of jbea or JAX. An edit of a function since then is "
+    "noticed only if it changes the first step."
+)
 
 
 @result
@@ -36,7 +43,9 @@ def resumable(question: str, **before: Json) -> Callable[[Callable[P, R]], Calla
             with showing(options.get("progress")):
                 if (folder := options.get("checkpoint")) is None:
                     return function(*args, **options)
-                return _resume(function, schema, schema.signature.bind(*args, **options), folder)
+                bound, store = schema.signature.bind(*args, **options), Store(folder)
+                with store.folder.held():
+                    return _resume(function, schema, bound, store)
 
         return public(call)
 
@@ -44,23 +53,32 @@ def resumable(question: str, **before: Json) -> Callable[[Callable[P, R]], Calla
 
 
 def _resume(
-    function: Function, schema: Schema, call: inspect.BoundArguments, folder: object
+    function: Function, schema: Schema, call: inspect.BoundArguments, store: Store
 ) -> PyTree:
-    store = Store(folder)
     if saved := store.load():
         if saved.settings.get("question") == schema.question:
             call = schema.completed(call, saved.settings)
-        if differences := schema.differences(call, saved.settings):
+        traced = identity.has_digests(saved)
+        if differences := schema.differences(call, saved.settings, names=not traced):
             listed = "; ".join(differences[:4]) + "; and more" * (len(differences) > 4)
-            raise InputError(f"the checkpoint in {store.folder} has other settings: {listed}")
+            raise InputError(f"the checkpoint in {store.folder.path} has other settings: {listed}")
+        if not traced:
+            _LOG.warning(_UNTRACED)
     settings = schema.settings(call)
 
     def attempt(save: Save) -> PyTree:
-        with journal.keeping(store, save._replace(settings=settings)):
+        with journal.keeping(store, save._replace(settings=settings)) as kept:
+            for name, value in schema.arguments(call).items():
+                identity.require_same_arrays(value, name)
             try:
-                return function(*call.args, **call.kwargs)
+                found = function(*call.args, **call.kwargs)
             except journal.Interrupted as stop:
                 return Incomplete(status="incomplete", message=stop.message, settings=settings)
+            try:
+                kept.close()
+            except UnsavedError as error:
+                return _noting(found, f"The result is complete, but jbea {error}")
+        return found
 
     valid: list[Part] = []
     if not (cause := saved and corrected(call, saved)):
@@ -68,7 +86,7 @@ def _resume(
             return attempt(saved or Save({}, [], []))
         except journal.OtherSequenceError as other:
             cause, valid = f"it holds {other}", other.valid
-    kept, found = store.set_aside(), None
+    kept, found = store.folder.set_aside(), None
     note = f"Only the beginning of the checkpoint applies ({cause}), so this went on from there."
     if valid:
         with contextlib.suppress(journal.OtherSequenceError):  # it lacks the states to go on from
@@ -76,5 +94,8 @@ def _resume(
     if found is None:
         note = f"The checkpoint no longer applies ({cause}), so this began again."
         found = attempt(Save({}, [], []))
-    note += f" Its saves are in {kept}."
+    return _noting(found, f"{note} Its saves are in {kept}.")
+
+
+def _noting(found: Result, note: str) -> Result:
     return dataclasses.replace(found, message=f"{found.message} {note}".strip())

@@ -24,10 +24,11 @@ from jbea.core.precision import float_type
 from jbea.core.strategy import Evolution
 from jbea.engine.checkpoint.store import Save
 from jbea.engine.placement.blocks import numbered
-from jbea.results import AnyArray, Document, Json
+from jbea.results import AnyArray, Document, Json, PyTree
 from jbea.results.result import plain
 
 _UNSTORED = ("checkpoint", "progress")
+_USERS = (".built_in", ".rows")  # end a setting of a user's object, and of a model
 _LOG = logging.getLogger("jbea")
 
 
@@ -51,14 +52,19 @@ class Schema(NamedTuple):
                 call.arguments[name] = then
         return call
 
-    def settings(self, call: inspect.BoundArguments, *, defaults: bool = True) -> Document:
-        """A flat dict of JSON values. Without `defaults`, what is at its default is left out."""
+    def arguments(self, call: inspect.BoundArguments) -> dict[str, PyTree]:
+        """Those that are stored, in the order of the signature, with the key as its seed."""
         call = self.signature.bind(*call.args, **call.kwargs)
         call.apply_defaults()
-        arguments = {n: value for n, value in call.arguments.items() if n not in _UNSTORED}
+        found = {n: value for n, value in call.arguments.items() if n not in _UNSTORED}
+        return found | {"key": seed_of(found["key"])}
+
+    def settings(self, call: inspect.BoundArguments, *, defaults: bool = True) -> Document:
+        """A flat dict of JSON values. Without `defaults`, what is at its default is left out."""
+        arguments = self.arguments(call)
         found = {
             "question": self.question,
-            "seed": seed_of(arguments.pop("key")),
+            "seed": arguments.pop("key"),
             "dtype": float_type(arguments.pop("dtype", None)),
             "platform": jax.local_devices()[0].platform,
             "devices": jax.local_device_count(),
@@ -76,14 +82,33 @@ class Schema(NamedTuple):
                 found[f"the hash of the arrays in {name}"] = digest
         return dict(json.loads(json.dumps(found, default=str)))
 
-    def differences(self, call: inspect.BoundArguments, saved: Document) -> list[str]:
+    def differences(
+        self, call: inspect.BoundArguments, saved: Document, *, names: bool
+    ) -> list[str]:
+        """Without `names`, a user's functions, classes and fields may have been renamed."""
         now, changed = self.settings(call), self.settings(call, defaults=False)
         saved = {n: value for n, value in now.items() if n not in changed} | self.before | saved
+        differing = [name for name in saved | now if saved.get(name) != now.get(name)]
+        renamed = set() if names else _renamed(differing, saved, now)
         return [
-            f"{name} was {then!s:.60} and is {now.get(name)!s:.60}"
-            for name in saved | now
-            if (then := saved.get(name)) != now.get(name)
+            f"{name} was {saved.get(name)!s:.60} and is {now.get(name)!s:.60}"
+            for name in differing
+            if name not in renamed
         ]
+
+
+def _renamed(differing: list[str], then: Document, now: Document) -> set[str]:
+    """The settings that differ only by what a user calls a function, a class or a field."""
+    marks = [name for name in now if name.endswith(_USERS)]
+
+    def owner(name: str) -> str:
+        return name[: name.rfind(".") + 1]
+
+    names = {n for n in differing if n.endswith(".name") and any(owner(n) in m for m in marks)}
+    fields = [name for name in differing if f"{owner(name)}built_in" in now]
+    gone, new = ([name for name in fields if name not in other] for other in (now, then))
+    same = sorted(str(then[name]) for name in gone) == sorted(str(now[name]) for name in new)
+    return names | {*gone, *new} if same else names
 
 
 def corrected(call: inspect.BoundArguments, saved: Save) -> str:

@@ -2,14 +2,13 @@
 
 DIR/save-NUMBER holds `manifest.json` and the Orbax item `arrays`, in which all arrays of one type
 lie end to end. A save is written under another name and then renamed, and the one before it stays.
-With several processes, each has its own DIR/process-NUMBER.
 """
 
 import json
 import math
 import os
 import shutil
-import tempfile
+import warnings
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -17,11 +16,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jbea.engine.checkpoint.folder import ARRAYS, MANIFEST, Folder, remove
 from jbea.results import Arrays, Document, InputError, first_line
 
 FORMAT = 1
 REVISION = 2  # of the simulations, raised when one is corrected; see `schema.corrected`
-_SAVES = "save-" + "[0-9]" * 8
+
+
+class UnsavedError(InputError):
+    """A save could not be written."""
 
 
 class Part(NamedTuple):
@@ -53,37 +56,15 @@ def _flush(path: Path) -> None:
 
 class Store:
     def __init__(self, folder: object) -> None:
-        if not isinstance(folder, str | os.PathLike) or not str(folder):
-            raise InputError(f"checkpoint must be the path of a folder, got {folder!r}")
         try:
-            import orbax.checkpoint as orbax
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                import orbax.checkpoint as orbax  # it uses names that JAX has deprecated
         except ImportError:
             raise InputError("checkpoints need Orbax: install the extra jbea[checkpoint]") from None
-        self.folder = Path(folder).expanduser().absolute()
-        process = jax.process_index()
-        if jax.process_count() > 1:
-            self.folder /= f"process-{process}"
-        elif any(self.folder.glob("process-*")):
-            raise InputError(f"the checkpoint in {folder} was made by several processes")
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"cannot make the checkpoint folder {folder}: {error.strerror}"
-            ) from None
+        self.folder, process = Folder(folder), jax.process_index()
         alone = orbax.options.MultiprocessingOptions(process, {process}, f"jbea-{process}")
         handler = orbax.PyTreeCheckpointHandler(multiprocessing_options=alone)
         self._orbax = orbax.Checkpointer(handler, multiprocessing_options=alone)
-
-    def _saves(self) -> list[Path]:
-        return sorted(self.folder.glob(_SAVES))
-
-    def set_aside(self) -> Path:
-        """Moves the saves into a new folder, where nothing will touch them."""
-        kept = Path(tempfile.mkdtemp(prefix="earlier-", dir=self.folder))
-        for save in self._saves():
-            save.rename(kept / save.name)
-        return kept
 
     def save(self, save: Save) -> None:
         by_type: dict[str, list[np.ndarray]] = {"bool": [np.ones(1, bool)]}  # Orbax needs an array
@@ -98,35 +79,35 @@ class Store:
         packed = {name: np.concatenate(parts) for name, parts in by_type.items()}
         manifest["checksum"] = _checksum(manifest, packed)
 
-        saves, draft = self._saves(), self.folder / "save-unfinished"
-        number = int(saves[-1].name[5:]) + 1 if saves else 1
+        saves, draft = self.folder.saves(), None
         try:
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            self._orbax.save(draft / "arrays", packed)
-            (draft / "manifest.json").write_text(json.dumps(manifest), encoding="utf-8")
+            draft = self.folder.new_draft()
+            (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+            self._orbax.save(draft / ARRAYS, packed)
             for path in filter(Path.is_file, draft.rglob("*")):
                 _flush(path)
-            draft.rename(self.folder / f"save-{number:08}")
+            draft.rename(self.folder.next_save())
         except Exception as error:
-            shutil.rmtree(draft, ignore_errors=True)
+            if draft:
+                shutil.rmtree(draft, ignore_errors=True)
             kept = f"; {saves[-1].name} is intact" if saves else ""
-            raise InputError(
-                f"cannot write a checkpoint to {self.folder} ({first_line(error):.200}){kept}. "
-                "Is the disk full?"
+            hint = " Is the disk full?" * os.access(self.folder.path, os.W_OK)
+            raise UnsavedError(
+                f"cannot write a checkpoint to {self.folder.path} ({first_line(error):.200})"
+                f"{kept}.{hint}"
             ) from error
         for old in saves[:-1]:
-            shutil.rmtree(old)
+            remove(old)
 
     def load(self) -> Save | None:
         """The last save."""
-        if not (saves := self._saves()):
+        if not (saves := self.folder.saves()):
             return None
         try:
-            manifest = json.loads((saves[-1] / "manifest.json").read_bytes())
+            manifest = json.loads((saves[-1] / MANIFEST).read_bytes())
             if manifest["format"] > FORMAT:
                 raise InputError(f"{saves[-1]} has format {manifest['format']}: upgrade jbea")
-            packed = self._orbax.restore(saves[-1] / "arrays")
+            packed = self._orbax.restore(saves[-1] / ARRAYS)
             if _checksum(manifest, packed) != manifest["checksum"]:
                 raise ValueError("its checksum is wrong")
         except InputError:

@@ -21,13 +21,14 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
         backend = local_backend(float64=True)
         with backend.tracing():
             trace = Trace(function, *args)
-        if not (cell := lasting((trace.key, backend, quick))):
+        if not ((cell := lasting((trace.key, backend, quick))) and cell[1].intact):
             where = sharding_on(backend.devices[0])
             jitted = jax.jit(
                 lambda x: jax.tree.leaves(trace(x)), in_shardings=where, out_shardings=where
             )
             lowered = jitted.lower(jax.tree.leaves(shapes(args)))
-            cell.append(lowered.compile(backend.options("quick") if quick else {}))
+            cell[:] = lowered.compile(backend.options("quick") if quick else {}), trace
+        backend.require_room(cell[0])
         return cell[0], jax.tree.structure(trace.out)
 
     @functools.wraps(function)

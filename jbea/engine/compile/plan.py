@@ -64,8 +64,8 @@ class Plan:
         self.observed, self.health = self.look.out, sorted(health)
         cost = cost_of(self.step.program)
         self.cost = cost._replace(work=cost.work + 1)  # and the making of its key
-        traces = self.start, self.step, self.change, self.look
-        self._key = *(t.key for t in traces), jax.tree.structure(self.observed), *self.health
+        self.traces = self.start, self.step, self.change, self.look
+        self._key = *(t.key for t in self.traces), jax.tree.structure(self.observed), *self.health
         self._hash = hash(self._key)
 
     def __hash__(self) -> int:

@@ -24,8 +24,9 @@ from jbea.engine.compile.chains_last import chains_last
 from jbea.engine.compile.once import sharding_on
 from jbea.engine.compile.plan import WORDS, Plan
 from jbea.engine.placement.blocks import numbered, unnumbered
-from jbea.results import Arrays, Function, PyTree, first_line
+from jbea.results import Arrays, Function, InputError, PyTree, first_line
 from jbea.results.errors import BatchingWarning
+from jbea.results.memory import is_exhaustion
 
 BATCHINGS = ("chains_last", "vmap")
 _TRACE_ELEMENTS = 2**22  # the most that one chunk of one block may add to the trace
@@ -51,6 +52,7 @@ def with_vmap(function: Function) -> Function:
 class _Known:
     """What the programs of all equal plans share."""
 
+    plan: Plan  # the first of them, from which all are compiled
     batching: str
     trusted: bool
     compiled: dict[Hashable, Future[Compiled]] = field(default_factory=dict)
@@ -72,8 +74,9 @@ class Program:
         self.split: Sharding = NamedSharding(self._mesh, _SPLIT)
         if len(backend.devices) == 1:
             self.shared = self.split = sharding_on(backend.devices[0])
-        if not (cell := lasting((plan, width, batching, backend))):
-            cell.append(_Known(batching, trusted=batching == "vmap"))
+        cell = lasting((plan, width, batching, backend))
+        if not (cell and (cell[0].plan is plan or all(t.intact for t in cell[0].plan.traces))):
+            cell[:] = [_Known(plan, batching, trusted=batching == "vmap")]
         self._known: _Known = cell[0]
 
     @property
@@ -103,12 +106,12 @@ class Program:
     def staged_start(self) -> Staged:
         """`(kernel, draw), positions, words -> states, refusals`, all as lists of leaves."""
         kernel, _, draw, position = self.plan.shapes
-        start = with_vmap(lambda *given: list(map(jax.tree.leaves, self.plan.start(*given))))
+        start = with_vmap(lambda *given: list(map(jax.tree.leaves, self._known.plan.start(*given))))
         return self._staged(start, (kernel, draw), position, donate=False)
 
     def staged_chunk(self, batching: str, rows: int, fixed: int) -> Staged:
         """`((kernel, observe), schedule), states, words -> states, summary`; donates `states`."""
-        one = functools.partial(chain.chunk, self.plan, rows, fixed=fixed)
+        one = functools.partial(chain.chunk, self._known.plan, rows, fixed=fixed)
         batched = (chains_last if batching == "chains_last" else with_vmap)(one)
 
         def advance(shared: PyTree, own: PyTree) -> PyTree:
@@ -154,6 +157,8 @@ class Program:
                 if fault is None:
                     return fast.result()
             except Exception as error:
+                if isinstance(error, InputError) or is_exhaustion(error):
+                    raise
                 fault = first_line(error)
             self._known.batching, name = "vmap", self.plan.name
             message = f"`{name}` runs under jax.vmap, which is slower, since chains last failed"
@@ -169,7 +174,8 @@ class Program:
     ) -> Arrays:
         """One step from a copy of `states`, by default under `jax.vmap`."""
         copy = unnumbered({n: x.copy() for n, x in numbered(states).items()}, states)
-        after, summary = (compiled or self._reference()).result()(
+        self.backend.require_room(step := (compiled or self._reference()).result())
+        after, summary = step(
             (shared, np.array([0, 1, 1, 1], np.int32)), jax.device_put(copy, self.split), words
         )
         after = jax.tree.map(lambda x: jax.random.key_data(x).sum(-1) if is_key(x) else x, after)

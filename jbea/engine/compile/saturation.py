@@ -4,23 +4,20 @@ Where it gives another result than the function itself, the range of floating po
 that result. An overflow that is guarded or harmless, as in min(1, exp(a)), changes nothing.
 """
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
 from jbea.core.pytree import is_float
 from jbea.core.tracing import opened
-from jbea.engine.compile.chains_last import CALLS
+from jbea.engine.compile.interpreter import evaluate, within
 from jbea.engine.compile.rules import bind
 from jbea.results import Function, PyTree
 
 _EXPONENTIALS = {"exp", "exp2", "expm1", "sinh", "cosh", "pow", "logistic", "erfc"}
 _POSITIVE = {"exp", "exp2", "logistic", "erfc"}
 _POWERS = {"pow", "integer_pow"}
-_LOOPS = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",), "cond": ("branches",)}
 _STEEP = 12  # a lower whole power stays in range up to 1e25, which no probe reaches
 _ROOM = 0.94  # of the range of exponents: what is left lets a few such numbers be added up
 
@@ -42,36 +39,16 @@ def _is_exponential(eqn: JaxprEqn) -> bool:
 def saturated(function: Function, *args: PyTree) -> PyTree:
     """`function(*args)`, with saturating exponentials."""
     program, out = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
-    return jax.tree.unflatten(jax.tree.structure(out), _evaluate(program, *jax.tree.leaves(args)))
-
-
-def _evaluate(program: Jaxpr | ClosedJaxpr, *values: Array) -> list[Array]:
-    body, constants = opened(program)
-    known = dict(zip([*body.constvars, *body.invars], [*constants, *values], strict=True))
-
-    def read(variable: Var | Literal) -> PyTree:
-        return variable.val if isinstance(variable, Literal) else known[variable]
-
-    for eqn in body.eqns:
-        known.update(zip(eqn.outvars, _apply(eqn, *map(read, eqn.invars)), strict=True))
-    return list(map(read, body.outvars))
+    leaves = evaluate(_apply, program, *jax.tree.leaves(args))
+    return jax.tree.unflatten(jax.tree.structure(out), leaves)
 
 
 def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
     name = eqn.primitive.name
-    if name in CALLS and _holds_one(eqn):
-        return _evaluate(eqn.params[CALLS[name]], *values)
-    if name in _LOOPS and _holds_one(eqn):
-        inner = {key: jax.tree.map(_rewritten, eqn.params[key]) for key in _LOOPS[name]}
-        eqn = eqn.replace(params=eqn.params | inner)
-    out = bind(eqn, *values)
+    out = within(_apply, eqn, *values) if _holds_one(eqn) else bind(eqn, *values)
     if not _is_exponential(eqn) or not is_float(out[0]):
         return out
     most = float(jnp.finfo(out[0].dtype).max) ** _ROOM
     positive = values[0] > 0 if name in _POWERS else name in _POSITIVE
     bounded = jnp.clip(out[0], jnp.where(positive, 1 / most, -most), most).astype(out[0].dtype)
     return [jnp.where(jnp.isfinite(values[0]), bounded, out[0])]
-
-
-def _rewritten(program: ClosedJaxpr) -> ClosedJaxpr:
-    return jax.make_jaxpr(partial(_evaluate, program))(*program.in_avals)

@@ -1,13 +1,13 @@
 """Random-walk Metropolis (Lemma 3.1 and Theorem 3.2 of Zhang, Paass and Muehlenbein)."""
 
-import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.border.functions import ScalarFunction
-from jbea.core.constants import Numbers, constant
+from jbea.core.constants import constant, scales
 from jbea.core.kernel import Coupling, HasPosterior
 from jbea.core.pytree import Scalar, as_floats, pytree
+from jbea.core.vectors import per_coordinate
 from jbea.mcmc.couplings import reflected
 from jbea.mcmc.metropolis import Metropolis, Walker, as_log_density, decide, walker
 from jbea.mcmc.proposals import Increments, increments
@@ -49,13 +49,14 @@ class RandomWalk(Metropolis):
 
     def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
         (x, unravel), (y, _) = ravel_pytree(first.position), ravel_pytree(second.position)
-        x, y, threshold = reflected(self.proposal, x, y, jnp.ravel(self.scale), key)
+        scale = per_coordinate("scale", self.scale, first.position)
+        x, y, threshold = reflected(self.proposal, x, y, scale, key)
         return self._test(first, unravel(x), threshold), self._test(second, unravel(y), threshold)
 
 
 def random_walk(
     log_density: Function | HasPosterior,
-    scale: Numbers = 1.0,
+    scale: PyTree = 1.0,
     *,
     proposal: str = "normal",
     df: Scalar = 5.0,
@@ -65,7 +66,8 @@ def random_walk(
 
     Args:
         log_density: ln p up to a constant, or a `Model` for its posterior.
-        scale: The step's standard deviation in each coordinate: one number, or one for each.
+        scale: The step's standard deviation in each coordinate: one number, or shaped like the
+            position, such as a dict for a dict.
         proposal: `"normal"`, `"student_t"` (with `df` > 2) or `"ball"` (uniform in a ball).
 
     >>> import jbea
@@ -75,7 +77,7 @@ def random_walk(
     """
     return RandomWalk(
         as_log_density(log_density),
-        constant("scale", scale, array=True),
+        scales("scale", scale),
         constant("temperature", temperature),
         increments(proposal, df),
     )

@@ -1,0 +1,41 @@
+"""Runs a trace again with a change to some of its operations, in calls and loops too."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+from jax import Array
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+
+from jbea.core.tracing import opened
+from jbea.engine.compile.chains_last import CALLS
+from jbea.engine.compile.rules import bind
+from jbea.results import PyTree
+
+Apply = Callable[..., list[Array]]  # `eqn, *values`, in place of `bind`
+_LOOPS = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",), "cond": ("branches",)}
+
+
+def evaluate(apply: Apply, program: Jaxpr | ClosedJaxpr, *values: Array) -> list[Array]:
+    body, constants = opened(program)
+    known = dict(zip([*body.constvars, *body.invars], [*constants, *values], strict=True))
+
+    def read(variable: Var | Literal) -> PyTree:
+        return variable.val if isinstance(variable, Literal) else known[variable]
+
+    for eqn in body.eqns:
+        known.update(zip(eqn.outvars, apply(eqn, *map(read, eqn.invars)), strict=True))
+    return list(map(read, body.outvars))
+
+
+def within(apply: Apply, eqn: JaxprEqn, *values: Array) -> list[Array]:
+    """`bind`, with `apply` for the operations inside a call or a loop."""
+
+    def rewritten(program: ClosedJaxpr) -> ClosedJaxpr:
+        return jax.make_jaxpr(partial(evaluate, apply, program))(*program.in_avals)
+
+    name = eqn.primitive.name
+    if name in CALLS:
+        return evaluate(apply, eqn.params[CALLS[name]], *values)
+    inner = {key: jax.tree.map(rewritten, eqn.params[key]) for key in _LOOPS.get(name, ())}
+    return bind(eqn.replace(params=eqn.params | inner), *values)
