@@ -80,7 +80,7 @@ class Incremental(OnModel):
         slot = (jnp.arange(len(self.sizes)) == now.finished) & now.averaging
 
         def average(estimates: Array, x: Array) -> Array:
-            moved = estimates + (x - estimates) / (now.step + 1)
+            moved = estimates + (x[None] - estimates) / (now.step + 1)
             return jnp.where(slot.reshape(-1, *[1] * x.ndim), moved, estimates)
 
         level = now.level + jnp.maximum(power * state.log_density, -1e30) / self.steps

@@ -35,15 +35,17 @@ def float_type(dtype: DType) -> str:
 def own_switches() -> Iterator[None]:
     """Suspends those of JAX's aids to debugging that no ensemble can run under.
 
-    Programs are compiled ahead of time, the host reads their results, and NaN is a value that
-    they count.
+    Programs are compiled ahead of time, the host reads their results, NaN is a value that they
+    count, comparisons share draws on purpose, and other libraries' objects broadcast freely.
     """
     with (
         jax.disable_jit(False),
         jax.debug_nans(False),
         jax.debug_infs(False),
+        jax.debug_key_reuse(False),
         jax.transfer_guard("allow"),
         jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
     ):
         yield
 

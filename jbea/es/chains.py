@@ -198,7 +198,8 @@ class Normalized(Chain):
         """
         size = jnp.sum(mean**2) + (0 if self.rule.keeps_parent() else mean.size)
         scale = self.radius / jnp.sqrt(jnp.where(size > 0, size, 1))
-        return jnp.asarray(self._centre(mean.size) + lax.optimization_barrier(scale) * candidates)
+        centre = self._centre(mean.size)[None]
+        return jnp.asarray(centre + lax.optimization_barrier(scale) * candidates)
 
 
 def with_draws(first: PyTree, later: PyTree) -> PyTree:

@@ -65,7 +65,7 @@ class Recombining(Evolution):
 
     def ask(self, state: State, key: Array) -> tuple[Array, State]:
         steps = normal(key, (self.population, self.dim), state.mean.dtype)
-        return state.mean + state.sigma * steps, state._replace(draws=steps)
+        return state.mean[None] + state.sigma * steps, state._replace(draws=steps)
 
     def tell(self, state: State, values: Array) -> State:
         weights = self.select(state, values)

@@ -27,7 +27,8 @@ def ranks(values: Array) -> Array:
         return jnp.zeros_like(index).at[jnp.argsort(values)].set(index, unique_indices=True)
 
     def ahead(other: Array, number: Array) -> Array:
-        return jnp.where(number < index, other <= values, other < values).astype(np.int32)
+        own, place = (lax.broadcast_to_rank(x, max(other.ndim, 1)) for x in (values, index))
+        return jnp.where(number < place, other <= own, other < own).astype(np.int32)
 
     if traced_for().ranking(size) == "pairs":
         return jnp.sum(ahead(values[:, None], index[:, None]), 0, dtype=np.int32)

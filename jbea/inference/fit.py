@@ -124,7 +124,7 @@ def fit(
     status, message, directions = judge(found, cloning, x, gain, names)
     summary = model.summary(float(surface.parts(x[None])[2][0]))
     covariance = slopes @ cloning.covariance @ slopes.T if chart.needed else cloning.covariance
-    covariance, freedom = covariance * summary.dispersion, summary.freedom
+    covariance, freedom = covariance * summary.dispersion + 0.0, summary.freedom  # never -0
     if status != "ok" and at_edge(slopes):
         status, directions = "on_bound", []
         message = (

@@ -11,6 +11,7 @@ from jbea.results import PyTree
 _FINEST = 1e-11  # errors below this share of y are treated as this large while searching
 _VARIED = 1e-8  # or below this share of its spread, if that is less: y may have a large offset
 _ROUNDED = 4 * 2.0**-52  # but no search gets below this share of y
+_TINY = 1e-130  # a size of y at which all the copies of such errors still have a finite power
 
 
 class Family(ABC):
@@ -55,7 +56,8 @@ class NormalErrors(Family):
         return deviance / freedom
 
     def resolution(self, y: PyTree) -> PyTree:
-        return (y**2).mean() ** 0.5 + 1e-140
+        size = (y**2).mean() ** 0.5
+        return size + (size == 0) + _TINY
 
     def log_likelihood(self, deviance: float, rows: int) -> float | None:
         return -rows / 2 * (math.log(2 * math.pi * deviance / rows) + 1) if deviance > 0 else None

@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 
 from jbea.core.border.functions import require_same_shapes
 from jbea.core.kernel import Info, Transition
+from jbea.core.precision import own_switches
 from jbea.core.pytree import Scalar, pytree, select, static
 from jbea.models.model import Model
 from jbea.results import Function, InputError, PyTree
@@ -84,6 +85,7 @@ class Canonical(Transition[Population]):
         mean = jax.tree.map(lambda x: jnp.mean(x, 0), state.population)
         return {"position": state.position, "mean": mean, "size": state.data.size}
 
+    @own_switches()
     def init(self, position: PyTree, key: Array) -> Population:
         population = jax.vmap(self.model.origin.sample)(jax.random.split(key, self.population))
         first = jax.tree.map(lambda x: x[0], population)
@@ -114,6 +116,7 @@ class Canonical(Transition[Population]):
         origin = prior if self.model.initial is None else self.model.initial.log_prob(parameters)
         return Scores(prior, origin, jnp.zeros(()), jnp.zeros(()))
 
+    @own_switches()
     def step(self, state: Population, key: Array) -> Population:
         choosing, varying, selecting = jax.random.split(key, 3)
         state, added = self._more_data(state)  # D

@@ -23,6 +23,9 @@ def read(tmp_path, content, decimal=None):
         ),
         'Größe\nid,y (mm),x\na,"-0,25","1,5"\nb,3,2\nc,"0,004","1 200,25"\n'.encode("cp1252"),
         "# made here\n# x   y\n 1.5  -0.25\n 2 3\n 1200.25   4D-3\n",
+        "x,y\ns,µg/L\n1.5,-0.25\n2,3\nx,y\ns,µg/L\n1200.25,4e-3",
+        "x,y\n[1/s],(-)\n1.5,-0.25\n2,3\n1200.25,4e-3".encode("utf-32"),
+        "x y\n10^3 %\nfirst second\n1.5 -0.25\n2 3\n1200.25 4e-3",
         'sep=|\rx|y|\r1.5|-0.25|\r2|3|\rx|y|\r"1,200.25"|0.004|\r',
     ],
 )
@@ -30,6 +33,19 @@ def test_tables_as_people_save_them(tmp_path, content):
     table = read(tmp_path, content)
     assert {name: column.tolist() for name, column in table.columns.items()} == CLEAN
     assert table.dropped == 0
+
+
+@pytest.mark.parametrize("note", ["", "é", "µ", "°C", "Größe", "\N{EN DASH}", "試料"])
+def test_valid_utf_8_is_never_taken_for_anything_else(tmp_path, note):
+    for rows in (1, 2, 3, 5, 8, 40, 300):
+        text = f"x,y,{note}\n" + "".join(f"\u2212{n},\u2212{n}.5,\n" for n in range(rows))
+        assert read(tmp_path, text).columns["y"].tolist() == [-n - 0.5 for n in range(rows)]
+
+
+def test_a_row_of_units_is_named_and_one_of_missing_values_is_none(tmp_path):
+    assert read(tmp_path, "x,y\n\nmm,\n1,2\n").units == [3]
+    table = read(tmp_path, "id,x,y\nfirst,NA,\nsecond,1,2\n")
+    assert (table.units, table.dropped) == ([], 1)
 
 
 def test_rows_with_missing_values_are_dropped_and_counted(tmp_path):
@@ -49,6 +65,9 @@ def test_an_ambiguous_mark_is_settled_by_the_flag(tmp_path):
     ("content", "message"),
     [
         ("x,y\n1,2\n\n3,high\n", r"'high' \(line 4, column y\)"),
+        ("x,y\n1,high\n3,4\n", r"'high' \(line 2, column y\)"),
+        ("x,y\n<0.1,2..5\n3,4\n", "line 2"),
+        ("x,y\n1,2\ns,m\n3,4\n", "line 3"),
         ("x,y\n1,2\n3,1e999\n", "line 3"),
         ("x;y\n1,5;2\n2.5;3\n", "mixes decimal points and commas"),
         ("x,y\n1,5,2,5\n", "Decimal commas need"),

@@ -5,6 +5,7 @@ import os
 import pickle
 import resource
 import sys
+import time
 from pathlib import Path
 
 import jax
@@ -15,6 +16,7 @@ import jbea
 from jbea import bea, es
 from jbea.engine.backends import backend
 from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.folder import Folder
 
 
 def join(port, process):
@@ -70,6 +72,12 @@ def long_run(folder=None, largest_file=None):
     run = jbea.run(kernel, 1.0, key=0, **options, checkpoint=folder)
     arrays = jax.tree.leaves((run.state, run.trace, run.chain_means))
     return run.to_json(), [np.asarray(array).tobytes() for array in arrays]
+
+
+def holding(folder):
+    with Folder(folder).held():
+        Path(folder, "held").touch()
+        time.sleep(300)
 
 
 if __name__ == "__main__":

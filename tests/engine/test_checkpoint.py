@@ -101,7 +101,7 @@ def test_other_settings_are_refused_by_name(tmp_path):
 
 def test_an_edited_function_is_refused(tmp_path):
     walk(tmp_path, bea.random_walk(lambda x: -(x**2)))
-    with refused("another first step"):
+    with refused("now computes something else"):
         walk(tmp_path, bea.random_walk(lambda x: -1.1 * x**2))
 
 

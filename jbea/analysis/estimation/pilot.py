@@ -18,6 +18,7 @@ from jbea.core.border.kernels import ForeignKernel
 from jbea.core.border.naming import describe
 from jbea.core.draws import Key, branch, fold, key_words, seed_of, wrap
 from jbea.core.kernel import Transition
+from jbea.core.precision import working_in
 from jbea.core.pytree import Bound, is_float
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backends.backend import local_backend
@@ -114,7 +115,8 @@ class Pilot:
         self._start, self._starts = start, starts
         if isinstance(self.kernel, ForeignKernel):
             plan = planned(self.kernel, self.starts(1), _vector, "float64", local_backend())[0]
-            self.kernel = self.kernel.restartable(plan.position, plan.state)
+            with working_in("float64"):
+                self.kernel = self.kernel.restartable(plan.position, plan.state)
         self.chains = self.ensemble(self.starts(PILOT), 0)
         self.like = jax.tree.map(lambda x: x[0], self.kernel.position(self.chains.state))
         self.first = flat(self.like)

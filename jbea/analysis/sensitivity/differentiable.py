@@ -26,7 +26,7 @@ from jbea.core.border.probing import is_ours
 from jbea.core.constants import Domain
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
-from jbea.core.precision import TracedError, cast, float_type, working_in
+from jbea.core.precision import TracedError, cast, float_type, own_switches, working_in
 from jbea.core.strategy import Strategy
 from jbea.core.tracing import public
 from jbea.engine.backends.backend import local_backend
@@ -113,6 +113,7 @@ def _differentiable(holder: K, estimand: Callable[[K], Average], key: Key, *size
                 raise InputError(_ONLY_CONSTANTS) from None
             raise
 
+    @own_switches()
     def measure(
         wanted: tuple[int, ...], words: Array, values: Sequence[Array]
     ) -> tuple[Array, Array]:
@@ -189,6 +190,7 @@ def _prepare(
 
 
 def _differences(average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array) -> PyTree:
+    @own_switches()  # JAX may trace it later, outside our call
     def run(average: TracedAverage, x: Array, words: Array) -> tuple[Array, Array]:
         if not wanted:
             return average(x, words), jnp.zeros(0)

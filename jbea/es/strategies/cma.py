@@ -72,7 +72,8 @@ class CMA(CSA):
 
     def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
         draws = normal(key, (self.population, self.dim), state.mean.dtype)
-        return state.mean + state.sigma * (draws @ state.factor.T), state._replace(draws=draws)
+        steps = draws @ state.factor.T
+        return state.mean[None] + state.sigma * steps, state._replace(draws=draws)
 
     def tell(self, state: PyTree, values: Array) -> PyTree:
         n, z, weights = self.dim, state.draws, self.select(state, values)
@@ -91,7 +92,7 @@ class CMA(CSA):
             worst = weights_by_rank(told(state, values, len(z)), self._penalties(z.dtype))
             weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
         kept = 1 + self.c_1 * jnp.where(h, 0, feed) - self.c_1 - self.c_mu * total
-        rank_one, rank_mu = jnp.outer(path_c, path_c), (z.T * weights) @ z
+        rank_one, rank_mu = jnp.outer(path_c, path_c), (z.T * weights[None]) @ z
         change = kept * jnp.eye(n, dtype=z.dtype) + self.c_1 * rank_one + self.c_mu * rank_mu
         root, path_c = _factorized(change, path_c)  # (47), as C' = A change A^T
 
@@ -126,7 +127,7 @@ def _factorized(matrix: Array, vector: Array) -> tuple[Array, Array]:
     def eliminate(rest: Array, unit: Array) -> tuple[Array, Array]:
         row = jnp.sum(unit[:, None] * rest, 0)
         row = lax.optimization_barrier(row * lax.rsqrt(jnp.sum(unit * row[:n])))
-        return rest - row[:n, None] * row, row
+        return rest - row[:n, None] * row[None], row
 
     _, rows = lax.scan(
         eliminate, jnp.column_stack([matrix, vector]), jnp.eye(n, dtype=vector.dtype)

@@ -18,7 +18,7 @@ class EMNA(Recombining):
 
     def spread(self, steps: Array, weights: Array) -> Array:
         """v, the variance of the selected steps in each coordinate."""
-        deviations = steps - recombine(weights, steps)
+        deviations = steps - recombine(weights, steps)[None]
         return jnp.sum(weights * jnp.sum(deviations**2, axis=-1)) / self.dim
 
     def log_eta(self, steps: Array, weights: Array) -> Array:

@@ -20,7 +20,7 @@ class SelfAdaptive(Recombining):
         draws = normal(key, (self.population, self.dim + 1), state.mean.dtype)
         xi = self.tau * draws[:, 0]
         steps = jnp.exp(xi)[:, None] * draws[:, 1:]
-        return state.mean + state.sigma * steps, state._replace(draws=(xi, steps))
+        return state.mean[None] + state.sigma * steps, state._replace(draws=(xi, steps))
 
     def tell(self, state: State, values: Array) -> State:
         weights = self.select(state, values)
