@@ -11,6 +11,7 @@ import contextlib
 import json
 import os
 import resource
+import string
 import subprocess
 import sys
 import tempfile
@@ -52,7 +53,7 @@ def prepared(word, folder):
     """Writes the file or the formula that a word stands for."""
     path = folder / word
     if word.startswith(("characters", "terms")):
-        size = int(word.lstrip("charactersm"))
+        size = int(word.lstrip(string.ascii_letters))
         return "y=a*x".ljust(size) if word[0] == "c" else "y=a" + "+x" * (size - 2)
     if path.suffix == ".csv" and not path.exists():
         size = int(path.stem) if path.stem.isdigit() else 200

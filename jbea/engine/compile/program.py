@@ -14,7 +14,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 from jax.stages import Compiled, Wrapped
 
 from jbea.core.pytree import is_float, is_key
-from jbea.core.tracing import lasting
 from jbea.engine.backends import host
 from jbea.engine.backends.backend import Backend
 from jbea.engine.backends.host import Options
@@ -30,6 +29,7 @@ from jbea.results.memory import is_exhaustion
 
 BATCHINGS = ("chains_last", "vmap")
 _TRACE_ELEMENTS = 2**22  # the most that one chunk of one block may add to the trace
+_KEPT = 16  # plans whose programs outlive a call, at some megabytes each; an analysis needs a few
 _SHARED, _SPLIT = PartitionSpec(), PartitionSpec("chains")
 _SCHEDULE = jax.ShapeDtypeStruct((len(chain.Schedule._fields),), np.int32)
 _AGREEING = 0.9  # the share of chains that must match: rounding may turn a comparison in a few
@@ -58,6 +58,11 @@ class _Known:
     compiled: dict[Hashable, Future[Compiled]] = field(default_factory=dict)
 
 
+@functools.lru_cache(maxsize=_KEPT)
+def _cell(*key: Hashable) -> list[_Known]:
+    return []
+
+
 class Program:
     """The executables of one plan. Each maps `shared, own, words` to arrays of a block.
 
@@ -74,10 +79,10 @@ class Program:
         self.split: Sharding = NamedSharding(self._mesh, _SPLIT)
         if len(backend.devices) == 1:
             self.shared = self.split = sharding_on(backend.devices[0])
-        cell = lasting((plan, width, batching, backend))
+        cell = _cell(plan, width, batching, backend)
         if not (cell and (cell[0].plan is plan or all(t.intact for t in cell[0].plan.traces))):
             cell[:] = [_Known(plan, batching, trusted=batching == "vmap")]
-        self._known: _Known = cell[0]
+        self._known = cell[0]
 
     @property
     def batching(self) -> str:
