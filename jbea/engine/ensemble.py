@@ -128,9 +128,9 @@ class Ensemble:
 
     def _recognize(self, name: str) -> None:
         """A first step tells some edits where traces cannot: in callbacks, and across versions."""
-        identity.require_same_traces(self.plan.traces, name)
         now = self._program.trial(self._shared, self._states[0], self._words[0])
         then = journal.remembered(_FIRST_STEP.format(self.chains), lambda: now)
+        identity.require_same_traces(self.plan.traces, name)
         if [x.shape for x in then.values()] != [x.shape for x in now.values()] or (
             agreement(now, then) < _RECOGNIZED
         ):

@@ -10,6 +10,7 @@ from jax import lax
 
 import jbea
 from jbea.core.draws import normal
+from jbea.core.precision import own_switches
 from jbea.engine.backends.backend import local_backend
 from jbea.engine.compile import rules
 from jbea.engine.compile.chains_last import chains_last
@@ -96,6 +97,7 @@ PIECES = {
 }
 
 
+@own_switches()  # as the engine does: both ways get the same keys
 def compare(names, seed, impl="threefry2x32"):
     def program(a, own):
         x, key = own

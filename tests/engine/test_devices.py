@@ -2,12 +2,13 @@ import socket
 
 import jax
 import numpy as np
+import psutil
 import pytest
 from support import agrees
 
 import jbea
 from jbea import bea, es
-from jbea.engine.backends import backend, host
+from jbea.engine.backends import backend
 
 KERNEL = es.normalized(es.xnes(3), es.sphere)
 
@@ -48,7 +49,8 @@ def test_when_one_process_dies_the_other_ends_with_an_error(job):
 def test_waves_give_the_same_chains_and_need_no_room_for_all(monkeypatch):
     options = {"key": 0, "chains": 5000, "burn_in": 10, "steps": 50}
     whole = jbea.run(KERNEL, 1.0, **options)
-    monkeypatch.setattr(host, "memory", lambda: 400_000)
+    machine = psutil.virtual_memory()._replace(total=8 * 400_000)  # an eighth is left for arrays
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: machine)
     with pytest.raises(jbea.InputError, match="keep_state=False"):
         jbea.run(KERNEL, 1.0, **options)
     waves = jbea.run(KERNEL, 1.0, **options, keep_state=False)
