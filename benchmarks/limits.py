@@ -56,7 +56,7 @@ def prepared(word, folder):
         size = int(word.lstrip(string.ascii_letters))
         return "y=a*x".ljust(size) if word[0] == "c" else "y=a" + "+x" * (size - 2)
     if path.suffix == ".csv" and not path.exists():
-        size = int(path.stem) if path.stem.isdigit() else 200
+        size = int(path.stem) if path.stem.isdigit() else 1000
         rows = "".join(f"{n}.25,{2 * n + n % 3}.5\n" for n in range(10, 26))
         path.write_text(("x,y\n" + rows * (size // len(rows) - 1)).ljust(size, "\n"))
     if path.suffix == ".json" and not path.exists():

@@ -92,7 +92,8 @@ def main():
     describe_machine()
     lines = given.log.read_text().splitlines() if given.log and given.log.exists() else []
     known, records = {r["number"]: r for r in map(json.loads, lines)}, []
-    for number in range(given.first, given.first + given.trials):
+    numbers = range(given.first, given.first + given.trials)
+    for number in sorted(numbers, key=lambda n: family_of(n).__name__):  # they share programs
         if given.texts and family_of(number).__name__ not in given.texts:
             continue
         records.append(record := known.get(number) or trial(number))

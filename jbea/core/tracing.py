@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 # Parameters that do not bear on a program's values: traces are never differentiated.
 _IGNORED = {"name", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
-_KEPT = 128  # traces and small programs, of which the least recently used are dropped
+_KEPT = 256  # traces and small programs, of which the least recently used are dropped
 
 _CALL: ContextVar[dict[Hashable, list[PyTree]] | None] = ContextVar("call", default=None)
 _TRACING = ContextVar("tracing", default=False)

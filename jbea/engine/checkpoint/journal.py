@@ -59,12 +59,16 @@ class Restorable(Protocol):
     def restore(self, snapshot: Arrays) -> None: ...
 
 
+def is_note(part: Part) -> bool:
+    return part.label.startswith(_NOTE)
+
+
 class Journal:
     def __init__(self, store: Store, saved: Save) -> None:
         self.store, self.stopping = store, False
         self.settings, self.pending = saved.settings, saved.open
-        self.entries = [part for part in saved.finished if not part.label.startswith(_NOTE)]
-        self.notes = {part.label: part for part in saved.finished if part.label.startswith(_NOTE)}
+        self.entries = [part for part in saved.finished if not is_note(part)]
+        self.notes = {part.label: part for part in saved.finished if is_note(part)}
         self.cursor, self.known = 0, len(self.entries)
         self.asked, self.consulted = Counter[str](), list[Part]()
         self.living = weakref.WeakValueDictionary[str, Restorable]()

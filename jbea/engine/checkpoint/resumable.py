@@ -88,7 +88,7 @@ def _resume(
             cause, valid = f"it holds {other}", other.valid
     kept, found = store.folder.set_aside(), None
     note = f"Only the beginning of the checkpoint applies ({cause}), so this went on from there."
-    if valid:
+    if not all(map(journal.is_note, valid)):
         with contextlib.suppress(journal.OtherSequenceError):  # it lacks the states to go on from
             found = attempt(Save({}, valid, []))
     if found is None:
