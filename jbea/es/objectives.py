@@ -12,6 +12,7 @@ from jbea.core.border.probing import as_pytree
 from jbea.core.constants import POSITIVE, Domain, constant
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.results import Function, InputError, PyTree, look_up
+from jbea.results.memory import require_memory
 
 
 def sphere(x: Array) -> Array:
@@ -51,9 +52,13 @@ class Ellipsoid:
         return jnp.sum(self.condition ** jnp.linspace(0, 1, x.size, dtype=x.dtype) * x**2)
 
 
+_QR_BYTES = 40  # for each entry: five matrices in float64
+
+
 @functools.lru_cache(maxsize=8)
 def rotation(dim: int) -> np.ndarray:
     """One orthogonal matrix for each dimension, drawn uniformly from a frozen stream."""
+    require_memory(_QR_BYTES * dim**2, f"a rotation in dimension {dim:,}", "use a smaller one")
     q, r = np.linalg.qr(np.random.RandomState(dim).standard_normal((dim, dim)))
     return np.asarray(q * np.sign(np.diag(r)))
 

@@ -70,7 +70,7 @@ def _climb(
 def directions(pilot: Pilot, count: int) -> np.ndarray:
     """Unit vectors: both ends of some axes, which ridges often follow, and then random ones."""
     random = pilot.random(1)
-    axes = np.eye(pilot.dim)[random.permutation(pilot.dim)[: count // 3]]
+    axes = 1.0 * (random.permutation(pilot.dim)[: count // 3, None] == np.arange(pilot.dim))
     others = random.standard_normal((count - 2 * len(axes), pilot.dim))
     return np.vstack([axes, -axes, others / np.linalg.norm(others, axis=1, keepdims=True)])
 

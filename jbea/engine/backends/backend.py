@@ -25,7 +25,7 @@ _WAVE_BYTES = 2**29  # or fewer, by a rule that is the same on any machine with 
 _BLOCK_ELEMENTS = 2**17  # the largest array of a block should fit in the second-level cache
 _HEAVY = 2**15  # a chain with an array this large fills the vector lanes by itself
 _WORKSPACE = 64  # bytes that a step takes, at most, for each element of its largest array
-
+_SLACK = 1.5  # on the compiler's count, which leaves out the arguments and the host's copies
 _SMALLER = "use a smaller dimension or population"
 
 _FAST: Options = {
@@ -78,7 +78,7 @@ class Backend(ABC):
     def require_room(self, program: Compiled, copies: int = 1) -> None:
         """Refuses a program that would not fit, by the compiler's own count."""
         if sizes := program.memory_analysis():
-            each = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+            each = _SLACK * (sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
             self.require_memory(copies * each, "one step of the work", _SMALLER)
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
