@@ -26,8 +26,10 @@ from jbea.optimize.ledger import SETTLED, Ledger
 from jbea.optimize.restart import Minimizer
 from jbea.optimize.rounds import Compiled, Hosted, Objective
 from jbea.results import Document, Function, InputError, PyTree, Result, count, result
+from jbea.results.memory import require_memory
 
 _RESTARTS = 9
+_BYTES = 64  # for each coordinate of a start, while it is drawn and placed
 _FAILURES = {
     "budget": ("unconverged", "The budget ran out before the best run had converged. Raise it."),
     "diverged": ("unbounded", "The value falls without end. Check the sign, or give bounds."),
@@ -117,6 +119,7 @@ def minimize(
     chains = min(max(budget // (20_000 * x.size), 1), 4) if chains is None else chains
     chains, restarts = count("chains", chains), _RESTARTS if restarts is None else restarts
     restarts = count("restarts", restarts, least=0)
+    require_memory(_BYTES * chains * x.size, f"the starts of {chains:,} runs", "use fewer chains")
 
     with working_in("float64"), showing(progress):
         ledger = Ledger(objective, box, x, not _traceable(objective) if host is None else host)

@@ -113,6 +113,7 @@ def mixing(
             f"`{name_of(pilot.kernel)}` has no coupled_step(first, second, key): supply one, "
             "or use jbea.decay, which needs none"
         )
+    pilot.chains.require_memory(4 * (chains or _FEWEST))
     settings = pilot.settings() | {"threshold": threshold, "dtype": dtype}
     far = pilot.dispersed(2 * PILOT, _WIDEST, 8)
     first = _meet(pilot, _starts(pilot, 2 * PILOT, 9), far, 0, steps, dtype)

@@ -15,7 +15,9 @@ from jbea.engine.compile.once import probe
 from jbea.es.chains import as_objective
 from jbea.es.recombining import dimension
 from jbea.results import Document, Function, InputError, PyTree, Result, result
+from jbea.results.memory import require_memory
 
+_BYTES = 32  # for each coordinate of a point, with its copies on the way to the device
 _POINTS = 128
 _RUNGS = 8  # scales in each doubling
 _OCTAVES = 24  # doublings on either side of 1
@@ -66,6 +68,8 @@ def scaling_invariance(
     if dim is not None and dimension(dim) != centre.size:
         raise InputError(f"optimum has {centre.size} numbers, but the dimension is {dim}")
 
+    what = f"testing the function in dimension {centre.size:,}"
+    require_memory(_BYTES * _POINTS * centre.size, what, "use a smaller one")
     random = np.random.default_rng(seed_of(key))
     points = random.standard_normal((_POINTS, centre.size))
     points *= 2 ** random.uniform(-0.5, 0.5, (_POINTS, 1)) / np.linalg.norm(points, axis=1)[:, None]
