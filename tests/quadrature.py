@@ -20,7 +20,9 @@ def one_plus_one(dim, kappa=1 / 3, p=0.2, cells=24, top=6):
     edges = np.exp(logs + kappa + width / 2)[None]
     shrunk = np.minimum(np.exp(8) / radius, 1)  # farther out the sphere is as good as flat
     edges, radius = shrunk * edges, shrunk * radius
-    below = stats.ncx2.cdf(np.minimum(edges, radius) ** 2, dim, radius**2)
+    below = stats.ncx2.cdf(radius**2, dim, radius**2).repeat(size, 1)
+    inside = edges < radius
+    below[inside] = stats.ncx2.cdf(edges[inside] ** 2, dim, radius[inside.nonzero()[0], 0] ** 2)
     won, success, lost = np.diff(below, prepend=0), below[:, -1], np.zeros((size, size))
     whole, part = divmod(cells * p / (1 - p), 1)
     for shift, share in ((int(whole), 1 - part), (int(whole) + 1, part)):

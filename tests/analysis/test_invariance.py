@@ -97,3 +97,15 @@ class NormalizedMomentum(Momentum):
 )
 def test_each_invariance_can_fail_alone(strategy, failures):
     assert set(invariance(strategy, key=0).counterexamples) == failures
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        es.xnes(2, c_sigma=1.9, c_m=0.7),
+        es.csa(2, c_sigma=0.9, damping=0.8),
+        es.xnes(1, population=50),
+    ],
+)
+def test_values_that_a_fast_strategy_drives_into_rounding_are_no_counterexample(strategy):
+    assert all(invariance(strategy, key=key).holds for key in range(200))

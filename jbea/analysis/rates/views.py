@@ -16,6 +16,7 @@ from jbea.results import Document, PyTree
 
 GENERATIONS = 12  # of a path: in more, a raw chain would lose its digits
 _TOLERANCE = 1e-4  # a user's strategy may round to float32 inside
+_LOST = 1e-6  # below this f^power the 3 shrinks with it, or the sum would round to ties
 _SINGLE = 60  # doublings of the scale, past which a square leaves the range of float32
 
 
@@ -34,7 +35,8 @@ class _Bowl:
     def __call__(self, x: Array) -> Array:
         x = (x - self.view.shift) / self.view.scale
         value = jnp.sum(jnp.linspace(1, 2, len(x)) * x**2)
-        return jnp.where(self.view.power == 1, value, 3 + value**self.view.power)
+        power = value**self.view.power
+        return jnp.where(self.view.power == 1, value, 3 * jnp.minimum(power / _LOST, 1) + power)
 
 
 def raw_chain(strategy: PyTree, view: View, sigma: Scalar) -> Chain:
