@@ -1,6 +1,7 @@
 """The `jbea` command. Exit codes: 0 ok, 1 another status, 2 bad input."""
 
 import gc
+import logging
 import os
 import sys
 from typing import Annotated
@@ -61,5 +62,6 @@ def main() -> None:
     streams.prepare()
     cache.enable()
     os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # they slow the lowering down
+    logging.getLogger("bs4").setLevel(logging.ERROR)  # a cell that cannot be decoded is named by us
     gc.set_threshold(_YOUNG)
     sys.exit(execute(sys.argv[1:]))

@@ -35,3 +35,10 @@ def job(tmp_path):
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def replaying(monkeypatch):
+    """Makes any step that is not in the checkpoint an error."""
+    pause = "jbea.engine.checkpoint.journal.pause"  # by name, since JAX must not load yet
+    return lambda: monkeypatch.setattr(pause, lambda *_: pytest.fail("not replayed"))

@@ -29,11 +29,6 @@ def saving_often(monkeypatch):
     monkeypatch.setattr(journal, "PAUSE_FACTOR", 0)
 
 
-@pytest.fixture
-def replaying(monkeypatch):
-    return lambda: monkeypatch.setattr(journal, "pause", lambda *_: pytest.fail("not replayed"))
-
-
 def test_a_users_files_are_kept_and_not_taken_for_ours(tmp_path, saving_often):
     names = "save-unfinished/a save-20240103/a save-00000002/manifest.json save-00000003"
     names += " save-00000001/arrays/a process-data.py process-1/a save-unfinished-2/manifest.json"

@@ -4,13 +4,11 @@ import shutil
 from pathlib import Path
 
 import jax
-import pytest
 from support import refused
 
 import jbea
 from jbea import bea, es
 from jbea.core.pytree import stored
-from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.checkpoint.store import Store
 
@@ -24,12 +22,6 @@ def walked(kernel, key, steps):
 @resumable("walk")
 def first(kernel, *, key, steps=20, checkpoint=None, progress=None):
     return walked(kernel, key, steps)
-
-
-@pytest.fixture
-def replaying(monkeypatch):
-    """Makes any step that is not in the checkpoint an error."""
-    return lambda: monkeypatch.setattr(journal, "pause", lambda *_: pytest.fail("not replayed"))
 
 
 def test_a_renamed_function_with_more_arguments_reads_the_old_checkpoint(tmp_path, replaying):
