@@ -20,6 +20,7 @@ _COPIES = 1e8  # if rounding allows
 _ENOUGH = 1e4  # copies, at which a smooth likelihood is normal at both powers
 _APART, _LEAST_APART = 100, 10  # the ratio of the two powers, and that with too few copies
 _GENERATIONS = 12  # at each power, at most
+REGULAR = 1.3  # the factor within which power times variance is constant, with its sampling noise
 FACTOR = 3  # by which power times variance may differ between them
 _ROUNDING = 0.01  # of the log likelihood times its power, which then biases no variance
 _COARSEST = 1.0  # and what is borne to get enough copies: it slows the moves, but little more
@@ -47,7 +48,6 @@ class Clones(NamedTuple):
 class Cloning(NamedTuple):
     fewer: Clones
     more: Clones
-    copies: float  # of the data, at the higher power
 
     @property
     def covariance(self) -> np.ndarray:
@@ -58,6 +58,12 @@ class Cloning(NamedTuple):
         """Of power times variance at the two powers, for each parameter: 1 if it is regular."""
         with np.errstate(all="ignore"):
             return np.asarray(np.sum(self.more.root**2, 0) / np.sum(self.fewer.root**2, 0))
+
+    @property
+    def departure(self) -> float:
+        """The largest factor by which one of those differs from 1."""
+        with np.errstate(all="ignore"):
+            return float(np.exp(np.abs(np.log(self.ratios)).max()))
 
     def directions(self) -> tuple[np.ndarray, np.ndarray]:
         """The same ratios along principal directions (rows), the largest first."""
@@ -89,8 +95,12 @@ def clone(
     apart = _APART if top >= _ENOUGH * unit else _LEAST_APART
     x = islands.x.reshape(-1, len(mode))
     offsets = None if curved else _neighbours(x, mode, surface, random)
-    found, peak = [], mode[None]
-    for power in (top / apart, top):
+    found, peak = list[Clones](), mode[None]
+    for power in (top / apart, top, min(top * apart, _COARSEST / _LEAST_APART / rounding.error)):
+        if found[1:]:  # a bent valley may be straight only at a third power
+            doubtful = REGULAR < Cloning(*found).departure < FACTOR
+            if not (curved and doubtful and power >= _LEAST_APART * top):
+                break
         if curved:
             near = quadratic(surface, peak, surface.spread**-2 / power)
             widths = (power * (near.curvatures[0] + FLAT)) ** -0.5
@@ -100,7 +110,7 @@ def clone(
         found.append(_sample(islands, power))
         offsets = (islands.x.reshape(x.shape) - found[-1].mean) / apart**0.5
         mode = max(mode, found[-1].mean, key=lambda point: surface(point[None])[0])
-    return Cloning(found[0], found[1], top / unit)
+    return Cloning(*found[-2:])
 
 
 def _neighbours(

@@ -13,10 +13,10 @@ from jbea.core.draws import Key, seed_of
 from jbea.core.precision import cast, working_in
 from jbea.core.vectors import by_name, entry_names, flat, shaped
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.inference.cloning import clone
+from jbea.inference.cloning import REGULAR, clone
 from jbea.inference.fitted import curve_of
 from jbea.inference.islands import population_for
-from jbea.inference.judgement import REGULAR, about_modes, about_search, at_edge, judge
+from jbea.inference.judgement import about_modes, about_search, at_edge, judge
 from jbea.inference.search import modes, search
 from jbea.models.model import Model, as_model, as_rows
 from jbea.models.regression import Regression

@@ -1,14 +1,12 @@
 """What a search and its clones support: the status of a fit, and its message."""
 
-import math
 
 import numpy as np
 
-from jbea.inference.cloning import FACTOR, Cloning
+from jbea.inference.cloning import FACTOR, REGULAR, Cloning
 from jbea.inference.search import Search
 from jbea.inference.surface import CLEARLY
 
-REGULAR = 1.3  # the factor within which power times variance is constant, with its sampling noise
 _REACH = 4  # standard deviations of the clones, within which a bound cuts them off
 _MOVING = 0.1  # of the largest share in a direction, above which a parameter is named
 _RUGGED = 8  # other peaks along one parameter: a curve with a few bumps makes fewer
@@ -52,7 +50,7 @@ def judge(
         return "on_bound", f"{seen}, where standard errors do not hold. Widen the bounds.", []
     if not (cloning.fewer.steady and cloning.more.steady):
         return "unconverged", f"The cloned populations did not settle at the optimum. {advice}", []
-    if np.abs(np.log(cloning.ratios)).max() > math.log(REGULAR):
+    if cloning.departure > REGULAR:
         return (
             "irregular",
             "The variance does not fall as 1 / copies of the data: the likelihood has a kink or an "
