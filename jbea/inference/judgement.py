@@ -1,6 +1,5 @@
 """What a search and its clones support: the status of a fit, and its message."""
 
-
 import numpy as np
 
 from jbea.inference.cloning import FACTOR, REGULAR, Cloning
