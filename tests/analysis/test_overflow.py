@@ -59,9 +59,14 @@ def test_an_overflow_inside_a_sampler_is_named_with_its_radius():
     assert radius is None or (200 < radius < 1000 and f"radius {radius:.3g}" in found.message)
 
 
+def logarithm(density):
+    """Some versions of the compiler would cancel it against the exponential."""
+    return jnp.log(jax.lax.optimization_barrier(density))
+
+
 def test_a_density_that_underflows_has_no_bounded_support():
     def stretched(x):
-        return jnp.log(jnp.exp(-((1 + x**2) ** 0.3)))
+        return logarithm(jnp.exp(-((1 + x**2) ** 0.3)))
 
     found = jbea.ergodicity(bea.random_walk(stretched, 2.0), 0.0, key=0)
     assert found.verdict == "not_geometric" and "heavier than any exponential" in found.message
@@ -82,7 +87,7 @@ def test_probes_outside_an_unknown_support_refute_nothing():
 @pytest.mark.parametrize("known", [True, False])
 def test_a_power_that_underflows_hides_no_heavy_tail(known):
     def student(x):
-        return jnp.log((1 + x**2 / 100) ** -50.5)
+        return logarithm((1 + x**2 / 100) ** -50.5)
 
     def step(x, key):
         first, second = jax.random.split(key)
