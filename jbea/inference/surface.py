@@ -24,9 +24,7 @@ _SLIGHT = 0.01  # the same for a tenth, past which rounding gets less margin tha
 _CLEAR = 2  # and this much at least
 _EPS = float(np.finfo(float).eps)
 _GRAINS = 10  # spacings of the floats that a spread must cover to pass for continuous
-_RUNGS = 4.0 ** np.arange(
-    16
-)  # in spacings: a parameter that feels none of these has digits to spare
+_RUNGS = 4.0 ** np.arange(16)  # in spacings: a parameter that feels none has digits to spare
 
 
 @compiled

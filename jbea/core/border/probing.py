@@ -60,8 +60,9 @@ def changed(owner: T, path: Route, value: PyTree) -> T:
     found: PyTree
     if isinstance(owner, Foreign):
         found = Foreign(changed(owner.wrapped, path, value), owner.changes | {path: value})
-    elif isinstance(owner, dict):
-        found = owner | {path[0]: changed(owner[path[0]], path[1:], value) if path[1:] else value}
+    elif isinstance(owner, dict):  # of scales, where a path ends
+        (name,) = path
+        found = owner | {name: value}
     else:
         value = changed(getattr(owner, path[0]), path[1:], value) if path[1:] else value
         found = owner._replace(**{path[0]: value}) if isinstance(owner, Named) else copy.copy(owner)
