@@ -1,6 +1,7 @@
 # The public names. Type checkers read this file, and `__init__.py` loads each on first use.
 from . import bea as bea
 from . import es as es
+from . import interop as interop
 from . import mcmc as mcmc
 from .analysis.ergodicity.drift import drift as drift
 from .analysis.ergodicity.independence import independence_rate as independence_rate
@@ -18,6 +19,7 @@ from .analysis.rates.invariance import invariance as invariance
 from .analysis.rates.rate import convergence_rate as convergence_rate
 from .analysis.rates.scaling import scaling_invariance as scaling_invariance
 from .analysis.rates.stationary import stationary_distribution as stationary_distribution
+from .analysis.sensitivity.comparison import compare as compare
 from .analysis.sensitivity.differentiable import (
     differentiable_expectation as differentiable_expectation,
 )
@@ -26,6 +28,7 @@ from .analysis.sensitivity.gradient import expectation_gradient as expectation_g
 from .analysis.sensitivity.gradient import rate_gradient as rate_gradient
 from .analysis.sensitivity.sweep import sweep as sweep
 from .analysis.sensitivity.tune import tune as tune
+from .analysis.spectral.rate import geometric_rate as geometric_rate
 from .core.border.function_kernel import kernel as kernel
 from .core.constants import Domain as Domain
 from .core.kernel import Kernel as Kernel

@@ -9,7 +9,7 @@ from jbea.bea._annealed import TEMPERS
 from jbea.core.constants import constant
 from jbea.core.pytree import Scalar
 from jbea.models.model import Model, as_model, parameter_shapes
-from jbea.models.supports import Chart, freed
+from jbea.models.supports import chart_of, freed
 from jbea.results import InputError, count, one_of
 from jbea.smc.charted import Charted
 from jbea.smc.population import Canonical
@@ -63,7 +63,7 @@ def canonical(
     names = (variation,) if isinstance(variation, str) else tuple(variation) or ("",)
     for name in names:
         one_of("variation", name, ["metropolis", *VARIATIONS])
-    chart = Chart(model.prior)
+    chart = chart_of(model)
     model = freed(model, volume=(names, selection) == (("metropolis",), "proportional"))
     population = count("population", population, least=2, most=10**7)
     offspring = 2 * population if offspring is None else count("offspring", offspring, population)

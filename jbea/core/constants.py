@@ -31,6 +31,17 @@ class Domain(NamedTuple):
         return f"{left}{self.low:g}, {self.high:g}{right}"
 
 
+class Whole(Domain):
+    """Of a count, such as of leapfrog steps. Each value has a program of its own."""
+
+    def contains(self, value: float | np.ndarray) -> bool:
+        return super().contains(value) and not np.any(value % 1)
+
+    def __str__(self) -> str:
+        return f"the whole numbers of {super().__str__()}"
+
+
+COUNT = Whole(1, closed=("low",))
 REAL = Domain()
 POSITIVE = Domain(0)
 NON_NEGATIVE = Domain(0, closed=("low",))

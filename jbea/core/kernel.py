@@ -61,6 +61,7 @@ class Coupling(NamedTuple):
 
     step: Callable[[PyTree, PyTree, Array], tuple[PyTree, PyTree]]
     meets: bool  # whether the two can become equal, or at best contract
+    claimed: bool = False  # whether only a user's word stands behind the two laws
 
 
 class Evolving(NamedTuple):
@@ -122,7 +123,7 @@ class Transition(Parametrized, ABC, Generic[State]):
         return None
 
     def density(self) -> Function | None:
-        """The log density that the step leaves invariant."""
+        """The log density that the step leaves invariant or, if it takes no test, aims at."""
         return None
 
     def stride(self) -> ArrayLike | None:
@@ -139,9 +140,30 @@ class Transition(Parametrized, ABC, Generic[State]):
         """Any kernel couples by a common key, though such pairs need not meet."""
         return Coupling(lambda x, y, key: (self.step(x, key), self.step(y, key)), meets=False)
 
+    def meeting_form(self) -> "tuple[Transition, str] | None":
+        """If pairs cannot meet: a kernel close to this whose pairs can, and what it is in words."""
+        return None
+
 
 class HasPosterior(ABC):
     """A model, which may stand wherever a log density does."""
 
     @abstractmethod
     def posterior(self) -> Function: ...
+
+
+class FreeDensity(ABC):
+    """A log density in unconstrained coordinates, of parameters that users know by other values."""
+
+    @abstractmethod
+    def __call__(self, free: PyTree) -> Array: ...
+
+    @abstractmethod
+    def natural(self, free: PyTree) -> PyTree: ...
+
+    @abstractmethod
+    def free(self, natural: PyTree) -> PyTree: ...
+
+    @abstractmethod
+    def draw_start(self, key: Array) -> PyTree:
+        """In free coordinates."""

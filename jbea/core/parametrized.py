@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jbea.core.border.probing import Route, changed, fields_of, is_ours, member, unwrapped
-from jbea.core.constants import POSITIVE, REAL, Domain
+from jbea.core.constants import POSITIVE, REAL, Domain, Whole
 from jbea.core.pytree import is_float
 from jbea.results import Named, PyTree
 
@@ -23,6 +23,10 @@ class Constant(NamedTuple):
     domain: Domain
     own: bool  # whether it is a field of the algorithm itself, and not of a part
     guessed: bool = False  # whether the domain is only read off the sign of a user's value
+
+    def under(self, *fields: str) -> "Constant":
+        """As seen from an object that holds the owner."""
+        return self._replace(path=(*fields, *self.path))
 
 
 class Parametrized:
@@ -46,12 +50,14 @@ class Parametrized:
 
 def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterator[Constant]:
     owner = unwrapped(owner)
-    parts = {n: v for n, v in _variable(owner).items() if n not in SIZES and n[0] != "_"}
     domains = declared if isinstance(declared := member(owner, "domains"), Mapping) else {}
+    parts = {n: v for n, v in _variable(owner).items() if n not in SIZES and n[0] != "_"}
+    parts |= {n: member(owner, n) for n, domain in domains.items() if isinstance(domain, Whole)}
     for name, value in parts.items():
         if _is_number(value):
             positive = not isinstance(value, jax.core.Tracer) and np.all(np.asarray(value) > 0)
-            domain = Domain(*domains.get(name, POSITIVE if positive else REAL))
+            domain = domains.get(name, POSITIVE if positive else REAL)
+            domain = domain if isinstance(domain, Domain) else Domain(*domain)
             yield Constant(
                 (*path, name), value, domain, own, not (name in domains or is_ours(owner))
             )

@@ -32,6 +32,10 @@ class SymmetricIncrements(Proposal):
     kind = "local"
 
 
+class GradientLed(Proposal):
+    """y leans from x toward the gradient there, and has a density that is positive everywhere."""
+
+
 class IndependentDraws(Proposal):
     """y does not depend on x, and has a density on the whole support."""
 

@@ -17,6 +17,7 @@ import jax
 import numpy as np
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
+from jax.interpreters import partial_eval
 
 from jbea.core.border.probing import Identity, all_ours
 from jbea.core.precision import TracedError, float_type, own_switches
@@ -115,6 +116,36 @@ class Trace:
 def opened(program: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[PyTree]]:
     """A program, and its constants if it has them."""
     return (program.jaxpr, program.consts) if isinstance(program, ClosedJaxpr) else (program, ())
+
+
+def inputs_of(program: Jaxpr | ClosedJaxpr, outputs: Sequence[bool] | np.ndarray) -> np.ndarray:
+    """Which inputs the flagged outputs depend on. Those past the last flag are not flagged."""
+    body = opened(program)[0]
+    wanted = [*map(bool, outputs), *[False] * (len(body.outvars) - len(outputs))]
+    inputs = partial_eval.dce_jaxpr(body, wanted)[1]
+    return np.array(inputs[len(inputs) - len(body.invars) :], bool)
+
+
+def dependence(program: Jaxpr | ClosedJaxpr) -> np.ndarray:
+    """Whether each output (a row) depends on each input."""
+    return np.array([inputs_of(program, row) for row in np.eye(len(opened(program)[0].outvars))])
+
+
+def copies_in(program: Jaxpr | ClosedJaxpr) -> list[int | None]:
+    """For each output, the number of the input that it is, if it is one."""
+    body = opened(program)[0]
+    known: dict[Var | Literal, int | None] = {v: i for i, v in enumerate(body.invars)}
+
+    def origin(variable: Var | Literal) -> int | None:
+        return None if isinstance(variable, Literal) else known.get(variable)
+
+    for eqn in body.eqns:
+        if eqn.primitive.name in ("convert_element_type", "copy"):
+            known[eqn.outvars[0]] = origin(eqn.invars[0])
+        elif eqn.primitive.name == "jit":
+            for out, index in zip(eqn.outvars, copies_in(eqn.params["jaxpr"]), strict=True):
+                known[out] = None if index is None else origin(eqn.invars[index])
+    return list(map(origin, body.outvars))
 
 
 def _fingerprint(value: PyTree) -> Hashable:

@@ -42,7 +42,7 @@ class Run(Result):
         trace: Its values, with axes (chain, step // thin, ...); None without `thin`.
         health: Counts over all steps, burn-in included: `nan` (values or steps rejected as NaN),
             `undone` (those of them that the engine undid), `frozen` (chains that never moved
-            after the burn-in), and the kernel's own, such as `ties`.
+            after the burn-in), and the kernel's own, such as `ties`, `divergent` or `gradients`.
     """
 
     question = "run"
@@ -188,4 +188,10 @@ def _judge(
             f"In {health['rounding']:,} steps the rounding of the log density, times its power, "
             f"neared 1, so rounding decided what was accepted. {_REMEDY[dtype]}"
         )
-    return "ok", f"NaN was met and rejected {health['nan']:,} times." * bool(health["nan"])
+    remarks = [f"NaN was met and rejected {health['nan']:,} times."] * bool(health["nan"])
+    if divergent := measured.get("divergent"):
+        remarks.append(
+            f"{divergent:,} steps were divergent, so the chains may miss a part of the target: "
+            "try a smaller step size, or other coordinates."
+        )
+    return "ok", " ".join(remarks)

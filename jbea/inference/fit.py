@@ -20,7 +20,7 @@ from jbea.inference.judgement import about_modes, about_search, at_edge, judge
 from jbea.inference.search import modes, search
 from jbea.models.model import Model, as_model, as_rows
 from jbea.models.regression import Regression
-from jbea.models.supports import Chart, freed
+from jbea.models.supports import chart_of, freed
 from jbea.results import UNSAVED, Estimate, InputError, Result, count, look_up, result, with_error
 from jbea.results.aliases import Document, Function, PyTree
 
@@ -108,7 +108,7 @@ def fit(
     temper, curve = look_up("method", method, _METHODS), isinstance(model, Regression)
     if curve and method == "map":
         raise InputError("a regression has bounds and no prior, so method must be 'ml'")
-    chart, free = Chart(model.prior), freed(model, volume=method == "ml")
+    chart, free = chart_of(model), freed(model, volume=method == "ml")
     chains, population = count("chains", chains, least=2), population_for(free, population)
     options = {"temper": temper, "population": population}
     found = search(free, chart, chains, key=seed, polished=polish, **options)

@@ -20,7 +20,7 @@ from jbea.inference.pooling import mean_over
 from jbea.inference.relaxation import relax
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression
-from jbea.models.supports import Chart, freed
+from jbea.models.supports import chart_of, freed
 from jbea.results import UNSAVED, Estimate, InputError, Result, count, result
 from jbea.results.aliases import Document, Function, PyTree
 
@@ -112,7 +112,7 @@ def sample(
     if isinstance(as_model(model), Regression):
         raise InputError("a regression has no prior for its errors' size: write it as a bea.Model")
     chains = count("chains", chains, least=4)
-    chart, free = Chart(model.prior), freed(model, volume=True)
+    chart, free = chart_of(model), freed(model, volume=True)
     population = 2 * population_for(free, None) if population is None else population
     options = {"population": population, "power": power, "grow": grow, "passes": passes}
     islands = Islands(free, chains, key=key, **options)

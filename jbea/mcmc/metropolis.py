@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jbea.core.border.functions import ScalarFunction, require_same_shapes, scalar_function
@@ -53,12 +54,7 @@ class Metropolis(Transition[Walker]):
         return {"position": state.position, "accepted": state.accepted}
 
     def refusals(self, state: Walker) -> dict[str, Array]:
-        value = self.at_start(state)
-        return {
-            f"{self.label} is NaN at the start": jnp.isnan(value),
-            f"{self.label} gives zero density at the start": value == -jnp.inf,
-            f"{self.label} gives infinite density at the start": value == jnp.inf,
-        }
+        return refusals_of(self.label, self.at_start(state))
 
     def at_start(self, state: Walker) -> Array:
         return state.log_density
@@ -73,6 +69,24 @@ class Metropolis(Transition[Walker]):
         if not is_ours(self.proposal):
             return claim_of(self)
         return Proposing(type(self.proposal), False, self.proposal, self.log_proposal)
+
+
+def refusals_of(label: str, value: Array, gradient: PyTree = None) -> dict[str, Array]:
+    """Of a start, by its log density and the gradient of that."""
+    found = {
+        f"{label} is NaN at the start": jnp.isnan(value),
+        f"{label} gives zero density at the start": value == -jnp.inf,
+        f"{label} gives infinite density at the start": value == jnp.inf,
+    }
+    if gradient is not None:
+        broken = jnp.isfinite(value) & ~jnp.isfinite(ravel_pytree(gradient)[0]).all()
+        found[f"the gradient of {label} is not finite at the start"] = broken
+    return found
+
+
+def squared_distance(first: PyTree, second: PyTree) -> Array:
+    gaps = jax.tree.map(lambda a, b: jnp.sum((a.astype(float) - b) ** 2), first, second)
+    return jnp.asarray(sum(jax.tree.leaves(gaps)))
 
 
 def walker(position: PyTree, log_density: Array, progress: PyTree = None) -> Walker:
@@ -102,10 +116,9 @@ def decide(
     invalid = ~(value < jnp.inf)
     gain = jnp.where(value == state.log_density, 0, power * (value - state.log_density))
     accepted = accepts(gain + other, threshold) & ~invalid
-    gaps = jax.tree.map(lambda a, b: jnp.sum((a.astype(float) - b) ** 2), proposed, state.position)
     position, log_density, jump = select(
         accepted,
-        (proposed, value, jnp.asarray(sum(jax.tree.leaves(gaps)))),
+        (proposed, value, squared_distance(proposed, state.position)),
         (*state[:2], jnp.zeros(())),
     )
     spacing = power * jnp.abs(log_density) * jnp.finfo(log_density.dtype).eps

@@ -82,6 +82,9 @@ class Increments(SymmetricIncrements):
         return unravel(x + per_coordinate("scale", scale, position) * step), 0.0, threshold
 
 
+NORMAL = Increments("normal", None)
+
+
 class Sampled(ABC):
     """A proper distribution."""
 

@@ -12,6 +12,7 @@ from jax import Array, lax
 
 from jbea.core.border.functions import ScalarFunction, scalar_function
 from jbea.core.border.naming import Described
+from jbea.core.border.peers import adapter_for
 from jbea.core.border.probing import as_pytree, member
 from jbea.core.constants import NON_NEGATIVE, constant
 from jbea.core.kernel import HasPosterior
@@ -108,7 +109,7 @@ class Model(HasPosterior, Described):
         """The distribution that a population starts from."""
         return self.prior if self.initial is None else self.initial
 
-    def posterior(self, power: Scalar = 1.0) -> "Posterior":
+    def posterior(self, power: Scalar = 1.0) -> Function:
         """The log density ln prior + power * ln likelihood, as `bea.random_walk` takes it."""
         return Posterior(self, constant("power", power, NON_NEGATIVE))
 
@@ -218,7 +219,8 @@ def as_rows(data: PyTree) -> PyTree:
 
 def as_model(model: object) -> Model:
     if not isinstance(model, Model):
-        raise InputError(f"model must be a bea.Model, got {type(model).__name__}")
+        complaint = f"model must be a bea.Model, got {type(model).__name__}"
+        raise InputError(adapter_for(model) or complaint)
     return model
 
 

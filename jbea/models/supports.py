@@ -1,6 +1,7 @@
 """A model whose prior has a thin support, such as a simplex, written in free coordinates."""
 
 import copy
+from abc import abstractmethod
 
 import jax
 import jax.numpy as jnp
@@ -109,12 +110,28 @@ class _Charted:
         return self.function(self.chart.natural(free), row)
 
 
+class Reparametrized(Model):
+    """A model that brings its own free coordinates."""
+
+    @abstractmethod
+    def chart(self) -> Chart: ...
+
+    @abstractmethod
+    def freed(self, *, volume: bool) -> Model: ...
+
+
+def chart_of(model: Model) -> Chart:
+    return model.chart() if isinstance(model, Reparametrized) else Chart(model.prior)
+
+
 def freed(model: Model, *, volume: bool) -> Model:
-    """The model in the coordinates of `Chart(model.prior)`.
+    """The model in the coordinates of `chart_of(model)`.
 
     Args:
         volume: Whether the prior keeps its mass, for sampling, or its values, for a maximum.
     """
+    if isinstance(model, Reparametrized):
+        return model.freed(volume=volume)
     if not (chart := Chart(model.prior)).needed:
         return model
 

@@ -115,7 +115,7 @@ def drift(
     function = scalar_function(lyapunov, "Lyapunov function")
 
     def log_v(x: np.ndarray) -> np.ndarray:
-        values = pilot.evaluate(function, x)
+        values = pilot.users(function, x)
         if not ((values > 0) & (values < np.inf)).all():
             raise InputError(f"{function.label} must be positive and finite: try smaller radii")
         return np.asarray(np.log(values))
@@ -184,9 +184,7 @@ def _search(
 
     A ratio must be `floor` below 1: one that tends to 1 can look steady by chance, but not far.
     """
-    allowed = pilot.allowed(probes.points)
-    if pilot.density:
-        allowed = allowed & np.isfinite(pilot.heights(probes.points))
+    allowed = pilot.inside(probes.points)
     reached = np.flatnonzero(allowed.any(1))
     judged = sorted({*reached[-2:], *reached[: probes.inner]})
     known: Document = {"radii": probes.radii.tolist(), "settings": pilot.settings()}

@@ -64,7 +64,7 @@ def _symmetric_increments(pilot: Pilot) -> bool:
     rays = directions(pilot, min(_RAYS, 2 * pilot.dim**3))
     radii = np.append([1, 1 / 4, 2], RADII) * (width or 1) / 2 * pilot.dim**0.5
     x = np.vstack([*(mode + radii[:, None, None] * rays), mode])
-    x = x[pilot.allowed(x) & np.isfinite(pilot.heights(x))]
+    x = x[pilot.inside(x)]
     if not len(x):
         return False
     steps, (reference,) = pilot.stepped(x, 13) - x[:, None], pilot.stepped(x[:1], 14) - x[0]

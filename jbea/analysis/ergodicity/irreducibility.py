@@ -6,6 +6,7 @@ from jbea.core.border.naming import describe
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.proposal import (
     FiniteMoves,
+    GradientLed,
     IndependentDraws,
     Proposing,
     SymmetricIncrements,
@@ -16,6 +17,7 @@ from jbea.results import Result, result
 
 _REASONS = {
     SymmetricIncrements: "is positive near the present point (given a connected support)",
+    GradientLed: "is positive everywhere",
     IndependentDraws: "is positive on the whole support",
 }
 _IMPOSSIBLE = 1e-14  # a probability of staying that may be the rounding of 1 - the sum of a row

@@ -14,15 +14,15 @@ from jbea.core.tracing import public
 from jbea.results import UNSAVED, InputError, PyTree, Result, result
 
 RADII = 8.0 ** np.arange(1, 8)  # in widths of the target, or of the proposal if that is wider
-_STEADY = 0.9  # of the slope at a 64th of the radius; exp(-|x|^0.97) keeps less
+STEADY = 0.9  # of the slope at a 64th of the radius; exp(-|x|^0.97) keeps less
 
 
 @result
 class Tails(Result):
     """The slope of the log density along its heaviest tail.
 
-    A random walk is geometrically ergodic only if it stays away from 0. In one dimension that is
-    also enough.
+    A chain with bounded steps is geometrically ergodic only if it stays away from 0. For a
+    random walk in one dimension that is also enough.
 
     Attributes:
         holds: Whether it does, or the support ends.
@@ -42,6 +42,7 @@ class Tails(Result):
     direction: list[float] | None
     mode: np.ndarray
     points: np.ndarray = field(metadata=UNSAVED)  # the heaviest places, by radius
+    width: float = field(default=0.0, metadata=UNSAVED)
     overflow_radius: float | None = None
 
 
@@ -75,7 +76,7 @@ def tails_of(pilot: Pilot) -> Tails:
     falls = np.where(np.isnan(falls), np.inf, falls)
     slopes = falls.min(1)
     bounded = slopes[-1] == np.inf
-    holds = bool(bounded or (slopes[-1] > 0 and slopes[-1] > _STEADY * slopes[-3]))
+    holds = bool(bounded or (slopes[-1] > 0 and slopes[-1] > STEADY * slopes[-3]))
     seen = f"The slope of the log density goes from {slopes[0]:.3g} to {slopes[-1]:.3g}"
     return Tails(
         holds=holds,
@@ -84,6 +85,7 @@ def tails_of(pilot: Pilot) -> Tails:
         direction=None if bounded else offsets[falls[-1].argmin()].tolist(),
         mode=mode,
         points=np.array(points),
+        width=width,
         overflow_radius=limit,
         message=reach.note
         if holds

@@ -9,6 +9,7 @@ from jbea.analysis.ergodicity.drift import Drift
 from jbea.analysis.estimation.mean import as_homogeneous
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.rates.problem import problem_of
+from jbea.analysis.spectral.bracket import bracket_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.engine.checkpoint.resumable import resumable
@@ -22,7 +23,8 @@ class Ergodicity(Result):
     Attributes:
         verdict: `"geometric"`, `"not_geometric"` or `"inconclusive"`; `message` says why.
         evidence: Each condition, with its `name`, whether it `held`, its `figure` and a `note`.
-        parts: The results behind them, by the name of the function that gives each.
+        parts: The results behind them, by the name of the function that gives each. A sampler that
+            is geometric has the bracket on its rate there, as `geometric_rate`.
     """
 
     question = "ergodicity"
@@ -60,7 +62,13 @@ def ergodicity(
     else:
         case = KernelCase(pilot := Pilot(kernel, start, starts, key))
         settings = pilot.settings()
-    verdict, reason = judge(case, CRITERIA)
+    (verdict, reason), status = judge(case, CRITERIA), "ok"
+    if isinstance(case, KernelCase) and (frozen := case.pilot.frozen):
+        status, refuted = frozen.status, verdict == "not_geometric"
+        verdict = verdict if refuted else "inconclusive"
+        reason = f"{frozen.message} {reason * refuted}".strip()
+    elif isinstance(case, KernelCase) and verdict == "geometric":
+        case.keep(bracket_of(case, None))
     if problem and problem.kernel.rule.rounder():
         reason += (
             " The criteria of growth and drift are proven only for isotropic strategies, and V "
@@ -69,6 +77,7 @@ def ergodicity(
     if isinstance(drift := case.parts.get("drift"), Drift) and drift.steps and drift.message:
         reason += f" {drift.message}"
     return Ergodicity(
+        status=status,
         verdict=verdict,
         evidence=case.evidence,
         parts=case.parts,

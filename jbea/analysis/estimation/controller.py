@@ -1,5 +1,6 @@
 """The one loop around an ensemble: burn in, measure, stop."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ class Controller:
         active = np.isin(np.arange(len(self.taken)), points).repeat(self.chains)
         return self.ensemble.advance(steps, label=label, active=active)
 
-    def _at(self, point: int, window: Window) -> Window:
+    def at(self, point: int, window: Window) -> Window:
         return window.of(slice(point * self.chains, (point + 1) * self.chains))
 
     def settle(self, points: list[int], doubling: Doubling) -> list[int]:
@@ -61,7 +62,7 @@ class Controller:
             self.last = self.advance(points, steps // 2, f"burn-in to {steps:,}")
             self.witness.look()
             for point in points:
-                pair = self._at(point, earlier), self._at(point, self.last)
+                pair = self.at(point, earlier), self.at(point, self.last)
                 found = self._progress(point, pair, steps, doubling)
                 if isinstance(found, Fault):
                     self._give_up(point, found)
@@ -117,14 +118,14 @@ class Controller:
         second = self.advance(points, steps // 2, "measuring") if steps > 1 else first
         while True:
             whole = first.then(second) if steps > 1 else first
-            windows = {point: self._at(point, whole) for point in points}
+            windows = {point: self.at(point, whole) for point in points}
             fine = {p: samples(w) for p, w in windows.items() if not estimand.fault(w, dtype)}
             if goal.effort.steps or not fine or not (more := goal.more(fine, steps)):
                 break
             first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
         self.witness.look()
         for point, window in windows.items():
-            pair = self._at(point, first), self._at(point, second)
+            pair = self.at(point, first), self.at(point, second)
             if fault := estimand.fault(window, dtype, final=True):
                 self._give_up(point, fault)
                 continue
@@ -171,11 +172,21 @@ def _restless(part: str, steps: int) -> Fault:
     )
 
 
-def until_stopped(ensemble: Ensemble, earliest: int, most: int, label: str) -> Clocked:
-    """Runs a `Stopping` kernel until all chains have stopped, or for `most` steps."""
+def until_stopped(
+    ensemble: Ensemble,
+    earliest: int,
+    most: int,
+    label: str,
+    awaited: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> Clocked:
+    """Runs a `Stopping` kernel until all chains have stopped, or for `most` steps.
+
+    Args:
+        awaited: Which of the chains that are flagged as going on are still worth the wait.
+    """
     going = np.ones(ensemble.chains, bool)
     while ensemble.steps < most and going.any():
         more = max(ensemble.steps // 4, max(earliest - ensemble.steps, 0) + _LEAST_STRETCH)
         window = ensemble.advance(min(more, most - ensemble.steps), label=label, active=going)
-        going = going & (window.moments.last == 0)
+        going = awaited(going & (window.moments.last == 0))
     return Clocked(*ensemble.state)

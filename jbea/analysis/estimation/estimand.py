@@ -64,6 +64,7 @@ class Average(Estimand):
         watch: What is observed in place of the kernel's own choice.
         evaluations: Of the objective, in one step.
         patience: Steps that a burn-in may take whatever the budget.
+        sense: -1 if less is better.
     """
 
     name: str
@@ -71,6 +72,7 @@ class Average(Estimand):
     watch: Function | None = None
     evaluations = 1
     patience = 0
+    sense = 1
 
     @abstractmethod
     def settings(self) -> Document: ...

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from jbea.analysis.aims import aim_of
 from jbea.analysis.estimation.effort import PRECISION, as_effort, refuse_tracing, within
-from jbea.analysis.estimation.mean import MeanOf, Observable
+from jbea.analysis.estimation.mean import Observable
 from jbea.analysis.estimation.survey import survey
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
@@ -54,7 +55,8 @@ def expectation(
         start, starts: As in `jbea.run`.
         observable: The name of a field of the state, such as `"accepted"` or `"squared_jump"`,
             or a function of the position. A function that a position will not do for, such as
-            `lambda state: state.accepted`, is given the state.
+            `lambda state: state.accepted`, is given the state. `"ess_per_gradient"` and
+            `"mixing_time"` measure the kernel itself.
         chains: By default 1,024.
         steps, precision, max_burn_in, dtype: As in `convergence_rate`.
 
@@ -65,7 +67,7 @@ def expectation(
     """
     refuse_tracing("expectation", "differentiable_expectation", kernel, start, observable, key)
     effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
-    estimand = MeanOf(kernel, start, observable, starts, single=False)
+    estimand = aim_of(kernel, start, observable, starts, single=False)
     with showing(progress):
         goal = within(effort.precision or PRECISION)
         # A mean near 0 reaches no relative precision, so the default budget is small.

@@ -1,6 +1,7 @@
 """The stationary mean of an observable, as an estimand."""
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -19,6 +20,7 @@ from jbea.results import AnyArray, Document, Fault, Function, InputError, PyTree
 
 CARRIERS = 10  # chains that must share the spread of a mean, for its error to be trusted
 _GRAIN = 2 * float(np.finfo(np.float32).eps)  # of a mean: rounding moves it by a quarter of this
+_ROUNDINGS = 1024  # that a chain may gather in its steps
 _LINGERING = 256  # steps after which an observable that is not finite is no effect of the start
 
 Observable = Function | str
@@ -46,7 +48,11 @@ class Watch:
         position, info = kernel.position(state), kernel.info(state)
         if self.function is None:
             reported = {"position": position, "accepted": info.accepted, "log_eta": info.log_eta}
-            known = fields_of(state) | {n: x for n, x in reported.items() if x is not None}
+            known = (
+                info.health
+                | fields_of(state)
+                | {n: x for n, x in reported.items() if x is not None}
+            )
             return look_up("field of the state", self.field, known)
         with blame(f"the observable `{name_of(self.function)}`"):
             try:
@@ -119,6 +125,12 @@ class MeanOf(Average):
                 "The position or the observable is so far from 0, for its spread, that the "
                 "rounding of float32 would outweigh the standard error. Use dtype float64.",
             )
+        if self.kernel.density() and _one_path(window):
+            return Fault(
+                "stuck",
+                "All chains take one and the same path, up to rounding, so they do not sample the "
+                "target. A path of HMC may be a multiple of half a period: change the step size.",
+            )
         squares = (means - means.mean(0)) ** 2
         carried = squares.sum(0) ** 2 < min(len(means) / 16, CARRIERS) * np.sum(squares**2, 0)
         if final and carried.any():
@@ -139,6 +151,12 @@ class MeanOf(Average):
             "slow, trapped in different modes, or have no stationary distribution. Raise "
             "max_burn_in, or change the step size.",
         )
+
+
+def _one_path(window: Window) -> bool:
+    position = jax.tree.leaves(window.moments["position"])
+    grain = _ROUNDINGS * np.finfo(float).eps
+    return all(np.all(m.last.std(0) <= grain * np.abs(m.last).mean(0)) for m in position)
 
 
 def _finer_than_float32(window: Window) -> bool:

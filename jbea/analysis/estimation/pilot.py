@@ -13,11 +13,11 @@ from jbea.analysis.estimation.effort import LEAST_PATIENCE, Doubling
 from jbea.analysis.estimation.estimand import Estimand
 from jbea.analysis.estimation.mean import as_homogeneous
 from jbea.analysis.estimation.settling import settled
-from jbea.core.border.functions import scalar_function
+from jbea.core.border.functions import ScalarFunction, scalar_function
 from jbea.core.border.kernels import ForeignKernel
 from jbea.core.border.naming import describe
 from jbea.core.draws import Key, branch, fold, key_words, seed_of, wrap
-from jbea.core.kernel import Transition
+from jbea.core.kernel import FreeDensity, Transition
 from jbea.core.precision import working_in
 from jbea.core.pytree import Bound, is_float
 from jbea.core.vectors import flat, shaped
@@ -27,14 +27,17 @@ from jbea.engine.compile.plan import begin, planned
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
+from jbea.mcmc.constrained import Constrained
 from jbea.results import Document, Fault, Function, PyTree
 
 PILOT = 512  # chains that find out where a kernel goes
 COPIES = 4096  # steps from one point, which give a probability to 0.01
 _BATCH = 1024  # points in one call of a probe
 _LEAST_WAIT = 256  # steps of burn-in, however dear they are
+_FIRST = 16  # steps in its first stretch
 _GONE = 1e100  # a coordinate past this is on its way to overflow
 _NORMAL_MAD = 1.48  # a normal's standard deviation, in median absolute deviations
+_FROZEN = Fault("stuck", "No chain moved. Check the start and the step size.")
 
 
 def _vector(kernel: Transition, state: PyTree) -> Array:
@@ -72,6 +75,10 @@ def _log_density(kernel: Transition, position: PyTree) -> Array:
     return scalar_function(kernel.density(), "log density")(position)
 
 
+def _charted(given: tuple[Function, FreeDensity], free: PyTree) -> PyTree:
+    return given[0](given[1].natural(free))
+
+
 def _gone(window: Window) -> np.ndarray:
     """Which chains have run off. The engine holds one at the last place that was finite."""
     sizes = np.abs(window.moments.last).max(1)
@@ -96,9 +103,14 @@ class _Whereabouts(Estimand):
     def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
         if _gone(window).any():
             return Fault("unstable", "Chains ran off until they overflowed.")
-        return None if window.moves.any() else Fault("stuck", "No chain moved.")
+        return None if window.moves.any() else _FROZEN
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
+        if not later.moves.any():
+            return _FROZEN
+        if frozen := np.mean(later.moves == 0):
+            seen = f"{frozen:.1%} of the chains did not move in the last {steps // 2:,} steps"
+            return Fault("stuck", f"{seen}. Check the start and the step size.")
         return Fault("unconverged", f"The chains had not settled after {steps:,} steps.")
 
 
@@ -106,17 +118,25 @@ class Pilot:
     """All its ensembles share one compilation, in float64, since probes go far out.
 
     Attributes:
+        chart: If the kernel has free coordinates, in which the pilot then works.
         like: One position, for its shape and type.
         first: The position that the first chain starts at, as a vector.
     """
 
     def __init__(self, kernel: object, start: PyTree, starts: PyTree, key: Key) -> None:
         self.kernel, self.seed = as_homogeneous(kernel), seed_of(key)
-        self._start, self._starts = start, starts
+        self._given = self._starts = as_starts(start, starts, None, self.kernel)
+        self.chart: FreeDensity | None = None
+        if isinstance(shown := self.kernel, Constrained):
+            self.kernel, self.chart, self._starts = (
+                shown.kernel,
+                shown.chart,
+                shown.freed(self._given),
+            )
         if isinstance(self.kernel, ForeignKernel):
             plan = planned(self.kernel, self.starts(1), _vector, "float64", local_backend())[0]
             with working_in("float64"):
-                self.kernel = self.kernel.restartable(plan.position, plan.state)
+                self.kernel = self.kernel.restartable(plan.position, plan.state, plan.seat)
         self.chains = self.ensemble(self.starts(PILOT), 0)
         self.like = jax.tree.map(lambda x: x[0], self.kernel.position(self.chains.state))
         self.first = flat(self.like)
@@ -125,7 +145,7 @@ class Pilot:
 
     def starts(self, chains: int) -> Starts:
         """The user's starts, repeated if need be."""
-        return as_starts(self._start, self._starts, None, self.kernel).repeated(chains)
+        return self._starts.repeated(chains)
 
     @property
     def density(self) -> Function | None:
@@ -136,6 +156,10 @@ class Pilot:
         """The log density at each vector."""
         return self.evaluate(Bound(_log_density, self.kernel), x)
 
+    def users(self, function: ScalarFunction, x: np.ndarray) -> np.ndarray:
+        """`evaluate`, for a user's function of the position that the kernel shows."""
+        return self.evaluate(Bound(_charted, (function, self.chart)) if self.chart else function, x)
+
     def stepped(self, x: np.ndarray, part: int) -> np.ndarray:
         """Where `COPIES` chains are after one step from each row, outside any ensemble."""
         words = fold(key_words(branch(self.seed, part)), np.arange(len(x))).T
@@ -144,15 +168,17 @@ class Pilot:
         )
 
     def settings(self) -> Document:
-        start = describe(self.starts(1).point)
+        start = describe(self._given.point)
         return {"kernel": describe(self.kernel), "dim": self.dim, "start": start, "seed": self.seed}
 
     def random(self, part: int) -> np.random.Generator:
         return np.random.default_rng(branch(self.seed, part))
 
-    def ensemble(self, starts: Starts, part: int) -> Ensemble:
+    def ensemble(self, starts: Starts, part: int, streams: np.ndarray | None = None) -> Ensemble:
         key = branch(self.seed, part)
-        return Ensemble(self.kernel, starts, key=key, dtype="float64", observe=_vector)
+        return Ensemble(
+            self.kernel, starts, key=key, dtype="float64", observe=_vector, streams=streams
+        )
 
     def positions(self, x: np.ndarray) -> PyTree:
         return jax.tree.map(lambda a, b: a.astype(b.dtype), shaped(x, self.like), self.like)
@@ -173,15 +199,24 @@ class Pilot:
     def allowed(self, x: np.ndarray) -> np.ndarray:
         return np.asarray(self.in_batches(_starts_at, self.kernel, x)[1])
 
-    def at(self, x: np.ndarray, part: int) -> Ensemble:
+    def inside(self, x: np.ndarray) -> np.ndarray:
+        """Whether each vector is `allowed`, and in the support."""
+        return np.asarray(self.allowed(x) & (not self.density or np.isfinite(self.heights(x))))
+
+    def walked(self, x: np.ndarray, copies: int, steps: int, part: int) -> Window:
+        """So many chains from each row, in turn. The k-th of all rows share their draws."""
+        streams = np.tile(np.arange(copies), len(x))
+        return self.at(np.repeat(x, copies, 0), part, streams).advance(steps, label="probing")
+
+    def at(self, x: np.ndarray, part: int, streams: np.ndarray | None = None) -> Ensemble:
         """One chain at each row, all of which must be `allowed`."""
         points = self.in_batches(_starts_at, self.kernel, x)[0]
-        return self.ensemble(Starts(None, points, None, len(x)), part)
+        return self.ensemble(Starts(None, points, None, len(x)), part, streams)
 
     @functools.cached_property
     def _burn_in(self) -> Controller:
         controller = Controller(self.chains, self._whereabouts)
-        controller.settle([0], Doubling(16, max(self.chains.budget.over(PILOT), _LEAST_WAIT)))
+        controller.settle([0], Doubling(_FIRST, max(self.chains.budget.over(PILOT), _LEAST_WAIT)))
         return controller
 
     @property
@@ -197,6 +232,17 @@ class Pilot:
     def moving(self) -> float:
         """The share of their steps that moved them."""
         return float(self._burn_in.last.moves.mean() / self._burn_in.last.moments.steps)
+
+    @property
+    def fault(self) -> Fault | None:
+        """Why they have not settled."""
+        return None if self.settled else self._burn_in.readings[0].fault
+
+    @property
+    def frozen(self) -> Fault | None:
+        """If no chain moves from the start. One that does soon spares the burn-in."""
+        moves = self.ensemble(self.starts(PILOT), 0).advance(_FIRST, label="probing").moves
+        return None if moves.any() or self.moving else self.fault
 
     @property
     def cloud(self) -> np.ndarray:
@@ -228,5 +274,4 @@ class Pilot:
         far = self.centre + factors * self.spread * random.standard_normal(near.shape)
         if self.discrete:
             return near
-        inside = self.heights(far) > -np.inf if self.density else True
-        return np.where((self.allowed(far) & inside)[:, None], far, near)
+        return np.where(self.inside(far)[:, None], far, near)

@@ -1,11 +1,15 @@
 """An average at all points of a grid, measured in one ensemble."""
 
+from abc import abstractmethod
+
 from jbea.analysis.estimation.controller import Controller, Reading
 from jbea.analysis.estimation.effort import LEAST_PATIENCE, Doubling, Effort, Excess, Goal, Samples
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.settling import FEWEST
 from jbea.core.draws import Key, branch
+from jbea.core.kernel import Transition
 from jbea.core.precision import DType, float_type
+from jbea.engine.ensemble import Ensemble
 from jbea.engine.varying import Grid
 from jbea.results.memory import require_memory
 
@@ -14,6 +18,20 @@ _FIRST = 32  # steps in the first stretch
 _SLOW = 8  # one point in so many is expected to need the longest burn-in
 _ROUNDED = ("imprecise", "stuck")  # what float32 may cause: a small step is lost far from 0
 _BYTES = 256  # that a chain takes at the least
+
+
+class Controlled(Average):
+    """Is measured in a way of its own, once its chains have settled."""
+
+    @abstractmethod
+    def controller(self, ensemble: Ensemble, points: int) -> Controller: ...
+
+
+class Pointwise(Average):
+    """Needs ensembles of its own, so the points are read one by one, with one key."""
+
+    @abstractmethod
+    def read(self, kernel: Transition, effort: Effort, key: Key, dtype: DType) -> Reading: ...
 
 
 def survey(
@@ -29,6 +47,9 @@ def survey(
     """A point that fails does not spoil the rest. `patience` scales the budget of work."""
     total, chains = grid.size * (effort.chains or 0), max(effort.chains or 0, LEAST_CHAINS)
     require_memory(_BYTES * total, f"{total:,} chains", "use fewer chains or points")
+    if isinstance(estimand, Pointwise):
+        kernels = (grid.kernel_at(estimand.kernel, point) for point in range(grid.size))
+        return [estimand.read(kernel, effort, key, dtype) for kernel in kernels]
     faults = estimand.premises(grid)
     if not all(faults):
         screened = estimand.screen(grid, branch(key, 0))
@@ -44,7 +65,11 @@ def survey(
         shared = budget.over(max(ensemble.chains // _SLOW, chains, FEWEST))
         most = effort.max_burn_in or max(shared, estimand.patience, LEAST_PATIENCE)
         goal = Goal(effort, left, budget.over(ensemble.chains))
-        controller = Controller(ensemble, estimand.on(part), part.size)
+        controller = (
+            estimand.controller(ensemble, part.size)
+            if isinstance(estimand, Controlled)
+            else Controller(ensemble, estimand.on(part), part.size)
+        )
         return controller.read(goal, Doubling(_FIRST, most), most)
 
     readings = [Reading(fault) for fault in faults]

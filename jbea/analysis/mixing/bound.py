@@ -1,7 +1,8 @@
-"""How soon a chain has mixed: the L-lag coupling bound of Biswas, Jacob and Vanetti (2019).
+"""How soon a chain has mixed: the L-lag coupling bounds of Biswas, Jacob and Vanetti (2019).
 
-X runs L steps ahead of Y, and then both move by a coupled step until they meet at time tau:
-TV(t) <= E max(0, ceil((tau - L - t) / L)).
+X runs L steps ahead of Y, and then both move by a coupled step. If they meet, at time tau,
+TV(t) <= E max(0, ceil((tau - L - t) / L)). If they only contract,
+W1(t) <= the sum over j >= 1 of E |X(t + jL) - Y(t + (j - 1) L)|.
 """
 
 import math
@@ -11,52 +12,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.analysis.estimation.controller import until_stopped
-from jbea.analysis.estimation.pilot import PILOT, Pilot
-from jbea.analysis.mixing.marginals import marginal_fault
-from jbea.analysis.mixing.pairs import lagged
-from jbea.core.border.kernels import ForeignKernel
+from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.mixing.course import GROUPS, Course, of_distances, of_waits
+from jbea.analysis.mixing.meetings import CHAINS, CONTRACTED, Meetings, Pairing
 from jbea.core.border.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
-from jbea.core.draws import Key, branch
+from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
-from jbea.core.vectors import flat
-from jbea.engine.backends.cost import Budget
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.engine.ensemble import Ensemble
-from jbea.engine.starts import Starts
-from jbea.results import (
-    Document,
-    Estimate,
-    Fault,
-    InputError,
-    PyTree,
-    Result,
-    count,
-    result,
-    with_error,
-)
+from jbea.results import UNSAVED, Estimate, InputError, Result, count, one_of, result, with_error
+from jbea.results.aliases import Document, PyTree
 
-CHAINS = 32768
-_WIDEST = 30  # how much more widely than the chains the dispersed starts are spread
+THRESHOLD = 0.01
+_DISTANCES = ("total_variation", "wasserstein")
 _MET = 0.99  # twice this quantile of the meeting times is a lag that leaves the bound tight
 _FEWEST = 2048  # pairs, however long the lag
-_BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
-_OUTLIER = 16  # times the longest of their waits, after which a later pair is
-_OUTSIDE = (
-    " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
-    "outside its space, or an integer start if that space is finite."
-)
+_CONTRACTING = 8192  # pairs whose distance is followed
+_OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
 
 
 @result
 class Mixing(Result):
-    """An upper bound on the total variation distance from the stationary distribution.
+    """An upper bound on the distance from the stationary distribution.
 
     Attributes:
         total_variation: The bound's `Estimate` at each step from 0; empty unless all pairs met.
-        mixing_time: The first step at which it is below the threshold.
+        wasserstein: In its place, if pairs can only contract: the same for the Wasserstein
+            distance W1, in the position's own units.
+        unit: With `wasserstein`: the least standard deviation of a coordinate.
+        mixing_time: The first step at which the bound is below the threshold, times any `unit`.
         lag: L.
         unmet: Pairs that had not met when the run ended.
     """
@@ -64,9 +49,23 @@ class Mixing(Result):
     question = "mixing"
 
     total_variation: list[Estimate] = field(default_factory=list)
+    wasserstein: list[Estimate] = field(default_factory=list)
+    unit: float | None = None
     mixing_time: int | None = None
     lag: int | None = None
     unmet: int = 0
+    course: Course | None = field(default=None, metadata=UNSAVED)
+
+
+class Request(NamedTuple):
+    """The checked arguments of `mixing`."""
+
+    threshold: float = THRESHOLD
+    lag: int | None = None
+    chains: int | None = None
+    steps: int | None = None
+    dtype: DType = "float64"
+    distance: str | None = None
 
 
 @resumable("mixing")
@@ -77,6 +76,7 @@ def mixing(
     key: Key,
     starts: PyTree = None,
     threshold: float = 0.01,
+    distance: str | None = None,
     lag: int | None = None,
     chains: int | None = None,
     steps: int | None = None,
@@ -84,7 +84,10 @@ def mixing(
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Mixing:
-    """Bounds the total variation at each step, for a kernel with a `coupled_step`.
+    """Bounds any kernel's distance from its stationary distribution at each step.
+
+    The distance is the total variation if pairs can meet, and else Wasserstein's, from pairs with
+    a common key. If those do not contract there is no bound.
 
     Pairs from one start would all meet inside one mode. So chains are first coupled with others
     from overdispersed starts, and must meet those too. A mode that no start reaches stays unseen.
@@ -92,9 +95,10 @@ def mixing(
 
     Args:
         start, starts: As in `jbea.run`; several starts stand for their mixture.
-        threshold: The total variation that counts as mixed.
+        threshold: The distance that counts as mixed; for Wasserstein's, in standard deviations.
+        distance: `"total_variation"` or `"wasserstein"`, to insist on one.
         lag: L; by default twice the time by which 99% of those first pairs have met.
-        chains: Pairs; by default 32,768, or fewer if the lag is long.
+        chains: Pairs; by default 32,768, or fewer if the lag is long or they cannot meet.
         steps: After which to give up on a pair; by default, some seconds of work.
 
     >>> from jbea import bea
@@ -105,100 +109,101 @@ def mixing(
     lag, steps = (
         None if n is None else count(name, n) for name, n in (("lag", lag), ("steps", steps))
     )
-    fewest = math.ceil(4 / threshold)  # or not even a bound of 0 would be below the threshold
-    chains = None if chains is None else count("chains", chains, least=fewest, most=10**30)
-    pilot = Pilot(kernel, start, starts, key)
-    if not pilot.kernel.coupling().meets:
+    chains = None if chains is None else count("chains", chains, _fewest(threshold), 10**30)
+    if distance is not None:
+        distance = one_of("distance", str(distance).replace("-", "_"), _DISTANCES)
+    request = Request(threshold, lag, chains, steps, dtype, distance)
+    return mixing_of(Pilot(kernel, start, starts, key), request)
+
+
+def _fewest(threshold: float) -> int:
+    """Or not even a bound of 0 would be below the threshold."""
+    return math.ceil(4 / threshold)
+
+
+def _pairing(pilot: Pilot, request: Request) -> tuple[Pairing, str]:
+    """And what the bound is for, if not for the kernel."""
+    kernel, remark = pilot.kernel, ""
+    if request.distance != "wasserstein" and (form := kernel.meeting_form()):
+        kernel, remark = form[0], f"The bound is for {form[1]}."
+    meets = kernel.coupling().meets and request.distance != "wasserstein"
+    if request.distance == "total_variation" and not meets:
         raise InputError(
-            f"`{name_of(pilot.kernel)}` has no coupled_step(first, second, key): supply one, "
-            "or use jbea.decay, which needs none"
+            f"`{name_of(kernel)}` has no coupled_step(first, second, key), so its pairs cannot "
+            "meet: supply one, or leave distance out for a Wasserstein bound"
         )
+    return Pairing(pilot, kernel, meets, request.dtype), remark
+
+
+def mixing_of(pilot: Pilot, request: Request) -> Mixing:
+    (pairing, remark), (threshold, lag, chains, steps, dtype, _) = _pairing(pilot, request), request
     pilot.chains.require_memory(4 * (chains or _FEWEST))
     settings = pilot.settings() | {"threshold": threshold, "dtype": dtype}
-    far = pilot.dispersed(2 * PILOT, _WIDEST, 8)
-    first = _meet(pilot, _starts(pilot, 2 * PILOT, 9), far, 0, steps, dtype)
+    settings |= {"distance": request.distance} if request.distance else {}
+    known: Document = {"nature": "bound", "settings": settings}
+    if pilot.fault and (pilot.escaped or not pilot.moving):
+        return Mixing(**pilot.fault._asdict(), lag=lag, **known)
+    first = pairing.contact(steps)
     if first.fault:
-        unknown = not (pilot.density or pilot.discrete)
-        return _void(first, "from overdispersed starts", lag, settings, _OUTSIDE * unknown)
-    lag = lag or max(2 * int(np.quantile(first.waits, _MET)), 1)
-    size = chains or max(min(CHAINS, first.budget.over(2 * lag)), _FEWEST, 8 * fewest)
+        return Mixing(**first.fault._asdict(), unmet=first.unmet, lag=lag, **known)
+    known["lag"] = lag = lag or max(2 * int(np.quantile(first.waits, _MET)), 1)
+    most = CHAINS if pairing.meets else _CONTRACTING
+    size = chains or max(min(most, first.budget.over(2 * lag)), _FEWEST, 8 * _fewest(threshold))
     pilot.chains.require_memory(4 * size)
-    own = _starts(pilot, size, 10)
+    own, steps = pairing.own(size, 10), steps or _OUTLIER * int(first.waits.max())
     others = pilot.random(10).permutation(own)  # independent draws of the same start
-    pairs = _meet(pilot, own, others, lag, steps or _OUTLIER * int(first.waits.max()), dtype)
     settings["chains"] = size
+    found = (_total_variation if pairing.meets else _wasserstein)(pairing, own, others, lag, steps)
+    if "status" in found:
+        return Mixing(**found, **known)
+    bounds = found.get("total_variation") or found["wasserstein"]
+    below = (t for t, each in enumerate(bounds) if each.value < threshold * found.get("unit", 1))
+    return Mixing(
+        mixing_time=next(below, None), message=_message(pairing, first, remark), **found, **known
+    )
+
+
+def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
+    said = ["An upper bound, from coupled chains.", remark]
+    if not pairing.meets:
+        space = ", in the unconstrained coordinates" * bool(pairing.pilot.chart)
+        said.append(f"It is on the Wasserstein distance{space}, and not on the total variation.")
+    if first.stranded:
+        said.append(
+            f"It holds for this start only: from {first.stranded:,} far starts the chain froze "
+            "where the target has no mass."
+        )
+    return " ".join(filter(None, [*said, "A mode that no start reaches cannot be seen."]))
+
+
+def _total_variation(
+    pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int
+) -> Document:
+    pairs = pairing.meet(x, y, lag, most, "from the start")
     if pairs.fault:
-        return _void(pairs, "from the start", lag, settings)
-
-    bounds = _bounds(pairs.waits, lag)
-    return Mixing(
-        total_variation=bounds,
-        mixing_time=next(t for t, bound in enumerate(bounds) if bound.value < threshold),
-        lag=lag,
-        nature="bound",
-        message="An upper bound, from coupled chains. A mode that no start reaches cannot be seen.",
-        settings=settings,
-    )
+        return pairs.fault._asdict() | {"unmet": pairs.unmet}
+    course = of_waits(pairs.waits) if len(x) >= GROUPS else None
+    return {"total_variation": _bounds(pairs.waits, lag), "course": course}
 
 
-def _starts(pilot: Pilot, size: int, part: int) -> np.ndarray:
-    return flat(pilot.kernel.position(pilot.ensemble(pilot.starts(size), part).state), 1)
-
-
-class _Meetings(NamedTuple):
-    waits: np.ndarray  # tau - L for each pair
-    unmet: int
-    budget: Budget  # for such pairs
-    fault: Fault | None
-
-
-def _meet(
-    pilot: Pilot, x: np.ndarray, y: np.ndarray, lag: int, most: int | None, dtype: DType
-) -> _Meetings:
-    """Our own couplings carry their laws, and their states follow from their positions."""
-    starts = Starts(None, (pilot.positions(x), pilot.positions(y)), None, len(x))
-    foreign = isinstance(pilot.kernel, ForeignKernel)
-    hidden = pilot.chains.plan.hidden if foreign else {}
-    kernel, key = lagged(pilot.kernel, lag, tuple(hidden)), branch(pilot.seed, 11 + lag)
-    ensemble = Ensemble(kernel, starts, key=key, dtype=dtype)
-    most = most or max(_BUDGETS * ensemble.budget.over(len(x)), _LEAST_WAIT)
-    pairs = until_stopped(ensemble, lag, lag + most, "coupling")
-    waits, unmet, fault = np.asarray(pairs.steps) - lag, ~pairs.stopped, None
-    if foreign:
-        span = min(lag + int(waits.max()), max(ensemble.budget.over(CHAINS), _LEAST_WAIT))
-        fault = marginal_fault(kernel, starts, span, key=branch(key, 0), dtype=dtype)
-    if unmet.any() and not fault:
-        ends = [flat(pilot.kernel.position(side), 1)[unmet] for side in pairs.inner]
-        names = " or ".join(f"`{name}`" for name in hidden.values())
-        fault = Fault(
-            "stuck",
-            f"Their positions are equal, but {names} is not, which the next steps read: "
-            "coupled_step must make the whole states equal."
-            if hidden and (ends[0] == ends[1]).all(1).mean() > 1 / 2
-            else "The target may have modes that the chain does not cross between, or heavy "
-            "tails. Try a larger scale, or more steps.",
-        )
-    return _Meetings(waits, int(unmet.sum()), ensemble.budget, fault)
-
-
-def _void(
-    pairs: _Meetings, which: str, lag: int | None, settings: Document, hint: str = ""
-) -> Mixing:
-    assert pairs.fault
-    status, message = pairs.fault
-    if status == "stuck":
-        message = (
-            f"{pairs.unmet:,} of {len(pairs.waits):,} pairs {which} had not met after "
-            f"{pairs.waits.max():,} steps, which voids the bound. {message}{hint}"
-        )
-    return Mixing(
-        status=status,
-        message=message,
-        unmet=pairs.unmet,
-        lag=lag,
-        nature="bound",
-        settings=settings,
-    )
+def _wasserstein(pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int) -> Document:
+    pilot = pairing.pilot
+    if len(x) < GROUPS:
+        raise InputError(f"chains must be at least {GROUPS} for a Wasserstein bound")
+    within = np.full(pilot.dim, CONTRACTED * pilot.spread.min())
+    ensemble = pairing.distant(x, y, lag, within, np.ones(pilot.dim))
+    course, unmet = of_distances(ensemble, lag, most, 1, lambda course: False)
+    if unmet:
+        return pairing.unmet(unmet, len(x), most, "from the start")._asdict() | {"unmet": unmet}
+    sums = course.bounds(lag)[:, : np.flatnonzero(course.mean).max(initial=-1) + 2]
+    values = sums.mean(0) + np.linalg.norm(within)  # where the pairs were let go
+    # Two pairs more than were seen may have been thrown apart.
+    unseen = 2**0.5 * np.linalg.norm(pilot.spread) / len(x)
+    stderrs = np.hypot(sums.std(0, ddof=1) / GROUPS**0.5, unseen)
+    low, high = with_error(values, stderrs, GROUPS - 1).interval
+    rows = np.array([values, stderrs, np.maximum(low, 0), high]).T.tolist()
+    bounds = [Estimate(value, stderr, (low, high)) for value, stderr, low, high in rows]
+    return {"wasserstein": bounds, "unit": float(pilot.spread.min()), "course": course}
 
 
 def _bounds(waits: np.ndarray, lag: int) -> list[Estimate]:

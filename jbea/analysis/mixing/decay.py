@@ -60,9 +60,10 @@ def decay(
     observable: Function | None = None,
     chains: int = CHAINS,
 ) -> Decay:
-    """Measures the geometric rate at which a kernel forgets its start. It needs only `step`.
+    """Measures how fast two ensembles from the opposite extremes of the target come together.
 
-    The two ensembles start from the opposite extremes of the stationary distribution.
+    Their gap may sink under the noise before the slowest mode leads, so this is not the geometric
+    rate, and its interval need not hold that. `geometric_rate` brackets it.
 
     Args:
         observable: A number for each position. By default the slowest of the coordinates and the
@@ -81,7 +82,7 @@ def decay(
 def _features(pilot: Pilot, observable: Function | None) -> dict[str, Feature]:
     if observable is not None:
         function = scalar_function(observable, "observable")
-        return {function.name: lambda x: pilot.evaluate(function, x)}
+        return {function.name: lambda x: pilot.users(function, x)}
     if evolves(pilot.kernel, pilot.starts(1).point):
         return {"ln |Z|": lambda x: np.log(np.linalg.norm(x, axis=1) + 1e-300)}
     names = entry_names(pilot.like)
@@ -143,6 +144,11 @@ def decay_of(
 
 def _clear(gap: np.ndarray, stderrs: float = _SEEN) -> bool:
     return bool(abs(gap.mean()) > stderrs * gap.std(ddof=1) / _GROUPS**0.5)
+
+
+def memory_of(pilot: Pilot) -> int:
+    """For about how many steps the settled chains remember where they were."""
+    return _slowest(pilot.chains, _features(pilot, None))[2]
 
 
 def _slowest(

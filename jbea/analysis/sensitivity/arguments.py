@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 
+from jbea.analysis.aims import aim_of
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.mean import MeanOf
 from jbea.analysis.rates.estimand import RateOf
@@ -29,7 +30,7 @@ def _rate(
 def _mean(
     kernel: object, start: PyTree = None, observable: object = None, *, starts: PyTree = None
 ) -> MeanOf:
-    return MeanOf(kernel, start, observable, starts)
+    return aim_of(kernel, start, observable, starts)
 
 
 def estimand_of(algorithm: object, *problem: PyTree, **options: PyTree) -> Average:

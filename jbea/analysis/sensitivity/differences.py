@@ -8,7 +8,7 @@ import numpy as np
 from jbea.analysis.estimation.settling import Columns
 from jbea.core.border.naming import name_of
 from jbea.core.border.probing import Route
-from jbea.core.constants import Domain
+from jbea.core.constants import Domain, Whole
 from jbea.core.kernel import Transition
 from jbea.core.parametrized import Constant
 from jbea.engine.varying import Grid
@@ -101,6 +101,9 @@ def choose(
     if not names:
         raise InputError(f"wrt names no constant of {owner}; known: {', '.join(known) or 'none'}")
     found = {name: look_up(f"continuous constant of {owner}:", name, known) for name in names}
+    for name, each in found.items():
+        if isinstance(each.domain, Whole):
+            raise InputError(f"{name} is a whole number, so it has no derivative: sweep it")
     return as_chosen(found), np.concatenate(
         [np.ravel(c.value) for c in found.values()], dtype=float
     )

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from jbea.analysis.aims import aim_of
 from jbea.analysis.estimation.controller import Reading
 from jbea.analysis.estimation.effort import Effort, as_effort, refuse_tracing
 from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.mean import MeanOf, Observable
+from jbea.analysis.estimation.mean import Observable
 from jbea.analysis.estimation.survey import survey
 from jbea.analysis.rates.estimand import RateOf
 from jbea.analysis.rates.problem import pose
@@ -116,7 +117,7 @@ def expectation_gradient(
     """
     refuse_tracing("expectation_gradient", "differentiable_expectation", kernel, observable, key)
     effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
-    return _gradient(MeanOf(kernel, start, observable, starts), wrt, effort, key, dtype)
+    return _gradient(aim_of(kernel, start, observable, starts), wrt, effort, key, dtype)
 
 
 def _gradient(

@@ -1,8 +1,9 @@
 """A rate or an expectation over a grid of constants and sizes."""
 
+import copy
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from jbea.analysis.sensitivity.differences import owner_of
 from jbea.core.border.adoption import adopt
 from jbea.core.border.functions import blame, expecting
 from jbea.core.border.naming import name_of
-from jbea.core.constants import REAL, Numbers, constant
+from jbea.core.constants import REAL, Numbers, Whole, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.parametrized import SIZES
@@ -108,7 +109,8 @@ def sweep(
     Args:
         algorithm: A strategy or a kernel, or a function that makes one from the sizes in `over`.
         over: The values for each name. Each `dim`, `population` or `parents` compiles anew, and
-            derives anew those constants of a built-in strategy that are at their defaults.
+            derives anew those constants of a built-in strategy that are at their defaults. A count,
+            such as `leapfrog_steps`, compiles anew too.
         chains: At each point; by default 256.
         precision: In place of `steps`: the standard error to reach, as a share of the largest
             value among points of one size. By default 0.002, if some seconds of work reach it.
@@ -132,7 +134,9 @@ def sweep(
     plans = []  # all are checked before any runs
     for sizes, numbers in groups.items():
         estimand = _sized(algorithm, dict(sizes), problem, options)
-        plans.append((estimand, _grid(estimand, [rows[n] for n in numbers]), numbers))
+        for counted, some, counts in _by_counts(estimand, {n: rows[n] for n in numbers}):
+            varying = [{k: v for k, v in rows[n].items() if k not in counts} for n in some]
+            plans.append((counted, _grid(counted, varying), some))
     points: dict[int, Point] = {}
     for estimand, grid, numbers in plans:
         goal = within(effort.precision or PRECISION)
@@ -201,6 +205,22 @@ def _sized(
     if problem:
         return estimand_of(algorithm, start, *problem[1:], **options)
     return estimand_of(algorithm, **options | {"start": start})
+
+
+def _by_counts(
+    estimand: Average, rows: dict[int, Document]
+) -> Iterator[tuple[Average, list[int], list[str]]]:
+    """The estimand for each value of the constants that are counts, its rows, and their names."""
+    known, first = estimand.kernel.constants(), next(iter(rows.values()))
+    names = [name for name in first if name in known and isinstance(known[name].domain, Whole)]
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for number, row in rows.items():
+        row |= {name: int(constant(name, row[name], known[name].domain)) for name in names}
+        groups.setdefault(tuple(row[name] for name in names), []).append(number)
+    for counts, numbers in groups.items():
+        counted = copy.copy(estimand) if names else estimand
+        counted.kernel = estimand.kernel.with_constants([known[n].path for n in names], counts)
+        yield counted, numbers, names
 
 
 def _grid(estimand: Average, rows: list[Document]) -> Grid:

@@ -88,12 +88,15 @@ def tune(
 ) -> Tuning:
     """Maximizes `tune(strategy, f, ...)` or `tune(kernel, start, observable, ...)`.
 
+    The observable `"ess_per_gradient"` aims at a sampler's efficiency, and `"mixing_time"` at the
+    shortest such time.
+
     The optimizer works on the logarithms of positive constants and the logits of bounded ones,
     and is given the gradient relative to the value. A step that ends unstable is taken back.
 
     Args:
         wrt: As in `rate_gradient`, but a temperature is tuned only if it is named.
-        optimizer: Optimizer optax optimizer that needs only gradients; by default Adam, with a step
+        optimizer: Any optax optimizer that needs only gradients; by default Adam, with a step
             that falls from 0.3 to 0.
         iterations: Of the optimizer. The result is the average of the last quarter.
         chains, steps: For each perturbed value in each iteration; by default 128 chains, for as
@@ -133,7 +136,7 @@ def tune(
         return Tuning(**tuned.fault._asdict(), **known)
 
     if not initial.fault:
-        if mean_of(tuned.samples - initial.samples).interval[1] < 0:
+        if mean_of(estimand.sense * (tuned.samples - initial.samples)).interval[1] < 0:
             remarks.append("Tuning found nothing better than the constants given.")
             x, tuned = given, initial
         known.update(
@@ -145,8 +148,8 @@ def tune(
     ]
     if rising.size:
         remarks.append(
-            f"The {estimand.name} still rises along {', '.join(dict.fromkeys(rising))}: the best "
-            "lies further on, or at the edge of stability. Raise iterations."
+            f"The {estimand.name} still improves along {', '.join(dict.fromkeys(rising))}: the "
+            "best lies further on, or at the edge of stability. Raise iterations."
         )
     kernel = chosen.grid(x[None]).kernel_at(estimand.kernel, 0)
     known[estimand.name] = mean_of(tuned.samples)
@@ -198,7 +201,9 @@ class _Ascent:
         """The centre, the points above it and those below it; NaN where there is no value."""
         points = u + reach * np.vstack([0 * u, np.eye(u.size), -np.eye(u.size)])
         readings = self.read(self.bound(points), self.effort, _ROUGH, patience)
-        return points, np.array([np.nan if r.fault else r.samples.mean() for r in readings])
+        return points, self.estimand.sense * np.array(
+            [np.nan if r.fault else r.samples.mean() for r in readings]
+        )
 
     def footing(self, u: np.ndarray) -> np.ndarray | Fault:
         """The start if it has a value, else the best of some distant points, else the fault."""
@@ -222,8 +227,9 @@ class _Ascent:
             if np.isnan(values[0]):
                 u = (u + safe) / 2
                 continue
-            self.history.append({"constants": self.chosen.named(self.bound(u)), "value": values[0]})
-            size = max(size, np.nanmax(np.abs(values)))
+            constants, sense = self.chosen.named(self.bound(u)), self.estimand.sense
+            self.history.append({"constants": constants, "value": sense * values[0]})
+            size = max(size * (sense > 0), np.nanmax(np.abs(values)))  # a cost falls from its worst
             values = np.nan_to_num(values, nan=np.nanmin(values) - _WORSE * size)
             slope = np.subtract(*values[1:].reshape(2, -1)) / (2 * STEP * size)
             safe, path, slopes = u, [*path, u], [*slopes, slope]

@@ -15,8 +15,11 @@ def mixing(
     run: o.Run,
     target: o.Target = None,
     threshold: Annotated[
-        float, o.flag("threshold", "TV", "The distance that counts as mixed.")
+        float, o.flag("threshold", "D", "The distance that counts as mixed.")
     ] = 0.01,
+    distance: Annotated[
+        str | None, o.flag("distance", "NAME", "total-variation or wasserstein, to insist on one.")
+    ] = None,
     lag: Annotated[
         int | None, o.flag("lag", "N", "Of the coupling; by default from the data.")
     ] = None,
@@ -29,5 +32,11 @@ def mixing(
 
     given = algorithms.sampler(algorithm, target, placing) | vars(run)
     return jbea.mixing(
-        **given, threshold=threshold, lag=lag, chains=chains, steps=steps, dtype=dtype
+        **given,
+        threshold=threshold,
+        distance=distance,
+        lag=lag,
+        chains=chains,
+        steps=steps,
+        dtype=dtype,
     )

@@ -22,7 +22,7 @@ def sweep(
     study: o.Study,
     measuring: o.Measuring,
     precision: o.Precision = None,
-    per: Annotated[str, o.flag("per", "UNIT", "generation or evaluation.")] = "generation",
+    per: o.Per = "generation",
     csv: Annotated[Path | None, o.flag("csv", "FILE", "Save the table.")] = None,
 ) -> Answer:
     """Measure a rate, or a sampler's mean, over a grid of constants and sizes."""

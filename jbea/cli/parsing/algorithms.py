@@ -1,8 +1,11 @@
 """The algorithm that a command names, with its problem, as the arguments of a function."""
 
+from collections.abc import Callable
+
+import jax
 import numpy as np
 
-from jbea import bea
+from jbea import bea, mcmc
 from jbea.cli.parsing import catalogue, user_files, values
 from jbea.cli.parsing import options as o
 from jbea.cli.parsing.catalogue import DIM, SAMPLERS, STRATEGIES
@@ -10,11 +13,19 @@ from jbea.core.border.adoption import adopt, as_kernel, as_strategy
 from jbea.core.strategy import Evolution
 from jbea.core.vectors import entry_names, shaped
 from jbea.es.recombining import MOST
+from jbea.mcmc.constrained import Constrained
 from jbea.models.model import parameter_shapes
-from jbea.results import InputError, PyTree, count
+from jbea.results import Function, InputError, PyTree, count
 
 Arguments = dict[str, PyTree]
-_BEST_SCALE = 2.38  # over the root of the dimension, for a random walk on a normal
+# By the dimension: constants that are about the best on a standard normal.
+_DEFAULTS: dict[Function, Callable[[int], Arguments]] = {
+    mcmc.random_walk: lambda dim: {"scale": 2.38 / dim**0.5},
+    mcmc.mala: lambda dim: {"step_size": 1.36 / max(dim, 3) ** (1 / 3)},
+    mcmc.ula: lambda dim: {"step_size": 0.1},
+    mcmc.barker: lambda dim: {"step_size": 1.4 / dim ** (1 / 6)},
+    mcmc.hmc: lambda dim: {"step_size": 0.6 / dim**0.25, "leapfrog_steps": round(2.5 * dim**0.25)},
+}
 
 
 def _stated(dim: int | None, *points: PyTree) -> int | None:
@@ -53,6 +64,8 @@ def sampler(name: str, target: str | None, flags: o.Placing, found: PyTree = Non
         if target is not None:
             raise InputError(f"--target does not apply to {name}, which has its own")
         own = catalogue.configured(found, name, dim, settings)
+        if point is not None and isinstance(own, Constrained):
+            start = _shaped(point, jax.eval_shape(own.draw_latent, jax.random.key(0)))
         return {
             "kernel": own,
             "start": None if point is None and as_kernel(own).origin() else start,
@@ -61,18 +74,20 @@ def sampler(name: str, target: str | None, flags: o.Placing, found: PyTree = Non
     density = catalogue.function(target or "normal", "target", catalogue.TARGETS)
     if isinstance(density, bea.Model):
         like = parameter_shapes(density)
-        dim = len(entry_names(like))
-        if np.size(point) not in (1, dim):
-            raise InputError(f"start has {np.size(point)} numbers, but the model has {dim}")
-        start = None if point is None else shaped(np.broadcast_to(point, dim), like)
+        dim, start = len(entry_names(like)), None if point is None else _shaped(point, like)
     elif found is bea.single_chain:
         raise InputError("single-chain needs a prior: give --target FILE.py:NAME of a bea.Model")
     values.check_names(found, settings, f"constant of {name}:", "log_density", "model")
-    if found is bea.random_walk:
-        settings.setdefault("scale", _BEST_SCALE / dim**0.5)
+    settings = (_DEFAULTS[found](dim) if found in _DEFAULTS else {}) | settings
     if (kernel := found(density, **settings)).origin() is start is None:
         raise InputError(f"give {name} a --start")
     return {"kernel": kernel, "start": start}
+
+
+def _shaped(point: PyTree, like: PyTree) -> PyTree:
+    if np.size(point) not in (1, dim := len(entry_names(like))):
+        raise InputError(f"start has {np.size(point)} numbers, but the model has {dim}")
+    return shaped(np.broadcast_to(point, dim), like)
 
 
 def either(name: str, flags: o.Either) -> Arguments:

@@ -9,9 +9,11 @@ from jbea.core.border.function_kernel import kernel
 from jbea.core.border.functions import blame
 from jbea.core.border.naming import name_of
 from jbea.core.border.probing import fields_of
+from jbea.core.constants import Whole, constant
 from jbea.core.draws import Key
+from jbea.core.kernel import Transition
 from jbea.core.pytree import replace
-from jbea.results import Document, Function, InputError, PyTree, look_up, one_of
+from jbea.results import Document, Function, InputError, PyTree, count, look_up, one_of
 
 DIM = 10
 
@@ -60,9 +62,23 @@ def configured(found: PyTree, name: str, dim: int | None, constants: Document) -
             constants = constants | {"dim": DIM if dim is None else dim}
         with blame(name):
             return found(**constants)
-    for constant in constants:
-        one_of(f"constant of {name}:", constant, fields_of(found))
+    if isinstance(found, Transition) and constants:
+        return _with_constants(found, name, constants)
+    for each in constants:
+        one_of(f"constant of {name}:", each, fields_of(found))
     return replace(found, **constants) if constants else found
+
+
+def _with_constants(kernel: Transition, name: str, given: Document) -> Transition:
+    """A kernel's constants need not be its fields: those of a sampler of BlackJAX are not."""
+    known = [look_up(f"constant of {name}:", each, kernel.constants()) for each in given]
+    numbers = [
+        count(each, value)
+        if isinstance(found.domain, Whole)
+        else constant(each, value, found.domain, array=True)
+        for (each, value), found in zip(given.items(), known, strict=True)
+    ]
+    return kernel.with_constants([found.path for found in known], numbers)
 
 
 def function(text: str, what: str, known: dict[str, Function]) -> PyTree:

@@ -39,7 +39,7 @@ Target = Annotated[
         "target",
         "NAME",
         "A sampler's log density: normal (the default), laplace, cauchy, student-t:df=5, or "
-        "FILE.py:NAME, which may also be a bea.Model.",
+        "FILE.py:NAME, which may also be a bea.Model or made by from_numpyro.",
     ),
 ]
 Wrt = Annotated[
@@ -63,7 +63,8 @@ _FUNCTION = (
 _DIM = "The dimension; by default that of --start or --optimum, or 10."
 _START = "The first point: 1,2,3, or one number for all coordinates."
 _OBSERVABLE = (
-    "For a sampler, what to average: squared_jump (the default), accepted, or FILE.py:NAME."
+    "What a sampler is judged by: squared_jump (the default), accepted, ess_per_gradient, "
+    "mixing_time, or the mean of FILE.py:NAME."
 )
 _BURN_IN = "Steps after which to stop waiting for chains to settle."
 _CHECKPOINT = "Save there as it goes, and resume. Ctrl-C saves too."

@@ -6,6 +6,7 @@ import jax
 
 from jbea.core.border.kernels import ForeignKernel
 from jbea.core.border.naming import name_of
+from jbea.core.border.peers import adapter_for
 from jbea.core.border.probing import as_pytree, is_ours, method, unwrapped
 from jbea.core.border.strategies import ForeignStrategy, is_strategy
 from jbea.core.kernel import Transition
@@ -22,6 +23,8 @@ def adopt(candidate: object) -> Transition | Evolution | None:
     given, candidate = candidate, unwrapped(candidate)
     if isinstance(candidate, ForeignStrategy):
         return candidate
+    if advice := adapter_for(candidate):
+        raise InputError(advice)
     numeric = all(is_array(leaf) or isinstance(leaf, int) for leaf in jax.tree.leaves(candidate))
     if isinstance(candidate, Transition | Evolution) and is_ours(candidate) and numeric:
         return candidate

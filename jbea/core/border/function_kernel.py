@@ -5,9 +5,12 @@ import inspect
 from jax import Array
 
 from jbea.core.border.naming import name_of
+from jbea.core.border.peers import adapter_for, library_of
 from jbea.core.border.probing import as_pytree
 from jbea.core.pytree import pytree
 from jbea.results import Function, InputError, PyTree
+
+_KEYS = (["key"], ["rng_key"])
 
 
 @pytree
@@ -57,6 +60,8 @@ def kernel(
     for name, function in functions.items():
         if not callable(function) and (function is not None or name == "step"):
             raise InputError(f"{name} must be a function, got {type(function).__name__}")
-    if inspect.isfunction(step) and list(inspect.signature(step).parameters)[:1] == ["key"]:
+    if library_of(step) == "blackjax":
+        raise InputError(adapter_for(step))
+    if inspect.isfunction(step) and list(inspect.signature(step).parameters)[:1] in _KEYS:
         raise InputError("step takes (state, key), in this order")
     return FunctionKernel(*map(as_pytree, functions.values()))

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 
 from jbea.core.border.audit import audit
 from jbea.core.border.naming import Described, name_of
+from jbea.core.border.peers import adapter_for
 from jbea.core.border.probing import as_pytree, flag, method
 from jbea.core.pytree import pytree, shapes, static
 from jbea.core.tracing import afresh
@@ -114,6 +115,14 @@ class ScalarFunction(Described):
         return self.function
 
     def __call__(self, position: PyTree, *args: PyTree) -> jax.Array:
+        try:
+            return self._value(position, *args)
+        except InputError as error:
+            if advice := adapter_for(self.function):
+                raise InputError(advice) from error
+            raise
+
+    def _value(self, position: PyTree, *args: PyTree) -> jax.Array:
         value = guarded(self.label, operator.call, self.function, position, *args)
         if not isinstance(value, int | float | AnyArray):
             raise InputError(f"{self.label} must return one number, got {type(value).__name__}")
@@ -143,5 +152,6 @@ def scalar_function(function: object, role: str) -> ScalarFunction:
     if isinstance(function, ScalarFunction):
         return function
     if not callable(function):
-        raise InputError(f"the {role} must be a function, got {type(function).__name__}")
+        complaint = f"the {role} must be a function, got {type(function).__name__}"
+        raise InputError(adapter_for(function) or complaint)
     return ScalarFunction(as_pytree(function), role)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 from jax import Array
+from jax.tree_util import PyTreeDef
 from jax.typing import ArrayLike
 
 from jbea.core.border.functions import blame, guarded, users_method
@@ -33,10 +34,16 @@ _POSING = ("sigma", "optimum", "radius")  # the fields of a strategy's chain tha
 
 @pytree
 class ForeignKernel(Transition[PyTree], Described):
-    """Gives each optional member of `Kernel` its type. `whole` makes all the state the position."""
+    """Gives each optional member of `Kernel` its type.
+
+    Attributes:
+        whole: Makes all the state the position.
+        seat: Or else the structure of the position, and the leaves of the state that hold it.
+    """
 
     kernel: PyTree
     whole: bool = static(default=False)
+    seat: tuple[PyTreeDef, tuple[int, ...]] | None = static(default=None)
 
     @property
     def name(self) -> str:
@@ -59,10 +66,22 @@ class ForeignKernel(Transition[PyTree], Described):
         )
 
     def position(self, state: PyTree) -> PyTree:
+        if self.seat:
+            return jax.tree.unflatten(
+                self.seat[0], map(jax.tree.leaves(state).__getitem__, self.seat[1])
+            )
         return state if self.whole else field_of(state, "position", state)
 
-    def restartable(self, start: PyTree, state: PyTree) -> "ForeignKernel":
-        """If a start is a whole state, its field `position` is only one coordinate of it."""
+    def restartable(
+        self, start: PyTree, state: PyTree, seat: tuple[int, ...] | None
+    ) -> "ForeignKernel":
+        """The kernel with a position that `init` takes.
+
+        If a start is a whole state, its field `position` is only one coordinate of it. If a state
+        has no such field, the position is where `init` puts the start: at the leaves `seat`.
+        """
+        if seat and not method(self.kernel, "start_at"):
+            return ForeignKernel(self.kernel, seat=(jax.tree.structure(start), seat))
         part = self.position(state)
         start, inner, state = map(jax.tree.structure, (start, part, state))
         if not start == state != inner or method(self.kernel, "start_at"):
@@ -108,7 +127,7 @@ class ForeignKernel(Transition[PyTree], Described):
 
     def coupling(self) -> Coupling:
         step = users_method(self.kernel, "coupled_step")
-        return Coupling(step, meets=True) if step else super().coupling()
+        return Coupling(step, meets=True, claimed=True) if step else super().coupling()
 
     def proposing(self) -> Proposing | None:
         return claim_of(self.kernel)

@@ -3,23 +3,23 @@
 import contextlib
 import functools
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.interpreters import partial_eval
 from jax.typing import ArrayLike
 
 from jbea.core.border.functions import blame, require_same_shapes
 from jbea.core.border.naming import name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.border.probing import all_ours, as_pytree
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import as_floats, is_float, is_key, like, shapes
-from jbea.core.tracing import Trace, once, opened
+from jbea.core.tracing import Trace, copies_in, dependence, inputs_of, once
 from jbea.core.vectors import shaped
 from jbea.engine.backends.backend import Backend
 from jbea.engine.backends.cost import cost_of
@@ -45,6 +45,7 @@ class Plan:
         change: `kernel, new, old -> whether the step is spoiled, has moved, comes after the end`.
         look: `kernel, observe, state -> what is observed`.
         position, state, observed: The shapes of a start, a state, and what is observed.
+        seat: The leaves of the state that hold the start, if the position has more than those.
         health: The names of the counts, sorted.
         cost: Of one step.
     """
@@ -52,21 +53,61 @@ class Plan:
     def __init__(self, setup: Setup) -> None:
         kernel, observe, draw, position = setup
         self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
+        self._own = all_ours(jax.tree.structure(kernel))
         drawn = Trace(_drawn, draw, position, WORDS)
         self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)
         self.state, health = self.step.out  # so a field that init sets to 0 may become a float
         if self.state != begin.out:
             self.step = _traced_step(kernel, self.state)
         self.start = Trace(partial(_start, begin, self.state), kernel, draw, position, WORDS)
-        self.change = Trace(_change, kernel, self.state, self.state)
+        self._placed = self._copies(
+            Trace(lambda kernel, state: kernel.position(state), kernel, self.state)
+        )
+        self.seat = self._seat(kernel)
+        self.change = Trace(partial(_change, self._telling()), kernel, self.state, self.state)
         self.look = Trace(_observed, kernel, observe, self.state)
-        self._position = Trace(lambda kernel, state: kernel.position(state), kernel, self.state)
         self.observed, self.health = self.look.out, sorted(health)
         cost = cost_of(self.step.program)
         self.cost = cost._replace(work=cost.work + 1)  # and the making of its key
         self.traces = self.start, self.step, self.change, self.look
         self._key = *(t.key for t in self.traces), jax.tree.structure(self.observed), *self.health
         self._hash = hash(self._key)
+
+    def _copies(self, trace: Trace) -> list[int | None]:
+        """For each output, the leaf of the argument after the kernel that it is, if it is one."""
+        first = len(self.shapes[0])
+        return [None if n is None else n - first for n in copies_in(trace.program)]
+
+    def _seat(self, kernel: Transition) -> tuple[int, ...] | None:
+        """The leaves that `init` puts the start in, if the position holds more than the start."""
+        size = len(jax.tree.leaves(self.position))
+        if len(self._placed) <= size:
+            return None
+        start = jax.tree.map(
+            lambda x: x if is_float(x) else x.update(dtype=jnp.result_type(float)), self.position
+        )
+        for given in (start, self.position):
+            with contextlib.suppress(InputError, ValueError):
+                copies = self._copies(Trace(begin, kernel, given, jax.eval_shape(wrap, WORDS)))
+                return tuple(map(copies.index, range(size)))
+        return None
+
+    def _telling(self) -> list[bool]:
+        """Which leaves of the position tell whether a chain has moved.
+
+        A counter or a record of the last proposal changes in a chain that is frozen.
+        """
+        if self.seat and set(self.seat) <= set(self._placed):
+            return [number in self.seat for number in self._placed]
+        leaves, first = jax.tree.leaves(self.state), len(self.shapes[0])
+        if len(self._placed) == 1 or self._own:
+            return [True] * len(self._placed)
+        reads = dependence(self.step.program)[: len(leaves), first:]
+        random = reads[:, -1] | list(map(is_key, leaves))
+        for _ in leaves:
+            random = random | (reads[:, :-1] & random).any(1)
+        flags = [n is None or (random[n] and not is_key(leaves[n])) for n in self._placed]
+        return flags if any(flags) else [True] * len(flags)
 
     def __hash__(self) -> int:
         return self._hash
@@ -89,23 +130,16 @@ class Plan:
         first, size = len(self.shapes[0]), len(paths)  # the kernel's own leaves come first
 
         def read_by(trace: Trace, outputs: list[bool], offset: int) -> np.ndarray:
-            body = opened(trace.program)[0]
-            wanted = outputs + [False] * (len(body.outvars) - len(outputs))
-            inputs = partial_eval.dce_jaxpr(body, wanted)[1]
-            return np.array(inputs[len(inputs) - len(body.invars) :][offset : offset + size], bool)
+            return inputs_of(trace.program, outputs)[offset : offset + size]
 
         seen = [True] * len(jax.tree.leaves(self.observed))
         wanted = read_by(self.look, seen, first + len(self.shapes[1]))
         while ((read := read_by(self.step, wanted.tolist(), first)) & ~wanted).any():
             wanted |= read
-        whole = opened(self._position.program)[0]
         return {
             number: jax.tree_util.keystr(path, simple=True, separator=".")
             for number, (path, leaf) in enumerate(paths)
-            if read[number]
-            and leaf.size
-            and not is_key(leaf)
-            and not any(whole.invars[first + number] is out for out in whole.outvars)
+            if read[number] and leaf.size and not is_key(leaf) and number not in self._placed
         }
 
     def footprint(self, entries: int) -> int:
@@ -183,7 +217,9 @@ def _start(first: Trace, model: PyTree, kernel: Transition, *given: PyTree) -> P
     return state, {overflow: jnp.logical_not(finite)} | kernel.refusals(state)
 
 
-def _change(kernel: Transition, new: PyTree, old: PyTree) -> tuple[Array, Array, Array | None]:
+def _change(
+    telling: list[bool], kernel: Transition, new: PyTree, old: PyTree
+) -> tuple[Array, Array, Array | None]:
     """A step is spoiled if it made the position infinite, or put NaN anywhere in the state."""
     position = {id(leaf) for leaf in jax.tree.leaves(kernel.position(new))}
 
@@ -198,7 +234,8 @@ def _change(kernel: Transition, new: PyTree, old: PyTree) -> tuple[Array, Array,
         return functools.reduce(jnp.logical_or, flags, jnp.zeros((), bool))
 
     spoiled = anywhere(spoils, new, old)
-    moved = anywhere(jnp.not_equal, kernel.position(new), kernel.position(old)) & ~spoiled
+    places = (jax.tree.leaves(kernel.position(state)) for state in (new, old))
+    moved = anywhere(jnp.not_equal, *(list(compress(x, telling)) for x in places)) & ~spoiled
     return spoiled, moved, kernel.stopped(old)
 
 

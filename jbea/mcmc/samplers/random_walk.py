@@ -1,13 +1,15 @@
 """Random-walk Metropolis (Lemma 3.1 and Theorem 3.2 of Zhang, Paass and Muehlenbein)."""
 
+import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.border.functions import ScalarFunction
 from jbea.core.constants import constant, scales
-from jbea.core.kernel import Coupling, HasPosterior
+from jbea.core.kernel import Coupling, HasPosterior, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree
 from jbea.core.vectors import per_coordinate
+from jbea.mcmc.constrained import constrained
 from jbea.mcmc.couplings import reflected
 from jbea.mcmc.metropolis import Metropolis, Walker, as_log_density, decide, walker
 from jbea.mcmc.proposals import Increments, increments
@@ -50,7 +52,9 @@ class RandomWalk(Metropolis):
     def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
         (x, unravel), (y, _) = ravel_pytree(first.position), ravel_pytree(second.position)
         scale = per_coordinate("scale", self.scale, first.position)
-        x, y, threshold = reflected(self.proposal, x, y, scale, key)
+        step, other, meet, threshold = reflected(self.proposal, (x - y) / scale, key)
+        x = x + scale * step
+        y = jnp.where(meet, x, y + scale * other)
         return self._test(first, unravel(x), threshold), self._test(second, unravel(y), threshold)
 
 
@@ -61,7 +65,7 @@ def random_walk(
     proposal: str = "normal",
     df: Scalar = 5.0,
     temperature: Scalar = 1.0,
-) -> RandomWalk:
+) -> Transition:
     """Adds a symmetric step, and accepts it with probability min(1, (p' / p)^(1 / temperature)).
 
     Args:
@@ -75,9 +79,6 @@ def random_walk(
     >>> round(jbea.run(kernel, 0.0, key=0).mean["accepted"].value, 2)
     0.5
     """
-    return RandomWalk(
-        as_log_density(log_density),
-        scales("scale", scale),
-        constant("temperature", temperature),
-        increments(proposal, df),
-    )
+    target, temperature = as_log_density(log_density), constant("temperature", temperature)
+    kernel = RandomWalk(target, scales("scale", scale), temperature, increments(proposal, df))
+    return constrained(kernel, target)

@@ -7,6 +7,7 @@ from jbea.analysis.ergodicity.criterion import Criterion
 _MODULES = [  # one line for each
     "strategies",
     "samplers",
+    "steps",
     "forgetting",  # last, since it may withdraw a proof
 ]
 CRITERIA = [

@@ -3,19 +3,21 @@
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
 from jbea.analysis.ergodicity.drift import sticking, transient
+from jbea.analysis.ergodicity.far_steps import bounded_steps, heaviest
 from jbea.analysis.ergodicity.independence import independence_rate_of
 from jbea.analysis.ergodicity.irreducibility import irreducibility_of
 from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
+from jbea.analysis.estimation.pilot import COPIES
 from jbea.core.proposal import FiniteMoves, IndependentDraws, SymmetricIncrements
 
 
-def _local(case: KernelCase) -> bool:
+def local(case: KernelCase) -> bool:
     """Whether the chain moves in a continuous space, where no simpler theorem has settled it."""
     return not (case.pilot.discrete or case.proposes(FiniteMoves, IndependentDraws))
 
 
 def _walks(case: KernelCase) -> bool:
-    return _local(case) and case.proposes(SymmetricIncrements)
+    return local(case) and case.proposes(SymmetricIncrements)
 
 
 @criterion(KernelCase, Proves.NECESSARY | Proves.PREMISE)
@@ -44,16 +46,22 @@ def bounded_likelihood(case: KernelCase) -> Outcome:
     return Outcome(True, "The likelihood is bounded, so the chain is even uniformly ergodic.")
 
 
-@criterion(KernelCase, Proves.NECESSARY, _local)
+@criterion(KernelCase, Proves.NECESSARY, local)
 def exponential_tails(case: KernelCase) -> Outcome | None:
-    """They are evidence for any kernel, but necessary only for a random walk."""
-    if tails := case.tails:
-        note = "the least slope far out" if tails.direction else "the support is bounded"
-        case.add("tails fall exponentially", case.keep(tails).holds, tails.slopes[-1], note)
-    return Outcome(tails.holds, tails.message) if tails and _walks(case) else None
+    """They are necessary if the steps stay bounded far out (Jarner and Tweedie, 2003)."""
+    if not (tails := case.tails):
+        return None
+    note = "the least slope far out" if tails.direction else "the support is bounded"
+    case.add("tails fall exponentially", case.keep(tails).holds, tails.slopes[-1], note)
+    if tails.holds or _walks(case):
+        return Outcome(tails.holds, tails.message)
+    if (reach := bounded_steps(case.pilot, heaviest(case.pilot, tails))) is None:
+        return None
+    case.add("steps stay bounded far out", True, reach, "the distance that 16 of them cover")
+    return Outcome(False, f"{tails.message} The steps stay bounded there, so returns are too slow.")
 
 
-@criterion(KernelCase, Proves.SUFFICIENT, _local)
+@criterion(KernelCase, Proves.SUFFICIENT, local)
 def geometric_drift(case: KernelCase) -> Outcome:
     if (drift := case.add_drift(case.drift)).holds:
         return Outcome(True, f"The chain has geometric drift with V = {drift.lyapunov}.")
@@ -71,7 +79,7 @@ def _frozen(case: KernelCase) -> bool:
     return {*case.drift.moving} - {None} == {0} and case.pilot.moving > 0
 
 
-@criterion(KernelCase, Proves.NECESSARY, _local)
+@criterion(KernelCase, Proves.NECESSARY, local)
 def returns(case: KernelCase) -> Outcome | None:
     drift = case.drift
     if not transient(drift.escaping):
@@ -81,10 +89,11 @@ def returns(case: KernelCase) -> Outcome | None:
     return Outcome(False, f"From radius {radius:.3g} on, chains run off: the chain is transient.")
 
 
-@criterion(KernelCase, Proves.NECESSARY, lambda case: _local(case) and not case.refuted)
+@criterion(KernelCase, Proves.NECESSARY, lambda case: local(case) and not case.refuted)
 def keeps_moving(case: KernelCase) -> Outcome | None:
     drift = case.drift
-    bulk = [case.pilot.moving] if case.pilot.density and _frozen(case) else []
+    still = case.pilot.density and {*drift.moving} - {None} == {0}
+    bulk = [case.pilot.moving or _moving_at_the_mode(case)] if still else []
     if not (sticky := sticking([*bulk, *drift.moving])):
         return None
     radius = drift.radii[drift.moving.index(sticky[1])]
@@ -94,6 +103,13 @@ def keeps_moving(case: KernelCase) -> Outcome | None:
         f"Far out along a ridge, the chance of moving tends to 0: it falls from {sticky[0]:.2g} to "
         f"{sticky[1]:.2g} by radius {radius:.3g}.",
     )
+
+
+def _moving_at_the_mode(case: KernelCase) -> float:
+    """For a start that is already too far out."""
+    assert case.tails
+    x = case.tails.mode[None]
+    return float(case.pilot.walked(x, COPIES, 1, 20).moves.mean()) if case.pilot.inside(x) else 0.0
 
 
 @criterion(KernelCase, Proves.SUFFICIENT, lambda case: _walks(case) and case.pilot.dim == 1)

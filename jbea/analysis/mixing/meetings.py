@@ -1,0 +1,155 @@
+"""Coupled pairs, run until they meet or have contracted; or why some do not."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jbea.analysis.estimation.controller import until_stopped
+from jbea.analysis.estimation.pilot import PILOT, Pilot
+from jbea.analysis.mixing.marginals import marginal_fault
+from jbea.analysis.mixing.pairs import Distant, Met, lagged
+from jbea.core.draws import branch
+from jbea.core.kernel import Transition
+from jbea.core.precision import DType
+from jbea.core.vectors import flat
+from jbea.engine.backends.cost import Budget
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.starts import Starts
+from jbea.results import Arrays, Fault, PyTree
+
+CHAINS = 32768
+CONTRACTED = 1e-6  # of the least spread of a coordinate
+_WIDEST = 30  # how much more widely than the chains the dispersed starts are spread
+_BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
+_BURN_INS = 64  # or, if they can only contract, after so many times the pilot's burn-in
+_STILL = 256  # steps, before which no chain counts as frozen
+_BELOW = 10  # the least log density of the pilot chains: a frozen chain down there is in no mode
+_RUN_OFF = 1e9  # spreads from the centre
+_OUTSIDE = (
+    " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
+    "outside its space, or an integer start if that space is finite."
+)
+
+
+class Meetings(NamedTuple):
+    waits: np.ndarray  # tau - L for each pair, but those that were stranded
+    unmet: int
+    budget: Budget  # for such pairs
+    fault: Fault | None
+    stranded: int = 0  # far starts from which the chain froze where the target has no mass
+
+
+class Pairing(NamedTuple):
+    """A kernel's pairs. It takes the pilot's positions, but may be a form of the pilot's kernel."""
+
+    pilot: Pilot
+    kernel: Transition
+    meets: bool
+    dtype: DType
+
+    def own(self, size: int, part: int) -> np.ndarray:
+        """Draws of the user's start."""
+        pilot = self.pilot
+        return flat(pilot.kernel.position(pilot.ensemble(pilot.starts(size), part).state), 1)
+
+    def _starts(self, x: np.ndarray, y: np.ndarray) -> Starts:
+        return Starts(None, (self.pilot.positions(x), self.pilot.positions(y)), None, len(x))
+
+    def distant(
+        self, x: np.ndarray, y: np.ndarray, lag: int, within: np.ndarray, unit: np.ndarray
+    ) -> Ensemble:
+        kernel = Distant(self.kernel, Met(np.array(lag, np.int32), (), within), unit)
+        key = branch(self.pilot.seed, 11 + lag)
+        return Ensemble(kernel, self._starts(x, y), key=key, dtype=self.dtype)
+
+    def contact(self, most: int | None) -> Meetings:
+        """Pairs from one start would all meet inside one mode. These take one side from far out."""
+        pilot = self.pilot
+        far = pilot.dispersed(2 * PILOT, _WIDEST, 8)
+        return self.meet(self.own(2 * PILOT, 9), far, 0, most)
+
+    def meet(
+        self, x: np.ndarray, y: np.ndarray, lag: int, most: int | None, origin: str | None = None
+    ) -> Meetings:
+        """Our own couplings carry their laws, and their states follow from their positions.
+
+        Args:
+            origin: Of the pairs, for a message. None stands for overdispersed starts.
+        """
+        pilot, starts, claimed = self.pilot, self._starts(x, y), self.kernel.coupling().claimed
+        hidden = pilot.chains.plan.hidden if claimed and self.meets else {}
+        within = None if self.meets else np.full(pilot.dim, CONTRACTED * pilot.spread.min())
+        kernel = lagged(self.kernel, lag, tuple(hidden), within)
+        key = branch(pilot.seed, 11 + lag)
+        ensemble = Ensemble(kernel, starts, key=key, dtype=self.dtype)
+        if not most:
+            most = _BUDGETS * ensemble.budget.over(len(x))
+            most = max(
+                most if self.meets else min(most, _BURN_INS * pilot.chains.steps), _LEAST_WAIT
+            )
+        watch = _Stranding(self, ensemble, watching=origin is None and bool(pilot.density))
+        pairs = until_stopped(ensemble, lag, lag + most, "coupling", watch)
+        waits, unmet = np.asarray(pairs.steps) - lag, ~pairs.stopped & ~watch.stranded
+        waits, fault = waits[~watch.stranded], None
+        if claimed:
+            span = min(lag + int(waits.max()), max(ensemble.budget.over(CHAINS), _LEAST_WAIT))
+            fault = marginal_fault(kernel, starts, span, key=branch(key, 0), dtype=self.dtype)
+        if unmet.any() and not fault:
+            ends = np.array([flat(self.kernel.position(side), 1)[unmet] for side in pairs.inner])
+            fault = self.unmet(len(ends[0]), len(x), int(waits.max()), origin)
+            fault = self._cause(fault, ends, list(hidden.values()))
+        return Meetings(waits, int(unmet.sum()), ensemble.budget, fault, int(watch.stranded.sum()))
+
+    def unmet(self, unmet: int, size: int, steps: int, origin: str | None) -> Fault:
+        seen = (
+            f"{unmet:,} of {size:,} pairs {origin or 'from overdispersed starts'} had not "
+            f"{'met' if self.meets else 'contracted'} after {steps:,} steps, which voids the bound."
+        )
+        hint = _OUTSIDE * (origin is None and not (self.pilot.density or self.pilot.discrete))
+        places = (
+            "The target may have modes that the chain does not cross between, heavy tails, or a "
+            "narrow part in which the chain sticks. Try another step size, or more steps."
+        )
+        if self.meets:
+            return Fault("stuck", f"{seen} {places}{hint}")
+        return Fault(
+            "not_contracting",
+            f"{seen} A common key need not bring two chains together, even if they mix well: "
+            f"supply a coupled_step, or take a sampler of jbea.mcmc, which has one. "
+            f"{places}{hint}",
+        )
+
+    def _cause(self, fault: Fault, ends: np.ndarray, hidden: list[str]) -> Fault:
+        seen = fault.message.partition(" bound.")[0] + " bound."
+        if (np.abs(ends - self.pilot.centre) / _RUN_OFF > self.pilot.spread).any():
+            return Fault("unstable", f"{seen} Chains ran off: see whether the kernel is transient.")
+        if hidden and (ends[0] == ends[1]).all(1).mean() > 1 / 2:
+            names = " or ".join(f"`{name}`" for name in hidden)
+            return fault._replace(
+                message=f"{seen} Their positions are equal, but {names} is not, which the next "
+                "steps read: coupled_step must make the whole states equal."
+            )
+        return fault
+
+
+class _Stranding:
+    """Gives up the pairs whose far chain has frozen where the target has no mass, as MALA's may."""
+
+    def __init__(self, pairing: Pairing, ensemble: Ensemble, *, watching: bool) -> None:
+        self.pairing, self.ensemble, self.watching = pairing, ensemble, watching
+        self.stranded = np.zeros(ensemble.chains, bool)
+        self.before: Arrays | None = None
+
+    def _followers(self, states: PyTree) -> Arrays:
+        return {"x": flat(self.pairing.kernel.position(states.inner[1]), 1)}
+
+    def __call__(self, going: np.ndarray) -> np.ndarray:
+        if not (self.watching and going.any() and self.ensemble.steps >= _STILL):
+            return going
+        pilot, before = self.pairing.pilot, self.before
+        self.before = now = self.ensemble.glimpse(np.arange(len(going)), self._followers)
+        if before and now and (still := going & (before["x"] == now["x"]).all(1)).any():
+            low = pilot.heights(now["x"]) < pilot.heights(pilot.cloud).min() - _BELOW
+            near = (np.abs(now["x"] - pilot.centre) / _RUN_OFF < pilot.spread).all(1)
+            self.stranded |= still & low & near
+        return np.asarray(going & ~self.stranded)

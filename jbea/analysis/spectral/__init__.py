@@ -1,0 +1,1 @@
+"""The geometric rate: the spectral radius of a kernel, away from the constants."""

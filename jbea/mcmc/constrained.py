@@ -1,0 +1,103 @@
+"""A sampler that steps in unconstrained coordinates, and shows the parameters themselves."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import jax
+from jax import Array
+
+from jbea.core.border.functions import ScalarFunction
+from jbea.core.border.naming import Described, name_of
+from jbea.core.border.probing import Route
+from jbea.core.kernel import FreeDensity, Info, Transition
+from jbea.core.parametrized import Constant
+from jbea.core.pytree import Bound, as_floats, pytree, replace
+from jbea.engine.compile.once import probe
+from jbea.engine.starts import Starts
+from jbea.results import Function, PyTree
+
+
+class Shown(NamedTuple):
+    position: PyTree
+    accepted: Array
+    squared_jump: Array  # in the free coordinates
+    free: PyTree  # the sampler's own state
+
+
+@pytree
+class Constrained(Transition[Shown], Described):
+    kernel: Transition
+    chart: FreeDensity
+
+    @property
+    def name(self) -> str:
+        return name_of(self.kernel)
+
+    @property
+    def described(self) -> Transition:
+        return self.kernel
+
+    def _shown(self, state: PyTree) -> Shown:
+        position = self.chart.natural(self.kernel.position(state))
+        return Shown(position, state.accepted, state.squared_jump, state)
+
+    def init(self, position: PyTree, key: Array) -> Shown:
+        return self._shown(self.kernel.init(self.chart.free(as_floats(position)), key))
+
+    def step(self, state: Shown, key: Array) -> Shown:
+        return self._shown(self.kernel.step(state.free, key))
+
+    def position(self, state: Shown) -> PyTree:
+        return state.position
+
+    def info(self, state: Shown) -> Info:
+        return self.kernel.info(state.free)
+
+    def observe(self, state: Shown) -> PyTree:
+        return self.kernel.observe(state.free) | {"position": state.position}
+
+    def refusals(self, state: Shown) -> dict[str, Array]:
+        return self.kernel.refusals(state.free)
+
+    def origin(self) -> Function:
+        return lambda key: self.chart.natural(self.chart.draw_start(key))
+
+    def draw_latent(self, key: Array) -> PyTree:
+        """A start without the values that follow from the others."""
+        free = self.chart.draw_start(key)
+        return {name: value for name, value in self.chart.natural(free).items() if name in free}
+
+    def constants(self) -> dict[str, Constant]:
+        return {name: each.under("kernel") for name, each in self.kernel.constants().items()}
+
+    def with_constants(self, paths: Sequence[Route], values: Sequence[PyTree]) -> Self:
+        new: Self = replace(self, kernel=self.kernel.with_constants([p[1:] for p in paths], values))
+        return new
+
+    def freed(self, starts: Starts) -> Starts:
+        """The same starts, for the sampler inside."""
+        if starts.draw is not None:
+            return starts._replace(draw=Bound(_free_draw, (self.chart, starts.draw)))
+        if starts.points is not None:
+            return starts._replace(points=_free_points(self.chart, starts.points))
+        return starts._replace(point=_free_point(self.chart, starts.point))
+
+
+def _free_draw(given: tuple[FreeDensity, Function], key: Array) -> PyTree:
+    return given[0].free(as_floats(given[1](key)))
+
+
+@probe
+def _free_point(chart: FreeDensity, point: PyTree) -> PyTree:
+    return chart.free(as_floats(point))
+
+
+@probe
+def _free_points(chart: FreeDensity, points: PyTree) -> PyTree:
+    return jax.vmap(chart.free)(as_floats(points))
+
+
+def constrained(kernel: Transition, target: ScalarFunction) -> Transition:
+    """`kernel` itself, unless its target is in free coordinates."""
+    chart = target.function
+    return Constrained(kernel, chart) if isinstance(chart, FreeDensity) else kernel

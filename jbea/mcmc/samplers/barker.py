@@ -1,0 +1,82 @@
+"""The Barker proposal (Livingstone and Zanella, 2022)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.nn import log_sigmoid, sigmoid
+
+from jbea.core.draws import normal
+from jbea.core.kernel import Coupling, HasPosterior, Transition
+from jbea.core.proposal import Proposing
+from jbea.core.pytree import Scalar, pytree
+from jbea.mcmc.couplings import merged
+from jbea.mcmc.guided import POSITIVE_DENSITY, Guided, Sloped, guided
+from jbea.mcmc.proposals import NORMAL
+from jbea.results import Function, PyTree
+
+
+def _signed(z: Array, u: Array, slope: Array) -> Array:
+    return jnp.where(u < sigmoid(z * slope), z, -z)
+
+
+@pytree
+class Barker(Guided):
+    """y = x + h L w, where w has the density 2 phi(w) sigmoid(w slope) in each coordinate."""
+
+    name = "barker"
+
+    def _slope(self, state: Sloped, gradient: Array) -> Array:
+        return self.step_size * self.unpacked(state)[1].transposed(gradient)
+
+    def _end(self, state: Sloped, w: Array) -> Array:
+        x, root = self.unpacked(state)
+        return x + self.step_size * root.times(w)
+
+    def _settle(self, state: Sloped, y: Array, w: Array, threshold: Array) -> Sloped:
+        proposed = self.at(y, state.position)
+        back = log_sigmoid(-w * self._slope(state, proposed.gradient))
+        forth = log_sigmoid(w * self._slope(state, state.gradient))
+        return self.test(state, proposed, jnp.sum(back - forth), threshold)
+
+    def step(self, state: Sloped, key: Array) -> Sloped:
+        slope, (sizing, signing) = self._slope(state, state.gradient), jax.random.split(key)
+        z, threshold = NORMAL.draw(sizing, slope.size, slope.dtype)
+        w = _signed(z, jax.random.uniform(signing, z.shape, z.dtype), slope)
+        return self._settle(state, self._end(state, w), w, threshold)
+
+    def coupled_step(self, first: Sloped, second: Sloped, key: Array) -> tuple[Sloped, Sloped]:
+        """Coordinates over a step apart take mirrored steps, and the others common ones."""
+        (x, root), keys = self.unpacked(first), jax.random.split(key, 4)
+        gap = root.solve(x - self.unpacked(second)[0]) / self.step_size
+        own, other = (self._slope(state, state.gradient) for state in (first, second))
+        z, threshold = NORMAL.draw(keys[0], x.size, x.dtype)
+        u, spare = jax.random.uniform(keys[1], (2, x.size), x.dtype)
+        apart = abs(gap) > 1
+        w, v, meet = merged(  # both as steps from the first point
+            _signed(z, u, own),
+            _signed(z, jnp.where(apart, 1 - u, u), other) - gap,
+            _signed(normal(keys[2], x.shape, x.dtype), spare, own),
+            lambda w: log_sigmoid(w * own) - w**2 / 2,
+            lambda w: log_sigmoid((w + gap) * other) - (w + gap) ** 2 / 2,
+            keys[3],
+        )
+        x = self._end(first, w)
+        y = jnp.where(meet.all(), x, self._end(second, v + gap))
+        return self._settle(first, x, w, threshold), self._settle(second, y, v + gap, threshold)
+
+    def coupling(self) -> Coupling:
+        return Coupling(self.coupled_step, meets=True)
+
+    def proposing(self) -> Proposing:
+        return POSITIVE_DENSITY
+
+
+def barker(
+    log_density: Function | HasPosterior, step_size: Scalar, *, preconditioner: PyTree = None
+) -> Transition:
+    """Draws z ~ N(0, h^2) in each coordinate, keeps its sign with probability 1 / (1 + exp(-z g)).
+
+    The gradient g decides only the signs, so a steep tail cannot throw the chain off. The step is
+    then tested. The arguments are those of `mala`.
+    """
+    return guided(Barker, log_density, step_size, preconditioner)

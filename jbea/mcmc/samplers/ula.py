@@ -1,0 +1,36 @@
+"""The unadjusted Langevin algorithm: MALA without its test."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jbea.core.kernel import HasPosterior, Transition
+from jbea.core.pytree import Scalar, pytree
+from jbea.mcmc.guided import Sloped, guided
+from jbea.mcmc.samplers.mala import MALA
+from jbea.results import Function, PyTree
+
+
+@pytree
+class ULA(MALA):
+    name = "ula"
+
+    def settle(self, state: Sloped, y: Array, z: Array, threshold: Array) -> Sloped:
+        x, unravel = ravel_pytree(state.position)
+        _, value, gradient = self.at(y, state.position)
+        jump = jnp.sum((y - x) ** 2)
+        return Sloped(unravel(y), value, jnp.ones((), bool), jump, state.health, gradient)
+
+    def proposing(self) -> None:
+        """No test keeps it inside the support."""
+
+
+def ula(
+    log_density: Function | HasPosterior, step_size: Scalar, *, preconditioner: PyTree = None
+) -> Transition:
+    """Moves to x + h C g(x) + sqrt(2 h C) N. The arguments are those of `mala`.
+
+    Its stationary distribution is not the target: on a standard normal the variance is
+    1 / (1 - h / 2). Every analysis is of that distribution.
+    """
+    return guided(ULA, log_density, step_size, preconditioner)
