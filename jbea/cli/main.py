@@ -10,8 +10,10 @@ import typer
 
 import jbea
 from jbea.cli import cache, provenance, streams
+from jbea.cli.commands.compare import compare
 from jbea.cli.commands.ergodicity import ergodicity
 from jbea.cli.commands.fit import fit
+from jbea.cli.commands.geometric_rate import geometric_rate
 from jbea.cli.commands.gradient import gradient
 from jbea.cli.commands.minimize import minimize
 from jbea.cli.commands.mixing import mixing
@@ -27,7 +29,8 @@ from jbea.results.memory import refusing_exhaustion
 _YOUNG = 50_000  # objects between collections: imports and traces make many, and few die
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (rate, ergodicity, mixing, gradient, sweep, tune, fit, minimize, report, reproduce):
+_MEASURING = rate, ergodicity, geometric_rate, mixing, gradient, sweep, tune, compare
+for command in (*_MEASURING, fit, minimize, report, reproduce):
     app.command()(command)
 
 

@@ -9,7 +9,9 @@ from jbea.core.border.probing import member
 from jbea.es.objectives import TRANSFORMS
 from jbea.results import Document, Function, InputError, Json, Result
 
-_QUESTIONS = "ergodicity expectation gradient minimize mixing rate run sweep tune"
+_QUESTIONS = (
+    "compare ergodicity expectation geometric_rate gradient minimize mixing rate run sweep tune"
+)
 _RENAMED = {"f": ("function", "objective"), "log_density": ("target",), "key": ("seed",)}
 _PROBLEM = ("start", "sigma", "optimum", "dim", "observable")
 
@@ -44,6 +46,9 @@ def _revived(value: Json) -> Json:
     found = vars(package)[name]
     if len(value) == 1:
         return found
+    if "kernels" in value:
+        kernels = list(map(_revived, value["kernels"]))
+        return found(kernels, value["weights"]) if name == "mixture" else found(*kernels)
     if name == "random_walk":
         value = value | {"proposal": value["proposal"]["name"], "df": value["proposal"]["df"]}
     elif package is bea and name != "student_t_target":
@@ -70,8 +75,13 @@ def rerun(document: Document) -> Result:
         arguments["kernel"] = es.normalized(**_arguments(es.normalized, settings))
     if arguments.get("bounds"):
         arguments["bounds"] = tuple(arguments["bounds"])
-    if question in ("sweep", "tune"):
-        arguments["algorithm"] = _revived(settings["strategy" if strategy else "kernel"])
+    if question in ("compare", "sweep", "tune"):
+        kind = "strategy" if strategy else "kernel"
+        if question == "compare":
+            own = {entry["name"]: entry["settings"][kind] for entry in document["entries"]}
+            arguments["algorithms"] = {name: _revived(own[name]) for name in settings["names"]}
+        else:
+            arguments["algorithm"] = _revived(settings[kind])
         arguments |= {n: _revived(settings[n]) for n in _PROBLEM if n in settings}
         arguments |= {"f": _revived(settings["function"])} if strategy else {}
         if "dim" in settings.get("over", ()):

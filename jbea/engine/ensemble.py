@@ -207,14 +207,17 @@ class Ensemble:
         thin: int | None = None,
         label: str = "running",
         active: np.ndarray | None = None,
+        hold: bool = True,
     ) -> Window:
         """Takes `steps` more steps of every chain, or of those that `active` flags.
 
-        The other chains stay as they are, and their rows of the window mean nothing.
+        The other chains stay as they are, and their rows of the window mean nothing. Without
+        `hold` they may step with the rest of their block, which spares a copy of all states.
         """
         count("steps", self.steps + steps, most=MOST_STEPS)
         self.require_memory(self.chains, steps // thin if thin else 0)
         flags = (np.ones(self.chains, bool) if active is None else active)[self._blocks.rows]
+        flags = flags if hold else np.broadcast_to(flags.any(1, keepdims=True), flags.shape)
         compute = functools.partial(self._advance, steps, thin, label, flags)
         own = self._remember(f"{steps} steps from {self.steps}", compute)
         self.steps += steps

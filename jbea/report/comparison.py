@@ -10,7 +10,7 @@ from jbea.results import Document, Json, Result, result
 
 _ANSWERS = (
     "status verdict rate mean gradient parameters points total_variation mixing_time value "
-    "residual_sum_of_squares"
+    "residual_sum_of_squares wasserstein at_least at_most entries"
 )
 _SLACK = {"mixing_time": (0.1, 1), "value": (1e-6, 1e-9), "residual_sum_of_squares": (1e-6, 1e-20)}
 
@@ -36,13 +36,16 @@ def _pairs(name: str, old: Json, new: Json) -> Iterator[tuple[str, Json, Json]]:
     if is_estimate(old) or type(old) is not type(new) or not isinstance(old, dict | list):
         yield name, old, new
     elif isinstance(old, list):
-        # Two bounds on the total variation end where their own last pairs met.
-        if len(old) != len(new) and name != "total_variation":
+        if name == "entries":  # which may be ranked otherwise, if they cannot be told apart
+            old, new = (sorted(each, key=lambda entry: entry["name"]) for each in (old, new))
+        # Two bounds on a distance end where their own last pairs met.
+        if len(old) != len(new) and name not in ("total_variation", "wasserstein"):
             yield f"the length of {name}", len(old), len(new)
         for index, pair in enumerate(zip(old, new, strict=False)):
             yield from _pairs(f"{name}[{index}]", *pair)
     else:
-        for field in ("status", "rate", "mean") if name.startswith("points") else old | new:
+        listed = name.startswith(("points", "entries"))
+        for field in ("status", "rate", "mean") if listed else old | new:
             yield from _pairs(f"{name}.{field}", old.get(field), new.get(field))
 
 
@@ -59,7 +62,7 @@ def _close(name: str, old: Json, new: Json, stderrs: float) -> bool:
 
 
 def compare(saved: Document, rerun: Document) -> Reproduction:
-    names = ["question", *(name for name in _ANSWERS.split() if name in saved or name in rerun)]
+    names = ["question", *(name for name in _ANSWERS.split() if name in saved)]
     pairs = [pair for name in names for pair in _pairs(name, saved.get(name), rerun.get(name))]
     # A fit's errors come from its data, which are the same, and not from its random numbers.
     stderrs = 0.05 if saved["question"] == "fit" else math.sqrt(16 + 2 * math.log(len(pairs)))

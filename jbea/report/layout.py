@@ -1,4 +1,7 @@
-"""What text, figures and pages are made of. Each question has a module with `blocks` and `draw`."""
+"""What text, figures and pages are made of.
+
+Each question has a module with `answer`, `blocks` and `draw`.
+"""
 
 import importlib
 import math
@@ -8,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jbea.results import Document, Estimate, Json
+from jbea.results import Document, Estimate, Json, rounded
 
 if TYPE_CHECKING:  # matplotlib loads only when something is drawn
     from matplotlib.axes import Axes as Axes
@@ -21,7 +24,16 @@ COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 BLUE, ORANGE = COLOURS[:2]
 
 _LABELS = ("name", "built_in")
-_OWN = "ergodicity fit gradient minimize mixing rate run sample sweep tune".split()  # noqa: SIM905
+_OWN = "compare ergodicity fit geometric_rate gradient minimize mixing rate run sample sweep tune"
+_AIMS = {"ess_per_gradient": "effective samples per gradient", "mixing_time": "mixing time"}
+_LEADING = 6  # entries that an answer lists
+
+
+class Answer(NamedTuple):
+    """What a page leads with, and a line that qualifies it."""
+
+    headline: str
+    detail: str = ""
 
 
 class Table(NamedTuple):
@@ -30,7 +42,7 @@ class Table(NamedTuple):
 
 
 def module_for(document: Document) -> ModuleType:
-    name = document["question"] if document["question"] in _OWN else "fields"
+    name = document["question"] if document["question"] in _OWN.split() else "fields"
     return importlib.import_module(f"jbea.report.questions.{name}")
 
 
@@ -39,7 +51,7 @@ def is_estimate(value: Json) -> bool:
 
 
 def show(value: Json) -> str:
-    """Json entry of a document, on one line."""
+    """Any entry of a document, on one line."""
     if is_estimate(value):
         if isinstance(value["value"], list):
             return f"{show(value['value'])} +- {show(value['stderr'])}"
@@ -89,13 +101,17 @@ def band(
 
 def subject(settings: Document, *, sized: bool = True) -> str:
     """What a result is about: a strategy on a function, or a kernel on its target."""
+    name = settings["strategy" if "strategy" in settings else "kernel"]["name"]
+    return f"{name}{problem(settings, sized=sized)}"
+
+
+def problem(settings: Document, *, sized: bool = True) -> str:
     size = f" in dimension {settings['dim']}" if sized and "dim" in settings else ""
     if "strategy" in settings:
-        return f"{settings['strategy']['name']} on {_function(settings['function'])}{size}"
-    kernel = settings["kernel"]
-    target = kernel.get("target")
+        return f" on {_function(settings['function'])}{size}"
+    target = settings["kernel"].get("target")
     named = f" on {target['name']}" if isinstance(target, dict) and "name" in target else ""
-    return f"{kernel['name']}{named}{size}"
+    return f"{named}{size}"
 
 
 def _function(described: Document) -> str:
@@ -108,4 +124,24 @@ def _function(described: Document) -> str:
 
 def quantity(settings: Document) -> str:
     """What a study measures."""
-    return "rate" if "strategy" in settings else f"mean {show(settings['observable'])}"
+    if "strategy" in settings:
+        return "rate"
+    return _AIMS.get(name := show(settings["observable"]), f"mean {name}")
+
+
+def unit(settings: Document) -> str:
+    return quantity(settings) + f" per {settings['per']}" * ("strategy" in settings)
+
+
+def brief(value: Json) -> str:
+    """Without an estimate's interval."""
+    return show(value).partition(" (95%")[0] if is_estimate(value) else show(value)
+
+
+def listing(parts: Sequence[str]) -> str:
+    more = [f"and {len(parts) - _LEADING:,} more"] * (len(parts) > _LEADING)
+    return ";  ".join([*parts[:_LEADING], *more])
+
+
+def plus_minus(name: str, value: float, stderr: float) -> str:
+    return f"{name} = {rounded(value, stderr)} +- {stderr:.2g}"

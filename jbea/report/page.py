@@ -2,10 +2,11 @@
 
 import base64
 import json
+import re
 import shlex
 from html import escape
 
-from jbea.report.layout import Table, module_for, show
+from jbea.report.layout import COLOURS, Table, module_for, show
 from jbea.report.questions import fields
 from jbea.results import Document
 
@@ -17,15 +18,31 @@ table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular
         display: block; overflow-x: auto }
 th, td { padding: .25rem 1.25rem .25rem 0; border-bottom: 1px solid #ddd; vertical-align: top }
 img { max-width: 100% } summary { cursor: pointer } pre { white-space: pre-wrap }
-.fault { border-left: 4px solid #D55E00; padding-left: .75rem }
 """
+_HEADLINE = "; font-size: 1.6em; font-weight: 600; line-height: 1.3; margin: .25rem 0"
+_LINE = "; margin: .25rem 0"
+_NUMBER = r"-?\d[\d.,]*(?:e[+-]\d+)?"
+_UNBROKEN = re.compile(
+    rf"(?:\S{{1,24}} = )?{_NUMBER} (?:\+- {_NUMBER}|\(sd {_NUMBER}\))"
+    rf"|(?:\(95%: )?{_NUMBER} to {_NUMBER}|-?\d[\d.]*e-\d+"
+)
+_NONE = "The run supports no full answer, for the reason above."
+_NATURES = {
+    "estimate": "An estimate from simulation.",
+    "bound": "A bound, which is itself estimated from simulation.",
+    "exact": "Computed, and not simulated.",
+    "heuristic": "A heuristic, which bounds nothing.",
+    "assumption": "Assumed, and not measured.",
+}
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
-def _tag(name: str, text: str) -> str:
+def _tag(name: str, text: str, style: str = "") -> str:
     # Jupyter would read mathematics between dollar signs, but not across two elements.
     safe = escape(text).replace("$", "<span>$</span>")
-    return f'<{name} style="text-align: left">{safe}</{name}>'
+    if name in ("td", "p"):
+        safe = _UNBROKEN.sub(r'<span style="white-space: nowrap">\g<0></span>', safe)
+    return f'<{name} style="text-align: left{style}">{safe}</{name}>'
 
 
 def _table(table: Table) -> str:
@@ -34,20 +51,23 @@ def _table(table: Table) -> str:
     return "<table>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
 
 
+def _lead(document: Document) -> str:
+    """The answer, or why there is none. Its style is inline, as Jupyter takes no style sheet."""
+    sound, answer = document["status"] == "ok", module_for(document).answer(document)
+    lines = [] if sound else [_tag("p", f"Status: {document['status']}", _HEADLINE)]
+    if answer:
+        lines.append(_tag("p", answer.headline, _HEADLINE if sound else _LINE))
+    details = (answer.detail if answer else "", document["message"])
+    lines += [_tag("p", text, _LINE) for text in details if text]
+    kind, colour = ("answer", COLOURS[0]) if sound else ("fault", COLOURS[3])
+    style = f"border-left: 4px solid {colour}; padding: .25rem .75rem; margin: 1rem 0"
+    return f'<div class="{kind}" style="{style}">{"".join(lines)}</div>' if lines else ""
+
+
 def fragment(document: Document, heading: str = "h4") -> str:
-    """The answer alone, as Jupyter shows it."""
+    """The answer and its tables, as Jupyter shows them."""
     title, tables = module_for(document).blocks(document)
-    message = _tag("p", document["message"]) * bool(document["message"])
-    if document["status"] != "ok":
-        status = _tag("strong", f"Status: {document['status']}")
-        return "\n".join(
-            [
-                _tag(heading, title),
-                f'<div class="fault">{status}{message}</div>',
-                *map(_table, tables),
-            ]
-        )
-    return "\n".join([_tag(heading, title), *map(_table, tables), message])
+    return "\n".join([_tag(heading, title), _lead(document), *map(_table, tables)])
 
 
 def _figure(document: Document) -> str:
@@ -62,9 +82,9 @@ def _figure(document: Document) -> str:
     return f'<img alt="{escape("; ".join(labels))}" src="data:image/png;base64,{data}">'
 
 
-def _facts(heading: str, facts: Document) -> str:
+def _facts(facts: Document) -> str:
     rows = [(name, show(value)) for name, value in facts.items() if value not in (None, [], {})]
-    return _tag("h2", heading) + _table(Table(rows)) if rows else ""
+    return _table(Table(rows)) if rows else ""
 
 
 def page(document: Document) -> str:
@@ -72,7 +92,7 @@ def page(document: Document) -> str:
     if command := settings.get("command"):
         settings["command"] = shlex.join(["jbea", *command["arguments"]])
         settings |= {f"SHA-256 of {name}": digest for name, digest in command["files"].items()}
-    evidence = {"the answer is": document["nature"]}
+    evidence: Document = {}
     if module is not fields:
         shown = ("burn_in", "linear_growth", "health", "counterexample", "unmet", "evaluations")
         evidence |= {name.replace("_", " "): document.get(name) for name in shown}
@@ -87,10 +107,14 @@ def page(document: Document) -> str:
         f"<title>{escape(module.blocks(document)[0])}</title><style>{_STYLE}</style></head><body>",
         fragment(document, "h1"),
         _figure(document),
-        _facts("Evidence", evidence),
+        _tag("h2", "Evidence"),
+        _tag("p", _NATURES.get(document["nature"], "") if document["status"] == "ok" else _NONE),
+        _facts(evidence),
         *parts,
-        _facts("Settings", settings),
-        _facts("Versions", document["versions"]),
+        _tag("h2", "Settings"),
+        _facts(settings),
+        _tag("h2", "Versions"),
+        _facts(document["versions"]),
         "<details><summary>The result as JSON, for <code>jbea reproduce</code></summary>",
         f"<pre>{escape(json.dumps(document), quote=False)}</pre></details></body></html>\n",
     ]

@@ -187,6 +187,8 @@ def until_stopped(
     going = np.ones(ensemble.chains, bool)
     while ensemble.steps < most and going.any():
         more = max(ensemble.steps // 4, max(earliest - ensemble.steps, 0) + _LEAST_STRETCH)
-        window = ensemble.advance(min(more, most - ensemble.steps), label=label, active=going)
+        window = ensemble.advance(
+            min(more, most - ensemble.steps), label=label, active=going, hold=False
+        )
         going = awaited(going & (window.moments.last == 0))
     return Clocked(*ensemble.state)

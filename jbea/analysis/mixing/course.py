@@ -53,5 +53,7 @@ def of_distances(
             if not going.any() or ensemble.steps >= lag + most or enough(course):
                 return course, int(going.sum())
         entries = max(min((ensemble.steps - lag) // (2 * thin), _ENTRIES // len(going)), _SHORTEST)
-        trace = ensemble.advance(entries * thin, thin=thin, label="coupling", active=going).trace
+        trace = ensemble.advance(
+            entries * thin, thin=thin, label="coupling", active=going, hold=False
+        ).trace
         columns = np.where(going[:, None], trace, 0).astype(float)

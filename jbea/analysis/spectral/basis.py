@@ -3,6 +3,7 @@
 A trace has the axes (chain, time, column).
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +42,15 @@ class Basis(NamedTuple):
 
     def __call__(self, trace: np.ndarray) -> np.ndarray:
         columns = self.columns(trace)
-        ramps = [
-            ((summary[..., None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
-            for summary, knots in zip(
-                np.moveaxis(self.summaries(columns), -1, 0), self.knots, strict=True
-            )
-        ]
-        return np.dstack([columns, *ramps])
+        features = np.empty((len(self.stiffness), *trace.shape[:2]))
+        features[: len(self.unit)] = np.moveaxis(columns, -1, 0)
+        ramps = iter(features[len(self.unit) :])
+        for summary, knots in zip(
+            np.moveaxis(self.summaries(columns), -1, 0), self.knots, strict=True
+        ):
+            for low, high in itertools.pairwise(knots):
+                np.clip((summary - low) / (high - low), 0, 1, out=next(ramps))
+        return np.moveaxis(features, 0, -1)
 
     @property
     def stiffness(self) -> np.ndarray:

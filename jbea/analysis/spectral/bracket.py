@@ -44,9 +44,10 @@ def bracket_of(case: KernelCase, doubt: str | None) -> GeometricRate:
         high = max(limits.values(), key=lambda limit: limit.value)
         if low.value - high.value > _CONTRADICTION * (low.stderr + high.stderr):
             limits, high = "A function was found that is slower than coupled pairs had shown.", None
-        elif low.value > high.value:  # which only chance can have done
-            low = Estimate(
-                high.value, low.stderr, (min(low.interval[0], high.value), low.interval[1])
+        elif low.value > high.value:  # by chance, so the noisier one gives way
+            noisier = low.stderr > high.stderr
+            low, high = (
+                (_moved(low, high.value), high) if noisier else (low, _moved(high, low.value))
             )
     said = [f"There is no upper side. {limits}"] if isinstance(limits, str) else []
     if not floor.reversible:
@@ -60,3 +61,8 @@ def bracket_of(case: KernelCase, doubt: str | None) -> GeometricRate:
         message=" ".join([*said, "A mode that no start reaches cannot be seen."]),
         settings=settings | {"lag": floor.lag, "pairs": floor.pairs},
     )
+
+
+def _moved(side: Estimate, value: float) -> Estimate:
+    low, high = side.interval
+    return Estimate(value, side.stderr, (min(low, value), max(high, value)))

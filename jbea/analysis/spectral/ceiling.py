@@ -14,16 +14,16 @@ from jbea.analysis.mixing.meetings import Pairing
 from jbea.analysis.mixing.pairs import ROUNDINGS
 from jbea.results import Estimate, with_error
 
-_PAIRS, _FEWEST = 2**16, 2**12
+_PAIRS, _FEWEST = 2**15, 2**12
 _WIDEST = 2  # how much more widely than the chains the followers start
-_CARRIERS = 128  # pairs, below which a mean distance is no longer trusted
+_CARRIERS = 100  # pairs, below which a mean distance is no longer trusted
 _FALLEN = 16  # the factor by which it must have fallen by then
 _CONTRACTED = 1e-12  # of a coordinate's spread
 _CLEAR = 1e4  # times that, a mean distance is free of the pairs that were let go
 _BENDING = 1.5  # of the change between two slopes is still to come, if the cause is a power of t
 _SLACK = 1e-3  # of the logarithm of a rate, for rounding, where pairs show no noise
 _OUTLIER = 16  # times the longest wait of the overdispersed pairs
-_POINTS, _TRIED = 32, 256  # at which the chance of staying is compared, and steps from each
+_POINTS, _TRIED = 32, 128  # at which the chance of staying is compared, and steps from each
 
 
 def ceiling_of(case: KernelCase, lag: int) -> dict[str, Estimate] | str:
@@ -55,10 +55,10 @@ def _holding(case: KernelCase) -> Estimate:
     )
     x = x[pilot.inside(x)]
     moves = pilot.walked(x, _TRIED, 1, 22).moves.reshape(len(x), -1).mean(1)
-    worst = x[np.argsort(moves)[:4]]
-    shares = pilot.walked(worst, 4 * COPIES, 1, 23).moves.reshape(len(worst), -1).mean(1)
+    worst = x[np.argsort(moves)[:2]]
+    shares = pilot.walked(worst, COPIES, 1, 23).moves.reshape(len(worst), -1).mean(1)
     stays = 1 - shares.min()
-    return with_error(stays, (stays * (1 - stays) / (4 * COPIES)) ** 0.5)
+    return with_error(stays, (stays * (1 - stays) / COPIES) ** 0.5)
 
 
 def _coming_together(pilot: Pilot, lag: int) -> Estimate | str:

@@ -101,6 +101,6 @@ def _slowest(fitting: np.ndarray, measuring: np.ndarray) -> tuple[np.ndarray, bo
 
 
 def _values(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.asarray(
-        features @ weights.real + (1j * (features @ weights.imag) if weights.imag.any() else 0)
-    )
+    rows = features.reshape(-1, len(weights))
+    values = rows @ weights.real + (1j * (rows @ weights.imag) if weights.imag.any() else 0)
+    return np.asarray(values.reshape(features.shape[:2]))

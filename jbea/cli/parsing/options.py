@@ -29,6 +29,7 @@ Precision = Annotated[
     flag("precision", "SHARE", "In place of --steps: the relative standard error to reach."),
 ]
 Dtype = Annotated[str | None, flag("dtype", "TYPE", "float32 or float64.")]
+Per = Annotated[str, flag("per", "UNIT", "generation or evaluation.")]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The same seed repeats a result.")]
 Saved = Annotated[Path, Argument(metavar="RESULT.json", help="What --json printed.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]

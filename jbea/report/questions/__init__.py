@@ -1,1 +1,1 @@
-"""One module for each kind of result, with `blocks` for its text and `draw` for its figure."""
+"""One module for each kind of result: its `answer`, the `blocks` of its text, and its figure."""

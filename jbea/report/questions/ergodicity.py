@@ -7,41 +7,50 @@ import numpy as np
 from jbea.report.layout import (
     BLUE,
     ORANGE,
+    Answer,
     Axes,
     Figure,
     Table,
     band,
-    is_estimate,
+    brief,
     literal,
-    show,
     subject,
 )
-from jbea.report.questions import rate
+from jbea.report.questions import geometric_rate, rate
 from jbea.results import Document, Json
 
 _HELD = {True: "held", False: "FAILED", None: "-"}
 
 
 def _figure(value: Json) -> str:
-    return (
-        "" if value is None else show(value).partition(" (95%" if is_estimate(value) else "\n")[0]
-    )
+    return "" if value is None else brief(value)
+
+
+def _bracket(document: Document) -> str:
+    return geometric_rate.bracket(document["parts"].get("geometric_rate", {}))
+
+
+def answer(document: Document) -> Answer:
+    verdict, rate = document["verdict"].replace("_", " ").capitalize(), _bracket(document)
+    return Answer(f"{verdict}, at a rate of {rate}" if rate else verdict)
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:
     rows = [
         (c["name"], _HELD[c["held"]], _figure(c["figure"]), c["note"]) for c in document["evidence"]
     ]
-    tables = [
-        Table(rows, ("condition", "", "figure", "")),
-        Table([("verdict:", document["verdict"])]),
-    ]
+    tables = [Table([("verdict:", document["verdict"])])]
+    if found := document["parts"].get("geometric_rate"):
+        tables.append(Table([("geometric rate:", _bracket(document) or found["message"])]))
+    tables.append(Table(rows, ("condition", "", "figure", "")))
     return f"Ergodicity of {subject(document['settings'])}", tables
 
 
 def draw(document: Document, figure: Figure) -> None:
     parts = document["parts"]
     drawn = [parts[name] for name in _PANELS if name in parts]
+    if "strategy" not in document["settings"]:  # a fitted decay would pass for the rate
+        drawn = [part for part in drawn if part["question"] != "decay"]
     panels = [(panel, part) for part in drawn if (panel := panel_of(part))][:2]
     if not panels and "rate" in parts:
         rate.draw(parts["rate"], figure)
@@ -106,6 +115,7 @@ def draw_stationary(law: Document, axes: Axes) -> None:
 
 # By question: the field that must hold something, and what draws it.
 _PANELS = {
+    "geometric_rate": ("at_least", geometric_rate.draw_bracket),
     "drift": ("ratios", draw_drift),
     "decay": ("gaps", draw_decay),
     "tails": ("slopes", draw_tails),

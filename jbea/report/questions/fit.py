@@ -2,7 +2,19 @@
 
 import numpy as np
 
-from jbea.report.layout import BLUE, ORANGE, Axes, Figure, Table, entries, literal, show
+from jbea.report.layout import (
+    BLUE,
+    ORANGE,
+    Answer,
+    Axes,
+    Figure,
+    Table,
+    entries,
+    listing,
+    literal,
+    plus_minus,
+    show,
+)
 from jbea.results import Document, Json, rounded
 
 _PANELS = 9  # parameters whose course is drawn
@@ -15,6 +27,12 @@ def _point(position: Json) -> list[float]:
     return (
         [x for part in position for x in _point(part)] if isinstance(position, list) else [position]
     )
+
+
+def answer(document: Document) -> Answer | None:
+    known = (row for name, e in document["parameters"].items() if e for row in entries(name, e))
+    parts = [plus_minus(name, *numbers[:2]) for name, numbers in known if numbers[1] is not None]
+    return Answer(listing(parts), "Estimates with their standard errors.") if parts else None
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:

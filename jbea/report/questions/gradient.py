@@ -2,7 +2,19 @@
 
 import numpy as np
 
-from jbea.report.layout import BLUE, Figure, Table, entries, literal, quantity, show, subject
+from jbea.report.layout import (
+    BLUE,
+    Answer,
+    Figure,
+    Table,
+    entries,
+    listing,
+    literal,
+    plus_minus,
+    quantity,
+    show,
+    subject,
+)
 from jbea.results import Document, Json, rounded
 
 
@@ -16,6 +28,11 @@ def _rows(document: Document) -> list[tuple[Json, ...]]:
             strict=True,
         )
     ]
+
+
+def answer(document: Document) -> Answer | None:
+    parts = [plus_minus(f"d/d {row[0]}", *row[3:5]) for row in _rows(document)]
+    return Answer(listing(parts)) if parts else None
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from jbea.report.layout import BLUE, Figure, Table, show, subject
+from jbea.report.layout import BLUE, Answer, Figure, Table, show, subject
 from jbea.results import Document, Json
 
 
@@ -14,6 +14,10 @@ def _precise(value: Json) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name}={_precise(entry)}" for name, entry in value.items())
     return "not finite" if value is None else f"{value:.10g}"
+
+
+def answer(document: Document) -> Answer:
+    return Answer(f"f = {_precise(document['value'])}", f"at {_precise(document['position'])}")
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:

@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from jbea.report.layout import BLUE, ORANGE, Figure, Table, show, subject
+from jbea.report.layout import BLUE, ORANGE, Answer, Figure, Table, brief, show, subject
 from jbea.results import Document, rounded
+
+
+def answer(document: Document) -> Answer | None:
+    rate = document["rate"]
+    detail = "The distance to the optimum goes as exp(-rate t)."
+    return Answer(f"{brief(rate)} per generation", detail) if rate else None
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jbea.report.layout import BLUE, Figure, Table, entries, literal, show
+from jbea.report.layout import BLUE, Answer, Figure, Table, entries, listing, literal, show
 from jbea.results import Document, Json, rounded
 
 
@@ -15,6 +15,13 @@ def _summaries(document: Document) -> list[tuple[Json, ...]]:
         for (entry, numbers), more in zip(entries(name, mean), spread.T, strict=True):
             rows.append((entry, *numbers[:2], *more))
     return rows
+
+
+def answer(document: Document) -> Answer | None:
+    parts = [
+        f"{row[0]} = {rounded(row[1], row[3])} (sd {row[3]:.2g})" for row in _summaries(document)
+    ]
+    return Answer(listing(parts), "Posterior means and standard deviations.") if parts else None
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:

@@ -4,7 +4,18 @@ import itertools
 
 import numpy as np
 
-from jbea.report.layout import COLOURS, Figure, Table, band, literal, quantity, show, subject
+from jbea.report.layout import (
+    COLOURS,
+    Answer,
+    Figure,
+    Table,
+    band,
+    brief,
+    literal,
+    show,
+    subject,
+    unit,
+)
 from jbea.results import Document
 
 
@@ -15,9 +26,15 @@ def _measured(document: Document, point: Document) -> Document | None:
     return {name: np.divide(x, point["evaluations"]).tolist() for name, x in found.items()}
 
 
-def _unit(document: Document) -> str:
-    settings = document["settings"]
-    return str(quantity(settings) + f" per {settings['per']}" * (document["quantity"] == "rate"))
+def answer(document: Document) -> Answer | None:
+    measured = [(found, p) for p in document["points"] if (found := _measured(document, p))]
+    if not measured:
+        return None
+    least = document["settings"].get("observable") == "mixing_time"
+    found, point = (min if least else max)(measured, key=lambda pair: pair[0]["value"])
+    where = ", ".join(f"{name} = {show(value)}" for name, value in point["constants"].items())
+    headline = f"{'Least' if least else 'Greatest'} at {where}"
+    return Answer(headline, f"{unit(document['settings'])}: {brief(found)}")
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:
@@ -27,7 +44,7 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
         for point in document["points"]
     ]
     title = f"Sweep of {subject(settings, sized='dim' not in settings['over'])}"
-    return title, [Table(rows, (*settings["over"], _unit(document), "status"))]
+    return title, [Table(rows, (*settings["over"], unit(document["settings"]), "status"))]
 
 
 def draw(document: Document, figure: Figure) -> None:
@@ -59,5 +76,5 @@ def draw(document: Document, figure: Figure) -> None:
     scale = (
         "log" if x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4 else "linear"
     )
-    axes.set(xlabel=literal(along), ylabel=literal(_unit(document)), xscale=scale)
+    axes.set(xlabel=literal(along), ylabel=literal(unit(document["settings"])), xscale=scale)
     axes.legend(frameon=False)

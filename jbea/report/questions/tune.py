@@ -6,14 +6,23 @@ from jbea.report.layout import (
     BLUE,
     COLOURS,
     ORANGE,
+    Answer,
     Figure,
     Table,
+    brief,
+    listing,
     literal,
     quantity,
     show,
     subject,
 )
 from jbea.results import Document
+
+
+def answer(document: Document) -> Answer | None:
+    parts = [f"{name} = {show(value)}" for name, value in (document["constants"] or {}).items()]
+    reached = f"{quantity(document['settings'])}: {brief(document['rate'] or document['mean'])}"
+    return Answer(listing(parts), reached) if parts else None
 
 
 def blocks(document: Document) -> tuple[str, list[Table]]:
