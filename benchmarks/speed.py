@@ -87,6 +87,24 @@ def samplers(steps=1000):
     compare("steps", {name: (call, CHAINS * steps) for name, call in calls.items()}, ["BlackJAX"])
 
 
+def gradient_samplers():
+    print(f"On a normal: {CHAINS} chains, float32; HMC takes 10 leapfrog steps. Million steps/s\n")
+    if not installed("blackjax"):
+        return
+    rows = []
+    for name, work in (("mala", 20_000), ("hmc", 10_000), ("nuts", 2_000)):
+        for dim in (10, 100):
+            makers = [workloads.blackjax_sampler, workloads.adapted_sampler]
+            makers += [workloads.jbea_sampler] * (name != "nuts")
+            steps = work // dim
+            peer, *rest = (
+                throughput(m(name, CHAINS, steps, dim), CHAINS * steps, 3)[0] for m in makers
+            )
+            cells = [f"{rate / 1e6:.3g} ({rate / peer:.1f} times)" for rate in rest]
+            rows.append((name, dim, f"{peer / 1e6:.3g}", *cells, *[""] * (2 - len(cells))))
+    table(["", "d", "BlackJAX", "BlackJAX inside jbea", "jbea's own"], rows)
+
+
 def peak_megabytes(chains, steps):
     script = (
         "import resource, sys, jbea; from jbea import es;"
@@ -126,6 +144,7 @@ if __name__ == "__main__":
     describe_machine("evosax", "cma", "blackjax")
     strategies()
     samplers()
+    gradient_samplers()
     covariances()
     linearity()
     sweeping()

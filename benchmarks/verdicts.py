@@ -10,7 +10,8 @@ from collections import Counter
 
 import jax.numpy as jnp
 import numpy as np
-from timing import chosen_cases
+from problems import known
+from timing import chosen_cases, installed
 
 import jbea
 from jbea import bea, es
@@ -75,6 +76,9 @@ def cases():
     yield walk("ridges", ridges, 2, NOT)
     model = bea.Model(bea.normal(), [1.0], lambda mean, y: -((y - mean) ** 2) / 2)
     yield "single chain", bea.single_chain(model), None, GEOMETRIC
+    for library in ["jbea"] + ["blackjax"] * installed("blackjax"):
+        for name, kernel, start, geometric in known.cases(library):
+            yield name, kernel, start, GEOMETRIC if geometric else NOT
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jbea
-from jbea import bea, es
+from jbea import bea, es, interop, mcmc
 from jbea.core.draws import normal
 
 
@@ -80,3 +80,42 @@ def blackjax_random_walk(chains, steps, dim=10):
         return sampler.step(key, state)[0]
 
     return _ensemble(lambda key: sampler.init(jnp.ones(dim)), step, chains, steps)
+
+
+def _settings(name, dim):
+    """About the best on a standard normal, under BlackJAX's names."""
+    mass = {"inverse_mass_matrix": jnp.ones(dim), "step_size": dim**-0.25}
+    return {
+        "mala": {"step_size": 1.36 / dim ** (1 / 3)},
+        "hmc": mass | {"num_integration_steps": 10},
+        "nuts": mass,
+    }[name]
+
+
+def _running(kernel, chains, steps, dim):
+    start = np.random.default_rng(0).normal(size=dim)
+    options = {"key": 0, "chains": chains, "steps": steps, "progress": False}
+    return lambda: jbea.run(kernel, start, **options).state.position
+
+
+def jbea_sampler(name, chains, steps, dim):
+    given = [value for n, value in _settings(name, dim).items() if n != "inverse_mass_matrix"]
+    return _running(mcmc.SAMPLERS[name](bea.normal_target, *given), chains, steps, dim)
+
+
+def adapted_sampler(name, chains, steps, dim):
+    import blackjax
+
+    made = getattr(blackjax, name)
+    kernel = interop.from_blackjax(made, bea.normal_target, **_settings(name, dim))
+    return _running(kernel, chains, steps, dim)
+
+
+def blackjax_sampler(name, chains, steps, dim):
+    import blackjax
+
+    sampler = getattr(blackjax, name)(bea.normal_target, **_settings(name, dim))
+    start = jnp.asarray(np.random.default_rng(0).normal(size=dim))
+    return _ensemble(
+        lambda key: sampler.init(start), lambda s, key: sampler.step(key, s)[0], chains, steps
+    )

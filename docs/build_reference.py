@@ -63,7 +63,7 @@ def page(name, public):
 
 def pages():
     found, index = {}, ["# Reference"]
-    for package in (jbea, jbea.es, jbea.mcmc, jbea.bea):
+    for package in (jbea, jbea.es, jbea.mcmc, jbea.bea, jbea.interop):
         rows = ["| name | what it is |", "|---|---|"]
         for short in sorted(package.__all__, key=str.lower):
             name, public = f"{package.__name__}.{short}", getattr(package, short)

@@ -1,12 +1,8 @@
 """A slice of `benchmarks/trials.py`: the first trial of each family."""
 
-import sys
-from pathlib import Path
-
 import pytest
 
 pytest.importorskip("numpyro")
-sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 import trials
 from problems.trial import Trial, against
 

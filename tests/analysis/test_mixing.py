@@ -75,7 +75,7 @@ def test_a_users_coupled_step():
     kernel = jbea.kernel(step, coupled_step=lambda x, y, key: (step(x, key), step(y, key)))
     agrees(jbea.mixing(kernel, 3.0, key=0).total_variation[5], 0.75**5, cap=0.003)
     with refused("has no coupled_step"):
-        jbea.mixing(AR1, 0.0, key=0)
+        jbea.mixing(AR1, 0.0, key=0, distance="total_variation")
 
 
 @pytest.mark.slow

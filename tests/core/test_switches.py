@@ -7,7 +7,7 @@ import pytest
 from support import agrees
 
 import jbea
-from jbea import bea, es
+from jbea import bea, es, mcmc
 
 WALK = bea.random_walk(lambda x: jnp.sum(jnp.log(x) - x))  # NaN below 0
 SWITCHES = {
@@ -55,6 +55,9 @@ KERNELS = {name: es.normalized(make(2), es.sphere) for name, make in es.STRATEGI
     "active": es.chain(es.cma(2, active=True), es.ellipsoid(rotated=True)),
     "weights": es.chain(es.csa(2, weights=np.array([0.7, 0.3])), es.noisy(es.star(), 0.1)),
     "walk": bea.random_walk(bea.normal_target, np.array([1.0, 2.0])),
+    "ula": mcmc.ula(bea.normal_target, 0.1, preconditioner=np.eye(2)),
+    "mixture": mcmc.mixture([mcmc.barker(PLANE, 0.1), mcmc.hmc(PLANE, 0.1, 2, preconditioner=2)]),
+    "gibbs": mcmc.gibbs(mcmc.mala(PLANE, 0.1), lambda x, key: jax.random.normal(key, x.shape)),
     "annealed": bea.annealed(PLANE, bea.geometric()),
     "incremental": bea.incremental(PLANE),
     "single_chain": bea.single_chain(PLANE),

@@ -1,0 +1,101 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import agrees, refused
+
+import jbea
+from jbea import bea, interop, mcmc
+
+blackjax = pytest.importorskip("blackjax")
+NORMAL, ONES = bea.normal_target, np.ones(2)
+QUICK = {
+    "nuts": {"step_size": 0.7},
+    "mala": {"step_size": 1},
+    "normal_random_walk": {"sigma": 1.5},
+}
+SLOW = {
+    "hmc": {"step_size": 0.5, "num_integration_steps": 3},
+    "dhmc": {"step_size": 0.5},
+    "ghmc": {"step_size": 0.7, "momentum_inverse_scale": ONES, "alpha": 0.5, "delta": 0.2},
+    "adjusted_mclmc": {"step_size": 0.7, "num_integration_steps": 3},
+    "orbital_hmc": {"step_size": 0.3, "period": 5},
+    "slice_sampling": {},
+    "elliptical_slice": {"mean": 0 * ONES, "cov": ONES},
+    "mgrad_gaussian": {"covariance": np.eye(2)},
+    "rmh": {"proposal_generator": lambda key, x: x + jax.random.normal(key, x.shape)},
+}
+
+
+@pytest.mark.parametrize(
+    "name", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
+)
+def test_a_sampler_samples_the_target_that_it_names(name):
+    if not hasattr(blackjax, name):
+        pytest.skip("not in this version of BlackJAX")
+    kernel = interop.from_blackjax(getattr(blackjax, name), NORMAL, **(QUICK | SLOW)[name])
+    precision = 2 if name in ("elliptical_slice", "mgrad_gaussian") else 1  # they add a prior
+    assert kernel.density()(jnp.ones(2)) == pytest.approx(-precision)
+    found = jbea.run(
+        kernel,
+        ONES,
+        key=0,
+        burn_in=100,
+        steps=200,
+        observe=lambda s: [s.position[0] ** 2, s.accepted],
+    )
+    agrees(found.mean[0], 1 / precision, cap=0.015)
+    assert 0.2 < found.mean[1].value <= 1
+
+
+def test_mala_accepts_and_responds_to_its_step_size_as_ours_does():
+    theirs, ours = (
+        jbea.expectation_gradient(kernel, ONES, "accepted", key=key, steps=512)
+        for key, kernel in enumerate(
+            [interop.from_blackjax(blackjax.mala, NORMAL, 1), mcmc.mala(NORMAL, 1)]
+        )
+    )
+    agrees(theirs.mean, ours.mean.value, truth_stderr=ours.mean.stderr, cap=0.002)
+    slope = ours.gradient["step_size"]
+    agrees(theirs.gradient["step_size"], slope.value, truth_stderr=slope.stderr, cap=0.01)
+
+
+@pytest.mark.slow
+def test_a_count_is_swept_and_not_differentiated():
+    kernel = interop.from_blackjax(blackjax.nuts, NORMAL, step_size=0.01)
+    found = jbea.sweep(
+        kernel, ONES, "gradients", key=0, over={"max_num_doublings": [1], "step_size": [0.5]}
+    )
+    assert found.points[0].mean.value == 1
+    with refused("whole number"):
+        jbea.tune(kernel, ONES, "accepted", key=0, wrt="max_num_doublings")
+    with refused("whole numbers"):
+        jbea.sweep(kernel, ONES, "accepted", key=0, over={"max_num_doublings": [1.5]})
+
+
+def test_divergences_are_reported():
+    kernel = interop.from_blackjax(
+        blackjax.hmc, lambda x: -jnp.sum(x**4), step_size=0.7, num_integration_steps=5
+    )
+    found = jbea.run(kernel, 0.0, key=0, chains=256, steps=50)
+    assert f"{found.health['divergent']:,} steps were divergent" in found.message
+    assert found.health["divergent"] > 100 and found.health["gradients"] == 5 * 256 * 50
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: blackjax.mala(NORMAL, 0.1), "interop.from_blackjax"),
+        (lambda: blackjax.mala, "interop.from_blackjax"),
+        (lambda: jbea.kernel(blackjax.mala(NORMAL, 0.1).step), "interop.from_blackjax"),
+        (lambda: interop.from_blackjax(blackjax.mala(NORMAL, 0.1), NORMAL), "the constructor"),
+        (lambda: interop.from_blackjax(blackjax.mala, NORMAL), "needs the argument step_size"),
+        (lambda: interop.from_blackjax(blackjax.mala, NORMAL, scale=1), "it has: step_size"),
+        (lambda: interop.from_blackjax(blackjax.mala, NORMAL, -1), "step_size must lie"),
+        (lambda: interop.from_blackjax(blackjax.sgld, NORMAL), "mcmc.ula"),
+        (lambda: interop.from_blackjax(blackjax.window_adaptation, NORMAL), "warm-up"),
+    ],
+)
+def test_bad_input_is_named(make, message):
+    with refused(message):
+        jbea.run(make(), ONES, key=0)
