@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.analysis.ergodicity.mode_search import directions
+from jbea.analysis.ergodicity.overflow import REMOTE
 from jbea.analysis.ergodicity.tails import STEADY, Tails
+from jbea.analysis.ergodicity.traps import ends
 from jbea.analysis.estimation.pilot import COPIES, Pilot
 from jbea.results import mean_of, score
 
@@ -18,6 +20,9 @@ _SAME_LONGEST = 2  # and of the longest, which is noisier
 _SURE = 5  # standard errors
 _FADED = 20  # the factor by which a pull must have fallen, if it is lost in the noise
 _RUNGS = 64.0 ** np.arange(31)  # beyond the last probe of the drift, to 1e54 times as far
+_TO_A_WALL = np.geomspace(1e-6, 1, len(_RUNGS))  # in shares of its distance
+_TRIED = 32  # chains from each rung
+_MIRROR = 2  # radii: a longer step ends further out than it began
 _FELT = 1e-4  # of the radius: with a shorter step, rounding may decide the test at the next rung
 _RESOLVED = 1e-10  # of the radius: a shorter step is soon lost to rounding
 _GROWING = 1.05  # of a step as a share of the radius, over two rungs
@@ -82,24 +87,42 @@ class Beyond(NamedTuple):
     radius: float
 
 
-def beyond(pilot: Pilot, centre: np.ndarray, radius: float) -> Beyond | None:
-    """Follows such steps outward. On a tail just lighter than the normal's they overshoot late."""
-    rays, radii, found = directions(pilot, min(6, 2 * pilot.dim**2)), radius * _RUNGS, None
-    x = centre + radii[:, None] * rays[:, None]
-    valid = pilot.inside(x) & (np.abs(pilot.heights(x)) < _HUGE if pilot.density else True)
+def beyond(pilot: Pilot, tails: Tails | None, radius: float) -> Beyond | None:
+    """Follows such steps outward. On a tail just lighter than the normal's they overshoot late.
+
+    A ray that meets a wall before `radius` has its rungs on the way there.
+    """
+    centre, rays = (
+        tails.mode if tails else pilot.centre,
+        directions(pilot, min(12, 2 * pilot.dim**2)),
+    )
+    radii = np.tile(radius * _RUNGS, (len(rays), 1))
+    if tails and (short := pilot.heights(centre + radius * rays) < -REMOTE).any():
+        reach, edge = ends(pilot, centre, rays, radius)
+        radii = np.where((short & ~edge)[:, None], reach[:, None] * _TO_A_WALL, radii)
+    x = centre + radii[..., None] * rays[:, None]
+    valid = pilot.inside(x) & (np.abs(pilot.heights(x)) < _HUGE if tails else True)
     if not (valid := np.logical_and.accumulate(valid, 1)).any():
         return None
-    lengths = _lengths(_steps(pilot, x[valid], 32, 1, 17))
-    for ray in np.split(lengths, np.cumsum(valid.sum(1))[:-1]):
-        ray = ray[np.logical_and.accumulate(np.isfinite(ray).all(1))]
-        if len(ray) < 3:
-            continue
-        shares = ray.mean(1) / radii[: len(ray)]
-        last = int(np.flatnonzero(shares).max(initial=0))
-        if shares[max(last - 1, 0) : last + 1].min() > _FELT and last < len(ray) - 2:
-            return Beyond("rejected", float(radii[last + 1]))
-        if shares[-1] > max(_GROWING * shares[-3], _RESOLVED):
-            if shares[-3] > 2:  # further than to the mirror image
-                return Beyond("thrown", float(radii[np.argmax(shares > 2)]))
-            found = Beyond("growing", float(radii[len(ray) - 1]))
-    return found
+    shares = np.full((2, *radii.shape), np.nan)
+    for steps in (1, 2):
+        shares[steps - 1, valid] = (
+            _lengths(_steps(pilot, x[valid], _TRIED, steps, 17)).mean(1) / radii[valid]
+        )
+    found = list(filter(None, map(_fate, *shares, radii)))
+    return min(found, key=lambda each: (each.fate == "growing", each.radius), default=None)
+
+
+def _fate(shares: np.ndarray, twice: np.ndarray, radii: np.ndarray) -> Beyond | None:
+    """On one ray, from the distance that one step covers, and two, as shares of each radius."""
+    size = int(np.logical_and.accumulate(np.isfinite(shares)).sum())
+    if len(shares := shares[:size]) < 3:
+        return None
+    last = int(np.flatnonzero(shares).max(initial=0))
+    if shares[max(last - 1, 0) : last + 1].min() > _FELT and last < size - 2:
+        return Beyond("rejected", float(radii[last + 1]))
+    if not shares[-1] > max(_GROWING * shares[-3], _RESOLVED):
+        return None
+    if shares[-3] > _MIRROR and twice[size - 3] > _MIRROR * shares[-3]:
+        return Beyond("thrown", float(radii[np.argmax(shares > _MIRROR)]))
+    return Beyond("growing", float(radii[size - 1]))

@@ -12,16 +12,17 @@ from jbea.analysis.ergodicity.mode_search import directions
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
+from jbea.core.pytree import pytree
 from jbea.core.tracing import Trace
 from jbea.engine.compile.once import probe
 from jbea.engine.compile.plan import begin
 from jbea.engine.compile.saturation import has_exponentials, saturated
-from jbea.results import PyTree
+from jbea.results import Function, PyTree
 
 _STEPS = 128  # tried at each radius
 _DECIDED = 0.02  # of those steps, from which on a probe is no evidence
 _INWARD = 4  # halvings of the first radius that are tried too
-_REMOTE = 1e100  # a log density below minus this is as good as outside the support
+REMOTE = 1e100  # a log density below minus this is as good as outside the support
 
 
 class Range(NamedTuple):
@@ -38,15 +39,37 @@ class Range(NamedTuple):
         )
 
 
-def within_range(pilot: Pilot, centre: np.ndarray, radii: np.ndarray) -> Range:
-    """The radii, all shrunk by one factor if the last would be too far out."""
+@pytree
+class _Still(Transition[PyTree]):
+    """A kernel's density, and no step."""
+
+    kernel: Transition
+
+    def init(self, position: PyTree, key: Array) -> PyTree:
+        return position
+
+    def step(self, state: PyTree, key: Array) -> PyTree:
+        return state
+
+    def density(self) -> Function | None:
+        return self.kernel.density()
+
+
+def within_range(
+    pilot: Pilot, centre: np.ndarray, radii: np.ndarray, *, stepping: bool = True
+) -> Range:
+    """The radii, all shrunk by one factor if the last would be too far out.
+
+    Without `stepping`, only the density is tried.
+    """
+    kernel = pilot.kernel if stepping else _Still(pilot.kernel)
     with working_in("float64"):
-        trace = Trace(_outcome, *cast((pilot.kernel, pilot.like), "float64"), jax.random.key(0))
+        trace = Trace(_outcome, *cast((kernel, pilot.like), "float64"), jax.random.key(0))
     if pilot.discrete or not has_exponentials(trace.program):
         return Range(radii)
     ladder = radii[0] * 2.0 ** np.arange(-_INWARD, np.log2(radii[-1] / radii[0]) + 0.5)
     rays = np.resize(directions(pilot, min(16, 2 * pilot.dim**3)), (_STEPS, pilot.dim))
-    shares = pilot.in_batches(_decided, pilot.kernel, centre + ladder[:, None, None] * rays).mean(1)
+    shares = pilot.in_batches(_decided, kernel, centre + ladder[:, None, None] * rays).mean(1)
     if shares.max() <= _DECIDED:
         return Range(radii)
     limit = float(ladder[np.argmax(shares > _DECIDED)])
@@ -68,7 +91,7 @@ def _decided(kernel: Transition, positions: PyTree) -> Array:
         step, height = _outcome(kernel, position, key)
         other, bounded = saturated(lambda x, key: _outcome(kernel, x, key), position, key)
         same = jnp.isclose(step, other, 1e-3, 0, equal_nan=True).all()
-        return jnp.where(jnp.isfinite(height), ~same, bounded > -_REMOTE)
+        return jnp.where(jnp.isfinite(height), ~same, bounded > -REMOTE)
 
     size = len(jax.tree.leaves(positions)[0])
     return jax.vmap(one)(positions, jax.random.split(jax.random.key(0), size))

@@ -30,7 +30,7 @@ class Tails(Result):
         slopes: The least fall per unit distance, from each radius to the next; None past the
             support.
         direction: Of the least slope at the last radius.
-        overflow_radius: From which floating point decides the kernel's steps, if it does. The
+        overflow_radius: From which floating point decides the density, if it does. The
             radii then end inside it.
     """
 
@@ -57,20 +57,27 @@ def tails(kernel: Kernel, start: PyTree = None, *, key: Key) -> Tails:
     return tails_of(Pilot(kernel, start, None, key))
 
 
-def tails_of(pilot: Pilot) -> Tails:
-    if pilot.density is None or pilot.discrete:
-        raise InputError(f"`{name_of(pilot.kernel)}` has no log_density on a continuous space")
-    mode, _, width = summit(pilot)
-    scale = pilot.kernel.stride()
-    stride = pilot.spread.max() if scale is None else np.max(scale)
-    radii, limit = reach = within_range(pilot, mode, RADII * max(width, stride * pilot.dim**0.5))
-
+def ridges(pilot: Pilot, mode: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The heaviest places at each radius, and their log densities."""
     offsets, points, heights = directions(pilot, CLIMBERS), [], []
     for radius in radii:
         x, values = climb(pilot, pilot.density, mode + radius * offsets, radii[0], mode, radius)
         offsets = (x - mode) / radius
         points.append(x)
         heights.append(values)
+    return np.array(points), np.array(heights)
+
+
+def tails_of(pilot: Pilot) -> Tails:
+    if pilot.density is None or pilot.discrete:
+        raise InputError(f"`{name_of(pilot.kernel)}` has no log_density on a continuous space")
+    mode, _, width = summit(pilot)
+    scale = pilot.kernel.stride()
+    stride = pilot.spread.max() if scale is None else np.max(scale)
+    radii = RADII * max(width, stride * pilot.dim**0.5)
+    radii, limit = reach = within_range(pilot, mode, radii, stepping=False)
+    points, heights = ridges(pilot, mode, radii)
+    offsets = (points[-1] - mode) / radii[-1]
     with np.errstate(invalid="ignore"):
         falls = -np.diff(heights, axis=0) / np.diff(radii)[:, None]
     falls = np.where(np.isnan(falls), np.inf, falls)
@@ -84,7 +91,7 @@ def tails_of(pilot: Pilot) -> Tails:
         slopes=[float(slope) if slope < np.inf else None for slope in slopes],
         direction=None if bounded else offsets[falls[-1].argmin()].tolist(),
         mode=mode,
-        points=np.array(points),
+        points=points,
         width=width,
         overflow_radius=limit,
         message=reach.note

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jbea.analysis.ergodicity.mode_search import directions
+from jbea.analysis.ergodicity.overflow import REMOTE
 from jbea.analysis.ergodicity.tails import Tails
 from jbea.analysis.estimation.pilot import Pilot
 
@@ -15,21 +16,32 @@ _FINE = 1e-6  # of the target's width, which no chance return comes within
 _RETURNING = 1 / 4  # of the chains: with a sign that flips, half are back
 
 
-def moves_near_edges(pilot: Pilot, tails: Tails) -> np.ndarray:
-    """For each edge that some ray meets, the share of steps that move at each `NEARNESS`."""
-    rays = directions(pilot, min(12, 2 * pilot.dim**3))
-    if not len(rays := rays[pilot.heights(tails.mode + tails.radii[-1] * rays) == -np.inf]):
-        return np.zeros((0, len(NEARNESS)))
-    # The mode may lie on the edge itself.
-    centre = next((x for x in (pilot.centre, pilot.cloud[0]) if pilot.inside(x)), tails.mode)
-    inside, outside = np.zeros(len(rays)), np.full(len(rays), tails.radii[-1])
+def ends(
+    pilot: Pilot, centre: np.ndarray, rays: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far each ray runs until the density is as good as 0, and whether the support ends there.
+
+    If it does not, the ray has met a wall: a tail so light that it soon overflows.
+    """
+    inside, outside = np.zeros(len(rays)), np.full(len(rays), reach)
     for _ in range(_HALVINGS):
         middle = (inside + outside) / 2
-        within = pilot.heights(centre + middle[:, None] * rays) > -np.inf
+        within = pilot.heights(centre + middle[:, None] * rays) > -REMOTE
         inside, outside = np.where(within, middle, inside), np.where(within, outside, middle)
-    x = centre + (inside[:, None] * (1 - NEARNESS))[..., None] * rays[:, None]
-    if not len(x := x[pilot.inside(x).all(1) & (outside < tails.radii[-1])]):
-        return np.zeros((0, len(NEARNESS)))
+    return inside, pilot.heights(centre + outside[:, None] * rays) == -np.inf
+
+
+def moves_near_edges(pilot: Pilot, tails: Tails) -> np.ndarray:
+    """For each edge that some ray meets, the share of steps that move at each `NEARNESS`."""
+    rays, none = directions(pilot, min(12, 2 * pilot.dim**3)), np.zeros((0, len(NEARNESS)))
+    if not len(rays := rays[pilot.heights(tails.mode + tails.radii[-1] * rays) == -np.inf]):
+        return none
+    # The mode may lie on the edge itself.
+    centre = next((x for x in (pilot.centre, pilot.cloud[0]) if pilot.inside(x)), tails.mode)
+    reach, edge = ends(pilot, centre, rays, tails.radii[-1])
+    x = centre + (reach[:, None] * (1 - NEARNESS))[..., None] * rays[:, None]
+    if not len(x := x[pilot.inside(x).all(1) & edge]):
+        return none
     moves = pilot.walked(x.reshape(-1, pilot.dim), _COPIES, 1, 18).moves
     return np.asarray(moves.reshape(len(x), len(NEARNESS), _COPIES).mean(2))
 
@@ -40,11 +52,11 @@ def orbiting(pilot: Pilot, tails: Tails) -> int | None:
     if len(x := x[pilot.inside(x)][:_STARTS]) < _STARTS:
         return None
     moments = pilot.walked(x, _WALKERS, _STEPS, 19).moments
-    ends, squares = (
+    last, squares = (
         part.reshape(_STARTS, _WALKERS, -1) for part in (moments.last, moments.squares)
     )
     slack = np.minimum(_ROUNDED * (np.abs(x) + tails.width), _FINE * tails.width)
-    back = (np.abs(ends - x[:, None]) <= slack[:, None]) & (squares > 0)
+    back = (np.abs(last - x[:, None]) <= slack[:, None]) & (squares > 0)
     if not (trapped := (back.mean(1) > _RETURNING).all(0)).any():
         return None
     # A coordinate of whole numbers is a label or a count that was given as a float.

@@ -2,13 +2,15 @@
 
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
-from jbea.analysis.ergodicity.drift import sticking, transient
 from jbea.analysis.ergodicity.far_steps import bounded_steps, heaviest
 from jbea.analysis.ergodicity.independence import independence_rate_of
 from jbea.analysis.ergodicity.irreducibility import irreducibility_of
+from jbea.analysis.ergodicity.lyapunov import sticking, transient
 from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
 from jbea.analysis.estimation.pilot import COPIES
 from jbea.core.proposal import FiniteMoves, IndependentDraws, SymmetricIncrements
+
+_SEEN = 5e-4  # a share of moves at which the probes at each radius would have shown some
 
 
 def local(case: KernelCase) -> bool:
@@ -63,9 +65,12 @@ def exponential_tails(case: KernelCase) -> Outcome | None:
 
 @criterion(KernelCase, Proves.SUFFICIENT, local)
 def geometric_drift(case: KernelCase) -> Outcome:
-    if (drift := case.add_drift(case.drift)).holds:
+    drift, tails = case.add_drift(case.drift), case.tails
+    if drift.holds and drift.overflow_radius and tails and not tails.holds:
+        return Outcome(False, f"{tails.message} The kernel could not be probed that far.")
+    if drift.holds:
         return Outcome(True, f"The chain has geometric drift with V = {drift.lyapunov}.")
-    if _frozen(case):
+    if not tails and _frozen(case) and case.pilot.moving:
         return Outcome(
             False,
             f"No step moved the chain at radius {drift.radii[0]:.3g} or beyond. If that is inside "
@@ -75,8 +80,8 @@ def geometric_drift(case: KernelCase) -> Outcome:
 
 
 def _frozen(case: KernelCase) -> bool:
-    """Whether the chains move, but from no probe."""
-    return {*case.drift.moving} - {None} == {0} and case.pilot.moving > 0
+    """Whether no step moved the chain from some probe, at every radius."""
+    return {*case.drift.moving} - {None} == {0}
 
 
 @criterion(KernelCase, Proves.NECESSARY, local)
@@ -92,15 +97,18 @@ def returns(case: KernelCase) -> Outcome | None:
 @criterion(KernelCase, Proves.NECESSARY, lambda case: local(case) and not case.refuted)
 def keeps_moving(case: KernelCase) -> Outcome | None:
     drift = case.drift
-    still = case.pilot.density and {*drift.moving} - {None} == {0}
-    bulk = [case.pilot.moving or _moving_at_the_mode(case)] if still else []
-    if not (sticky := sticking([*bulk, *drift.moving])):
+    sticky = sticking(drift.moving)
+    if case.tails and _frozen(case):  # inside the support
+        bulk = max(case.pilot.moving, _moving_at_the_mode(case))
+        sticky = (bulk, 0.0) if bulk > _SEEN else None
+    if not sticky:
         return None
     radius = drift.radii[drift.moving.index(sticky[1])]
     case.add("moves stay frequent far out", False, sticky[1], f"down from {sticky[0]:.2g}")
+    where = "Far out" + " along a ridge" * (case.pilot.dim > 1)
     return Outcome(
         False,
-        f"Far out along a ridge, the chance of moving tends to 0: it falls from {sticky[0]:.2g} to "
+        f"{where}, the chance of moving tends to 0: it falls from {sticky[0]:.2g} to "
         f"{sticky[1]:.2g} by radius {radius:.3g}.",
     )
 

@@ -6,7 +6,7 @@ from jbea.analysis.ergodicity import far_steps, traps
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criteria.samplers import local
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
-from jbea.analysis.ergodicity.drift import sticking
+from jbea.analysis.ergodicity.lyapunov import sticking
 from jbea.core.proposal import GradientLed, SymmetricIncrements
 from jbea.core.vectors import entry_names
 
@@ -68,14 +68,13 @@ def leaves_its_orbit(case: KernelCase) -> Outcome | None:
 )
 def never_overshoots(case: KernelCase) -> Outcome | None:
     """Drift on a finite range of radii proves nothing beyond it."""
-    centre = case.tails.mode if case.tails else case.pilot.centre
-    if not (found := far_steps.beyond(case.pilot, centre, case.drift.radii[-1])):
+    if not (found := far_steps.beyond(case.pilot, case.tails, case.drift.radii[-1])):
         return None
     held, fate = {
         "rejected": (False, "every one is rejected: the chance of moving tends to 0"),
         "thrown": (False, "they throw the chain further out: it is transient"),
-        "growing": (None, "they still do, so the drift that was seen may end further out"),
+        "growing": (None, "they still do, so any drift that was seen may not last"),
     }[found.fate]
     case.add("steps never overshoot", held, found.radius, "the radius")
-    reason = f"Far out the steps grow faster than the radius. At {found.radius:.3g}, {fate}."
+    reason = f"Far out the steps grow faster than the radius. At radius {found.radius:.3g}, {fate}."
     return Outcome(held, reason)
