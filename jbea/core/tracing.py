@@ -97,14 +97,17 @@ class Trace:
         fresh = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
         token = _TRACING.set(True)
         try:
-            self.program, out = fresh(*shapes(args))  # JAX would remember the trace of `function`
+            program, out = fresh(*shapes(args))  # JAX would remember the trace of `function`
         finally:
             _TRACING.reset(token)
+        # While anything holds JAX's conversion of a user's array, JAX reuses it in any precision.
+        owned = [x.copy() if isinstance(x, np.ndarray) else x for x in program.consts]
+        self.program = ClosedJaxpr(program.jaxpr, owned)
         self.out, self.key = shapes(out), _fingerprint(self.program)
 
     @property
     def intact(self) -> bool:
-        """Whether its constants are unchanged. It shares a user's arrays, as its programs may."""
+        """Whether its constants are unchanged. Those of a user's jitted helper are shared."""
         return _fingerprint(self.program) == self.key
 
     def __call__(self, *args: PyTree) -> PyTree:

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import jax
+import numpy as np
+import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from jbea.core.border.functions import ScalarFunction
 from jbea.core.border.naming import Described, name_of
@@ -14,7 +17,9 @@ from jbea.core.parametrized import Constant
 from jbea.core.pytree import Bound, as_floats, pytree, replace
 from jbea.engine.compile.once import probe
 from jbea.engine.starts import Starts
-from jbea.results import Function, PyTree
+from jbea.results import Function, InputError, PyTree
+
+_OUTSIDE = "a start lies outside the support of its site, or on its edge"
 
 
 class Shown(NamedTuple):
@@ -57,7 +62,8 @@ class Constrained(Transition[Shown], Described):
         return self.kernel.observe(state.free) | {"position": state.position}
 
     def refusals(self, state: Shown) -> dict[str, Array]:
-        return self.kernel.refusals(state.free)
+        inside = jnp.isfinite(ravel_pytree(self.kernel.position(state.free))[0]).all()
+        return self.kernel.refusals(state.free) | {_OUTSIDE: ~inside}
 
     def origin(self) -> Function:
         return lambda key: self.chart.natural(self.chart.draw_start(key))
@@ -79,8 +85,14 @@ class Constrained(Transition[Shown], Described):
         if starts.draw is not None:
             return starts._replace(draw=Bound(_free_draw, (self.chart, starts.draw)))
         if starts.points is not None:
-            return starts._replace(points=_free_points(self.chart, starts.points))
-        return starts._replace(point=_free_point(self.chart, starts.point))
+            return starts._replace(points=_inside(_free_points(self.chart, starts.points)))
+        return starts._replace(point=_inside(_free_point(self.chart, starts.point)))
+
+
+def _inside(free: PyTree) -> PyTree:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(free)):
+        raise InputError(_OUTSIDE)
+    return free
 
 
 def _free_draw(given: tuple[FreeDensity, Function], key: Array) -> PyTree:

@@ -170,7 +170,7 @@ class Distribution(Described, Sampled):
 
     def sample(self, key: Array) -> PyTree:
         keys = iter(jax.random.split(key, len(self._leaves())))
-        return self.each(lambda part: jnp.asarray(part.sample(next(keys))))
+        return self.each(lambda part: _arrays(part.sample(next(keys))))
 
     def log_prob(self, x: PyTree) -> Array:
         """-inf outside the support, and never NaN."""
@@ -185,6 +185,10 @@ class Distribution(Described, Sampled):
             return jax.tree.map(lambda leaf: jnp.full(leaf.shape, ends[side], float), x)
 
         return self.each(partial(end, 0), like), self.each(partial(end, 1), like)
+
+
+def _arrays(draw: PyTree) -> PyTree:
+    return jax.tree.map(jnp.asarray, draw, is_leaf=_is_part)
 
 
 def _is_part(node: object) -> bool:

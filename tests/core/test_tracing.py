@@ -151,3 +151,15 @@ def test_a_class_from_exec_is_not_taken_for_a_built_in():
     for shift in (1.0, 2.0):
         names["shift"] = shift
         assert jbea.run(kernel, 0.0, key=0, chains=1, steps=1).state[0] == shift
+
+
+def test_a_numpy_array_keeps_its_digits_after_a_run_in_float32():
+    """JAX hands out an array's first conversion for as long as anything holds that."""
+    centre = np.array([1 + 1e-10, 2.0])
+
+    def step(x, key):
+        return jax.lax.fori_loop(0, 2, lambda _, y: y * 0 + centre, x) * 0.5 + 0.5 * centre
+
+    for dtype in ("float32", "float64", "float32"):
+        found = jbea.run(jbea.kernel(step), np.zeros(2), key=0, chains=2, steps=1, dtype=dtype)
+        assert found.state.dtype == dtype and np.all(found.state == centre.astype(dtype))

@@ -70,6 +70,9 @@ def bind(eqn: JaxprEqn, *arrays: Array) -> list[Array]:
     return list(out) if eqn.primitive.multiple_results else [out]
 
 
+_SAME_SHAPES = ("add_any", "clamp", "select_n")  # the others broadcast a scalar
+
+
 @rule(
     "abs add add_any and bitcast_convert_type clamp convert_element_type div eq exp ge gt "
     "integer_pow is_finite le lt max min mul ne neg not or rem select_n shift_left "
@@ -82,7 +85,7 @@ def _elementwise(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
         return None
     if eqn.primitive.name == "bitcast_convert_type" and aval_of(eqn.invars[0]).shape != shape:
         return None
-    scalars = eqn.primitive.name not in ("clamp", "select_n")  # the others broadcast a scalar
+    scalars = eqn.primitive.name not in _SAME_SHAPES
     return bind(
         eqn,
         *(
