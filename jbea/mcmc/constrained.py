@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import jax
-import numpy as np
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
@@ -19,7 +19,7 @@ from jbea.engine.compile.once import probe
 from jbea.engine.starts import Starts
 from jbea.results import Function, InputError, PyTree
 
-_OUTSIDE = "a start lies outside the support of its site, or on its edge"
+_OUTSIDE = "a site starts outside the support of its prior, or on its edge"
 
 
 class Shown(NamedTuple):

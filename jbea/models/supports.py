@@ -60,7 +60,7 @@ class Chart:
         if not self.needed:
             return shaped(free, like)
         found = _naturals(self, shaped(free.reshape(-1, free.shape[-1]), like))
-        return jax.tree.map(lambda x: x.reshape(*free.shape[:-1], *x.shape[1:]), found)
+        return jax.tree.map(lambda x: x.reshape(free.shape[:-1] + x.shape[1:]), found)
 
     def recovered(self, free: np.ndarray, like: PyTree) -> np.ndarray:
         """Rows of free coordinates after the way there and back, on which digits may be lost."""

@@ -112,3 +112,12 @@ def test_far_starts_that_freeze_void_no_bound_but_a_transient_chain_has_none():
     found = jbea.mixing(mcmc.mala(known.power(4), 0.05), 0.5, key=0, chains=4096)
     assert found.status == "ok" and "for this start only" in found.message
     assert jbea.mixing(mcmc.ula(known.power(4), 0.01), 0.5, key=0, steps=500).status == "unstable"
+
+
+@pytest.mark.slow
+def test_there_is_no_bound_where_the_chain_cannot_enter_the_neck_of_a_funnel():
+    def funnel(x):
+        return -(x[0] ** 2) / 2 - jnp.sum(x[1:] ** 2 * jnp.exp(-2 * x[0]) / 2 + x[0])
+
+    found = jbea.mixing(mcmc.mala(funnel, 0.3), np.full(6, 0.5), key=0, steps=2000)
+    assert (found.status, found.mixing_time) == ("stuck", None)

@@ -112,7 +112,10 @@ def subsampled():
         (lambda: interop.from_numpyro(counting), "missing 1 required"),
         (lambda: interop.from_numpyro(counting, np.array([1, np.nan]), np.ones(2)), "NaN"),
         (lambda: jbea.run(mcmc.mala(MODEL, 0.1), {"rate": 1.0}, key=0), "has no 'p'"),
-        (lambda: jbea.run(mcmc.mala(MODEL, 0.1), {"rate": -1.0, "p": 0.5}, key=0), "outside the support"),
+        (
+            lambda: jbea.run(mcmc.mala(MODEL, 0.1), {"rate": -1.0, "p": 0.5}, key=0),
+            "outside the support",
+        ),
     ],
 )
 def test_bad_input_is_named(call, message):

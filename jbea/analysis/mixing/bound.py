@@ -14,7 +14,7 @@ import numpy as np
 
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.mixing.course import GROUPS, Course, of_distances, of_waits
-from jbea.analysis.mixing.meetings import CHAINS, CONTRACTED, Meetings, Pairing
+from jbea.analysis.mixing.meetings import CHAINS, CONTRACTED, OUTLIER, Meetings, Pairing
 from jbea.core.border.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key
@@ -29,7 +29,6 @@ _DISTANCES = ("total_variation", "wasserstein")
 _MET = 0.99  # twice this quantile of the meeting times is a lag that leaves the bound tight
 _FEWEST = 2048  # pairs, however long the lag
 _CONTRACTING = 8192  # pairs whose distance is followed
-_OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
 
 
 @result
@@ -150,7 +149,7 @@ def mixing_of(pilot: Pilot, request: Request) -> Mixing:
     most = CHAINS if pairing.meets else _CONTRACTING
     size = chains or max(min(most, first.budget.over(2 * lag)), _FEWEST, 8 * _fewest(threshold))
     pilot.chains.require_memory(4 * size)
-    own, steps = pairing.own(size, 10), steps or _OUTLIER * int(first.waits.max())
+    own, steps = pairing.own(size, 10), steps or OUTLIER * int(first.waits.max())
     others = pilot.random(10).permutation(own)  # independent draws of the same start
     settings["chains"] = size
     found = (_total_variation if pairing.meets else _wasserstein)(pairing, own, others, lag, steps)
@@ -168,10 +167,10 @@ def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
     if not pairing.meets:
         space = ", in the unconstrained coordinates" * bool(pairing.pilot.chart)
         said.append(f"It is on the Wasserstein distance{space}, and not on the total variation.")
-    if first.stranded:
+    if len(first.frozen):
         said.append(
-            f"It holds for this start only: from {first.stranded:,} far starts the chain froze "
-            "where the target has no mass."
+            f"It holds for this start only: from {len(first.frozen):,} far starts the chain "
+            "froze, where another sampler finds no mass."
         )
     return " ".join(filter(None, [*said, "A mode that no start reaches cannot be seen."]))
 

@@ -8,6 +8,7 @@ from jbea.analysis.estimation.controller import until_stopped
 from jbea.analysis.estimation.pilot import PILOT, Pilot
 from jbea.analysis.mixing.marginals import marginal_fault
 from jbea.analysis.mixing.pairs import Distant, Met, lagged
+from jbea.analysis.mixing.scouts import scouted
 from jbea.core.draws import branch
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
@@ -23,7 +24,12 @@ _WIDEST = 30  # how much more widely than the chains the dispersed starts are sp
 _BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
 _BURN_INS = 64  # or, if they can only contract, after so many times the pilot's burn-in
 _STILL = 256  # steps, before which no chain counts as frozen
-_BELOW = 10  # the least log density of the pilot chains: a frozen chain down there is in no mode
+OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
+_SCOUTED = "from where another sampler finds the target's mass"
+_NARROW = (
+    "The chain freezes in a part of the target that has mass, such as the neck of a funnel. Try a "
+    "smaller step size, or other coordinates."
+)
 _RUN_OFF = 1e9  # spreads from the centre
 _OUTSIDE = (
     " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
@@ -32,11 +38,11 @@ _OUTSIDE = (
 
 
 class Meetings(NamedTuple):
-    waits: np.ndarray  # tau - L for each pair, but those that were stranded
+    waits: np.ndarray  # tau - L for each pair, but those that froze
     unmet: int
     budget: Budget  # for such pairs
     fault: Fault | None
-    stranded: int = 0  # far starts from which the chain froze where the target has no mass
+    frozen: np.ndarray  # the places at which chains from far starts froze
 
 
 class Pairing(NamedTuple):
@@ -65,8 +71,17 @@ class Pairing(NamedTuple):
     def contact(self, most: int | None) -> Meetings:
         """Pairs from one start would all meet inside one mode. These take one side from far out."""
         pilot = self.pilot
-        far = pilot.dispersed(2 * PILOT, _WIDEST, 8)
-        return self.meet(self.own(2 * PILOT, 9), far, 0, most)
+        far, own = pilot.dispersed(2 * PILOT, _WIDEST, 8), self.own(2 * PILOT, 9)
+        first = self.meet(own, far, 0, most)
+        if first.fault or not len(first.frozen):
+            return first
+        # That is harmless if the target has no mass there, which another sampler can tell.
+        most = most or max(OUTLIER * int(first.waits.max(initial=0)), _LEAST_WAIT)
+        second = self.meet(own, scouted(pilot, first.frozen, 2 * PILOT), 0, most, _SCOUTED)
+        if second.fault and second.fault.status in ("stuck", "not_contracting"):
+            seen = second.fault.message.partition(" bound.")[0]
+            second = second._replace(fault=Fault("stuck", f"{seen} bound. {_NARROW}"))
+        return second._replace(frozen=first.frozen)
 
     def meet(
         self, x: np.ndarray, y: np.ndarray, lag: int, most: int | None, origin: str | None = None
@@ -87,18 +102,24 @@ class Pairing(NamedTuple):
             most = max(
                 most if self.meets else min(most, _BURN_INS * pilot.chains.steps), _LEAST_WAIT
             )
-        watch = _Stranding(self, ensemble, watching=origin is None and bool(pilot.density))
+        watch = _Stranding(
+            self, ensemble, watching=origin is None and bool(pilot.density) and not pilot.discrete
+        )
         pairs = until_stopped(ensemble, lag, lag + most, "coupling", watch)
         waits, unmet = np.asarray(pairs.steps) - lag, ~pairs.stopped & ~watch.stranded
         waits, fault = waits[~watch.stranded], None
         if claimed:
-            span = min(lag + int(waits.max()), max(ensemble.budget.over(CHAINS), _LEAST_WAIT))
+            span = min(
+                lag + int(waits.max(initial=0)), max(ensemble.budget.over(CHAINS), _LEAST_WAIT)
+            )
             fault = marginal_fault(kernel, starts, span, key=branch(key, 0), dtype=self.dtype)
         if unmet.any() and not fault:
             ends = np.array([flat(self.kernel.position(side), 1)[unmet] for side in pairs.inner])
             fault = self.unmet(len(ends[0]), len(x), int(waits.max()), origin)
             fault = self._cause(fault, ends, list(hidden.values()))
-        return Meetings(waits, int(unmet.sum()), ensemble.budget, fault, int(watch.stranded.sum()))
+        return Meetings(
+            waits, int(unmet.sum()), ensemble.budget, fault, watch.places[watch.stranded]
+        )
 
     def unmet(self, unmet: int, size: int, steps: int, origin: str | None) -> Fault:
         seen = (
@@ -133,11 +154,12 @@ class Pairing(NamedTuple):
 
 
 class _Stranding:
-    """Gives up the pairs whose far chain has frozen where the target has no mass, as MALA's may."""
+    """Gives up the pairs whose far chain has frozen, as MALA's does on a light tail."""
 
     def __init__(self, pairing: Pairing, ensemble: Ensemble, *, watching: bool) -> None:
         self.pairing, self.ensemble, self.watching = pairing, ensemble, watching
         self.stranded = np.zeros(ensemble.chains, bool)
+        self.places = np.zeros((ensemble.chains, pairing.pilot.dim))
         self.before: Arrays | None = None
 
     def _followers(self, states: PyTree) -> Arrays:
@@ -149,7 +171,7 @@ class _Stranding:
         pilot, before = self.pairing.pilot, self.before
         self.before = now = self.ensemble.glimpse(np.arange(len(going)), self._followers)
         if before and now and (still := going & (before["x"] == now["x"]).all(1)).any():
-            low = pilot.heights(now["x"]) < pilot.heights(pilot.cloud).min() - _BELOW
             near = (np.abs(now["x"] - pilot.centre) / _RUN_OFF < pilot.spread).all(1)
-            self.stranded |= still & low & near
+            self.stranded |= still & near
+            self.places[still] = now["x"][still]
         return np.asarray(going & ~self.stranded)

@@ -10,7 +10,7 @@ from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.independence import IndependenceRate
 from jbea.analysis.estimation.pilot import COPIES, Pilot
 from jbea.analysis.mixing.course import GROUPS, Course, of_distances, of_waits
-from jbea.analysis.mixing.meetings import Pairing
+from jbea.analysis.mixing.meetings import OUTLIER, Pairing
 from jbea.analysis.mixing.pairs import ROUNDINGS
 from jbea.results import Estimate, with_error
 
@@ -22,7 +22,6 @@ _CONTRACTED = 1e-12  # of a coordinate's spread
 _CLEAR = 1e4  # times that, a mean distance is free of the pairs that were let go
 _BENDING = 1.5  # of the change between two slopes is still to come, if the cause is a power of t
 _SLACK = 1e-3  # of the logarithm of a rate, for rounding, where pairs show no noise
-_OUTLIER = 16  # times the longest wait of the overdispersed pairs
 _POINTS, _TRIED = 32, 128  # at which the chance of staying is compared, and steps from each
 
 
@@ -64,11 +63,11 @@ def _holding(case: KernelCase) -> Estimate:
 def _coming_together(pilot: Pilot, lag: int) -> Estimate | str:
     pairing = Pairing(pilot, pilot.kernel, pilot.kernel.coupling().meets, "float64")
     first = pairing.contact(None)
-    if first.fault or first.stranded:
+    if first.fault or len(first.frozen):
         return first.fault.message if first.fault else "From some far starts the chain froze."
     size = max(min(_PAIRS, first.budget.over(int(first.waits.max()))), _FEWEST)
     x, y = pilot.random(24).choice(pilot.cloud, size), pilot.dispersed(size, _WIDEST, 25)
-    most = _OUTLIER * int(first.waits.max())
+    most = OUTLIER * int(first.waits.max())
     if pairing.meets:
         pairs = pairing.meet(x, y, 0, most, "around the target")
         return pairs.fault.message if pairs.fault else _decay(of_waits(pairs.waits), 1, 0.0)
