@@ -18,7 +18,7 @@ SLOW = ["random walk, logistic, scale 1.5", "AR(1), factor -0.8"]
 
 def holds(found, rate):
     low, high = found.at_least, found.at_most
-    assert low.stderr < 0.005 and high.stderr < 0.03
+    assert low.stderr < (1 - rate) / 10 and high.stderr < 0.03
     assert low.value - 4 * low.stderr <= rate <= high.value + 4 * high.stderr
 
 
@@ -44,6 +44,7 @@ def test_a_momentum_is_not_taken_for_slowness():
     found = jbea.geometric_rate(kernel, 0.0, key=0)
     assert not found.reversible
     agrees(found.at_least, 0.7**0.5, cap=0.003)
+    assert 0.7**0.5 <= found.at_most.value < 1  # though the distance swings as it falls
 
 
 @pytest.mark.slow

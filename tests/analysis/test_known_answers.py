@@ -85,5 +85,5 @@ def test_a_frozen_chain_is_never_geometric():
 
 def test_chains_on_one_orbit_give_no_mean():
     kernel = mcmc.hmc(bea.normal_target, 2 * np.sin(np.pi / 10), 5)
-    found = jbea.expectation(kernel, 0.5, lambda x: x**2, key=0, max_burn_in=1024)
+    found = jbea.expectation(kernel, 0.5, lambda x: x**2, key=0, dtype="float64")
     assert found.status == "stuck" and "half a period" in found.message

@@ -70,7 +70,8 @@ def _climb(
 def directions(pilot: Pilot, count: int) -> np.ndarray:
     """Unit vectors: both ends of some axes, which ridges often follow, and then random ones."""
     random = pilot.random(1)
-    axes = 1.0 * (random.permutation(pilot.dim)[: count // 3, None] == np.arange(pilot.dim))
+    pairs = count // 3 or count // 2  # on the line, two random ones may point the same way
+    axes = 1.0 * (random.permutation(pilot.dim)[:pairs, None] == np.arange(pilot.dim))
     others = random.standard_normal((count - 2 * len(axes), pilot.dim))
     return np.vstack([axes, -axes, others / np.linalg.norm(others, axis=1, keepdims=True)])
 

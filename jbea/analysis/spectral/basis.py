@@ -14,7 +14,7 @@ _KNOTS = 24  # for one number; fewer for each of several
 _RAMPS = 72  # in all
 _SLOW = 4  # columns that get ramps of their own
 _SAMPLED = 2**15  # states that quantiles are taken from
-_STIFF = 3e-4  # a ramp that fewer states than this share reach cannot lead by one chain's luck
+_STIFF = 5e-4  # a ramp that fewer states than this share reach cannot lead by one chain's luck
 _REDUNDANT = 1e-9  # of the largest variance
 
 
@@ -72,6 +72,11 @@ def covariances(features: np.ndarray, stiffness: np.ndarray) -> tuple[np.ndarray
     kept = variances > _REDUNDANT * variances.max()
     whitening = axes[:, kept] / np.sqrt(variances[kept])
     return whitening, whitening.T @ lagged @ whitening / pairs
+
+
+def features_for(columns: int) -> int:
+    """At most."""
+    return columns + (_KNOTS if columns == 1 else _RAMPS)
 
 
 def basis_for(trace: np.ndarray) -> Basis:

@@ -2,6 +2,8 @@
 
 from dataclasses import field
 
+import numpy as np
+
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.spectral.ceiling import ceiling_of
 from jbea.analysis.spectral.ritz import floor_of
@@ -64,5 +66,5 @@ def bracket_of(case: KernelCase, doubt: str | None) -> GeometricRate:
 
 
 def _moved(side: Estimate, value: float) -> Estimate:
-    low, high = side.interval
-    return Estimate(value, side.stderr, (min(low, value), max(high, value)))
+    low, high = np.clip(np.add(side.interval, value - side.value), 0, 1).tolist()
+    return Estimate(value, side.stderr, (low, high))

@@ -21,6 +21,7 @@ _FALLEN = 16  # the factor by which it must have fallen by then
 _CONTRACTED = 1e-12  # of a coordinate's spread
 _CLEAR = 1e4  # times that, a mean distance is free of the pairs that were let go
 _BENDING = 1.5  # of the change between two slopes is still to come, if the cause is a power of t
+_NOISE = 3  # standard errors, over which chance spreads a course about its chord
 _SLACK = 1e-3  # of the logarithm of a rate, for rounding, where pairs show no noise
 _POINTS, _TRIED = 32, 128  # at which the chance of staying is compared, and steps from each
 
@@ -96,8 +97,22 @@ def _decay(course: Course, thin: int, floor: float) -> Estimate | str:
     earlier, later = np.diff(np.log(means)).T / (third * thin)
     if later[0] > earlier[0]:
         later = later + _BENDING * (later - earlier)
+    elif floor:  # a distance that falls ever faster may be on one side of a long swing
+        later = earlier
+    later = later + _swing(course.groups[:, end - third : end + 1]) / (third * thin)
     if later[0] >= 0:
         return "Coupled pairs come together ever more slowly."
     stderr = np.hypot(((GROUPS - 1) * later[1:].var()) ** 0.5, _SLACK * later[0])
     rate = np.exp(later[0] * (1 - _SLACK))
     return _root(with_error(rate, rate * stderr, GROUPS - 1), 1)
+
+
+def _swing(groups: np.ndarray) -> float:
+    """How far the logarithm of the mean swings about its chord, beyond the noise.
+
+    With a complex eigenvalue it does, and the slope between two times depends on their phases.
+    """
+    mean = groups.mean(0)
+    gaps = np.log(mean) - np.linspace(np.log(mean[0]), np.log(mean[-1]), len(mean))
+    shapes = groups / mean - groups[:, :1] / mean[0]
+    return max(float(np.ptp(gaps) - _NOISE * shapes.std(0).max() / GROUPS**0.5), 0)
