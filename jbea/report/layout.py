@@ -39,6 +39,7 @@ class Answer(NamedTuple):
 class Table(NamedTuple):
     rows: Sequence[tuple[str, ...]]
     header: tuple[str, ...] = ()
+    answers: bool = False  # whether it only holds the answer, which a page has led with
 
 
 def module_for(document: Document) -> ModuleType:
@@ -140,7 +141,7 @@ def brief(value: Json) -> str:
 
 def listing(parts: Sequence[str]) -> str:
     more = [f"and {len(parts) - _LEADING:,} more"] * (len(parts) > _LEADING)
-    return ";  ".join([*parts[:_LEADING], *more])
+    return "\n".join([*parts[:_LEADING], *more])
 
 
 def plus_minus(name: str, value: float, stderr: float) -> str:

@@ -19,8 +19,8 @@ table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular
 th, td { padding: .25rem 1.25rem .25rem 0; border-bottom: 1px solid #ddd; vertical-align: top }
 img { max-width: 100% } summary { cursor: pointer } pre { white-space: pre-wrap }
 """
-_HEADLINE = "; font-size: 1.6em; font-weight: 600; line-height: 1.3; margin: .25rem 0"
 _LINE = "; margin: .25rem 0"
+_HEADLINE = "; font-size: 1.6em; font-weight: 600; line-height: 1.3; white-space: pre-line" + _LINE
 _NUMBER = r"-?\d[\d.,]*(?:e[+-]\d+)?"
 _UNBROKEN = re.compile(
     rf"(?:\S{{1,24}} = )?{_NUMBER} (?:\+- {_NUMBER}|\(sd {_NUMBER}\))"
@@ -29,7 +29,7 @@ _UNBROKEN = re.compile(
 _NONE = "The run supports no full answer, for the reason above."
 _NATURES = {
     "estimate": "An estimate from simulation.",
-    "bound": "A bound, which is itself estimated from simulation.",
+    "bound": "A bound, found by simulation.",
     "exact": "Computed, and not simulated.",
     "heuristic": "A heuristic, which bounds nothing.",
     "assumption": "Assumed, and not measured.",
@@ -67,7 +67,9 @@ def _lead(document: Document) -> str:
 def fragment(document: Document, heading: str = "h4") -> str:
     """The answer and its tables, as Jupyter shows them."""
     title, tables = module_for(document).blocks(document)
-    return "\n".join([_tag(heading, title), _lead(document), *map(_table, tables)])
+    return "\n".join(
+        [_tag(heading, title), _lead(document), *(_table(t) for t in tables if not t.answers)]
+    )
 
 
 def _figure(document: Document) -> str:
@@ -92,6 +94,13 @@ def page(document: Document) -> str:
     if command := settings.get("command"):
         settings["command"] = shlex.join(["jbea", *command["arguments"]])
         settings |= {f"SHA-256 of {name}": digest for name, digest in command["files"].items()}
+    if "entries" in document:  # the settings name only the first algorithm
+        kind = "strategy" if "strategy" in settings else "kernel"
+        settings = (
+            {e["name"]: e["settings"][kind] for e in document["entries"]}
+            | settings
+            | {kind: None, "names": None}
+        )
     evidence: Document = {}
     if module is not fields:
         shown = ("burn_in", "linear_growth", "health", "counterexample", "unmet", "evaluations")

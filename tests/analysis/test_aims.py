@@ -31,8 +31,8 @@ def test_the_efficiency_is_that_of_the_worse_of_a_coordinate_and_its_square():
 @pytest.mark.slow
 def test_each_leapfrog_step_is_charged():
     found = jbea.sweep(
-        mcmc.hmc(bea.normal_target, 0.1, 1),
-        0.0,
+        mcmc.hmc(lambda p: -(p["x"] ** 2) / 2, 0.1, 1),
+        {"x": 0.0},
         "ess_per_gradient",
         key=0,
         over={"leapfrog_steps": [5, 10]},

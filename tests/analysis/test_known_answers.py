@@ -55,11 +55,21 @@ def test_steps_that_grow_may_beat_a_heavy_tail():
     assert jbea.ergodicity(jbea.kernel(step, log_density=target), 0.0, key=0).verdict == "geometric"
 
 
+def rejecting(state, key):
+    _, rejections, x = state
+    y = x + 1e12 * jax.random.normal(key)
+    return y, rejections + (abs(y) > 2), jnp.where(abs(y) > 2, x, y)
+
+
+def test_a_start_that_is_kept_beside_the_chain_does_not_freeze_it():
+    for init in (lambda x, key: (x, x), lambda x, key: (x, 0.0)):
+        kernel = jbea.kernel(lambda s, key: (s[0], s[0] + jax.random.normal(key)), init)
+        assert jbea.run(kernel, 1.0, key=0, chains=16, steps=8).status == "ok"
+
+
 FROZEN = {
     "a record of its proposals": (
-        jbea.kernel(
-            lambda s, key: (s[0], s[1] + 1, s[0] + jax.random.normal(key)), lambda x, key: (x, 0, x)
-        ),
+        jbea.kernel(rejecting, lambda x, key: (x, 0, x)),
         1.0,
     ),
     "a clock in its start": (

@@ -99,3 +99,20 @@ def test_divergences_are_reported():
 def test_bad_input_is_named(make, message):
     with refused(message):
         jbea.run(make(), ONES, key=0)
+
+
+@pytest.mark.slow
+def test_a_step_size_is_differentiated_by_jax():
+    def accepted(h):
+        kernel = interop.from_blackjax(blackjax.normal_random_walk, NORMAL, sigma=h)
+        return jbea.differentiable_expectation(kernel, 0.0, "accepted", key=0)
+
+    assert jax.grad(accepted)(2.0) == pytest.approx(-1 / (2 * np.pi), abs=0.005)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_gives_the_same_bracket_again(tmp_path):
+    pytest.importorskip("orbax.checkpoint")
+    kernel = interop.from_blackjax(blackjax.mala, NORMAL, 0.5)
+    first, again = (jbea.geometric_rate(kernel, 0.0, key=0, checkpoint=tmp_path) for _ in range(2))
+    assert first.at_most and first.to_dict() == again.to_dict()

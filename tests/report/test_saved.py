@@ -92,3 +92,14 @@ def test_other_files_are_refused(tmp_path, text, message):
     (tmp_path / "r.json").write_text(text)
     with refused(message):
         jbea.load(tmp_path / "r.json")
+
+
+def test_a_page_leads_with_its_answer_and_keeps_numbers_whole():
+    from jbea.report.page import fragment
+
+    folder = Path(__file__).parents[1] / "saved/format-1"
+    verdict, rate = (
+        fragment(jbea.load(folder / f"{n}.json").to_dict()) for n in ("ergodicity", "rate")
+    )
+    assert verdict.index(">Geometric<") < verdict.index("<table")
+    assert 'nowrap">0.2169 +- 0.0014</span>' in rate.partition("<table")[0]

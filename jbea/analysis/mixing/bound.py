@@ -40,7 +40,7 @@ class Mixing(Result):
         wasserstein: In its place, if pairs can only contract: the same for the Wasserstein
             distance W1, in the position's own units.
         unit: With `wasserstein`: the least standard deviation of a coordinate.
-        mixing_time: The first step at which the bound is below the threshold, times any `unit`.
+        mixing_time: The step from which the bound is below the threshold, times any `unit`.
         lag: L.
         unmet: Pairs that had not met when the run ended.
     """
@@ -140,7 +140,7 @@ def mixing_of(pilot: Pilot, request: Request) -> Mixing:
     settings = pilot.settings() | {"threshold": threshold, "dtype": dtype}
     settings |= {"distance": request.distance} if request.distance else {}
     known: Document = {"nature": "bound", "settings": settings}
-    if pilot.fault and (pilot.escaped or not pilot.moving):
+    if pilot.fault and (pilot.escaped or (not pilot.moving and pilot.frozen)):
         return Mixing(**pilot.fault._asdict(), lag=lag, **known)
     first = pairing.contact(steps)
     if first.fault:
@@ -156,10 +156,9 @@ def mixing_of(pilot: Pilot, request: Request) -> Mixing:
     if "status" in found:
         return Mixing(**found, **known)
     bounds = found.get("total_variation") or found["wasserstein"]
-    below = (t for t, each in enumerate(bounds) if each.value < threshold * found.get("unit", 1))
-    return Mixing(
-        mixing_time=next(below, None), message=_message(pairing, first, remark), **found, **known
-    )
+    above = [each.value >= threshold * found.get("unit", 1) for each in bounds]
+    time = None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1
+    return Mixing(mixing_time=time, message=_message(pairing, first, remark), **found, **known)
 
 
 def _message(pairing: Pairing, first: Meetings, remark: str) -> str:

@@ -22,7 +22,7 @@ CHAINS = 32768
 CONTRACTED = 1e-6  # of the least spread of a coordinate
 _WIDEST = 30  # how much more widely than the chains the dispersed starts are spread
 _BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
-_BURN_INS = 64  # or, if they can only contract, after so many times the pilot's burn-in
+BURN_INS = 64  # or, if they can only contract, after so many times the pilot's burn-in
 _STILL = 256  # steps, before which no chain counts as frozen
 OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
 _SCOUTED = "from where another sampler finds the target's mass"
@@ -100,7 +100,7 @@ class Pairing(NamedTuple):
         if not most:
             most = _BUDGETS * ensemble.budget.over(len(x))
             most = max(
-                most if self.meets else min(most, _BURN_INS * pilot.chains.steps), _LEAST_WAIT
+                most if self.meets else min(most, BURN_INS * pilot.chains.steps), _LEAST_WAIT
             )
         watch = _Stranding(
             self, ensemble, watching=origin is None and bool(pilot.density) and not pilot.discrete

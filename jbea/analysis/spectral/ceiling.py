@@ -8,13 +8,16 @@ import numpy as np
 
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.independence import IndependenceRate
+from jbea.analysis.ergodicity.spectrum import finite_chain
 from jbea.analysis.estimation.pilot import COPIES, Pilot
 from jbea.analysis.mixing.course import GROUPS, Course, of_distances, of_waits
-from jbea.analysis.mixing.meetings import OUTLIER, Pairing
+from jbea.analysis.mixing.meetings import BURN_INS, OUTLIER, Pairing
 from jbea.analysis.mixing.pairs import ROUNDINGS
+from jbea.core.proposal import FiniteMoves
 from jbea.results import Estimate, with_error
 
 _PAIRS, _FEWEST = 2**15, 2**12
+_LEAST_WAIT = 2048  # steps that overdispersed pairs may take, however dear they are
 _WIDEST = 2  # how much more widely than the chains the followers start
 _CARRIERS = 100  # pairs, below which a mean distance is no longer trusted
 _FALLEN = 16  # the factor by which it must have fallen by then
@@ -31,6 +34,8 @@ def ceiling_of(case: KernelCase, lag: int) -> dict[str, Estimate] | str:
     pilot, limits = case.pilot, {}
     if isinstance(exact := case.parts.get("independence_rate"), IndependenceRate):
         return {"the exact rate": exact.rate} if exact.rate else exact.message
+    if case.proposes(FiniteMoves):
+        return {"the exact rate": with_error(finite_chain(pilot.kernel).second_eigenvalue(), 0.0)}
     if "drift" in case.parts:
         if not (drift := case.drift).holds:
             return "No drift was seen that limits how slowly the chain returns from far out."
@@ -63,7 +68,9 @@ def _holding(case: KernelCase) -> Estimate:
 
 def _coming_together(pilot: Pilot, lag: int) -> Estimate | str:
     pairing = Pairing(pilot, pilot.kernel, pilot.kernel.coupling().meets, "float64")
-    first = pairing.contact(None)
+    first = pairing.contact(
+        min(BURN_INS * pilot.chains.steps, max(pilot.chains.budget.over(COPIES), _LEAST_WAIT))
+    )
     if first.fault or len(first.frozen):
         return first.fault.message if first.fault else "From some far starts the chain froze."
     size = max(min(_PAIRS, first.budget.over(int(first.waits.max()))), _FEWEST)

@@ -62,7 +62,10 @@ def configured(found: PyTree, name: str, dim: int | None, constants: Document) -
             constants = constants | {"dim": DIM if dim is None else dim}
         with blame(name):
             return found(**constants)
-    if isinstance(found, Transition) and constants:
+    if (
+        isinstance(found, Transition)
+        and not constants.keys() <= fields_of(found).keys() - found.constants().keys()
+    ):
         return _with_constants(found, name, constants)
     for each in constants:
         one_of(f"constant of {name}:", each, fields_of(found))

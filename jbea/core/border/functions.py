@@ -14,7 +14,7 @@ import jax.numpy as jnp
 
 from jbea.core.border.audit import audit
 from jbea.core.border.naming import Described, name_of
-from jbea.core.border.peers import adapter_for
+from jbea.core.border.peers import adapter_for, is_numpyro_model
 from jbea.core.border.probing import as_pytree, flag, method
 from jbea.core.pytree import pytree, shapes, static
 from jbea.core.tracing import afresh
@@ -118,8 +118,8 @@ class ScalarFunction(Described):
         try:
             return self._value(position, *args)
         except InputError as error:
-            if advice := adapter_for(self.function):
-                raise InputError(advice) from error
+            if is_numpyro_model(self.function):
+                raise InputError(adapter_for(self.function)) from error
             raise
 
     def _value(self, position: PyTree, *args: PyTree) -> jax.Array:

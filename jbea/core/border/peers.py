@@ -1,34 +1,35 @@
 """Objects of BlackJAX and NumPyro that were handed in bare: the line that names their adapter."""
 
+import functools
 import inspect
 import sys
 
 from jbea.core.border.naming import name_of
-from jbea.core.border.probing import member, unwrapped
+from jbea.core.border.probing import unwrapped
 
 FROM_BLACKJAX = "jbea.interop.from_blackjax(blackjax.mala, log_density, step_size=0.5)"
 FROM_NUMPYRO = "jbea.interop.from_numpyro(model, *args, **kwargs)"
 
 
+def _bare(candidate: object) -> object:
+    candidate = unwrapped(candidate)
+    return candidate.func if isinstance(candidate, functools.partial) else candidate
+
+
 def library_of(candidate: object) -> str:
-    candidate = member(candidate, "func", unwrapped(candidate))  # of a partial
-    named = inspect.isfunction(candidate) or inspect.isclass(candidate)
-    return (candidate if named else type(candidate)).__module__.partition(".")[0]
+    named = inspect.isfunction(bare := _bare(candidate)) or inspect.isclass(bare)
+    return str((bare if named else type(bare)).__module__).partition(".")[0]
 
 
 def is_numpyro_model(candidate: object) -> bool:
     """Whether it is a function that names NumPyro's `sample`, or a handler around one."""
     if (numpyro := sys.modules.get("numpyro")) is None:
         return False
-    function = member(candidate, "func", unwrapped(candidate))
-    if not inspect.isfunction(function):
+    if not inspect.isfunction(function := _bare(candidate)):
         return isinstance(function, numpyro.primitives.Messenger)
-    seen = inspect.getclosurevars(function)
-    values = [*seen.globals.values(), *seen.nonlocals.values()]
-    return any(
-        value is numpyro.sample or (value is numpyro and "sample" in function.__code__.co_names)
-        for value in values
-    )
+    names = function.__code__.co_names
+    named = [function.__globals__.get(name) for name in names]
+    return any(each is numpyro.sample or (each is numpyro and "sample" in names) for each in named)
 
 
 def adapter_for(candidate: object) -> str | None:

@@ -14,15 +14,16 @@ from jax.typing import ArrayLike
 
 from jbea.core.border.functions import blame, require_same_shapes
 from jbea.core.border.naming import name_of
-from jbea.core.border.probing import all_ours, as_pytree
+from jbea.core.border.probing import as_pytree
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import as_floats, is_float, is_key, like, shapes
-from jbea.core.tracing import Trace, copies_in, dependence, inputs_of, once
+from jbea.core.tracing import Trace, inputs_of, once
 from jbea.core.vectors import shaped
 from jbea.engine.backends.backend import Backend
 from jbea.engine.backends.cost import cost_of
+from jbea.engine.compile.layout import Layout
 from jbea.engine.starts import Starts
 from jbea.results import Function, InputError, PyTree
 
@@ -53,18 +54,15 @@ class Plan:
     def __init__(self, setup: Setup) -> None:
         kernel, observe, draw, position = setup
         self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
-        self._own = all_ours(jax.tree.structure(kernel))
         drawn = Trace(_drawn, draw, position, WORDS)
         self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)
         self.state, health = self.step.out  # so a field that init sets to 0 may become a float
         if self.state != begin.out:
             self.step = _traced_step(kernel, self.state)
         self.start = Trace(partial(_start, begin, self.state), kernel, draw, position, WORDS)
-        self._placed = self._copies(
-            Trace(lambda kernel, state: kernel.position(state), kernel, self.state)
-        )
-        self.seat = self._seat(kernel)
-        self.change = Trace(partial(_change, self._telling()), kernel, self.state, self.state)
+        self._layout = layout = Layout(kernel, self.position, self.state, self.step)
+        self.seat = layout.seat
+        self.change = Trace(partial(_change, layout.telling), kernel, self.state, self.state)
         self.look = Trace(_observed, kernel, observe, self.state)
         self.observed, self.health = self.look.out, sorted(health)
         cost = cost_of(self.step.program)
@@ -72,42 +70,6 @@ class Plan:
         self.traces = self.start, self.step, self.change, self.look
         self._key = *(t.key for t in self.traces), jax.tree.structure(self.observed), *self.health
         self._hash = hash(self._key)
-
-    def _copies(self, trace: Trace) -> list[int | None]:
-        """For each output, the leaf of the argument after the kernel that it is, if it is one."""
-        first = len(self.shapes[0])
-        return [None if n is None else n - first for n in copies_in(trace.program)]
-
-    def _seat(self, kernel: Transition) -> tuple[int, ...] | None:
-        """The leaves that `init` puts the start in, if the position holds more than the start."""
-        size = len(jax.tree.leaves(self.position))
-        if len(self._placed) <= size:
-            return None
-        start = jax.tree.map(
-            lambda x: x if is_float(x) else x.update(dtype=jnp.result_type(float)), self.position
-        )
-        for given in (start, self.position):
-            with contextlib.suppress(InputError, ValueError):
-                copies = self._copies(Trace(begin, kernel, given, jax.eval_shape(wrap, WORDS)))
-                return tuple(map(copies.index, range(size)))
-        return None
-
-    def _telling(self) -> list[bool]:
-        """Which leaves of the position tell whether a chain has moved.
-
-        A counter or a record of the last proposal changes in a chain that is frozen.
-        """
-        if self.seat and set(self.seat) <= set(self._placed):
-            return [number in self.seat for number in self._placed]
-        leaves, first = jax.tree.leaves(self.state), len(self.shapes[0])
-        if len(self._placed) == 1 or self._own:
-            return [True] * len(self._placed)
-        reads = dependence(self.step.program)[: len(leaves), first:]
-        random = reads[:, -1] | list(map(is_key, leaves))
-        for _ in leaves:
-            random = random | (reads[:, :-1] & random).any(1)
-        flags = [n is None or (random[n] and not is_key(leaves[n])) for n in self._placed]
-        return flags if any(flags) else [True] * len(flags)
 
     def __hash__(self) -> int:
         return self._hash
@@ -139,7 +101,7 @@ class Plan:
         return {
             number: jax.tree_util.keystr(path, simple=True, separator=".")
             for number, (path, leaf) in enumerate(paths)
-            if read[number] and leaf.size and not is_key(leaf) and number not in self._placed
+            if read[number] and leaf.size and not is_key(leaf) and number not in self._layout.placed
         }
 
     def footprint(self, entries: int) -> int:

@@ -39,9 +39,10 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
     rows = [
         (c["name"], _HELD[c["held"]], _figure(c["figure"]), c["note"]) for c in document["evidence"]
     ]
-    tables = [Table([("verdict:", document["verdict"])])]
+    tables = [Table([("verdict:", document["verdict"])], answers=True)]
     if found := document["parts"].get("geometric_rate"):
-        tables.append(Table([("geometric rate:", _bracket(document) or found["message"])]))
+        shown = _bracket(document)
+        tables.append(Table([("geometric rate:", shown or found["message"])], answers=bool(shown)))
     tables.append(Table(rows, ("condition", "", "figure", "")))
     return f"Ergodicity of {subject(document['settings'])}", tables
 

@@ -13,7 +13,7 @@ def forgets_its_start(case: KernelCase) -> Outcome | None:
         case.add("chains stay finite", False)
         return Outcome(False, "Some chains from the start ran off until they overflowed.")
     decay, checks = case.keep(decay_of(pilot)), case.keep(diagnostics_of(pilot))
-    note = f"in {decay.observable}" if decay.rate else decay.message
+    note = f"in their mean {decay.observable}" if decay.rate else decay.message
     case.add("two distant ensembles come together", bool(decay.rate) or None, None, note)
     case.add("nested R-hat", checks.holds, checks.rhat, f"threshold {checks.threshold:.4g}")
     case.add("effective sample size", None, checks.effective_size, f"{checks.frozen} chains frozen")
