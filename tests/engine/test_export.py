@@ -6,9 +6,9 @@ import pytest
 from support import GAMMA
 
 import jbea
-from jbea import bea, es
+from jbea import bea, es, mcmc
 from jbea.analysis.ergodicity import independence
-from jbea.analysis.mixing.bound import lagged
+from jbea.analysis.mixing.pairs import lagged
 from jbea.analysis.rates import growth
 from jbea.cli.parsing.catalogue import STRATEGIES
 from jbea.core.border.functions import scalar_function
@@ -31,6 +31,8 @@ KERNELS = {name: (es.normalized(make(3), es.sphere), X) for name, make in STRATE
     ),
     "noise": (es.normalized(es.one_plus_one(3), es.noisy(es.sphere, 0.1, reevaluate=False)), X),
     "random walk": (WALK, X),
+    "barker": (lagged(mcmc.barker(bea.normal_target, 1.0), 3), (X, X)),
+    "hmc": (mcmc.hmc(bea.normal_target, 0.1, 3, preconditioner=np.eye(3)).meeting_form()[0], X),
     "single chain": (bea.single_chain(GAMMA), 1.0),
     "annealed": (bea.annealed(GAMMA), 1.0),
     "incremental": (bea.incremental(GAMMA), 1.0),
