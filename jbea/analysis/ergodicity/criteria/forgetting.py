@@ -12,9 +12,9 @@ def forgets_its_start(case: KernelCase) -> Outcome | None:
     if (pilot := case.pilot).escaped:
         case.add("chains stay finite", False)
         return Outcome(False, "Some chains from the start ran off until they overflowed.")
-    decay, checks = case.keep(decay_of(pilot)), case.keep(diagnostics_of(pilot))
-    note = f"in their mean {decay.observable}" if decay.rate else decay.message
-    case.add("two distant ensembles come together", bool(decay.rate) or None, None, note)
+    # Without drift, a factor that was fitted over some steps would pass for a rate.
+    decay = (case.add_decay if case.proven else case.keep)(decay_of(pilot))
+    checks = case.keep(diagnostics_of(pilot))
     case.add("nested R-hat", checks.holds, checks.rhat, f"threshold {checks.threshold:.4g}")
     case.add("effective sample size", None, checks.effective_size, f"{checks.frozen} chains frozen")
     small = case.keep(minorization_of(pilot, None, min(max(pilot.chains.steps // 32, 1), 64)))
