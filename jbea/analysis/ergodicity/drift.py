@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jbea.analysis.ergodicity.lyapunov import Candidates, Drift, Probes, search
-from jbea.analysis.ergodicity.mode_search import directions
-from jbea.analysis.ergodicity.overflow import within_range
+from jbea.analysis.ergodicity.probes.mode_search import directions
+from jbea.analysis.ergodicity.probes.overflow import within_range
 from jbea.analysis.ergodicity.tails import RADII, Tails, ridges, tails_of
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.rates.problem import evolves

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.analysis.ergodicity.mode_search import directions, summit
+from jbea.analysis.ergodicity.probes.mode_search import directions, summit
 from jbea.analysis.ergodicity.spectrum import finite_chain, follows
 from jbea.analysis.ergodicity.tails import RADII
 from jbea.analysis.estimation.pilot import COPIES, Pilot

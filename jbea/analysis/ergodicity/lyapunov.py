@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from jbea.analysis.ergodicity.overflow import Range
+from jbea.analysis.ergodicity.probes.overflow import Range
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.results import Estimate, Result, mean_of, result
 from jbea.results.aliases import Document, Json

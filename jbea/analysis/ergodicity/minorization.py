@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jbea.analysis.ergodicity.mode_search import directions
+from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.estimation.pilot import COPIES, Pilot
 from jbea.core.constants import constant
 from jbea.core.draws import Key

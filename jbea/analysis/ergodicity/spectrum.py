@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jbea.analysis.ergodicity.mode_search import summit
+from jbea.analysis.ergodicity.probes.mode_search import summit
 from jbea.analysis.estimation.pilot import COPIES, Pilot
 from jbea.core.border.naming import name_of
 from jbea.core.constants import PROBABILITY, constant

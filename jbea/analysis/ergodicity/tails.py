@@ -4,8 +4,8 @@ from dataclasses import field
 
 import numpy as np
 
-from jbea.analysis.ergodicity.mode_search import CLIMBERS, climb, directions, summit
-from jbea.analysis.ergodicity.overflow import within_range
+from jbea.analysis.ergodicity.probes.mode_search import CLIMBERS, climb, directions, summit
+from jbea.analysis.ergodicity.probes.overflow import within_range
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.core.border.naming import name_of
 from jbea.core.draws import Key

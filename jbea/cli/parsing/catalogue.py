@@ -62,11 +62,12 @@ def configured(found: PyTree, name: str, dim: int | None, constants: Document) -
             constants = constants | {"dim": DIM if dim is None else dim}
         with blame(name):
             return found(**constants)
-    if (
-        isinstance(found, Transition)
-        and not constants.keys() <= fields_of(found).keys() - found.constants().keys()
-    ):
-        return _with_constants(found, name, constants)
+    if isinstance(found, Transition):
+        others = fields_of(found).keys() - found.constants().keys()  # such as a schedule
+        found = _with_constants(
+            found, name, {n: v for n, v in constants.items() if n not in others}
+        )
+        constants = {n: v for n, v in constants.items() if n in others}
     for each in constants:
         one_of(f"constant of {name}:", each, fields_of(found))
     return replace(found, **constants) if constants else found

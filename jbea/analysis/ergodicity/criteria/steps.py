@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from jbea.analysis.ergodicity import far_steps, traps
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criteria.samplers import local
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
 from jbea.analysis.ergodicity.lyapunov import sticking
+from jbea.analysis.ergodicity.probes import far_steps, traps
 from jbea.core.proposal import GradientLed, SymmetricIncrements
 from jbea.core.vectors import entry_names
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.analysis.ergodicity.mode_search import directions
-from jbea.analysis.ergodicity.overflow import REMOTE
+from jbea.analysis.ergodicity.probes.mode_search import directions
+from jbea.analysis.ergodicity.probes.overflow import REMOTE
+from jbea.analysis.ergodicity.probes.traps import ends
 from jbea.analysis.ergodicity.tails import STEADY, Tails
-from jbea.analysis.ergodicity.traps import ends
 from jbea.analysis.estimation.pilot import COPIES, Pilot
 from jbea.results import mean_of, score
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jbea.analysis.ergodicity.mode_search import directions
-from jbea.analysis.ergodicity.overflow import REMOTE
+from jbea.analysis.ergodicity.probes.mode_search import directions
+from jbea.analysis.ergodicity.probes.overflow import REMOTE
 from jbea.analysis.ergodicity.tails import Tails
 from jbea.analysis.estimation.pilot import Pilot
 

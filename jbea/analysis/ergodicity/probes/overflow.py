@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.ergodicity.mode_search import directions
+from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in

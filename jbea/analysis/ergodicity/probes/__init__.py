@@ -1,0 +1,1 @@
+"""Where chains and densities are probed, and what single steps from there show."""
