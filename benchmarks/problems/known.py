@@ -35,6 +35,8 @@ def funnel(x):
 
 @jbea.pytree
 class Moved:
+    """A target, shifted and rescaled."""
+
     shift: float
     unit: float
     target: object = jbea.static()

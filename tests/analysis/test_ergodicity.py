@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from problems.known import Moved
 from support import GAMMA, GAMMA_FIGURES, Best, agrees, refused
 
 import jbea
@@ -11,18 +12,6 @@ from jbea import bea, es
 
 def ridges(x):
     return -(x[0] ** 2) - x[1] ** 2 - (x[0] * x[1]) ** 2
-
-
-@jbea.pytree
-class Moved:
-    """A target, shifted and rescaled."""
-
-    shift: float
-    unit: float
-    target: object = jbea.static()
-
-    def __call__(self, x):
-        return self.target((x - self.shift) / self.unit)
 
 
 @pytest.mark.parametrize(
