@@ -67,6 +67,12 @@ def constant(name: str, value: object, domain: Domain = POSITIVE, *, array: bool
     return number if number.ndim else float(number)
 
 
+def switch(name: str, value: PyTree) -> bool:
+    if np.ndim(value) or value not in (True, False):
+        raise InputError(f"{name} must be true or false, got {value!r:.60}")
+    return bool(value)
+
+
 def is_structured(value: object) -> bool:
     """Whether it is a pytree with parts of its own, such as a dict, and not one array."""
     if isinstance(value, list | tuple) and not isinstance(value, Named):

@@ -37,6 +37,18 @@ class Strategy(Protocol):
         ...
 
 
+class Explained(ABC):
+    """Another library's strategy, of which its adapter knows more than a probe can find."""
+
+    @abstractmethod
+    def obstacles(self) -> str:
+        """The parts that give it a scale of its own, in words."""
+
+    @abstractmethod
+    def caveat(self) -> str:
+        """What a rate leaves out."""
+
+
 class Evolution(ABC):
     """The inner form of any strategy. What only some can do is a function or None."""
 
@@ -60,6 +72,10 @@ class Evolution(ABC):
     def keeps_parent(self) -> bool:
         """Whether the first candidate is the parent."""
         return self.elitist
+
+    def may_remember(self) -> bool:
+        """Whether a state may hold values of the objective from earlier generations."""
+        return False
 
     def normalizer(self) -> Function | None:
         """What rescales the fields of a state that have the unit of sigma."""

@@ -24,6 +24,7 @@ class Window:
         health: The kernel's counts, by name.
         dtype: That the chains work in.
         trace: The observed arrays at every `thin`-th step (the second axis), or None.
+        before: The observed arrays just before the first step, if they were kept.
     """
 
     moments: PyTree
@@ -31,6 +32,7 @@ class Window:
     health: dict[str, np.ndarray]
     dtype: str
     trace: PyTree = None
+    before: PyTree = None
 
     def of(self, chains: slice) -> "Window":
         """Without a trace."""
@@ -39,13 +41,14 @@ class Window:
             self.moments,
         )
         health = {name: counts[chains] for name, counts in self.health.items()}
-        return Window(moments, self.moves[chains], health, self.dtype)
+        before = jax.tree.map(lambda x: x[chains], self.before)
+        return Window(moments, self.moves[chains], health, self.dtype, before=before)
 
     def then(self, later: "Window") -> "Window":
         """This stretch followed by another, without a trace."""
         moments = jax.tree.map(Moments.then, self.moments, later.moments)
         health = {name: total + later.health[name] for name, total in self.health.items()}
-        return Window(moments, self.moves + later.moves, health, self.dtype)
+        return Window(moments, self.moves + later.moves, health, self.dtype, before=self.before)
 
 
 def window_of(plan: Plan, steps: int, rows: Arrays, dtype: str) -> Window:

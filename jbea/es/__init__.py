@@ -21,6 +21,9 @@ from jbea.es.selection import ranks
 from jbea.es.strategies.xnes import xnes as xnes
 from jbea.es.strategies.csa import csa as csa
 from jbea.es.strategies.cma import cma as cma
+from jbea.es.strategies.sep_cma import sep_cma as sep_cma
+from jbea.es.strategies.two_point import two_point as two_point
+from jbea.es.strategies.median_success import median_success as median_success
 from jbea.es.strategies.self_adaptive import self_adaptive as self_adaptive
 from jbea.es.strategies.one_plus_one import one_plus_one as one_plus_one
 from jbea.es.strategies.emna import emna as emna

@@ -1,6 +1,6 @@
 """A strategy on an objective as a Markov kernel: the raw chain, and the normalized one."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import chex
 import jax
@@ -12,14 +12,18 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.border.adoption import as_strategy
 from jbea.core.border.functions import ScalarFunction, expecting, noise_of, scalar_function
 from jbea.core.border.naming import name_of
+from jbea.core.border.probing import unwrapped
 from jbea.core.constants import constant
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Evolving, Info, Transition
-from jbea.core.parametrized import Constant, by_short_name, constants_in
-from jbea.core.pytree import Scalar, as_floats, pytree, replace
+from jbea.core.parametrized import Constant, Parametrized, by_short_name, constants_in
+from jbea.core.pytree import Scalar, as_floats, pytree, replace, static
 from jbea.core.strategy import Evolution, Strategy
 from jbea.core.vectors import as_position, is_single
 from jbea.es.objectives import ellipsoid, p_norm, star
+from jbea.es.recall import Recall, recall_for
+from jbea.es.reduction import Reduced
+from jbea.es.sampling import Sampling
 from jbea.es.selection import comparable, ties
 from jbea.results import Function, InputError, PyTree
 
@@ -34,6 +38,14 @@ class ChainState(NamedTuple):
     search: PyTree  # the strategy's own state, without its mean and sigma
     health: dict[str, Array]
     luck: PyTree = None  # the key of a parent's noise, if that is not drawn again
+    recall: Recall | None = None
+
+
+class Generation(NamedTuple):
+    search: PyTree  # the strategy's state after it
+    state: ChainState  # the chain's, with only its counts and its memory brought up to date
+    candidates: Array
+    values: Array
 
 
 @pytree
@@ -50,8 +62,19 @@ class Chain(Transition[ChainState]):
         return self._first(self._filled(position), self.sigma, key)
 
     def step(self, state: ChainState, key: Array) -> ChainState:
-        search, state = self._generation(state, self._search(state, state.sigma), key)
-        return self._packed(state, search, jnp.log(search.sigma / state.sigma))
+        return self.evaluating(state, key)[0]
+
+    def evaluating(self, state: ChainState, key: Array) -> tuple[ChainState, Array, Array]:
+        """A step of the raw chain, with its candidates and their values."""
+        search, state, *seen = self._generation(state, self._search(state, state.sigma), key)
+        return self._packed(state, search, jnp.log(search.sigma / state.sigma)), seen[0], seen[1]
+
+    def recalled(self, state: ChainState, search: PyTree) -> PyTree:
+        """`search`, with the values that its remembered points have now."""
+        if not (recall := state.recall):
+            return search
+        luck = recall.luck if noise_of(self.objective) else None
+        return recall.refreshed(search, self._values(state, recall.points, luck))
 
     @property
     def remembers(self) -> bool:
@@ -68,7 +91,10 @@ class Chain(Transition[ChainState]):
 
     def constants(self) -> dict[str, Constant]:
         of_objective = constants_in(self.objective, ("objective",), own=False)
-        return by_short_name(constants_in(self.strategy, ("strategy",)), of_objective)
+        if isinstance(strategy := unwrapped(self.strategy), Parametrized):
+            own = (each.under("strategy") for each in strategy.constants().values())
+            return by_short_name(own, of_objective)
+        return by_short_name(constants_in(strategy, ("strategy",)), of_objective)
 
     def position(self, state: ChainState) -> PyTree:
         return state.position
@@ -124,27 +150,30 @@ class Chain(Transition[ChainState]):
         rest = replace(search, mean=None, sigma=None)
         return ChainState(position, jnp.asarray(search.sigma), log_eta, rest, *state[4:])
 
-    def _generation(
-        self, state: ChainState, search: PyTree, key: Array
-    ) -> tuple[PyTree, ChainState]:
-        """Ask, evaluate, tell. Returns the strategy's state, and `state` with its new counts."""
-        key, noise = jax.random.split(key) if noise_of(self.objective) else (key, None)
+    def _values(self, state: ChainState, candidates: Array, words: Array | None) -> Array:
         mean, unravel = ravel_pytree(state.position)
-        candidates, search = self.rule.ask(search, key)
         points = self._placed(mean, candidates)
-        if noise is None:
-            values = jax.vmap(lambda x: self.objective(unravel(x)))(points)
-        else:
-            words = jax.random.key_data(jax.random.split(noise, len(points)))
+        if words is None:
+            return jax.vmap(lambda x: self.objective(unravel(x)))(points)
+        return jax.vmap(lambda x, w: self.objective(unravel(x), wrap(w)))(points, words)
+
+    def _generation(self, state: ChainState, search: PyTree, key: Array) -> Generation:
+        """Ask, evaluate, tell."""
+        key, noise = jax.random.split(key) if noise_of(self.objective) else (key, None)
+        before, words = self.recalled(state, search), None
+        candidates, search = self.rule.ask(before, key)
+        if noise is not None:
+            words = jax.random.key_data(jax.random.split(noise, len(candidates)))
             words = words if state.luck is None else jnp.concatenate([state.luck[None], words[1:]])
-            values = jax.vmap(lambda x, w: self.objective(unravel(x), wrap(w)))(points, words)
-            if state.luck is not None:  # a child that ties replaces its parent
-                state = state._replace(luck=words[::-1][jnp.argmin(comparable(values)[::-1])])
+        values = self._values(state, candidates, words)
+        if words is not None and state.luck is not None:  # a child that ties replaces its parent
+            state = state._replace(luck=words[::-1][jnp.argmin(comparable(values)[::-1])])
         values = lax.optimization_barrier(values)
         failed = jnp.isnan(values)
         health = {"nan": jnp.sum(failed.astype(np.int32), dtype=np.int32), "ties": ties(values)}
         told = self.rule.tell(search, jnp.where(failed, jnp.inf, values))
-        return told, state._replace(health=health)
+        recall = state.recall and state.recall.after(before, told, candidates, values, words)
+        return Generation(told, state._replace(health=health, recall=recall), candidates, values)
 
 
 @pytree
@@ -152,23 +181,33 @@ class Normalized(Chain):
     """The chain Z = (X - optimum) / sigma, which can run for ever."""
 
     name = "normalized"
+    sloping: ClassVar[bool] = False
 
     optimum: PyTree
     radius: Scalar
+    reduced: bool = static(default=False)
+
+    @property
+    def rule(self) -> Evolution:
+        rule = as_strategy(self.strategy)
+        return Reduced(rule, self.sloping) if self.reduced and isinstance(rule, Sampling) else rule
 
     def init(self, position: PyTree, key: Array) -> ChainState:
         mean, unravel = ravel_pytree(self._filled(position))
-        return self._first(unravel((mean - self._centre(mean.size)) / self.sigma), 1.0, key)
+        state = self._first(unravel((mean - self._centre(mean.size)) / self.sigma), 1.0, key)
+        return state._replace(recall=recall_for(self.rule, self._search(state, state.sigma)))
 
     def step(self, state: ChainState, key: Array) -> ChainState:
         one = jnp.ones_like(state.sigma)
-        search, state = self._generation(state, self._search(state, one), key)
+        search, state, *_ = self._generation(state, self._search(state, one), key)
         eta = search.sigma
         if normalize := self.rule.normalizer():
             # It may divide the mean by the new scale itself, or leave that scale in sigma.
             probe = normalize(replace(search, mean=jnp.ones_like(search.mean)))
             search, eta = normalize(search), probe.sigma / probe.mean[0]
         search = replace(search, mean=search.mean / search.sigma, sigma=one)
+        if state.recall:
+            state = state._replace(recall=state.recall.moved(lambda points: points / eta))
         return self._packed(state, search, jnp.log(eta))
 
     def observe(self, state: ChainState) -> dict[str, Array]:
@@ -243,6 +282,7 @@ def normalized(
 
     After each generation the mean is divided by sigma, and sigma is set to 1. A strategy with
     other fields in the unit of sigma has a method `normalize(state)`, which does all of that.
+    Values of `f` that it remembers need no care: their points are evaluated anew.
     """
     optimum = as_position(optimum, "optimum")
     leaves = [leaf for leaf in jax.tree.leaves(optimum) if isinstance(leaf, np.ndarray)]

@@ -3,15 +3,14 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.draws import normal
 from jbea.core.pytree import Scalar, pytree, static
-from jbea.core.strategy import Evolution
 from jbea.es.recombining import State, first_state, told
+from jbea.es.sampling import Sampling
 from jbea.es.selection import comparable
 
 
 @pytree
-class Elitist(Evolution):
+class Elitist(Sampling):
     """One child, which replaces its parent unless it is worse.
 
     The parent is a candidate too, so that its value is never stale after normalizing.
@@ -24,8 +23,12 @@ class Elitist(Evolution):
     def init(self, mean: Array, sigma: Scalar) -> State:
         return first_state(self.dim, mean, sigma)
 
-    def ask(self, state: State, key: Array) -> tuple[Array, State]:
-        step = normal(key, (self.dim,), state.mean.dtype)
+    @property
+    def rows(self) -> int:
+        return 1
+
+    def offspring(self, state: State, draws: Array) -> tuple[Array, State]:
+        step = draws[0]
         candidates = jnp.stack([state.mean, state.mean + state.sigma * step])
         return candidates, state._replace(draws=step)
 

@@ -8,7 +8,7 @@ from jax import Array
 
 from jbea.core.border.naming import name_of
 from jbea.core.border.probing import as_pytree
-from jbea.core.constants import NON_NEGATIVE, Domain, constant
+from jbea.core.constants import NON_NEGATIVE, Domain, constant, switch
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.results import Function, InputError, PyTree
 
@@ -21,6 +21,7 @@ class Noisy:
     function: Function
     noise: Scalar | None
     reevaluate: bool = static()
+    additive: bool = static(default=False)
 
     @property
     def name(self) -> str:
@@ -30,10 +31,13 @@ class Noisy:
         key = jax.random.key(0) if key is None else key
         if self.noise is None:
             return self.function(x, key)
-        return self.function(x) * jnp.exp(self.noise * jax.random.normal(key))
+        value, noise = self.function(x), self.noise * jax.random.normal(key)
+        return value + noise if self.additive else value * jnp.exp(noise)
 
 
-def noisy(f: Function, noise: Scalar | None = None, *, reevaluate: bool = True) -> Noisy:
+def noisy(
+    f: Function, noise: Scalar | None = None, *, reevaluate: bool = True, additive: bool = False
+) -> Noisy:
     """Declares a noisy objective.
 
     Args:
@@ -41,10 +45,11 @@ def noisy(f: Function, noise: Scalar | None = None, *, reevaluate: bool = True) 
         noise: Multiplies f by exp(noise N), with a fresh standard normal N in each evaluation.
         reevaluate: Whether an elitist strategy evaluates its parent again in each generation. If
             not, the parent keeps the noise that it was selected with.
+        additive: Adds `noise` times N instead. No rate exists then, but `runtime` applies.
     """
     if not callable(f):
         raise InputError(f"the objective must be a function, got {type(f).__name__}")
-    if reevaluate not in (True, False):
-        raise InputError(f"reevaluate must be true or false, got {reevaluate!r}")
+    if switch("additive", additive) and noise is None:
+        raise InputError("additive needs noise, the standard deviation of what is added")
     noise = None if noise is None else constant("noise", noise, NON_NEGATIVE)
-    return Noisy(as_pytree(f), noise, bool(reevaluate))
+    return Noisy(as_pytree(f), noise, switch("reevaluate", reevaluate), bool(additive))

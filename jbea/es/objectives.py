@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from jbea.core.border.functions import noise_of
-from jbea.core.border.probing import as_pytree
-from jbea.core.constants import POSITIVE, Domain, constant
+from jbea.core.border.probing import as_pytree, unwrapped
+from jbea.core.constants import POSITIVE, Domain, constant, switch
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.results import Function, InputError, PyTree, look_up
 from jbea.results.memory import require_memory
@@ -69,9 +69,7 @@ def ellipsoid(condition: Scalar = 10.0, *, rotated: bool = False) -> Ellipsoid:
     >>> float(ellipsoid(100)(jnp.ones(3)))
     111.0
     """
-    if rotated not in (True, False):
-        raise InputError(f"rotated must be true or false, got {rotated!r}")
-    return Ellipsoid(constant("condition", condition), bool(rotated))
+    return Ellipsoid(constant("condition", condition), switch("rotated", rotated))
 
 
 @pytree
@@ -154,3 +152,8 @@ def transformed(f: Function, transform: str | Function) -> Transformed:
     if not callable(transform):
         transform = look_up("transform", transform, TRANSFORMS)
     return Transformed(as_pytree(f), as_pytree(transform))
+
+
+def untransformed(f: Function) -> PyTree:
+    """The function inside any transforms, which ranks points as `f` does."""
+    return untransformed(f.function) if isinstance(f := unwrapped(f), Transformed) else f

@@ -10,10 +10,9 @@ import numpy as np
 from jax import Array, lax
 
 from jbea.core.border.functions import expecting
-from jbea.core.constants import NON_NEGATIVE, POSITIVE, Domain, constant
-from jbea.core.draws import normal
+from jbea.core.constants import NON_NEGATIVE, POSITIVE, Domain, constant, switch
 from jbea.core.pytree import Scalar, pytree, static
-from jbea.core.strategy import Evolution
+from jbea.es.sampling import Sampling, in_pairs, pairwise
 from jbea.es.selection import weights_by_rank
 from jbea.results import InputError, PyTree, count
 
@@ -47,7 +46,7 @@ def told(state: PyTree, values: Array, expected: int) -> Array:
 
 
 @pytree
-class Recombining(Evolution):
+class Recombining(Sampling):
     """Moves the mean to a weighted average of the best offspring.
 
     X' = X + c_m sigma sum_i w_i Y_i and sigma' = eta sigma, where Y_i is the i-th best draw.
@@ -59,12 +58,21 @@ class Recombining(Evolution):
     population: int = static()
     weights: Array
     c_m: Scalar
+    mirrored: bool = static(default=False, kw_only=True)
 
     def init(self, mean: Array, sigma: Scalar) -> State:
         return first_state(self.dim, mean, sigma)
 
-    def ask(self, state: State, key: Array) -> tuple[Array, State]:
-        steps = normal(key, (self.population, self.dim), state.mean.dtype)
+    @property
+    def rows(self) -> int:
+        return -(-self.population // 2) if self.mirrored else self.population
+
+    def steps(self, draws: Array, sign: int = -1) -> Array:
+        """A row for each offspring."""
+        return in_pairs(draws, self.population, sign) if self.mirrored else draws
+
+    def offspring(self, state: State, draws: Array) -> tuple[Array, State]:
+        steps = self.steps(draws)
         return state.mean[None] + state.sigma * steps, state._replace(draws=steps)
 
     def tell(self, state: State, values: Array) -> State:
@@ -81,9 +89,14 @@ class Recombining(Evolution):
         weights = jnp.asarray(self.weights)
         return weights / jnp.sum(weights)
 
+    def standing(self, state: State, values: Array) -> Array:
+        """What selection ranks. Both halves of a mirrored pair would cancel, and shrink sigma."""
+        values = told(state, values, self.population)
+        return pairwise(values) if self.mirrored else values
+
     def select(self, state: State, values: Array) -> Array:
         """The weight of each offspring, in sampling order."""
-        values = told(state, values, self.population)
+        values = self.standing(state, values)
         return weights_by_rank(values, self.shares().astype(values.dtype))
 
     def moved(self, state: State, shift: Array, log_eta: Array) -> State:
@@ -113,7 +126,12 @@ def sizes(dim: int, population: int | None, parents: int | None) -> tuple[int, i
 
 
 def recombination(
-    dim: int, population: int | None, parents: int | None, weights: Weights, c_m: Scalar
+    dim: int,
+    population: int | None,
+    parents: int | None,
+    weights: Weights,
+    c_m: Scalar,
+    mirrored: bool = False,
 ) -> dict[str, PyTree]:
     """The fields of `Recombining`, with w_i proportional to ln((lambda + 1) / 2) - ln i.
 
@@ -131,7 +149,8 @@ def recombination(
         top = max((population + 1) / 2, parents + 0.5)
         weights = math.log(top) - np.log(np.arange(1, parents + 1))
     weights = weights / weights.sum()
-    return {"dim": dim, "population": population, "weights": weights, "c_m": constant("c_m", c_m)}
+    fields = {"dim": dim, "population": population, "weights": weights, "c_m": constant("c_m", c_m)}
+    return fields | {"mirrored": switch("mirrored", mirrored)}
 
 
 def effective_parents(weights: PyTree) -> PyTree:

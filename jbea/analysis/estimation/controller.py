@@ -1,8 +1,10 @@
 """The one loop around an ensemble: burn in, measure, stop."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jbea.analysis.estimation.effort import Doubling, Goal
@@ -12,7 +14,7 @@ from jbea.analysis.estimation.witness import Witness
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.stopping import Clocked
 from jbea.engine.window import Window
-from jbea.results import Fault
+from jbea.results import Fault, PyTree
 
 _LEAST_STRETCH = 16  # steps between two looks at whether all chains have stopped
 _INSPECTED = 768  # steps from the last states on which premises are checked, over all points
@@ -43,11 +45,19 @@ class Controller:
         self.taken = np.zeros(points, int)
         self.readings: dict[int, Reading] = {}
         self.witness = Witness(ensemble, estimand, points)
+        self._now: PyTree = None  # what was last observed of each chain
 
     def advance(self, points: list[int], steps: int, label: str) -> Window:
         self.taken[points] += steps
         active = np.isin(np.arange(len(self.taken)), points).repeat(self.chains)
-        return self.ensemble.advance(steps, label=label, active=active)
+        window = replace(self.ensemble.advance(steps, label=label, active=active), before=self._now)
+        now = jax.tree.map(lambda moments: moments.last, window.moments)
+        self._now = jax.tree.map(
+            lambda new, old: np.where(active, new.T, old.T).T,
+            now,
+            now if self._now is None else self._now,
+        )
+        return window
 
     def at(self, point: int, window: Window) -> Window:
         return window.of(slice(point * self.chains, (point + 1) * self.chains))

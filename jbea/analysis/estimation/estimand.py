@@ -65,6 +65,7 @@ class Average(Estimand):
         evaluations: Of the objective, in one step.
         patience: Steps that a burn-in may take whatever the budget.
         sense: -1 if less is better.
+        dtype: That it needs, unless the caller asks for another.
     """
 
     name: str
@@ -73,6 +74,7 @@ class Average(Estimand):
     evaluations = 1
     patience = 0
     sense = 1
+    dtype: str | None = None
 
     @abstractmethod
     def settings(self) -> Document: ...
@@ -83,6 +85,10 @@ class Average(Estimand):
     def on(self, grid: Grid) -> Estimand:
         """For an ensemble that `grid` has made."""
         return self
+
+    def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
+        """With the columns that follow from the others, and where those cannot be derived."""
+        return grid, [None] * grid.size
 
     def premises(self, grid: Grid) -> list[Fault | None]:
         """Where it is not defined."""

@@ -1,6 +1,7 @@
 """An average at all points of a grid, measured in one ensemble."""
 
 from abc import abstractmethod
+from functools import partial
 
 from jbea.analysis.estimation.controller import Controller, Reading
 from jbea.analysis.estimation.effort import LEAST_PATIENCE, Doubling, Effort, Excess, Goal, Samples
@@ -50,10 +51,10 @@ def survey(
     if isinstance(estimand, Pointwise):
         kernels = (grid.kernel_at(estimand.kernel, point) for point in range(grid.size))
         return [estimand.read(kernel, effort, key, dtype) for kernel in kernels]
-    faults = estimand.premises(grid)
-    if not all(faults):
-        screened = estimand.screen(grid, branch(key, 0))
-        faults = [first or second for first, second in zip(faults, screened, strict=True)]
+    (grid, faults), dtype = estimand.completed(grid), dtype or estimand.dtype
+    for check in (estimand.premises, partial(estimand.screen, key=branch(key, 0))):
+        if not all(faults):
+            faults = [first or second for first, second in zip(faults, check(grid), strict=True)]
 
     def read(points: list[int], dtype: str) -> list[Reading]:
         def left(found: Samples) -> float:

@@ -7,7 +7,7 @@ from jax import Array
 from jbea.analysis.estimation.estimand import Average, Inspector
 from jbea.analysis.estimation.settling import DRIFTING
 from jbea.analysis.rates import growth
-from jbea.analysis.rates.faults import blurred, runaway, unsettled
+from jbea.analysis.rates.faults import blurred, runaway, swamped, unsettled
 from jbea.analysis.rates.invariance import explain, invariance
 from jbea.analysis.rates.problem import Problem
 from jbea.analysis.rates.reached import departures
@@ -27,17 +27,26 @@ from jbea.es.chains import ChainState, Normalized
 from jbea.results import Arrays, Document, Fault, PyTree, score
 
 _PATIENCE = 256  # generations of burn-in for each dimension: step sizes adapt at a rate of 1 / n
+_HEAVIEST = 2  # weight of ln|X|. Past 1 that of ln sigma is negative, which pays a little
 _BATCH = 256  # points in one call of the objective
 _FAR_START = 128  # generations in a stretch, within which a far start may still blur the ranks
+_RUNTIME = "`runtime` gives the evaluations to a target on any function."
+_LOCAL = f"If it is smooth, local=True (--local) gives the rate near a minimum. {_RUNTIME}"
 
 
 def premises(problem: Problem) -> tuple[Fault | None, Document | None]:
     """What keeps Z from being a Markov chain, if anything, and a counterexample."""
+    if problem.fault:
+        return problem.fault, None
     kernel = problem.kernel
     optimum = shaped(problem.centre, problem.start)
     scaling = scaling_invariance(kernel.objective, key=0, optimum=optimum)
     if not scaling.holds:
-        return Fault("not_scaling_invariant", scaling.message), scaling.counterexample
+        advice = _LOCAL if not noise_of(kernel.objective) else _RUNTIME
+        message = f"{scaling.message} {advice}"
+        return Fault("not_scaling_invariant", message), scaling.counterexample
+    if kernel.reduced:  # only our own strategies are
+        return None, None
     return refusal(problem, invariance(kernel.strategy, key=0, dim=problem.dim).counterexamples)
 
 
@@ -46,7 +55,7 @@ def refusal(
 ) -> tuple[Fault | None, Document | None]:
     """The first counterexample that bears on the problem."""
     for name, example in examples.items():
-        if name != "translation" or problem.centre.any():
+        if name != "translation" or problem.shifted:
             message = explain(name_of(problem.kernel.strategy), name, example)
             return Fault("not_invariant", message), example
     return None, None
@@ -54,12 +63,12 @@ def refusal(
 
 class RateOf(Average):
     name = "rate"
-    marked = True
     kernel: Normalized
 
     def __init__(self, problem: Problem, grid: Grid | None = None) -> None:
         self.problem, self.kernel, self.grid = problem, problem.kernel, grid
-        self.evaluations, self.patience = problem.evaluations, _PATIENCE * problem.dim
+        self.evaluations, self.patience = problem.evaluations, _PATIENCE * problem.size
+        self.dtype, self.marked = problem.dtype, not problem.kernel.reduced
 
     def settings(self) -> Document:
         return self.problem.settings()
@@ -68,7 +77,13 @@ class RateOf(Average):
         return as_starts(self.problem.start, None, chains)
 
     def samples(self, window: Window) -> np.ndarray:
-        return -np.asarray(window.moments["log_eta"].mean)
+        """The fall of ln sigma, or of ln|X|, or the mixture of the two that varies least."""
+        fall, norms = -np.asarray(window.moments["log_eta"].mean), window.moments["log_norm"]
+        if window.before is None:
+            return fall
+        more = (window.before["log_norm"] - norms.last) / norms.steps  # that ln|X| falls by
+        weight = -np.mean((fall - fall.mean()) * more) / (more.var() or 1)
+        return np.asarray(fall + np.clip(weight, 0, _HEAVIEST) * more)
 
     def on(self, grid: Grid) -> "RateOf":
         return RateOf(self.problem, grid)
@@ -81,6 +96,8 @@ class RateOf(Average):
 
     def marks(self, states: PyTree, points: int) -> Arrays:
         """The direction of Z may be slow too. Only the objective tells two directions apart."""
+        if not self.marked:
+            return {}
         z = flat(self._own(states).position, 1).reshape(points, -1, self.problem.dim)
         heights = [
             _heights(self._at(point), self.problem.start, z[point]) for point in range(points)
@@ -99,7 +116,7 @@ class RateOf(Average):
         return inspect
 
     def late_flaw(self, rule: Evolution, states: ChainState, steps: int) -> Fault | None:
-        ignored = () if self.problem.centre.any() else ("translation",)
+        ignored = () if self.problem.shifted else ("translation",)
         return refusal(self.problem, departures(rule, states, steps, *ignored))[0]
 
     def premises(self, grid: Grid) -> list[Fault | None]:
@@ -115,8 +132,7 @@ class RateOf(Average):
         """Which points fail on a linear function."""
         own = [index for index, path in enumerate(grid.paths) if path[0] == "strategy"]
         part = Grid(tuple(grid.paths[i] for i in own), tuple(grid.columns[i] for i in own))
-        slope = growth.slope(self.kernel.strategy)
-        found = growth.linear_growth(slope, self.problem.dim, part, key=key)
+        found = growth.linear_growth(self.problem, part, key=key)
         exempt = all(map(growth.passes, found)) or growth.pinned(self.problem, key)
         faults = [
             None if exempt or growth.passes(each) else Fault("unstable", growth.explain(each))
@@ -125,7 +141,10 @@ class RateOf(Average):
         return faults if own else faults * grid.size
 
     def remark(self, key: Key) -> str:
-        return growth.noise_remark(self.problem, key)
+        return f"{self.problem.remark} {growth.noise_remark(self.problem, key)}".strip()
+
+    def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
+        return self.problem.completed(grid)
 
     def hopeless(self, earlier: Window, later: Window) -> bool:
         before, after = (window.moments["log_norm"] for window in (earlier, later))
@@ -135,7 +154,8 @@ class RateOf(Average):
     def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
         lost, blur = runaway(self.problem, window), blurred(self.problem, window, dtype)
         # Ranks that rounding decides let sigma wander, so in float32 a runaway proves nothing.
-        return blur or lost if dtype == "float32" else lost or blur
+        found = blur or lost if dtype == "float32" else lost or blur
+        return found or (swamped(window, self.samples(window)) if final else None)
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
         return unsettled(steps, earlier, later)

@@ -11,6 +11,7 @@ FAR = 23  # ln|Z| at 1,000 times what float32 resolves
 TIES = 5e-4  # the chance of a tie that biases a rate by about the same share
 _GONE = 7  # ln 1,000
 _SWINGS = 32  # median deviations, which an exponential tail passes once in 10 million
+_SUMMING = 16  # roundings of one term: twice the bias in a chunk's mean of a two-valued ln eta
 _GRAIN = 0.01  # rounding of the candidates, in steps, at which it begins to turn ranks
 
 
@@ -66,6 +67,18 @@ def blurred(problem: Problem, window: Window, dtype: str) -> Fault | None:
         "stuck",
         f"{seen}: the objective is flat there, or rounding hides its slope. Remove any large "
         "offset from it, and start with a sigma nearer to the distance from the optimum.",
+    )
+
+
+def swamped(window: Window, samples: np.ndarray) -> Fault | None:
+    """Whether the rounding of sums, which all chains share, rivals the error of their mean."""
+    bias = _SUMMING * np.finfo(window.dtype).eps * np.sqrt(window.moments["log_eta"].variance)
+    if window.dtype == "float64" or not samples.std() / len(samples) ** 0.5 < bias:
+        return None
+    return Fault(
+        "imprecise",
+        f"The standard error has fallen below {bias:.2g}, which sums of ln eta in float32 may be "
+        "off by. Use dtype float64.",
     )
 
 

@@ -24,6 +24,7 @@ from jbea.results.aliases import Function, PyTree
 
 THRESHOLD = 4  # standard errors by which E[ln eta] must exceed 0
 _CHAINS, _SHORTEST, _LONGEST = 256, 32, 4096
+_LONGEST_EACH = 4  # generations for each dimension, if that is more: ln eta falls like 1 / n
 _SERIES = 512  # generations from which the exponent is measured
 PINNED = 1e-10  # a variance of ln|Z| this small is rounding
 _INDEPENDENT = 0.03  # the correlation of successive products of eta that is taken for none
@@ -34,7 +35,11 @@ _CARRIERS = 300  # draws that must share a mean of exponentials, for it to be tr
 class Slope(Normalized):
     """A strategy on a linear function. The mean returns to 0, so that it never loses digits."""
 
+    sloping = True
+
     def step(self, state: ChainState, key: jax.Array) -> ChainState:
+        if recall := state.recall:
+            state = state._replace(recall=recall.moved(lambda x: x - state.position[None]))
         if rounded := self.rule.rounder():
             state = state._replace(search=rounded(state.search))
         return super().step(state._replace(position=jnp.zeros_like(state.position)), key)
@@ -43,8 +48,8 @@ class Slope(Normalized):
         return state.log_eta
 
 
-def slope(strategy: object, f: Function = linear) -> Slope:
-    return Slope(as_strategy(strategy).given(), as_objective(f), 1.0, 0.0, 1.0)
+def slope(strategy: object, f: Function = linear, *, reduced: bool = False) -> Slope:
+    return Slope(as_strategy(strategy).given(), as_objective(f), 1.0, 0.0, 1.0, reduced)
 
 
 def passes(growth: Estimate) -> bool:
@@ -52,15 +57,17 @@ def passes(growth: Estimate) -> bool:
 
 
 def linear_growth(
-    kernel: Slope, dim: int, grid: Grid, *, key: Key, batching: str | None = None
+    problem: Problem, grid: Grid, f: Function = linear, *, key: Key, batching: str | None = None
 ) -> list[Estimate]:
     """E[ln eta] at each point, measured only until its sign is beyond doubt.
 
     Each stretch is as long as all before it, which leaves a path time to settle.
     """
     chains = _CHAINS if grid.size == 1 else _CHAINS // 4
-    starts = as_starts(np.zeros(dim), None, chains)
-    ensemble = grid.ensemble(kernel, starts, None, key=key, dtype="float32", batching=batching)
+    kernel = slope(problem.kernel.strategy, f, reduced=problem.kernel.reduced)
+    starts, dtype = as_starts(np.zeros(problem.dim), None, chains), problem.dtype or "float32"
+    ensemble = grid.ensemble(kernel, starts, None, key=key, dtype=dtype, batching=batching)
+    longest = max(_LONGEST, _LONGEST_EACH * problem.size)
     found: dict[int, Estimate] = {}
     earlier = np.zeros(0)
     while open_ := [point for point in range(grid.size) if point not in found]:
@@ -72,7 +79,7 @@ def linear_growth(
             grows = growth.value > 2 * THRESHOLD * growth.stderr
             shrinks = not growth.value >= -2 * THRESHOLD * growth.stderr
             rising = change.value > 2 * change.stderr
-            if grows or (shrinks and not rising) or ensemble.steps * chains > _LONGEST * _CHAINS:
+            if grows or (shrinks and not rising) or ensemble.steps * chains > longest * _CHAINS:
                 found[point] = growth
         earlier = later
     return [found[point] for point in range(grid.size)]
@@ -86,8 +93,8 @@ def noise_remark(problem: Problem, key: Key) -> str:
     """Far enough out, multiplicative noise hides the slope, and sigma must grow all the same."""
     if not (noise := noise_of(problem.kernel.objective)):
         return ""
-    blind = slope(problem.kernel.strategy, noisy(_pure_noise, reevaluate=noise.reevaluate))
-    if passes(linear_growth(blind, problem.dim, Grid(), key=key)[0]):
+    blind = noisy(_pure_noise, reevaluate=noise.reevaluate)
+    if passes(linear_growth(problem, Grid(), blind, key=key)[0]):
         return ""
     return (
         "Under pure noise the step size does not grow, so a chain whose sigma ever falls below the "
@@ -97,7 +104,8 @@ def noise_remark(problem: Problem, key: Key) -> str:
 
 def pinned(problem: Problem, key: Key) -> bool:
     """Whether a strategy holds |Z| constant. It then knows the optimum, and needs no growth."""
-    ensemble = Ensemble(problem.kernel, as_starts(problem.start, None, _CHAINS), key=key)
+    starts = as_starts(problem.start, None, _CHAINS)
+    ensemble = Ensemble(problem.kernel, starts, key=key, dtype=problem.dtype)
     ensemble.advance(1, label="burn-in")
     window = ensemble.advance(255, label="burn-in")
     return bool(window.moments["log_norm"].variance < PINNED and window.moves.any())

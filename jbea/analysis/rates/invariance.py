@@ -36,7 +36,10 @@ _CAUSES = {
     "transform": "uses the objective's values and not only their ranks",
     "translation": "is not translation-invariant",
     "scale": "is not scale-invariant",
-    "normalization": "keeps a field in the unit of sigma, {}, or else remembers values of f",
+    "normalization": (
+        "keeps a field in the unit of sigma, {}, or else remembers numbers that it has computed "
+        "from values of f, where only the values themselves can be evaluated anew"
+    ),
 }
 
 

@@ -1,19 +1,21 @@
 """A strategy, an objective and a start: what the questions about a strategy have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import numpy as np
 
+from jbea.core.border.adoption import as_strategy
 from jbea.core.border.naming import describe, name_of
 from jbea.core.constants import is_structured
 from jbea.core.kernel import Transition
 from jbea.core.strategy import Evolution
 from jbea.core.vectors import as_position, flat, is_single, shaped, spread_over
 from jbea.engine.compile.once import probe
+from jbea.engine.varying import Grid
 from jbea.es.chains import Chain, Normalized, normalized
 from jbea.es.recombining import dimension
-from jbea.results import Document, Function, InputError, PyTree
+from jbea.results import Document, Fault, Function, InputError, PyTree
 
 NOT_NORMALIZED = (
     "`{}` is no normalized chain, and only that can be stationary: use es.normalized(strategy, f)"
@@ -26,10 +28,28 @@ class Problem:
     kernel: Normalized
     start: PyTree  # a value of X, in full
     candidates: int  # ranked in each generation
+    asked: Document = field(default_factory=dict)  # its settings, if it stands in for another
+    fault: Fault | None = None  # why it cannot
+    remark: str = ""
 
     @property
     def dim(self) -> int:
         return flat(self.start).size
+
+    @property
+    def size(self) -> int:
+        """The dimension that was asked for. That of a reduced chain is smaller."""
+        return as_strategy(self.kernel.strategy).dim or self.dim
+
+    @property
+    def dtype(self) -> str | None:
+        """Steps of relative size 1 / n need float64, in any dimension worth reducing."""
+        return "float64" if self.kernel.reduced else None
+
+    @property
+    def shifted(self) -> bool:
+        """Whether the strategy must be translation-invariant."""
+        return bool(self.centre.any())
 
     @property
     def centre(self) -> np.ndarray:
@@ -54,7 +74,10 @@ class Problem:
             "start": describe(self.start),
             "sigma": self.kernel.sigma,
             "optimum": describe(self.kernel.optimum),
-        }
+        } | self.asked
+
+    def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
+        return grid, [None] * grid.size
 
 
 def dim_of(strategy: Evolution, dim: int | None, *points: PyTree) -> int:

@@ -19,7 +19,8 @@ from jbea.analysis.estimation.settling import FEWEST
 from jbea.analysis.rates import growth
 from jbea.analysis.rates.descent import Descent
 from jbea.analysis.rates.estimand import RateOf, premises
-from jbea.analysis.rates.problem import Problem, pose
+from jbea.analysis.rates.posing import UNSTATED, rate_of
+from jbea.analysis.rates.problem import Problem
 from jbea.core.draws import Key, branch, seed_of
 from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
@@ -61,7 +62,7 @@ class Rate(Result):
     course: dict[str, list[Json]] | None = None
 
 
-@resumable("convergence_rate")
+@resumable("convergence_rate", reduce=False)
 def convergence_rate(
     strategy: Strategy,
     f: Function = sphere,
@@ -72,8 +73,10 @@ def convergence_rate(
     precision: float | None = None,
     start: PyTree = None,
     sigma: float = 1.0,
-    optimum: PyTree = 0.0,
+    optimum: PyTree = UNSTATED,
     dim: int | None = None,
+    local: bool = False,
+    reduce: bool | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
     batching: str | None = None,
@@ -84,7 +87,7 @@ def convergence_rate(
 
     Args:
         strategy: A built-in strategy, or any object with `init`, `ask` and `tell`.
-        f: A function of one point, scaling-invariant about `optimum`.
+        f: A function of one point, scaling-invariant about `optimum` or, with `local`, smooth.
         key: A JAX key or an integer.
         chains: By default 4,096, or as few as 256 if the burn-in is long.
         steps: Generations to measure, after the burn-in, which is chosen from the data.
@@ -94,8 +97,12 @@ def convergence_rate(
         sigma: The first step size.
         optimum: The point that the distance is measured from.
         dim: Needed only if neither the strategy nor a point tells it.
+        local: Whether to measure the rate near a minimum, on the quadratic that `f` tends to
+            there. The minimum is searched for from `start`, unless `optimum` is given.
+        reduce: Whether to simulate an isotropic built-in strategy on `es.sphere` in a few
+            coordinates, which is exact. By default where that is faster; see `settings["reduced"]`.
         max_burn_in: The generations after which to give up waiting for the chains to settle.
-        dtype: By default float32, and float64 if rounding would decide ranks.
+        dtype: By default float32, and float64 if rounding would show or the chain is reduced.
         batching, checkpoint, progress: As in `jbea.run`.
 
     >>> from jbea import es
@@ -104,7 +111,9 @@ def convergence_rate(
     """
     refuse_tracing("convergence_rate", "differentiable_rate", strategy, f, sigma, start, key)
     effort = as_effort(chains, steps, precision, max_burn_in)
-    problem = pose(strategy, f, start, sigma, optimum, dim)
+    problem = rate_of(
+        strategy, f, start=start, sigma=sigma, optimum=optimum, dim=dim, local=local, reduce=reduce
+    ).problem
     return measure_rate(problem, effort, key, dtype=dtype, batching=batching)[0]
 
 
@@ -125,10 +134,8 @@ def measure_rate(
     if fault:
         return Rate(**fault._asdict(), **known), None
 
-    on_slope, estimand = growth.slope(problem.kernel.strategy), RateOf(problem)
-    (slope,) = growth.linear_growth(
-        on_slope, problem.dim, Grid(), key=branch(key, 0), batching=batching
-    )
+    estimand, dtype = RateOf(problem), dtype or problem.dtype
+    (slope,) = growth.linear_growth(problem, Grid(), key=branch(key, 0), batching=batching)
     measure = partial(
         _measure,
         estimand,

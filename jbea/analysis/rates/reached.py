@@ -110,7 +110,11 @@ def _paths(strategy: PyTree, states: ChainState, views: View, words: Array) -> P
                 search = like(replace(scaled, mean=None, sigma=None), search)
             position = view.shift + view.scale * state.position
             first = state._replace(position=position, sigma=view.scale, search=search)
-            return raw_path(raw_chain(strategy, view, 1.0), first, keys, view)
+            chain = raw_chain(strategy, view, 1.0)
+            if recall := state.recall:  # a raw chain is handed the values once, in its own terms
+                first = first._replace(recall=recall.moved(lambda x: view.shift + view.scale * x))
+                first = first._replace(search=chain.recalled(first, search), recall=None)
+            return raw_path(chain, first, keys, view)
 
         last, normal = normalized_path(kernel, state, keys)
         fresh = first_state(kernel, state.position, key).search

@@ -70,7 +70,7 @@ class Comparison(Result):
     ratios: list[Ratio]
 
 
-@resumable("compare")
+@resumable("compare", reduce=False)
 def compare(
     algorithms: Sequence[Strategy | Kernel] | Mapping[str, Strategy | Kernel],
     *problem: PyTree,
@@ -79,6 +79,7 @@ def compare(
     chains: int | None = None,
     steps: int | None = None,
     precision: float | None = None,
+    reduce: bool | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
     checkpoint: str | Path | None = None,

@@ -17,12 +17,12 @@ from jbea.analysis.estimation.mean import MeanOf, Observable
 from jbea.analysis.estimation.settling import FEWEST
 from jbea.analysis.rates import growth
 from jbea.analysis.rates.estimand import RateOf
-from jbea.analysis.rates.problem import pose
+from jbea.analysis.rates.posing import UNSTATED, rate_of
 from jbea.analysis.rates.reached import first_states
 from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
 from jbea.analysis.sensitivity.traced_average import TracedAverage
 from jbea.core.border.adoption import as_kernel
-from jbea.core.border.probing import is_ours
+from jbea.core.border.strategies import ForeignStrategy
 from jbea.core.constants import Domain
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -48,8 +48,9 @@ def differentiable_rate(
     steps: int = 2048,
     start: PyTree = None,
     sigma: float = 1.0,
-    optimum: PyTree = 0.0,
+    optimum: PyTree = UNSTATED,
     dim: int | None = None,
+    local: bool = False,
     max_burn_in: int = 2**15,
 ) -> Array:
     """The convergence rate, for use under `jax.jit`, `jax.grad` and `jax.vmap`.
@@ -64,8 +65,14 @@ def differentiable_rate(
     The other arguments are those of `convergence_rate`.
     """
 
+    problem = {"start": start, "sigma": sigma, "optimum": optimum, "dim": dim}
+    if local and any(map(_is_traced, jax.tree.leaves(f))):
+        raise InputError(
+            "with local, no constant of the objective may be traced: use rate_gradient"
+        )
+
     def estimand(pair: Chain) -> Average:
-        return RateOf(pose(pair.strategy, pair.objective, start, sigma, optimum, dim))
+        return rate_of(pair.strategy, pair.objective, **problem, local=local, reduce=False)
 
     return _differentiable(chain(strategy, f), estimand, key, chains, steps, max_burn_in)
 
@@ -169,7 +176,7 @@ def _prepare(
 ) -> TracedAverage:
     if fault := estimand.premises(Grid())[0]:
         raise InputError(fault.message)
-    if isinstance(estimand, RateOf) and not is_ours(rule := estimand.kernel.rule):
+    if isinstance(estimand, RateOf) and isinstance(rule := estimand.kernel.rule, ForeignStrategy):
         # No host sees the states of a traced run, so the strategy is followed for as long now.
         first = first_states(rule, np.ones(estimand.problem.dim))
         if fault := estimand.late_flaw(rule, first, 2 * steps):

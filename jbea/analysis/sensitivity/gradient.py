@@ -13,8 +13,7 @@ from jbea.analysis.estimation.effort import Effort, as_effort, refuse_tracing
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.mean import Observable
 from jbea.analysis.estimation.survey import survey
-from jbea.analysis.rates.estimand import RateOf
-from jbea.analysis.rates.problem import pose
+from jbea.analysis.rates.posing import UNSTATED, rate_of
 from jbea.analysis.sensitivity.differences import COARSE, FINE, OFFSETS, STEP, Chosen, choose
 from jbea.core.draws import Key, branch, seed_of
 from jbea.core.kernel import Kernel
@@ -52,7 +51,7 @@ class Gradient(Result):
     step: Document = field(default_factory=dict)
 
 
-@resumable("rate_gradient")
+@resumable("rate_gradient", reduce=False)
 def rate_gradient(
     strategy: Strategy,
     f: Function = sphere,
@@ -64,8 +63,10 @@ def rate_gradient(
     precision: float | None = None,
     start: PyTree = None,
     sigma: float = 1.0,
-    optimum: PyTree = 0.0,
+    optimum: PyTree = UNSTATED,
     dim: int | None = None,
+    local: bool = False,
+    reduce: bool | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
     checkpoint: str | Path | None = None,
@@ -84,7 +85,9 @@ def rate_gradient(
     """
     refuse_tracing("rate_gradient", "differentiable_rate", strategy, f, key)
     effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
-    estimand = RateOf(pose(strategy, f, start, sigma, optimum, dim))
+    estimand = rate_of(
+        strategy, f, start=start, sigma=sigma, optimum=optimum, dim=dim, local=local, reduce=reduce
+    )
     return _gradient(estimand, wrt, effort, key, dtype)
 
 

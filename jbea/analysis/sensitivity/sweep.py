@@ -85,7 +85,7 @@ class Sweep(Result):
         write_csv(self.columns(), path)
 
 
-@resumable("sweep")
+@resumable("sweep", reduce=False)
 def sweep(
     algorithm: Strategy | Kernel | Function,
     *problem: PyTree,
@@ -95,6 +95,7 @@ def sweep(
     steps: int | None = None,
     precision: float | None = None,
     per: str = "generation",
+    reduce: bool | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
     checkpoint: str | Path | None = None,
@@ -133,7 +134,7 @@ def sweep(
 
     plans = []  # all are checked before any runs
     for sizes, numbers in groups.items():
-        estimand = _sized(algorithm, dict(sizes), problem, options)
+        estimand = _sized(algorithm, dict(sizes), problem, options | {"reduce": reduce})
         for counted, some, counts in _by_counts(estimand, {n: rows[n] for n in numbers}):
             varying = [{k: v for k, v in rows[n].items() if k not in counts} for n in some]
             plans.append((counted, _grid(counted, varying), some))
@@ -154,6 +155,8 @@ def sweep(
         message = f"{len(failed)} of {len(points)} points have no {estimand.name}. At the first: "
         message += failed[0].message
     settings = plans[0][0].settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
+    if "reduced" in settings:
+        settings["reduced"] = any(plan[0].settings()["reduced"] for plan in plans)
     return Sweep(
         status=status,
         message=f"{message} {remark}".strip(),

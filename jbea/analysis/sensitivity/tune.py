@@ -70,7 +70,7 @@ class Tuning(Result):
     history: list[Document] = field(default_factory=list)
 
 
-@resumable("tune")
+@resumable("tune", reduce=False)
 def tune(
     algorithm: Strategy | Kernel,
     *problem: PyTree,
@@ -80,6 +80,7 @@ def tune(
     iterations: int = 48,
     chains: int | None = None,
     steps: int | None = None,
+    reduce: bool | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
     checkpoint: str | Path | None = None,
@@ -108,7 +109,7 @@ def tune(
     refuse_tracing("tune", "differentiable_rate", algorithm, problem, key)
     effort = as_effort(CHAINS if chains is None else chains, steps, None, max_burn_in)
     iterations = count("iterations", iterations, most=10**6)
-    estimand = estimand_of(algorithm, *problem, **options)
+    estimand = estimand_of(algorithm, *problem, reduce=reduce, **options)
     chosen, given = choose(estimand.kernel, wrt, skip="temperature")
     settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
     settings |= {"wrt": list(chosen.names), "iterations": iterations}

@@ -62,6 +62,9 @@ class ForeignStrategy(Evolution):
     def keeps_parent(self) -> bool:
         return flag(self._strategy, "elitist")
 
+    def may_remember(self) -> bool:
+        return True
+
     def normalizer(self) -> Function | None:
         return users_method(self._strategy, "normalize")
 

@@ -6,7 +6,6 @@ identity, so an ill-conditioned C loses no digits. The path of sigma is whitened
 Krause, Arbones and Igel (2016), where the tutorial takes the symmetric root of C.
 """
 
-import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -15,22 +14,20 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
-from jbea.core.constants import FRACTION, Domain, constant
-from jbea.core.draws import normal
+from jbea.core.constants import switch
 from jbea.core.pytree import Scalar, pytree, static
+from jbea.es.covariance import Learning, learning_rates
 from jbea.es.recombining import (
     Weights,
     effective_parents,
     first_state,
     recombination,
     recombine,
-    told,
 )
 from jbea.es.selection import weights_by_rank
-from jbea.es.strategies.csa import CSA, cumulation, normal_length
-from jbea.results import Function, InputError, PyTree, count
+from jbea.es.strategies.csa import cumulation
+from jbea.results import Function, PyTree, count
 
-_SHARE = Domain(0, 1, closed=("low", "high"))
 _ELIMINATED = 24  # up to this dimension a loop over rows, which vectorizes over chains, is used
 _LARGEST = 10_000  # dimensions
 
@@ -50,13 +47,9 @@ class Shaped(NamedTuple):
 
 
 @pytree
-class CMA(CSA):
+class CMA(Learning):
     name = "cma"
-    domains = CSA.domains | {"c_c": FRACTION, "c_1": _SHARE, "c_mu": _SHARE}
 
-    c_c: Scalar
-    c_1: Scalar
-    c_mu: Scalar
     active: bool = static()
 
     def init(self, mean: Array, sigma: Scalar) -> PyTree:
@@ -70,8 +63,8 @@ class CMA(CSA):
     def isotropic(self, state: Shaped) -> Shaped:
         return state._replace(factor=jnp.eye(self.dim, dtype=state.factor.dtype))
 
-    def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
-        draws = normal(key, (self.population, self.dim), state.mean.dtype)
+    def offspring(self, state: PyTree, draws: Array) -> tuple[Array, PyTree]:
+        draws = self.steps(draws)
         steps = draws @ state.factor.T
         return state.mean[None] + state.sigma * steps, state._replace(draws=draws)
 
@@ -79,19 +72,13 @@ class CMA(CSA):
         n, z, weights = self.dim, state.draws, self.select(state, values)
         shift = recombine(weights, z)
         mean = state.mean + self.c_m * state.sigma * (state.factor @ shift)  # (42)
-        path_sigma, log_eta = self.cumulate(state.path_sigma, shift)  # (43), (44)
-
-        fade = state.fade * (1 - self.c_sigma) ** 2
-        h = jnp.sum(path_sigma**2) < (1 - fade) * ((1.4 + 2 / (n + 1)) * normal_length(n)) ** 2
-        feed = self.c_c * (2 - self.c_c)
-        push = jnp.where(h, jnp.sqrt(feed * effective_parents(self.shares())), 0)
-        path_c = (1 - self.c_c) * state.path_c + push * shift  # (45)
+        path_sigma, path_c, fade, log_eta, lost = self.paths(state, shift)
 
         total: Scalar = 1.0
         if self.active:
-            worst = weights_by_rank(told(state, values, len(z)), self._penalties(z.dtype))
+            worst = weights_by_rank(self.standing(state, values), self._penalties(z.dtype))
             weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
-        kept = 1 + self.c_1 * jnp.where(h, 0, feed) - self.c_1 - self.c_mu * total
+        kept = 1 + self.c_1 * lost - self.c_1 - self.c_mu * total
         rank_one, rank_mu = jnp.outer(path_c, path_c), (z.T * weights[None]) @ z
         change = kept * jnp.eye(n, dtype=z.dtype) + self.c_1 * rank_one + self.c_mu * rank_mu
         root, path_c = _factorized(change, path_c)  # (47), as C' = A change A^T
@@ -148,6 +135,7 @@ def cma(
     c_1: Scalar | None = None,
     c_mu: Scalar | None = None,
     active: bool = False,
+    mirrored: bool = False,
 ) -> CMA:
     """Learns the covariance of the steps, by the rank-one and the rank-mu update.
 
@@ -163,23 +151,12 @@ def cma(
 
     The other arguments are those of `csa`.
     """
-    shared = recombination(count("dim", dim, most=_LARGEST), population, parents, weights, c_m)
-    n, mu_eff = shared["dim"], effective_parents(shared["weights"])
-    if active not in (True, False):
-        raise InputError(f"active must be true or false, got {active!r}")
-    c_c = (4 + mu_eff / n) / (n + 4 + 2 * mu_eff / n) if c_c is None else c_c
-    c_1 = constant("c_1", 2 / ((n + 1.3) ** 2 + mu_eff) if c_1 is None else c_1, _SHARE)
-    if c_mu is None:
-        c_mu = 2 * (mu_eff - 1.75 + 1 / mu_eff) / ((n + 2) ** 2 + mu_eff)
-        c_mu = (min if isinstance(c_1 + c_mu, float) else jnp.minimum)(c_mu, 1 - c_1)
-    c_mu = constant("c_mu", c_mu, _SHARE)
-    if isinstance(total := c_1 + c_mu, float) and total > 1 and not math.isclose(total, 1):
-        raise InputError(f"c_1 + c_mu must be at most 1, got {total:g}")
+    shared = recombination(
+        count("dim", dim, most=_LARGEST), population, parents, weights, c_m, mirrored
+    )
     return CMA(
         **shared,
         **cumulation(shared, c_sigma, damping),
-        c_c=constant("c_c", c_c, FRACTION),
-        c_1=c_1,
-        c_mu=c_mu,
-        active=bool(active),
+        **learning_rates(shared, c_c, c_1, c_mu),
+        active=switch("active", active),
     )

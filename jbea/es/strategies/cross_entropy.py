@@ -31,11 +31,12 @@ def cross_entropy(
     parents: int | None = None,
     c_m: Scalar = 1.0,
     smoothing: Scalar = 0.7,
+    mirrored: bool = False,
 ) -> CrossEntropy:
     """Moves the mean and the variance the fraction a = `smoothing` of the way that `emna` would.
 
     ln eta = (1/2) ln(1 - a + a v)
     """
     dim, population, parents = sizes(dim, population, parents)
-    shared = recombination(dim, population, parents, np.ones(parents), c_m)
+    shared = recombination(dim, population, parents, np.ones(parents), c_m, mirrored)
     return CrossEntropy(**shared, smoothing=constant("smoothing", smoothing, FRACTION))

@@ -70,6 +70,7 @@ def csa(
     c_m: Scalar = 1.0,
     c_sigma: Scalar | None = None,
     damping: Scalar | None = None,
+    mirrored: bool = False,
 ) -> CSA:
     """Grows sigma when successive steps point the same way.
 
@@ -82,5 +83,5 @@ def csa(
 
     The other arguments are those of `xnes`.
     """
-    shared = recombination(dim, population, parents, weights, c_m)
+    shared = recombination(dim, population, parents, weights, c_m, mirrored)
     return CSA(**shared, **cumulation(shared, c_sigma, damping))

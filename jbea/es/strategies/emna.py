@@ -26,7 +26,12 @@ class EMNA(Recombining):
 
 
 def emna(
-    dim: int, *, population: int | None = None, parents: int | None = None, c_m: Scalar = 1.0
+    dim: int,
+    *,
+    population: int | None = None,
+    parents: int | None = None,
+    c_m: Scalar = 1.0,
+    mirrored: bool = False,
 ) -> EMNA:
     """Fits an isotropic normal to the parents, with equal weights.
 
@@ -37,4 +42,4 @@ def emna(
     dim, population, parents = sizes(dim, population, parents)
     if parents < 2:
         raise InputError("parents must be at least 2 for emna: a single point has no spread")
-    return EMNA(**recombination(dim, population, parents, np.ones(parents), c_m))
+    return EMNA(**recombination(dim, population, parents, np.ones(parents), c_m, mirrored))

@@ -30,6 +30,7 @@ def xnes(
     weights: Weights = None,
     c_m: Scalar = 1.0,
     c_sigma: Scalar = 1.0,
+    mirrored: bool = False,
 ) -> XNES:
     """Grows sigma when the selected steps are longer than chance would make them.
 
@@ -42,6 +43,8 @@ def xnes(
         weights: One for each parent, best first; by default ln((population + 1) / 2) - ln i.
         c_m: The learning rate of the mean.
         c_sigma: The learning rate of the step size.
+        mirrored: Whether offspring come in pairs X + sigma U and X - sigma U, of which the worse
+            ranks after the better of every pair (Auger, Brockhoff and Hansen, 2011).
 
     >>> import jax
     >>> strategy = xnes(3)
@@ -50,5 +53,5 @@ def xnes(
     >>> candidates.shape, state.mean.shape
     ((7, 3), (3,))
     """
-    shared = recombination(dim, population, parents, weights, c_m)
+    shared = recombination(dim, population, parents, weights, c_m, mirrored)
     return XNES(**shared, c_sigma=constant("c_sigma", c_sigma))

@@ -1,0 +1,1 @@
+"""The rate near a minimum of a smooth function."""
