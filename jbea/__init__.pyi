@@ -19,6 +19,7 @@ from .analysis.rates.invariance import invariance as invariance
 from .analysis.rates.rate import convergence_rate as convergence_rate
 from .analysis.rates.scaling import scaling_invariance as scaling_invariance
 from .analysis.rates.stationary import stationary_distribution as stationary_distribution
+from .analysis.runtime.runtime import runtime as runtime
 from .analysis.sensitivity.comparison import compare as compare
 from .analysis.sensitivity.differentiable import (
     differentiable_expectation as differentiable_expectation,

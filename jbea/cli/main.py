@@ -20,6 +20,7 @@ from jbea.cli.commands.mixing import mixing
 from jbea.cli.commands.rate import rate
 from jbea.cli.commands.report import report
 from jbea.cli.commands.reproduce import reproduce
+from jbea.cli.commands.runtime import runtime
 from jbea.cli.commands.sweep import sweep
 from jbea.cli.commands.tune import tune
 from jbea.report.layout import printable
@@ -29,7 +30,7 @@ from jbea.results.memory import refusing_exhaustion
 _YOUNG = 50_000  # objects between collections: imports and traces make many, and few die
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-_MEASURING = rate, ergodicity, geometric_rate, mixing, gradient, sweep, tune, compare
+_MEASURING = rate, runtime, ergodicity, geometric_rate, mixing, gradient, sweep, tune, compare
 for command in (*_MEASURING, fit, minimize, report, reproduce):
     app.command()(command)
 

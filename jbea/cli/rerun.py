@@ -10,10 +10,12 @@ from jbea.es.objectives import TRANSFORMS
 from jbea.results import Document, Function, InputError, Json, Result
 
 _QUESTIONS = (
-    "compare ergodicity expectation geometric_rate gradient minimize mixing rate run sweep tune"
+    "compare ergodicity expectation geometric_rate gradient minimize mixing rate run "
+    "runtime sweep tune"
 )
 _RENAMED = {"f": ("function", "objective"), "log_density": ("target",), "key": ("seed",)}
-_PROBLEM = ("start", "sigma", "optimum", "dim", "observable")
+_PROBLEM = ("start", "sigma", "optimum", "dim", "observable", "local")
+_RACE = ("starts", "targets", "budget", "noise_free")
 
 
 def _cannot(cause: str) -> InputError:
@@ -63,6 +65,8 @@ def rerun(document: Document) -> Result:
     strategy = "strategy" in settings
     if settings.get("steps"):
         settings.pop("precision", None)
+    if strategy and "reduce" not in settings and "targets" not in settings:
+        settings["reduce"] = False  # it was saved before there was a reduction
     if settings.get("optimizer") == "default":
         del settings["optimizer"]
     name = {
@@ -82,7 +86,7 @@ def rerun(document: Document) -> Result:
             arguments["algorithms"] = {name: _revived(own[name]) for name in settings["names"]}
         else:
             arguments["algorithm"] = _revived(settings[kind])
-        arguments |= {n: _revived(settings[n]) for n in _PROBLEM if n in settings}
+        arguments |= {n: _revived(settings[n]) for n in (*_PROBLEM, *_RACE) if n in settings}
         arguments |= {"f": _revived(settings["function"])} if strategy else {}
         if "dim" in settings.get("over", ()):
             arguments.pop("dim", None)

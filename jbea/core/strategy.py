@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, Self
 
 from jax import Array
 
@@ -45,8 +45,12 @@ class Explained(ABC):
         """The parts that give it a scale of its own, in words."""
 
     @abstractmethod
+    def converging(self) -> Self:
+        """Without the clamps that a converging run leaves behind."""
+
+    @abstractmethod
     def caveat(self) -> str:
-        """What a rate leaves out."""
+        """What those are, in words."""
 
 
 class Evolution(ABC):

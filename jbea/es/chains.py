@@ -18,7 +18,7 @@ from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Evolving, Info, Transition
 from jbea.core.parametrized import Constant, Parametrized, by_short_name, constants_in
 from jbea.core.pytree import Scalar, as_floats, pytree, replace, static
-from jbea.core.strategy import Evolution, Strategy
+from jbea.core.strategy import Evolution, Explained, Strategy
 from jbea.core.vectors import as_position, is_single
 from jbea.es.objectives import ellipsoid, p_norm, star
 from jbea.es.recall import Recall, recall_for
@@ -288,6 +288,6 @@ def normalized(
     leaves = [leaf for leaf in jax.tree.leaves(optimum) if isinstance(leaf, np.ndarray)]
     radius = max([1.0, *(float(np.abs(leaf).max()) / _CLEARANCE for leaf in leaves)])
     optimum = jax.tree.map(lambda leaf: leaf.astype(float), optimum)
-    return Normalized(
-        as_strategy(strategy).given(), as_objective(f), constant("sigma", sigma), optimum, radius
-    )
+    own = unwrapped(strategy)
+    given = as_strategy(own.converging() if isinstance(own, Explained) else strategy).given()
+    return Normalized(given, as_objective(f), constant("sigma", sigma), optimum, radius)

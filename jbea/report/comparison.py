@@ -10,8 +10,13 @@ from jbea.results import Document, Json, Result, result
 
 _ANSWERS = (
     "status verdict rate mean gradient parameters points total_variation mixing_time value "
-    "residual_sum_of_squares wasserstein at_least at_most entries"
+    "residual_sum_of_squares wasserstein at_least at_most entries targets"
 )
+_LISTED = {  # what counts in each item of a list
+    "points": ("status", "rate", "mean"),
+    "entries": ("status", "rate", "mean", "runtime"),
+    "targets": ("success", "evaluations"),
+}
 _SLACK = {"mixing_time": (0.1, 1), "value": (1e-6, 1e-9), "residual_sum_of_squares": (1e-6, 1e-20)}
 
 
@@ -44,8 +49,7 @@ def _pairs(name: str, old: Json, new: Json) -> Iterator[tuple[str, Json, Json]]:
         for index, pair in enumerate(zip(old, new, strict=False)):
             yield from _pairs(f"{name}[{index}]", *pair)
     else:
-        listed = name.startswith(("points", "entries"))
-        for field in ("status", "rate", "mean") if listed else old | new:
+        for field in _LISTED.get(name.partition("[")[0], old | new):
             yield from _pairs(f"{name}.{field}", old.get(field), new.get(field))
 
 

@@ -24,7 +24,10 @@ COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 BLUE, ORANGE = COLOURS[:2]
 
 _LABELS = ("name", "built_in")
-_OWN = "compare ergodicity fit geometric_rate gradient minimize mixing rate run sample sweep tune"
+_OWN = (
+    "compare ergodicity fit geometric_rate gradient minimize mixing rate run runtime sample sweep "
+    "tune"
+)
 _AIMS = {"ess_per_gradient": "effective samples per gradient", "mixing_time": "mixing time"}
 _LEADING = 6  # entries that an answer lists
 
@@ -120,7 +123,8 @@ def _function(described: Document) -> str:
         return show(described)
     kept = "" if described["reevaluate"] else ", kept by the parent"
     noise = "of its own" if described["noise"] is None else show(described["noise"])
-    return f"{_function(described['function'])} with noise {noise}{kept}"
+    added = "additive " * bool(described.get("additive"))
+    return f"{_function(described['function'])} with {added}noise {noise}{kept}"
 
 
 def quantity(settings: Document) -> str:
@@ -131,6 +135,8 @@ def quantity(settings: Document) -> str:
 
 
 def unit(settings: Document) -> str:
+    if "targets" in settings:
+        return f"expected evaluations to {min(settings['targets']):g}"
     return quantity(settings) + f" per {settings['per']}" * ("strategy" in settings)
 
 

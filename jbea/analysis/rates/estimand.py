@@ -14,10 +14,11 @@ from jbea.analysis.rates.reached import departures
 from jbea.analysis.rates.scaling import scaling_invariance
 from jbea.core.border.functions import ScalarFunction, noise_of
 from jbea.core.border.naming import name_of
+from jbea.core.border.probing import unwrapped
 from jbea.core.border.strategies import ForeignStrategy
 from jbea.core.draws import Key
 from jbea.core.pytree import replace
-from jbea.core.strategy import Evolution
+from jbea.core.strategy import Evolution, Explained
 from jbea.core.vectors import flat, shaped
 from jbea.engine.compile.once import probe
 from jbea.engine.starts import Starts, as_starts
@@ -57,6 +58,8 @@ def refusal(
     for name, example in examples.items():
         if name != "translation" or problem.shifted:
             message = explain(name_of(problem.kernel.strategy), name, example)
+            if isinstance(own := unwrapped(problem.kernel.strategy), Explained):
+                message = f"{own.obstacles()} {message} {_RUNTIME}".strip()
             return Fault("not_invariant", message), example
     return None, None
 
@@ -141,7 +144,10 @@ class RateOf(Average):
         return faults if own else faults * grid.size
 
     def remark(self, key: Key) -> str:
-        return f"{self.problem.remark} {growth.noise_remark(self.problem, key)}".strip()
+        own = unwrapped(self.kernel.strategy)
+        caveat = own.caveat() if isinstance(own, Explained) else ""
+        remarks = self.problem.remark, caveat, growth.noise_remark(self.problem, key)
+        return " ".join(filter(None, remarks))
 
     def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
         return self.problem.completed(grid)

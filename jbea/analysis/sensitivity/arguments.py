@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from typing import TypeVar
 
 from jbea.analysis.aims import aim_of
 from jbea.analysis.estimation.estimand import Average
@@ -12,6 +13,8 @@ from jbea.core.border.naming import name_of
 from jbea.core.strategy import Evolution
 from jbea.results import InputError, PyTree
 
+T = TypeVar("T")
+
 
 def _mean(
     kernel: object, start: PyTree = None, observable: object = None, *, starts: PyTree = None
@@ -19,7 +22,9 @@ def _mean(
     return aim_of(kernel, start, observable, starts)
 
 
-def estimand_of(algorithm: object, *problem: PyTree, reduce: bool | None = None, **options: PyTree) -> Average:
+def estimand_of(
+    algorithm: object, *problem: PyTree, reduce: bool | None = None, **options: PyTree
+) -> Average:
     """From the leading arguments of `convergence_rate`, or from those of `expectation`."""
     if (found := adopt(algorithm)) is None:
         raise InputError(
@@ -27,6 +32,10 @@ def estimand_of(algorithm: object, *problem: PyTree, reduce: bool | None = None,
         )
     make: Callable[..., Average] = rate_of if isinstance(found, Evolution) else _mean
     options |= {"reduce": reduce} if reduce or make is rate_of else {}
+    return called(make, algorithm, *problem, **options)
+
+
+def called(make: Callable[..., T], algorithm: object, *problem: PyTree, **options: PyTree) -> T:
     try:
         inspect.signature(make).bind(algorithm, *problem, **options)
     except TypeError as error:

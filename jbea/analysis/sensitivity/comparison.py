@@ -2,18 +2,21 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import stdtrit
 
-from jbea.analysis.estimation.effort import as_effort, refuse_tracing, within
+from jbea.analysis.estimation.effort import Effort, as_effort, refuse_tracing, within
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.survey import survey
-from jbea.analysis.sensitivity.arguments import estimand_of
-from jbea.analysis.sensitivity.differences import owner_of
+from jbea.analysis.runtime.expected import pseudo_values
+from jbea.analysis.runtime.runtime import Course, course_of, measure_runtime
+from jbea.analysis.sensitivity.arguments import called, estimand_of
+from jbea.core.border.naming import name_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
@@ -22,6 +25,8 @@ from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.results import Estimate, InputError, Result, mean_of, one_of, result
 from jbea.results.aliases import Document, PyTree
+
+T = TypeVar("T")
 
 CHAINS = 1024
 PRECISION = 0.002
@@ -32,14 +37,16 @@ _FIRM = 10  # standard errors from 0, from which a ratio's logarithm is close to
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One algorithm. It has a `rate`, or a `mean`, only if its status is `ok`."""
+    """One algorithm. It has a `rate`, a `mean` or a `runtime` only if its status is `ok`."""
 
     name: str
     status: str = "ok"
     message: str = ""
     rate: Estimate | None = None
     mean: Estimate | None = None
-    evaluations: int
+    runtime: Estimate | None = None  # the expected evaluations to the lowest target
+    success: Estimate | None = None  # the share of runs that reached it
+    evaluations: int  # in each generation
     settings: Document
 
 
@@ -58,7 +65,7 @@ class Comparison(Result):
     """The status is `ok` if any algorithm has a number.
 
     Attributes:
-        quantity: `"rate"` or `"mean"`.
+        quantity: `"rate"`, `"mean"` or `"runtime"`.
         entries: Best first, and then those that have no number, each with its reason.
         ratios: For each two that have one. All their intervals hold together, in 95% of runs.
     """
@@ -89,11 +96,13 @@ def compare(
     """Ranks `compare(strategies, f, ...)` or `compare(kernels, start, observable, ...)`.
 
     The k-th chains of all algorithms share their key, and the ratios are taken over those pairs.
+    With `targets` or a `budget`, strategies are ranked by their expected evaluations to the lowest
+    target, and the problem is given as to `runtime`.
 
     Args:
         algorithms: A list, or a dict by name.
         per: `"generation"` or `"evaluation"`: the unit of a rate.
-        chains: For each algorithm; by default 1,024.
+        chains: For each algorithm; by default 1,024, or 2,048 runs.
 
     The other arguments are those of `sweep`.
 
@@ -104,62 +113,96 @@ def compare(
     """
     refuse_tracing("compare", "differentiable_rate", algorithms, problem, key)
     effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
-    per, estimands = (
-        one_of("per", per, ("generation", "evaluation")),
-        _named(algorithms, problem, options),
-    )
-    first = next(iter(estimands.values()))
-    if any(each.name != first.name for each in estimands.values()):
-        raise InputError("compare takes either strategies or kernels, and not some of each")
-    samples, entries, remarks = {}, {}, []
-    for name, estimand in estimands.items():
-        goal = within(effort.precision or PRECISION)
-        (reading,) = survey(estimand, Grid(), effort, goal, key=key, dtype=dtype)
-        found: Document = reading.fault._asdict() if reading.fault else {}
-        if not reading.fault:
-            samples[name] = reading.samples / (estimand.evaluations if per == "evaluation" else 1)
-            found = {estimand.name: estimand.pool(samples[name]), "message": estimand.remark(key)}
-        entries[name] = Entry(
-            name=name, evaluations=estimand.evaluations, settings=estimand.settings(), **found
+    per = one_of("per", per, ("generation", "evaluation"))
+    if "targets" in options or "budget" in options:
+        if steps or precision or max_burn_in or reduce:
+            raise InputError(
+                "runtimes take no steps, precision, max_burn_in or reduce: give chains"
+            )
+        quantity, sense, options = "runtime", -1.0, options | {"chains": chains}
+        courses = _named(algorithms, lambda each: called(course_of, each, *problem, **options))
+        found = [_raced(name, course, key, dtype) for name, course in courses.items()]
+        settings = found[0][0].settings
+    else:
+        made = _named(
+            algorithms, lambda each: estimand_of(each, *problem, reduce=reduce, **options)
         )
-    order = sorted(samples, key=lambda name: -first.sense * samples[name].mean())
-    pairs = list(itertools.combinations(order, 2))
-    ratios = [Ratio(a, b, *_ratio(samples[a], samples[b], len(pairs))) for a, b in pairs]
-    remarks += [f"{r.first} and {r.second} cannot be told apart." for r in ratios if not r.distinct]
-    failed = [entry for entry in entries.values() if entry.name not in samples]
-    remarks += [f"{entry.name} has no {first.name}: {entry.message}" for entry in failed]
-    settings = first.settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
+        first = next(iter(made.values()))
+        if any(each.name != first.name for each in made.values()):
+            raise InputError("compare takes either strategies or kernels, and not some of each")
+        quantity, sense, settings = first.name, first.sense, first.settings() | effort._asdict()
+        found = [_averaged(name, each, effort, per, key, dtype) for name, each in made.items()]
+
+    ranked = sorted((f for f in found if len(f[1])), key=lambda f: -sense * f[1].mean())
+    pairs, positive = list(itertools.combinations(ranked, 2)), quantity == "runtime"
+    ratios = [
+        Ratio(a.name, b.name, *_ratio(x, y, len(pairs), positive)) for (a, x), (b, y) in pairs
+    ]
+    remarks = [f"{r.first} and {r.second} cannot be told apart." for r in ratios if not r.distinct]
+    failed = [entry for entry, samples in found if not len(samples)]
+    remarks += [f"{entry.name} has no {quantity}: {entry.message}" for entry in failed]
+    asked = {"seed": seed_of(key), "dtype": dtype, "per": per, "names": [e.name for e, _ in found]}
     return Comparison(
-        status="ok" if samples else failed[0].status,
+        status="ok" if ranked else failed[0].status,
         message=" ".join(remarks),
-        quantity=first.name,
-        entries=[*map(entries.__getitem__, order), *failed],
+        quantity=quantity,
+        entries=[*(entry for entry, _ in ranked), *failed],
         ratios=ratios,
-        settings=settings | {"per": per, "names": list(estimands)},
+        settings=settings | asked,
     )
 
 
-def _named(algorithms: object, problem: PyTree, options: PyTree) -> dict[str, Average]:
+def _averaged(
+    name: str, estimand: Average, effort: Effort, per: str, key: Key, dtype: DType
+) -> tuple[Entry, np.ndarray]:
+    """The entry, and a sample from each chain if it has a number."""
+    goal = within(effort.precision or PRECISION)
+    (reading,) = survey(estimand, Grid(), effort, goal, key=key, dtype=dtype)
+    entry = Entry(name=name, evaluations=estimand.evaluations, settings=estimand.settings())
+    if reading.fault:
+        return replace(entry, **reading.fault._asdict()), np.zeros(0)
+    samples = reading.samples / (estimand.evaluations if per == "evaluation" else 1)
+    found: Document = {estimand.name: estimand.pool(samples), "message": estimand.remark(key)}
+    return replace(entry, **found), samples
+
+
+def _raced(name: str, course: Course, key: Key, dtype: DType) -> tuple[Entry, np.ndarray]:
+    found, last = measure_runtime(course, key, dtype), int(np.argmin(course.settings["targets"]))
+    target, budget = found.targets[last], course.settings["budget"]
+    entry = Entry(
+        name=name,
+        status="ok" if target.evaluations else "not_reached",
+        message=found.message,
+        runtime=target.evaluations,
+        success=target.success,
+        evaluations=course.evaluations,
+        settings=course.settings,
+    )
+    return entry, pseudo_values(found.times[:, last], budget) if entry.runtime else np.zeros(0)
+
+
+def _named(algorithms: object, make: Callable[[object], T]) -> dict[str, T]:
     listed = isinstance(algorithms, Mapping | list | tuple)
     if not (listed and 2 <= len(algorithms) <= _MOST):  # type: ignore[arg-type]
         raise InputError(f"compare takes a list, or a dict by name, of 2 to {_MOST} algorithms")
     if isinstance(algorithms, Mapping):
-        return {str(n): estimand_of(each, *problem, **options) for n, each in algorithms.items()}
+        return {str(name): make(each) for name, each in algorithms.items()}
     assert isinstance(algorithms, list | tuple)
-    estimands = [estimand_of(each, *problem, **options) for each in algorithms]
-    names = [owner_of(each.kernel) for each in estimands]
+    made, names = list(map(make, algorithms)), list(map(name_of, algorithms))
     times = Counter(names)
     return {
         name if times[name] == 1 else f"{name} ({number})": each
-        for number, (name, each) in enumerate(zip(names, estimands, strict=True), 1)
+        for number, (name, each) in enumerate(zip(names, made, strict=True), 1)
     }
 
 
-def _ratio(a: np.ndarray, b: np.ndarray, pairs: int) -> tuple[Estimate | None, bool]:
+def _ratio(
+    a: np.ndarray, b: np.ndarray, pairs: int, positive: bool
+) -> tuple[Estimate | None, bool]:
     """By Bonferroni's rule, and whether the two differ."""
     reach = float(stdtrit(len(a) - 1, 1 - _ALARM / (2 * pairs)))
     first, second, gap = mean_of(a), mean_of(b), mean_of(a - b)
-    firm = all(abs(each.value) > _FIRM * each.stderr for each in (first, second))
+    firm = positive or all(abs(each.value) > _FIRM * each.stderr for each in (first, second))
     if not firm or first.value * second.value <= 0:
         return None, bool(abs(gap.value) > reach * gap.stderr)
     value, relative = first.value / second.value, mean_of(a / first.value - b / second.value).stderr

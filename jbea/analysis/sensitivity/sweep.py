@@ -116,7 +116,7 @@ def sweep(
         precision: In place of `steps`: the standard error to reach, as a share of the largest
             value among points of one size. By default 0.002, if some seconds of work reach it.
         per: `"generation"` or `"evaluation"`: the unit of a rate in the text and the figure.
-        options: The rest of the problem, as in `convergence_rate` or `expectation`.
+        reduce, options: The rest of the problem, as in `convergence_rate` or `expectation`.
 
     >>> from jbea import es
     >>> found = sweep(es.xnes(10), es.sphere, key=0, over={"c_sigma": [0.5, 1]})

@@ -102,7 +102,7 @@ def tune(
         iterations: Of the optimizer. The result is the average of the last quarter.
         chains, steps: For each perturbed value in each iteration; by default 128 chains, for as
             long as a precision of 0.003 needs.
-        options: The rest of the problem, as in `convergence_rate` or `expectation`.
+        reduce, options: The rest of the problem, as in `convergence_rate` or `expectation`.
     """
     import optax
 

@@ -20,11 +20,15 @@ _ALGORITHMS = (
 def compare(
     names: Annotated[list[str], Argument(metavar="ALGORITHM...", help=_ALGORITHMS)],
     study: o.Study,
+    simplifying: o.Simplifying,
     measuring: o.Measuring,
     precision: o.Precision = None,
     per: o.Per = "generation",
+    targets: o.Targets = None,
+    budget: o.Budget = None,
+    noise_free: o.NoiseFree = None,
 ) -> Result:
-    """Rank several strategies, or several samplers, on one problem."""
+    """Rank several strategies, or several samplers, on one problem; with --targets, by runtime."""
     from jbea.cli.parsing import algorithms, user_files
 
     made, problems = {}, []
@@ -42,4 +46,7 @@ def compare(
             name, dataclasses.replace(study, constants=constants)
         )
         problems.append(problem)
-    return jbea.compare(made, per=per, precision=precision, **problems[0], **vars(measuring))
+    given = problems[0] | simplifying.given(problems[0])
+    if (racing := algorithms.racing(targets, budget, noise_free)) and "f" not in given:
+        raise InputError("only strategies have a runtime to --targets")
+    return jbea.compare(made, per=per, precision=precision, **given, **racing, **vars(measuring))

@@ -12,6 +12,7 @@ from jbea.results import Result
 def gradient(
     algorithm: o.Algorithm,
     study: o.Study,
+    simplifying: o.Simplifying,
     measuring: o.Measuring,
     wrt: o.Wrt = None,
     precision: o.Precision = None,
@@ -20,6 +21,7 @@ def gradient(
     from jbea.cli.parsing import algorithms
 
     made, given = algorithms.studied(algorithm, study)
+    given |= simplifying.given(given)
     measure: Callable[..., Result] = (
         jbea.rate_gradient if "f" in given else jbea.expectation_gradient
     )

@@ -20,6 +20,7 @@ def sweep(
     algorithm: o.Algorithm,
     over: Annotated[list[str], o.flag("over", "NAME=VALUES", _OVER)],
     study: o.Study,
+    simplifying: o.Simplifying,
     measuring: o.Measuring,
     precision: o.Precision = None,
     per: o.Per = "generation",
@@ -42,6 +43,7 @@ def sweep(
         )
 
     given = sized(**{name: grid[name][0] for name in grid if name in SIZES})[1] | vars(measuring)
+    given |= simplifying.given(given)
     if "dim" in grid and "f" not in given:
         given["start"] = values.point(study.start or "0", "--start")
     result = jbea.sweep(

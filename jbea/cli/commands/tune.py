@@ -12,6 +12,7 @@ from jbea.results import Result
 def tune(
     algorithm: o.Algorithm,
     study: o.Study,
+    simplifying: o.Simplifying,
     measuring: o.Measuring,
     wrt: o.Wrt = None,
     iterations: Annotated[int, o.flag("iterations", "N", "Steps of the ascent.")] = 48,
@@ -20,4 +21,5 @@ def tune(
     from jbea.cli.parsing import algorithms
 
     (made, given), wrt = algorithms.studied(algorithm, study), wrt and wrt.replace("-", "_")
+    given |= simplifying.given(given)
     return jbea.tune(made, wrt=wrt, iterations=iterations, **given, **vars(measuring))

@@ -34,21 +34,23 @@ def _stated(dim: int | None, *points: PyTree) -> int | None:
     return dim if dim is not None else sizes[0] if sizes else None
 
 
-def strategy(name: str, flags: o.Problem, found: PyTree = None) -> Arguments:
+def strategy(name: str, flags: o.Objective, found: PyTree = None) -> Arguments:
     found = catalogue.find(name, "algorithm", STRATEGIES) if found is None else found
-    start, optimum = values.point(flags.start, "--start"), values.point(flags.optimum, "--optimum")
+    start = values.point(flags.start, "--start")
+    optimum = values.point(flags.optimum, "--optimum") if isinstance(flags, o.Problem) else None
     dim = _stated(flags.dim, start, optimum)
     made = catalogue.configured(found, name, dim, values.constants(flags.constants))
     f = catalogue.function(flags.function or "sphere", "function", catalogue.OBJECTIVES)
     dim = as_strategy(made).dim or DIM if dim is None else dim
-    return {
-        "strategy": made,
-        "f": f,
-        "start": start,
-        "sigma": flags.sigma,
-        "optimum": optimum,
-        "dim": dim,
-    }
+    given = {"strategy": made, "f": f, "start": start, "sigma": flags.sigma, "dim": dim}
+    return given | ({} if optimum is None else {"optimum": optimum})
+
+
+def racing(targets: str | None, budget: int | None, noise_free: str | None) -> Arguments:
+    """Those of `runtime` that were given."""
+    judge = noise_free and catalogue.function(noise_free, "function", catalogue.OBJECTIVES)
+    given = {"targets": values.point(targets, "--targets"), "budget": budget, "noise_free": judge}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def sampler(name: str, target: str | None, flags: o.Placing, found: PyTree = None) -> Arguments:

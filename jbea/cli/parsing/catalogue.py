@@ -11,7 +11,7 @@ from jbea.core.border.naming import name_of
 from jbea.core.border.probing import fields_of
 from jbea.core.constants import Whole, constant
 from jbea.core.draws import Key
-from jbea.core.kernel import Transition
+from jbea.core.parametrized import Parametrized
 from jbea.core.pytree import replace
 from jbea.results import Document, Function, InputError, PyTree, count, look_up, one_of
 
@@ -62,7 +62,7 @@ def configured(found: PyTree, name: str, dim: int | None, constants: Document) -
             constants = constants | {"dim": DIM if dim is None else dim}
         with blame(name):
             return found(**constants)
-    if isinstance(found, Transition):
+    if isinstance(found, Parametrized):
         others = fields_of(found).keys() - found.constants().keys()  # such as a schedule
         found = _with_constants(
             found, name, {n: v for n, v in constants.items() if n not in others}
@@ -73,8 +73,8 @@ def configured(found: PyTree, name: str, dim: int | None, constants: Document) -
     return replace(found, **constants) if constants else found
 
 
-def _with_constants(kernel: Transition, name: str, given: Document) -> Transition:
-    """A kernel's constants need not be its fields: those of a sampler of BlackJAX are not."""
+def _with_constants(kernel: Parametrized, name: str, given: Document) -> Parametrized:
+    """Constants need not be fields: those of another library's algorithm are not."""
     known = [look_up(f"constant of {name}:", each, kernel.constants()) for each in given]
     numbers = [
         count(each, value)
@@ -92,7 +92,7 @@ def function(text: str, what: str, known: dict[str, Function]) -> PyTree:
     if not found and listed.isidentifier() and spelled(name) not in known:
         raise InputError(f"unknown {what} {name!r}; for one in a file, write {name}.py:{listed}")
     parameters = values.constants(listed.split(",") if listed else (), f"the {what} {name}")
-    wrappers = ("transform", "noise", "reevaluate") if known is OBJECTIVES else ()
+    wrappers = ("transform", "noise", "reevaluate", "additive") if known is OBJECTIVES else ()
     outer = {name: parameters.pop(name) for name in wrappers if name in parameters}
     if found:
         made = user_files.load(found["file"], name)
@@ -107,7 +107,7 @@ def function(text: str, what: str, known: dict[str, Function]) -> PyTree:
     if "noise" in outer or (wrappers and _takes_key(made)):
         return es.noisy(made, **outer)
     if outer:
-        raise InputError("reevaluate applies only to a noisy function: give noise=0.01 too")
+        raise InputError(f"{min(outer)} applies only to a noisy function: give noise=0.01 too")
     return made
 
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import jbea
+from jbea.results import Document, InputError
 
 
 def _listed(folder: str) -> str:
@@ -43,6 +44,15 @@ Target = Annotated[
         "FILE.py:NAME, which may also be a bea.Model or made by from_numpyro.",
     ),
 ]
+Targets = Annotated[
+    str | None, flag("targets", "A,B", "Values of the objective to reach, as in 1e-2,1e-8.")
+]
+Budget = Annotated[
+    int | None, flag("budget", "N", "Evaluations for each run; by default 10,000 per dimension.")
+]
+NoiseFree = Annotated[
+    str | None, flag("noise-free", "NAME", "What a function with noise of its own is judged on.")
+]
 Wrt = Annotated[
     str | None,
     flag("wrt", "A,B", "The constants to vary; by default all that are single numbers."),
@@ -59,8 +69,11 @@ Algorithm = Annotated[str, _algorithm(f"A strategy (see rate), {_SAMPLERS}")]
 _FUNCTION = (
     "The objective: sphere (the default), ellipsoid, p-norm, star, linear, rosenbrock, rastrigin, "
     "or FILE.py:NAME. Parameters follow a colon, as in ellipsoid:condition=100,rotated=true. Any "
-    "function takes transform=sqrt and noise=0.01."
+    "function takes transform=sqrt and noise=0.01, which multiplies it unless additive=true."
 )
+_OPTIMUM = "Where the objective has its optimum. With --local it is searched for, unless given."
+_LOCAL = "Measure the rate near a minimum of a smooth objective."
+_REDUCE = "Simulate the sphere in few coordinates, which is exact; by default where it is faster."
 _DIM = "The dimension; by default that of --start or --optimum, or 10."
 _START = "The first point: 1,2,3, or one number for all coordinates."
 _OBSERVABLE = (
@@ -79,10 +92,36 @@ class Placing:
 
 
 @dataclass
-class Problem(Placing):
+class Objective(Placing):
     function: Annotated[str | None, flag("function", "NAME", _FUNCTION)] = None
     sigma: Annotated[float, flag("sigma", "S", "The first step size.")] = 1.0
-    optimum: Annotated[str, flag("optimum", "X", "Where the objective has its optimum.")] = "0"
+
+
+def _if_given(context: Context, value: str) -> str | None:
+    source = context.get_parameter_source("optimum")
+    return None if source and source.name == "DEFAULT" else value
+
+
+@dataclass
+class Problem(Objective):
+    optimum: Annotated[
+        str | None, Option("--optimum", metavar="X", help=_OPTIMUM, callback=_if_given)
+    ] = "0"
+
+
+@dataclass
+class Simplifying:
+    """The fields have the names that the functions take."""
+
+    local: Annotated[bool, Option("--local", help=_LOCAL)] = False
+    reduce: Annotated[bool | None, Option("--reduce/--no-reduce", help=_REDUCE)] = None
+
+    def given(self, problem: Document) -> Document:
+        flags = {"local": self.local or None, "reduce": self.reduce}
+        found = {name: value for name, value in flags.items() if value is not None}
+        if found and "f" not in problem:
+            raise InputError(f"--{next(iter(found))} applies only to the rate of a strategy")
+        return found
 
 
 @dataclass

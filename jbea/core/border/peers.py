@@ -1,4 +1,4 @@
-"""Objects of BlackJAX and NumPyro that were handed in bare: the line that names their adapter."""
+"""Objects of other libraries that were handed in bare: the line that names their adapter."""
 
 import functools
 import inspect
@@ -9,6 +9,7 @@ from jbea.core.border.probing import unwrapped
 
 FROM_BLACKJAX = "jbea.interop.from_blackjax(blackjax.mala, log_density, step_size=0.5)"
 FROM_NUMPYRO = "jbea.interop.from_numpyro(model, *args, **kwargs)"
+FROM_EVOSAX = "jbea.interop.from_evosax(CMA_ES(population_size=10, solution=jnp.zeros(10)))"
 
 
 def _bare(candidate: object) -> object:
@@ -19,6 +20,12 @@ def _bare(candidate: object) -> object:
 def library_of(candidate: object) -> str:
     named = inspect.isfunction(bare := _bare(candidate)) or inspect.isclass(bare)
     return str((bare if named else type(bare)).__module__).partition(".")[0]
+
+
+def is_evosax(candidate: object) -> bool:
+    """Whether it is one of evosax's classes, a subclass, or an instance of either."""
+    kind = bare if inspect.isclass(bare := _bare(candidate)) else type(bare)
+    return any(library_of(base) == "evosax" for base in kind.__mro__)
 
 
 def is_numpyro_model(candidate: object) -> bool:
@@ -39,6 +46,8 @@ def adapter_for(candidate: object) -> str | None:
             "a sampler of BlackJAX needs its adapter, which takes the constructor and its "
             f"arguments, as in {FROM_BLACKJAX}"
         )
+    if is_evosax(candidate):
+        return f"a strategy of evosax needs its adapter, as in {FROM_EVOSAX}"
     if is_numpyro_model(candidate):
         return (
             f"`{name_of(candidate)}` is a NumPyro model: pass {FROM_NUMPYRO} to sample, to fit, "

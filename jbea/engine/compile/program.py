@@ -33,6 +33,7 @@ _KEPT = 16  # plans whose programs outlive a call, at some megabytes each; an an
 _SHARED, _SPLIT = PartitionSpec(), PartitionSpec("chains")
 _SCHEDULE = jax.ShapeDtypeStruct((len(chain.Schedule._fields),), np.int32)
 _AGREEING = 0.9  # the share of chains that must match: rounding may turn a comparison in a few
+_SINGLE = 1e-5  # a step in float64 may draw, or compute a part, in float32
 _WORSE = 0.3  # by this much the share must fall short of what a nudge of the states leaves
 
 Staged = tuple[Wrapped, PyTree]  # a jitted function of a block, and the shapes of its arguments
@@ -212,7 +213,8 @@ def agreement(first: Arrays, second: Arrays) -> float:
         a, b = (np.moveaxis(x, 0, -2).reshape(-1, len(x) * x.shape[-1]) for x in pair)
         if is_float(a):
             sizes = np.where(np.isfinite(b), np.abs(b), 0)
-            slack = _eps(a) ** 0.5 * (sizes.max(0, initial=0) + sizes.mean(1, keepdims=True) / 8)
+            share = max(_eps(a) ** 0.5, _SINGLE)
+            slack = share * (sizes.max(0, initial=0) + sizes.mean(1, keepdims=True) / 8)
             same = same & np.isclose(a, b, rtol=0, atol=slack, equal_nan=True).all(0)
         else:
             same = same & (a == b).all(0)

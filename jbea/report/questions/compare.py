@@ -5,7 +5,7 @@ from jbea.results import Document
 
 
 def _measured(document: Document) -> dict[str, Document | None]:
-    return {entry["name"]: entry["rate"] or entry["mean"] for entry in document["entries"]}
+    return {entry["name"]: entry[document["quantity"]] for entry in document["entries"]}
 
 
 def answer(document: Document) -> Answer | None:
@@ -17,12 +17,13 @@ def answer(document: Document) -> Answer | None:
 
 def blocks(document: Document) -> tuple[str, list[Table]]:
     settings = document["settings"]
-    rows = [(e["name"], show(e["rate"] or e["mean"]), e["status"]) for e in document["entries"]]
+    columns = [document["quantity"], *["success"] * ("targets" in settings), "status"]
+    rows = [(e["name"], *(show(e[name]) for name in columns)) for e in document["entries"]]
     ratios = [
         (f"{r['first']} / {r['second']}", show(r["ratio"]), show(r["distinct"]))
         for r in document["ratios"]
     ]
-    tables = [Table(rows, ("algorithm", unit(settings), "status"))]
+    tables = [Table(rows, ("algorithm", unit(settings), *columns[1:]))]
     tables += [Table(ratios, ("pair", "ratio; the intervals hold together", "distinct"))] * bool(
         ratios
     )
@@ -34,7 +35,7 @@ def draw(document: Document, figure: Figure) -> None:
     figure.set_size_inches(7.5, 1.6 + 0.45 * len(measured))
     for row, found in enumerate(measured.values()):
         if found:
-            error = found["interval"][1] - found["value"]
+            error = [[abs(end - found["value"])] for end in found["interval"]]
             axes.barh(row, found["value"], 0.6, xerr=error, color=BLUE, capsize=4)
     labels = [literal(name) + " (no number)" * (not found) for name, found in measured.items()]
     axes.set_yticks(range(len(labels)), labels)

@@ -18,6 +18,8 @@ from jbea.report.layout import (
 )
 from jbea.results import Document
 
+_HATCHES = "///", "...", "xxx", "\\\\\\", "---", "ooo"
+
 
 def _measured(document: Document, point: Document) -> Document | None:
     found: Document | None = point["rate"] or point["mean"]
@@ -48,6 +50,54 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
 
 
 def draw(document: Document, figure: Figure) -> None:
+    over = document["settings"]["over"]
+    plain = all(np.ndim(values) == 1 and len(set(values)) > 1 for values in over.values())
+    (_map if len(over) == 2 and plain and "dim" not in over else _lines)(document, figure)
+
+
+def _scale(x: np.ndarray) -> str:
+    spread = x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4
+    return "log" if spread else "linear"
+
+
+def _edges(x: np.ndarray) -> np.ndarray:
+    """Of cells about these values."""
+    if _scale(x) == "log":
+        return np.asarray(np.exp(_edges(np.log(x / x.max()))) * x.max())
+    padded = np.pad(x, 1, "reflect", reflect_type="odd")
+    return np.asarray((padded[1:] + padded[:-1]) / 2)
+
+
+def _map(document: Document, figure: Figure) -> None:
+    """A cell for each point. One that has no number is hatched by its status."""
+    from matplotlib.patches import Rectangle
+
+    over, axes = document["settings"]["over"], figure.subplots()
+    ticks = {name: np.unique(np.array(values, float)) for name, values in over.items()}
+    (across, x), (up, y) = ticks.items()
+    xs, ys, heights = _edges(x), _edges(y), np.full((len(y), len(x)), np.nan)
+    hatches: dict[str, str] = {}
+    for point in document["points"]:
+        i, j = (int(np.abs(ticks[name] - point["constants"][name]).argmin()) for name in ticks)
+        if found := _measured(document, point):
+            heights[j, i] = found["value"]
+            continue
+        label = f"no number: {point['status']}" * (point["status"] not in hatches)
+        hatch = hatches.setdefault(point["status"], _HATCHES[len(hatches) % len(_HATCHES)])
+        cell = Rectangle((xs[i], ys[j]), xs[i + 1] - xs[i], ys[j + 1] - ys[j], label=label)
+        cell.set(hatch=hatch, facecolor="0.92", edgecolor="0.4", linewidth=0)
+        axes.add_patch(cell)
+    mesh = axes.pcolormesh(xs, ys, heights, cmap="viridis")
+    if np.isfinite(heights).any():
+        figure.colorbar(mesh, label=literal(unit(document["settings"])))
+    axes.set(xlabel=literal(across), ylabel=literal(up), xscale=_scale(x), yscale=_scale(y))
+    axes.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
+    axes.grid(False)
+    if hatches:
+        figure.legend(frameon=False, loc="outside lower center", ncols=3)
+
+
+def _lines(document: Document, figure: Figure) -> None:
     """The name with the most values runs along the axis, and the others make the lines."""
     from matplotlib import colormaps
 
@@ -73,8 +123,5 @@ def draw(document: Document, figure: Figure) -> None:
         )
     if any(point["status"] != "ok" for point in document["points"]):
         axes.plot([], [], "kx", label="no number here")
-    scale = (
-        "log" if x.min() > 0 and x.max() > 30 * x.min() and np.median(x) < x.max() / 4 else "linear"
-    )
-    axes.set(xlabel=literal(along), ylabel=literal(unit(document["settings"])), xscale=scale)
+    axes.set(xlabel=literal(along), ylabel=literal(unit(document["settings"])), xscale=_scale(x))
     axes.legend(frameon=False)

@@ -1,6 +1,5 @@
 """An objective and its derivatives on vectors in float64, and the way down to a minimum."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -13,7 +12,10 @@ from jbea.core.vectors import shaped
 from jbea.engine.compile.once import probe
 from jbea.results import PyTree
 
-_ITERATIONS = 2000  # of the search, and 20 more for each dimension
+_ITERATIONS = 1000  # of the search, and 20 more for each dimension
+_REACHES = 2.0 ** np.arange(-90, 31)  # limits on a step, in sizes of the point
+_BEYOND = 2.0 ** (np.arange(1, 7) / 2)  # multiples of Newton's step, which may fall short
+_CREEP = 1e-12  # of the point's size: such steps are taken only at the end, or along a kink
 _POLISH = 64  # Newton steps
 _NUDGE = 8  # roundings by which to step aside from where a formula such as norm(x)^2 gives 0 / 0
 _TINY = 1e-30  # stands in for the size of a coordinate that is 0
@@ -60,35 +62,31 @@ class Landscape(NamedTuple):
         values, gradients = _slopes(self.objective, self.like, points.reshape(-1, points.shape[-1]))
         return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
 
+    def _lower(self, here: Taylor) -> np.ndarray:
+        """The lowest point before the first rise, on the path of ever less damped Newton steps."""
+        curvatures, axes = np.linalg.eigh(here.hessian)
+        damping = np.linalg.norm(here.gradient) / (here.scale * _REACHES[:, None])
+        steps = -(here.gradient @ axes / (np.abs(curvatures) + damping)) @ axes.T
+        steps = np.vstack([0 * steps[0], steps, _BEYOND[:, None] * steps[-1]])
+        values, gradients = self.slopes(here.point + steps)
+        rising = (np.sum(gradients * steps, 1) > 0) & (values > np.fmin.accumulate(values))
+        before = ~np.logical_or.accumulate(rising | ~np.isfinite(values))
+        return np.asarray(here.point + steps[np.argmin(np.where(before, values, np.inf))])
+
     def bottom(self, start: np.ndarray) -> Taylor:
-        """A trust region until values no longer tell, and then Newton's method on the gradient."""
-        from scipy.optimize import OptimizeResult, minimize
-
-        cached = functools.lru_cache(2)(lambda x: self.at(np.frombuffer(x)))
-
-        def at(x: np.ndarray) -> Taylor:
-            return cached(x.tobytes())
-
-        def watch(intermediate_result: OptimizeResult) -> None:
-            if max(np.abs(intermediate_result.x).max(), -intermediate_result.fun / GONE) > GONE:
-                raise StopIteration
-
-        if not (here := self.at(start)).finite:
-            return here
-        options = {"gtol": _TINY**2, "maxiter": _ITERATIONS + 20 * len(start)}
-        options |= {"initial_trust_radius": here.scale / 16, "max_trust_radius": GONE}
-        end = minimize(
-            lambda x: at(x).value if at(x).finite else np.inf,
-            here.point,
-            method="trust-ncg",
-            jac=lambda x: at(x).gradient,
-            hess=lambda x: at(x).hessian,
-            callback=watch,
-            options=options,
-        )
-        here = at(end.x)
+        """Downhill until values no longer tell, and then Newton's method on the gradient."""
+        here, creeping = self.at(start), 0
+        for _ in range(_ITERATIONS + 20 * len(start)):
+            then = self.at(self._lower(here)) if here.finite and here.gradient.any() else here
+            if not (then.finite and then.value < here.value):
+                break
+            creeping += np.abs(then.point - here.point).max() < _CREEP * here.scale
+            here = then
+            if creeping > _POLISH or max(here.scale, -here.value / GONE) > GONE:
+                break
         for _ in range(_POLISH):
-            step = here.newton()
+            if not here.finite or here.gradient @ (step := here.newton()) >= 0:
+                break
             then = self.at(here.point + step)
             if not (
                 then.finite and abs(then.gradient @ then.newton()) < abs(here.gradient @ step) / 2

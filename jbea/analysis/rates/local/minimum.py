@@ -20,6 +20,7 @@ _CLEAR = 1e3  # times the rounding, from which a sphere tells
 _SPANS = np.array([1e-4, 1e-2])  # between which the growth of a slope is measured
 _LINEAR = 0.1  # by which the exponent of that growth may differ from 1
 _EPS = np.finfo(float).eps
+_SINGLE = 4 * np.finfo(np.float32).eps  # of a value, if the objective rounds to float32 inside
 _ELSE = "`runtime` gives the evaluations to a target."
 
 
@@ -37,10 +38,11 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
         status = "not_smooth" if stated and np.isfinite(first.value) else "no_minimum"
         return Fault(status, f"The objective {cause} at {shown(start)}. Start elsewhere.")
     near = _NEAR * first.scale
-    if _is_saddle(first) and np.abs(first.newton()).max() < near and not _falls(landscape, first):
+    level = np.abs(first.newton()).max() < near and not _falls(landscape, first)
+    if stated and level and _is_saddle(first):
         return _cause(landscape, first)
     end = landscape.bottom(start)
-    lost = end.scale > GONE or _falls(landscape, end)
+    lost = end.scale > GONE or _falls(landscape, end) or _levels_off(landscape, first, end)
     if stated and (lost or np.abs(end.point - start).max() > near):
         return Fault(
             "wrong_optimum",
@@ -51,9 +53,9 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
         return Fault(
             "no_minimum",
             f"The search from the start ended at {shown(end.point)}, where the objective is "
-            f"{end.value:.6g} and still falls. If it has a minimum, start nearer to that.",
+            f"{end.value:.6g} and does not rise again. If it has a minimum, start nearer to that.",
         )
-    return end if _is_definite(end) and _is_quadratic(landscape, end) else _cause(landscape, end)
+    return end if _is_quadratic(landscape, end) else _cause(landscape, end)
 
 
 def factor_of(hessian: np.ndarray) -> np.ndarray:
@@ -82,6 +84,13 @@ def _falls(landscape: Landscape, at: Taylor) -> bool:
     return bool(np.all(across > 0))
 
 
+def _levels_off(landscape: Landscape, first: Taylor, end: Taylor) -> bool:
+    """Whether the search ended on a plateau, as that of exp(x) does by underflow."""
+    beyond = landscape.slopes(2 * end.point[None] - first.point)[0]
+    moved = np.abs(end.point - first.point).max() > _SPANS[1] * end.scale
+    return bool(moved and beyond[0] <= end.value and not _is_quadratic(landscape, end))
+
+
 def _directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Unit rows: the flattest and the steepest, and some at random."""
     own = np.linalg.eigh(hessian)[1].T[
@@ -93,6 +102,8 @@ def _directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _is_quadratic(landscape: Landscape, at: Taylor) -> bool:
     """On the smallest spheres that rounding leaves clear, in coordinates that make it |u|^2 / 2."""
+    if not _is_definite(at):
+        return False
     factor = factor_of(at.hessian)
     inverse, (own, random) = np.linalg.inv(factor), _directions(at.hessian)
     units = np.vstack([own @ factor.T, random])
@@ -105,11 +116,11 @@ def _is_quadratic(landscape: Landscape, at: Taylor) -> bool:
     misses = np.nan_to_num(
         np.linalg.norm(gradients - u, axis=-1)[..., 0].max(1) / radii, nan=np.inf
     )
-    below = np.arange(len(radii)) >= misses.argmin()
+    near = (np.arange(len(radii)) >= misses.argmin()) | (misses < _MATCH)
 
     def clear(found: np.ndarray, signal: np.ndarray, grain: float) -> np.ndarray:
         roughness = np.median(np.linalg.norm(np.diff(found, 3, axis=2)[:, :, 0], axis=-1), 1)
-        rounding = roughness[below & (_CLEAR * roughness > signal)].max(initial=grain)
+        rounding = roughness[near & (_CLEAR * roughness > signal)].max(initial=grain)
         return np.flatnonzero(signal > _CLEAR * rounding)[-2:]
 
     grain = _EPS * float(np.linalg.norm(np.abs(factor) @ np.abs(at.point)))
@@ -119,15 +130,18 @@ def _is_quadratic(landscape: Landscape, at: Taylor) -> bool:
     # A jump has no gradient.
     grain = max(_EPS * abs(at.value), heights[lowest[-1]] / _CLEAR)
     rungs = [r for r in clear(values[..., None], heights, grain) if misses[r] < _MATCH]
-    rises = (values[rungs, :, 0] - at.value) / heights[rungs, None]
-    return bool(np.all(np.abs(rises - 1) < 4 * _MATCH))
+    rises = np.abs(values[rungs, :, 0] - at.value) - _SINGLE * abs(at.value)
+    return bool(np.all(rises < (1 + 4 * _MATCH) * heights[rungs, None]))
 
 
 def _cause(landscape: Landscape, at: Taylor) -> Fault:
     """Across a regular minimum the slope changes in proportion to the span."""
     ways, where = np.vstack(_directions(at.hessian)), shown(at.point)
     moves = at.scale * _SPANS[:, None, None] * ways
-    gradients = landscape.slopes(at.point + np.array([moves, -moves]))[1]
+    values, gradients = landscape.slopes(at.point + np.array([moves, -moves]))
+    if not np.isfinite(values[:, 0]).all():
+        seen = f"The search ended at {where}, on the edge of where the objective is finite."
+        return Fault("not_smooth", f"{seen} No quadratic describes it there. {_ELSE}")
     changes = np.abs(np.sum((gradients[0] - gradients[1]) * ways, -1))
     changes[changes < _CLEAR * _EPS * np.nanmax(changes, 1, keepdims=True)] = 0
     exponents = np.log(changes[1] / changes[0]) / np.log(_SPANS[1] / _SPANS[0])

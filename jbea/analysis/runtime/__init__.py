@@ -1,0 +1,1 @@
+"""How many evaluations a strategy takes to reach a target."""

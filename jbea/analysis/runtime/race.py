@@ -1,0 +1,113 @@
+"""Raw runs of a strategy, each stopped at its last target or at the budget."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jbea.core.border.functions import ScalarFunction
+from jbea.core.border.naming import name_of
+from jbea.core.draws import U32, Key, wrap
+from jbea.core.kernel import Transition
+from jbea.core.precision import DType
+from jbea.core.pytree import is_float, like, pytree
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.starts import Starts
+from jbea.es.chains import Chain, ChainState
+from jbea.results import PyTree
+
+_LEAST_STRETCH = 32  # generations between two looks at who has stopped
+_THINNED = 0.7  # the share of runs still going at which they are gathered in fewer blocks
+
+
+class Raced(NamedTuple):
+    inner: ChainState
+    words: Array  # of the run's key, so that its draws move with it to another block
+    generations: Array
+    hits: Array  # for each target: the number of the first evaluation that reached it, or 0
+    best: Array
+    broken: Array  # whether its state stopped being finite
+    stopped: Array
+
+
+@pytree
+class Race(Transition[Raced]):
+    """`judge` gives the values that count, where those that the strategy sees are noisy."""
+
+    chain: Chain
+    judge: ScalarFunction | None
+    targets: PyTree
+    budget: PyTree
+
+    @property
+    def name(self) -> str:
+        return name_of(self.chain.strategy)
+
+    def init(self, position: PyTree, key: Array) -> Raced:
+        key, own = jax.random.split(key)
+        hits, no = jnp.zeros(len(self.targets), np.int32), jnp.zeros((), bool)
+        inner, words = self.chain.init(position, key), jax.random.bits(own, (2,), U32)
+        return Raced(inner, words, jnp.int32(0), hits, jnp.full((), jnp.inf), no, no)
+
+    def step(self, state: Raced, key: Array) -> Raced:
+        key = jax.random.fold_in(wrap(state.words), state.generations)
+        inner, candidates, values = self.chain.evaluating(state.inner, key)
+        if judge := self.judge:
+            unravel = ravel_pytree(inner.position)[1]
+            values = jax.vmap(lambda x: judge(unravel(x)))(candidates)
+
+        # A remembered parent is evaluated once, at the start.
+        size, each = len(values), len(values) - self.chain.remembers
+        spent, order = state.generations * each, np.arange(1, size + 1, dtype=np.int32)
+        values = jnp.where((spent + order <= self.budget) & ~jnp.isnan(values), values, jnp.inf)
+        first = jnp.where(values[None] <= self.targets[:, None], order[None], size + 1).min(1)
+        hits = jnp.where((state.hits == 0) & (first <= size), spent + first, state.hits)
+
+        inner = like(inner._replace(log_eta=state.inner.log_eta), state.inner)
+        inner, broken = _mended(inner, state.inner)
+        stopped = broken | jnp.all(hits > 0) | (spent + size >= self.budget)
+        best = jnp.minimum(state.best, values.min())
+        return Raced(inner, state.words, state.generations + 1, hits, best, broken, stopped)
+
+    def stopped(self, state: Raced) -> Array:
+        return state.stopped
+
+    def position(self, state: Raced) -> Array:
+        return state.generations
+
+    def observe(self, state: Raced) -> Array:
+        return state.stopped
+
+    def refusals(self, state: Raced) -> dict[str, Array]:
+        return self.chain.refusals(state.inner)
+
+
+def _mended(new: ChainState, old: ChainState) -> tuple[ChainState, Array]:
+    """Without NaN, whose step the engine would undo; and whether there was any, or an overflow."""
+    broken = ~jnp.isfinite(ravel_pytree((new.position, new.sigma))[0]).all()
+    for leaf in filter(is_float, jax.tree.leaves(new.search)):
+        broken |= jnp.isnan(leaf).any()
+    kept = jax.tree.map(lambda a, b: jnp.where(broken, b, a) if is_float(a) else a, new, old)
+    return kept, broken
+
+
+def finished(race: Race, starts: Starts, *, key: Key, dtype: DType) -> Raced:
+    """The last states. No block waits for a few slow runs: those are gathered as they thin out."""
+    ensemble = Ensemble(race, starts, key=key, dtype=dtype)
+    places, going, gathered = np.arange(starts.chains), np.ones(starts.chains, bool), starts.chains
+    while going.any():
+        if ensemble.width < gathered and going.sum() < _THINNED * gathered:
+            order, gathered = np.argsort(~going, kind="stable"), int(going.sum())
+            ensemble.state = _rows(ensemble.state, order)
+            places, going = places[order], going[order]
+        more = ensemble.steps // 8 + _LEAST_STRETCH
+        going &= ensemble.advance(more, label="runs", active=going, hold=False).moments.last == 0
+    return _rows(ensemble.state, np.argsort(places))
+
+
+def _rows(states: Raced, order: np.ndarray) -> Raced:
+    found: Raced = jax.tree.map(lambda x: x[order], states)
+    return found

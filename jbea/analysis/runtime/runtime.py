@@ -1,0 +1,225 @@
+"""The evaluations that a strategy needs to reach each of some values, on any function."""
+
+from collections.abc import Sequence
+from dataclasses import field
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jbea.analysis.estimation.effort import refuse_tracing
+from jbea.analysis.rates.problem import dim_of
+from jbea.analysis.runtime.expected import Target, target_of, with_restarts
+from jbea.analysis.runtime.race import Race, finished
+from jbea.core.border.adoption import as_strategy
+from jbea.core.border.functions import ScalarFunction, blame, noise_of
+from jbea.core.border.naming import describe
+from jbea.core.border.probing import unwrapped
+from jbea.core.constants import REAL, constant
+from jbea.core.draws import Key, seed_of
+from jbea.core.precision import DType, float_type
+from jbea.core.pytree import replace
+from jbea.core.strategy import Strategy
+from jbea.core.vectors import flat, is_single
+from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.compile.once import probe
+from jbea.engine.starts import Starts, as_starts
+from jbea.es.chains import Chain, as_objective, chain
+from jbea.es.noise import Noisy
+from jbea.es.objectives import sphere
+from jbea.es.sampling import Redrawn, Sampling
+from jbea.results import UNSAVED, Document, Function, InputError, PyTree, Result, count, result
+
+CHAINS = 2048
+TARGETS = tuple(float(f"1e{power}") for power in range(1, -9, -1))
+_BUDGET = 10_000  # evaluations for each dimension
+_MOST_TARGETS, _MOST_BUDGET = 1000, 2_000_000_000  # counts are 32-bit integers
+_RESTARTS, _POINTS = 100, 240  # the budgets that the distribution reaches to, and its points
+
+
+@result
+class Runtime(Result):
+    """Running times. The status is `not_reached` if no run reached any target.
+
+    Attributes:
+        targets: In the order given. Each has its `value`, the share of `success`, the expected
+            `evaluations` with restarts (or None, and only `at_least`), the mean of the
+            `successful` runs, and `quantiles`.
+        per_generation: Evaluations in each generation.
+        broken: Runs whose state overflowed or became NaN before the last target. They have failed.
+        ecdf: The `share` of all pairs of run and target that is reached within so many
+            `evaluations`. Past the budget, a run that has failed begins anew.
+        times: By run and target, the number of the evaluation that hit, or infinity. Not saved.
+    """
+
+    question = "runtime"
+
+    targets: list[Target]
+    per_generation: int
+    broken: int
+    ecdf: dict[str, list[float]]
+    times: np.ndarray = field(metadata=UNSAVED)
+
+
+class Course(NamedTuple):
+    """The checked arguments of `runtime`."""
+
+    race: Race
+    starts: Starts
+    evaluations: int  # in each generation
+    settings: Document
+
+
+def course_of(
+    strategy: PyTree,
+    f: Function = sphere,
+    start: PyTree = None,
+    *,
+    targets: float | Sequence[float] = TARGETS,
+    budget: int | None = None,
+    starts: PyTree = None,
+    sigma: float = 1.0,
+    dim: int | None = None,
+    noise_free: Function | None = None,
+    chains: int | None = None,
+) -> Course:
+    rule, kernel = as_strategy(strategy), chain(strategy, f, sigma=sigma)
+    chains = CHAINS if chains is None and (starts is None or callable(starts)) else chains
+    where = as_starts(1.0 if start is None and starts is None else start, starts, chains)
+    count("chains", where.chains, least=2, most=10**30)
+    first = _first(where)
+    dim = dim_of(rule, dim, first)
+    if is_single(first) and where.point is not None:
+        where = where._replace(point=(first := np.full(dim, first)))
+    if flat(first).size != dim:
+        raise InputError(f"a start has {flat(first).size} numbers, but the dimension is {dim}")
+    count("the number of targets", np.size(targets), most=_MOST_TARGETS)
+    values = np.atleast_1d(constant("targets", targets, REAL, array=True))
+    if values.ndim > 1:
+        raise InputError("targets must be one number, or a list of numbers")
+    budget = count("budget", _BUDGET * dim if budget is None else budget, most=_MOST_BUDGET)
+    settings = {
+        "strategy": describe(kernel.strategy),
+        "function": describe(kernel.objective),
+        "dim": dim,
+        "start": describe(where.point),
+        "starts": describe(where.draw or where.points),
+        "sigma": kernel.sigma,
+        "targets": values.tolist(),
+        "budget": budget,
+        "noise_free": describe(noise_free),
+        "chains": where.chains,
+    }
+    evaluations = int(_candidates(kernel, first)) - kernel.remembers
+    kernel = replace(kernel, strategy=Redrawn(rule)) if isinstance(rule, Sampling) else kernel
+    race = Race(kernel, _judge(kernel.objective, noise_free), values, np.array(budget, np.int32))
+    return Course(race, where, evaluations, settings)
+
+
+def _first(starts: Starts) -> PyTree:
+    """Something in the shape of one start."""
+    if starts.draw is None:
+        return jax.tree.map(lambda x: x[0], starts.points) if starts.point is None else starts.point
+    with blame("starts"):
+        shapes = jax.eval_shape(lambda draw: draw(jax.random.key(0)), starts.draw)
+    return jax.tree.map(lambda x: np.zeros(x.shape), shapes)
+
+
+@probe
+def _candidates(kernel: Chain, start: PyTree) -> int:
+    return kernel.candidates(start)
+
+
+def _judge(objective: ScalarFunction, noise_free: Function | None) -> ScalarFunction | None:
+    if noise_free is not None:
+        return as_objective(noise_free)
+    if not noise_of(objective):
+        return None
+    if isinstance(f := unwrapped(objective.function), Noisy) and f.noise is not None:
+        return as_objective(f.function)
+    raise InputError(
+        f"{objective.label} draws its own noise, and a lucky value is no hit: give the function "
+        "without the noise as noise_free"
+    )
+
+
+@resumable("runtime")
+def runtime(
+    strategy: Strategy,
+    f: Function = sphere,
+    start: PyTree = None,
+    *,
+    key: Key,
+    targets: float | Sequence[float] = TARGETS,
+    budget: int | None = None,
+    starts: PyTree = None,
+    sigma: float = 1.0,
+    dim: int | None = None,
+    noise_free: Function | None = None,
+    chains: int | None = None,
+    dtype: DType = None,
+    checkpoint: str | Path | None = None,
+    progress: bool | None = None,
+) -> Runtime:
+    """Counts the evaluations until a candidate's value is at most each target, over many runs.
+
+    Neither the strategy nor the function needs any invariance.
+
+    Args:
+        start: The first mean; by default 1 in each coordinate.
+        targets: Values of `f`, not distances from its minimum; by default 10, 1, ..., 1e-8.
+        budget: The evaluations after which a run has failed; by default 10,000 times the dimension.
+        starts: In place of `start`: one for each run, or a function of a key.
+        noise_free: What a noisy `f` is judged on. `es.noisy(f, noise)` supplies it.
+        chains: The number of runs; by default 2,048.
+        dtype: By default float64, as float32 cannot tell most targets apart.
+
+    The other arguments are those of `convergence_rate`.
+
+    >>> from jbea import es
+    >>> (target,) = runtime(es.xnes(10), es.sphere, key=0, targets=[1e-8]).targets
+    >>> target.success.value, round(target.evaluations.value, -2)
+    (1.0, 800.0)
+    """
+    refuse_tracing("runtime", "differentiable_rate", strategy, f, sigma, start, key)
+    where: Document = {"starts": starts, "sigma": sigma, "dim": dim, "chains": chains}
+    course = course_of(
+        strategy, f, start, targets=targets, budget=budget, noise_free=noise_free, **where
+    )
+    return measure_runtime(course, key, dtype)
+
+
+def measure_runtime(course: Course, key: Key, dtype: DType) -> Runtime:
+    dtype, budget = float_type(dtype or "float64"), course.settings["budget"]
+    last = finished(course.race, course.starts, key=key, dtype=dtype)
+    times = np.where(last.hits > 0, last.hits, np.inf)
+    pairs = zip(course.settings["targets"], times.T, strict=True)
+    targets = [target_of(value, column, budget) for value, column in pairs]
+    grid = np.unique(np.geomspace(1, _RESTARTS * budget, _POINTS).round())
+    shares = np.mean([with_restarts(column, budget, grid) for column in times.T], 0)
+    broken = int(np.sum(last.broken & np.isinf(times).any(1)))
+    remarks = []
+    if missed := [target.value for target in targets if not target.evaluations]:
+        remarks.append(
+            f"No run reached {max(missed):g} within {budget:,} evaluations. The best value of "
+            f"half of them was {np.median(last.best):.6g} or less, and the least "
+            f"{last.best.min():.6g}. Targets are values of the function itself."
+        )
+    if broken:
+        remarks.append(
+            f"In {broken:,} runs the strategy's state overflowed or became NaN, as it may after "
+            "stalling. They count as failures, with the whole budget."
+        )
+    if dtype != "float64" and np.isinf(times).any():
+        remarks.append(f"The rounding of {dtype} may be what kept runs from a target.")
+    return Runtime(
+        status="ok" if len(missed) < len(targets) else "not_reached",
+        message=" ".join(remarks),
+        targets=targets,
+        per_generation=course.evaluations,
+        broken=broken,
+        ecdf={"evaluations": grid.tolist(), "share": shares.tolist()},
+        times=times,
+        settings=course.settings | {"seed": seed_of(key), "dtype": dtype},
+    )

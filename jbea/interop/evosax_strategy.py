@@ -1,0 +1,157 @@
+"""A distribution-based strategy of evosax as a strategy of jbea. Its own ask and tell are run."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jbea.core.border.naming import Described
+from jbea.core.border.peers import FROM_EVOSAX, is_evosax
+from jbea.core.border.probing import Foreign, fields_of
+from jbea.core.constants import FRACTION
+from jbea.core.draws import wrap
+from jbea.core.parametrized import Constant, Parametrized, constants_in
+from jbea.core.pytree import Scalar, is_float, like, pytree, replace, static
+from jbea.core.strategy import Explained
+from jbea.interop import evosax_facts as facts
+from jbea.results import Document, InputError, PyTree
+
+
+class Searching(NamedTuple):
+    mean: Array
+    sigma: Array  # the size of a step, in whichever fields evosax keeps it
+    inner: PyTree  # evosax's state, with `std` and the offset of its `mean` in units of sigma
+    draws: PyTree = None  # from ask to tell: the candidates, and the words of a key
+
+
+@pytree
+class Evosax(Parametrized, Described, Explained):
+    name: str = static()
+    dim: int = static()
+    algorithm: Foreign
+    params: PyTree
+    capped: bool = static(default=True)
+
+    @property
+    def described(self) -> Document:
+        sizes = {"dim": self.dim, "population": self.algorithm.population_size}
+        return {"name": self.name, "built_in": False} | sizes | fields_of(self.params)
+
+    @property
+    def _params(self) -> PyTree:
+        params = jax.tree.map(lambda x: jnp.asarray(x) if is_float(x) else x, self.params)
+        lifted = not self.capped and "std_max" in fields_of(params)
+        return params.replace(std_max=jnp.inf) if lifted else params
+
+    def _solution(self, vector: Array) -> PyTree:
+        shape = jax.tree.map(lambda x: jnp.asarray(x, vector.dtype), self.algorithm.solution)
+        return ravel_pytree(shape)[1](vector)
+
+    def _own(self, state: Searching) -> PyTree:
+        inner, several = state.inner, state.inner.mean.ndim > 1
+        mean = state.mean[None] + state.sigma * inner.mean if several else state.mean
+        return _scaled(inner, facts.STEPS, state.sigma).replace(mean=mean)
+
+    def _ours(self, own: PyTree, sigma: Array) -> Searching:
+        for name in facts.STEPS.keys() & (fields := fields_of(own)):
+            sigma = facts.geometric_mean(fields[name]) * facts.carried(self.algorithm.wrapped, own)
+        mean, offsets = own.mean, jnp.zeros_like(own.mean)
+        if mean.ndim > 1:
+            mean, offsets = mean.mean(0), (mean - mean.mean(0, keepdims=True)) / sigma
+        return Searching(mean, sigma, _scaled(own, facts.STEPS, 1 / sigma).replace(mean=offsets))
+
+    def init(self, mean: Array, sigma: Scalar) -> Searching:
+        if mean.size != self.dim:
+            raise InputError(f"start has {mean.size} numbers, but the solution has {self.dim}")
+        start = self._solution(mean)
+        if several := vars(self.algorithm.wrapped).get("num_populations"):
+            start = jax.tree.map(lambda x: x[None].repeat(several, 0), start)
+        own = self.algorithm.init(jax.random.key(0), start, self._params)
+        own = own.replace(best_solution=own.mean)  # in place of NaN, which ends a run
+        return self._ours(_scaled(own, facts.STEPS, sigma), jnp.asarray(sigma))
+
+    def ask(self, state: Searching, key: Array) -> tuple[Array, Searching]:
+        key, later = jax.random.split(key)
+        population, own = self.algorithm.ask(key, self._own(state), self._params)
+        candidates = jax.vmap(lambda x: ravel_pytree(x)[0])(population)
+        candidates = facts.by_symmetric_root(self.algorithm.wrapped, own, candidates)
+        return candidates, state._replace(draws=(own, candidates, jax.random.key_data(later)))
+
+    def tell(self, state: Searching, values: Array) -> Searching:
+        own, candidates, words = state.draws
+        population = jax.vmap(self._solution)(candidates)
+        own = self.algorithm.tell(wrap(words), population, values, own, self._params)[0]
+        return self._ours(own, state.sigma)
+
+    def normalize(self, state: Searching) -> Searching:
+        """Moves the scale that has drifted into a covariance back into `std`."""
+        algorithm, inner = self.algorithm.wrapped, state.inner
+        powers = facts.carriers(algorithm, inner) | {"std": -1}
+        return state._replace(inner=_scaled(inner, powers, 1 / facts.carried(algorithm, inner)))
+
+    def isotropic(self, state: Searching) -> Searching:
+        first = fields_of(self.init(jnp.zeros(self.dim), 1.0).inner)
+        shapes = {name: first[name] for name in facts.SHAPES if name in first}
+        return state._replace(inner=like(state.inner.replace(**shapes), state.inner))
+
+    def constants(self) -> dict[str, Constant]:
+        found = {}
+        for each in constants_in(self.params, ("params",)):
+            name = each.path[-1]
+            if name in facts.FRACTIONS and np.all((each.value > 0) & (each.value <= 1)):
+                each = each._replace(domain=FRACTION, guessed=False)
+            if is_float(each.value) and (name != "std_max" or self.capped):
+                found[name] = each._replace(own=each.own and name not in facts.FIXED)
+        return found
+
+    def obstacles(self) -> str:
+        state = jax.eval_shape(lambda: self.init(jnp.zeros(self.dim), 1.0).inner)
+        causes = facts.obstacles(self.algorithm.wrapped, self.params, state)
+        return f"`{self.name}` has a scale of its own: {'; '.join(causes)}." * bool(causes)
+
+    def converging(self) -> Self:
+        new: Self = replace(self, capped=False)
+        return new
+
+    def caveat(self) -> str:
+        ceiling = fields_of(self.params).get("std_max", np.inf)
+        return (
+            f"`{self.name}` clamps its step size at std_max = {ceiling:g}. That is left out, as a "
+            "converging run does not meet it; a diverging one does."
+        ) * bool(ceiling < np.inf)
+
+
+def _scaled(state: PyTree, powers: dict[str, int], factor: Scalar) -> PyTree:
+    fields = fields_of(state)
+    return state.replace(**{n: fields[n] * factor**p for n, p in powers.items() if n in fields})
+
+
+def from_evosax(algorithm: PyTree, params: PyTree = None) -> Evosax:
+    """Makes a strategy of a distribution-based algorithm of evosax.
+
+    The first step size is the analysis's `sigma` times evosax's own. An objective takes points in
+    the shape of the analysis's `start`, by default a vector.
+
+    Args:
+        algorithm: An instance, such as `CMA_ES(population_size=10, solution=jnp.zeros(10))`.
+        params: By default `algorithm.default_params`. Its numbers are the strategy's constants.
+
+    >>> from evosax.algorithms import SNES
+    >>> strategy = from_evosax(SNES(population_size=10, solution=jnp.zeros(5)))
+    >>> list(strategy.constants())
+    ['std_init', 'weights', 'lr_std_init']
+    """
+    name = type(algorithm).__name__
+    if isinstance(algorithm, type) or not is_evosax(algorithm):
+        raise InputError(f"from_evosax takes an instance of an algorithm, as in {FROM_EVOSAX}")
+    if "DistributionBasedAlgorithm" not in facts.lineage(algorithm):
+        raise InputError(f"`{name}` is not distribution-based: it has no mean for jbea to follow")
+    defaults = algorithm.default_params
+    params = defaults if params is None else params
+    if not fields_of(defaults).keys() <= fields_of(params).keys() or isinstance(params, dict):
+        raise InputError(f"params must be those of `{name}`: algorithm.default_params.replace(...)")
+    params = jax.tree.map(lambda x: np.asarray(x, float)[()] if is_float(x) else x, params)
+    return Evosax(name, algorithm.num_dims, Foreign(algorithm), params)
