@@ -54,6 +54,15 @@ def by_symmetric_root(algorithm: object, state: PyTree, candidates: Array) -> Ar
     return jnp.asarray(mean + ((candidates - mean) @ axes / lengths @ axes * lengths) @ axes.T)
 
 
+def in_triangular_form(algorithm: object, state: PyTree) -> PyTree:
+    """MA_ES's factor M turns at random for ever, which changes no law but never settles."""
+    if "M" not in carriers(algorithm, state):
+        return state
+    turn, upper = jnp.linalg.qr(state.M.T)
+    signs = jnp.sign(jnp.diag(upper))
+    return state.replace(M=upper.T * signs[None], p_std=state.p_std @ turn * signs)
+
+
 def obstacles(algorithm: object, params: PyTree, state: PyTree) -> list[str]:
     fields, floor = fields_of(state), fields_of(params).get("std_min", 0)
     optimizer = str(jax.tree.structure(fields.get("opt_state")))

@@ -84,7 +84,7 @@ class Evosax(Parametrized, Described, Explained):
         own, candidates, words = state.draws
         population = jax.vmap(self._solution)(candidates)
         own = self.algorithm.tell(wrap(words), population, values, own, self._params)[0]
-        return self._ours(own, state.sigma)
+        return self._ours(facts.in_triangular_form(self.algorithm.wrapped, own), state.sigma)
 
     def normalize(self, state: Searching) -> Searching:
         """Moves the scale that has drifted into a covariance back into `std`."""
@@ -107,9 +107,12 @@ class Evosax(Parametrized, Described, Explained):
                 found[name] = each._replace(own=each.own and name not in facts.FIXED)
         return found
 
+    def _first(self) -> PyTree:
+        """The shapes of evosax's state."""
+        return jax.eval_shape(lambda: self.init(jnp.zeros(self.dim), 1.0).inner)
+
     def obstacles(self) -> str:
-        state = jax.eval_shape(lambda: self.init(jnp.zeros(self.dim), 1.0).inner)
-        causes = facts.obstacles(self.algorithm.wrapped, self.params, state)
+        causes = facts.obstacles(self.algorithm.wrapped, self.params, self._first())
         return f"`{self.name}` has a scale of its own: {'; '.join(causes)}." * bool(causes)
 
     def converging(self) -> Self:
@@ -118,10 +121,16 @@ class Evosax(Parametrized, Described, Explained):
 
     def caveat(self) -> str:
         ceiling = fields_of(self.params).get("std_max", np.inf)
-        return (
+        clamped = (
             f"`{self.name}` clamps its step size at std_max = {ceiling:g}. That is left out, as a "
-            "converging run does not meet it; a diverging one does."
-        ) * bool(ceiling < np.inf)
+            "converging run does not meet it; a diverging one does. "
+        )
+        floored = (
+            "It adds 1e-8 to its covariance, which shrinks as a run goes on. This rate holds until "
+            "that floor is met; a run that goes on past it has another."
+        )
+        covariance = "C" in facts.carriers(self.algorithm.wrapped, self._first())
+        return (clamped * bool(ceiling < np.inf) + floored * covariance).strip()
 
 
 def _scaled(state: PyTree, powers: dict[str, int], factor: Scalar) -> PyTree:

@@ -10,12 +10,12 @@ evosax = pytest.importorskip("evosax.algorithms")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["CMA_ES", "Sep_CMA_ES", "SNES"])
+@pytest.mark.parametrize("name", ["CMA_ES", "Sep_CMA_ES", "MA_ES"])
 def test_the_rate_is_the_slope_of_its_own_runs(name):
     found = jbea.convergence_rate(interop.from_evosax(made(name, 4)), key=0, chains=256, steps=256)
     truth = own_slope(name, 4, 256, 60, 160)
     agrees(found.rate, truth.value, cap=truth.value / 100, truth_stderr=truth.stderr)
-    assert ("std_max" in found.message) == ("CMA" in name)
+    assert "std_max" in found.message and ("floor" in found.message) == ("CMA" in name)
 
 
 def test_a_schedule_and_adam_are_named_and_leave_a_runtime():
