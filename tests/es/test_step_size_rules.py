@@ -119,7 +119,8 @@ def test_a_users_strategy_may_remember_values():
 @pytest.mark.slow
 def test_remembered_values_pass_through_a_verdict_and_a_gradient():
     strategy = MADE["median_success"]
-    assert jbea.ergodicity(es.normalized(strategy, es.sphere), key=0).verdict == "geometric"
+    found = jbea.ergodicity(es.normalized(strategy, es.sphere), key=0)
+    assert found.verdict == "geometric" and found.parts["drift"].ratios[-1].interval[1] < 1
     slope = jbea.rate_gradient(strategy, key=0, wrt="damping").gradient["damping"]
     low, high = (p.rate for p in jbea.sweep(strategy, key=1, over={"damping": [1.3, 1.7]}).points)
     stderr = np.hypot(low.stderr, high.stderr) / 0.4

@@ -1,6 +1,7 @@
 """A first look at a time-homogeneous kernel, with its positions as flat vectors."""
 
 import functools
+from itertools import compress
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from jbea.core.draws import Key, branch, fold, key_words, seed_of, wrap
 from jbea.core.kernel import FreeDensity, Transition
 from jbea.core.precision import working_in
 from jbea.core.pytree import Bound, is_float
+from jbea.core.tracing import dependence
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backends.backend import local_backend
 from jbea.engine.compile.once import probe
@@ -46,11 +48,18 @@ def _vector(kernel: Transition, state: PyTree) -> Array:
 
 @probe
 def _starts_at(kernel: Transition, positions: PyTree) -> PyTree:
-    """The starts, and whether the kernel can be in the state that each gives."""
+    """The starts, and whether the kernel can be in the state that each gives.
+
+    An infinity that every first state has, such as a best value so far, says nothing of that.
+    """
+
+    def first(start: PyTree) -> PyTree:
+        return begin(kernel, start, jax.random.key(0))
 
     def one(position: PyTree) -> PyTree:
-        state = begin(kernel, start := kernel.start_at(position), jax.random.key(0))
-        flags = [~jnp.isfinite(x).all() for x in jax.tree.leaves(state) if is_float(x)]
+        state = first(start := kernel.start_at(position))
+        telling = compress(jax.tree.leaves(state), dependence(jax.make_jaxpr(first)(start)).any(1))
+        flags = [~jnp.isfinite(x).all() for x in telling if is_float(x)]
         return start, ~jnp.array([*flags, *kernel.refusals(state).values()], bool).any()
 
     return jax.vmap(one)(positions)

@@ -205,15 +205,17 @@ def _exponent(sums: np.ndarray) -> tuple[Estimate | None, float]:
     def terms(a: float) -> np.ndarray:
         return np.asarray(np.exp(np.clip(-a * sums, -100, 100)))
 
-    def carried(values: np.ndarray) -> float:
+    def carried(a: float) -> float:
+        values = np.exp(-a * (sums - sums.min()))
         return float(values.sum() ** 2 / np.sum(values**2))
 
     low, high = 1e-6, 1e6
     for _ in range(24):
         middle = (low * high) ** 0.5
-        values = terms(middle)
         low, high = (
-            (middle, high) if values.mean() < 1 and carried(values) > _CARRIERS else (low, middle)
+            (middle, high)
+            if terms(middle).mean() < 1 and carried(middle) > _CARRIERS
+            else (low, middle)
         )
     values = terms(high)
     if values.mean() < 1:
