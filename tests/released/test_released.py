@@ -20,6 +20,7 @@ RELEASE = Path(__file__).parents[1] / "saved/release-0.1.0"
 # Other processors and versions of JAX round differently. In these calls that moves a number by
 # under a tenth of this share; another draw moves it by a thousand times as much.
 ROUNDING = 1e-5
+SHARPENED = ("convergence_rate", "rate_gradient")  # the same runs, also measured on ln|X|
 
 
 @functools.cache
@@ -37,6 +38,17 @@ def lost(then, now, path=""):
             yield from lost(*pair, f"{path}[{index}]")
     elif now != (pytest.approx(then, ROUNDING, 1e-7) if isinstance(then, float) else then):
         yield f"{path} was {then!r:.80} and is {now!r:.80}"
+
+
+def sharpened(then, now):
+    """`then`, with each estimate replaced by one that lies in its interval and is no wider."""
+    if not isinstance(then, dict):
+        return then
+    if "stderr" not in then:
+        return {name: sharpened(entry, now[name]) for name, entry in then.items()}
+    assert then["interval"][0] < now["value"] < then["interval"][1]
+    assert now["stderr"] <= then["stderr"] * (1 + ROUNDING)
+    return now
 
 
 @contextlib.contextmanager
@@ -94,11 +106,13 @@ def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(
         RESUMABLE[name][1],
         shutil.copytree(RELEASE / "checkpoints" / name, tmp_path / "c"),
     )
-    taken = []
+    taken, then = [], pinned("numbers")[name]
     for checkpoint in (None, folder):
         with counting_steps() as steps, checks_apart(steps) as checks:
             found = numbers_of(call(checkpoint=checkpoint))
-        assert not list(lost(pinned("numbers")[name], found))
+        if name in SHARPENED and not checkpoint:
+            then = sharpened(then, found)
+        assert not list(lost(then, found))
         taken.append(steps() - sum(checks))
     assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
 

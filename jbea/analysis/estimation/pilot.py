@@ -1,7 +1,6 @@
 """A first look at a time-homogeneous kernel, with its positions as flat vectors."""
 
 import functools
-from itertools import compress
 
 import jax
 import jax.numpy as jnp
@@ -58,8 +57,8 @@ def _starts_at(kernel: Transition, positions: PyTree) -> PyTree:
 
     def one(position: PyTree) -> PyTree:
         state = first(start := kernel.start_at(position))
-        telling = compress(jax.tree.leaves(state), dependence(jax.make_jaxpr(first)(start)).any(1))
-        flags = [~jnp.isfinite(x).all() for x in telling if is_float(x)]
+        leaves = zip(jax.tree.leaves(state), dependence(jax.make_jaxpr(first)(start)), strict=True)
+        flags = [~jnp.isfinite(x).all() for x, reads in leaves if reads.any() and is_float(x)]
         return start, ~jnp.array([*flags, *kernel.refusals(state).values()], bool).any()
 
     return jax.vmap(one)(positions)
