@@ -58,5 +58,6 @@ if __name__ == "__main__":
         (hit,) = jbea.runtime(strategy, key=0, chains=16, budget=5000, targets=0.01).targets
         seen = found.message
         if found.rate:
-            seen = f"{found.rate}; its own runs {own_slope(name, 10, runs, 150, 600)}"
+            span = (1000, 3000) if name == "MA_ES" else (150, 600)  # its factor settles late
+            seen = f"{found.rate}; its own runs {own_slope(name, 10, runs, *span)}"
         print(f"{name}: {found.status}, {hit.success.value:.0%} reach 0.01. {seen}", flush=True)
