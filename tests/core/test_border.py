@@ -132,7 +132,7 @@ def test_a_subclass_stays_itself_at_another_size_and_a_wrapper_is_refused():
     class Slower(type(es.xnes(4))):
         brake: float
 
-    own = Slower(*dataclasses.astuple(es.xnes(4, c_m=0.5)), 0.25)
+    own = Slower(**dataclasses.asdict(es.xnes(4, c_m=0.5)), brake=0.25)
     larger = resized(as_strategy(own), {"population": 30}).given()
     assert own.constructor is es.xnes and type(larger) is Slower
     assert (larger.population, larger.c_m, larger.brake) == (30, 0.5, 0.25)
