@@ -30,32 +30,44 @@ PROBLEMS = [  # the function twice, dimension, offspring, start, sigma, budget
 ]
 
 
-def pycma_time(f, dim, population, start, sigma, budget, seed):
-    """With positive weights and the tutorial's damping. It gives up where it has stalled."""
+def pycma(dim, population, start, sigma, seed):
+    """With positive weights."""
     import cma
 
-    ours = es.cma(dim, population=population)
     options = {"popsize": population, "CMA_active": False, "seed": seed + 1, "verbose": -9}
-    peer, spent = cma.CMAEvolutionStrategy([start] * dim, sigma, options), 0
-    peer.adapt_sigma.initialize(peer)
-    peer.adapt_sigma.cs, peer.adapt_sigma.damps = ours.c_sigma, ours.damping
+    return cma.CMAEvolutionStrategy([start] * dim, sigma, options)
+
+
+def matched(peer):
+    """Our CMA-ES with pycma's constants."""
+    sp, adapt = peer.sp, peer.adapt_sigma
+    adapt.initialize(peer)
+    constants = {"c_sigma": adapt.cs, "damping": adapt.damps, "c_c": sp.cc}
+    return es.cma(peer.N, population=sp.popsize, **constants, c_1=sp.c1, c_mu=sp.cmu)
+
+
+def pycma_time(peer, f, budget):
+    """It gives up where it has stalled."""
+    spent = 0
     while spent < budget and not peer.stop():
         points = peer.ask()
         values = np.array([f(x) for x in points])
         if values.min() <= TARGET:
             return spent + 1 + np.argmax(values <= TARGET)
         peer.tell(points, values.tolist())
-        spent += population
+        spent += len(points)
     return np.inf
 
 
 def beside_pycma(runs):
     for f, plain, dim, population, start, sigma, budget in PROBLEMS:
-        began, strategy = time.perf_counter(), es.cma(dim, population=population)
+        strategy, began = matched(pycma(dim, population, start, sigma, 0)), time.perf_counter()
         options = {"sigma": sigma, "budget": budget, "targets": TARGET, "chains": 8192}
         (ours,) = jbea.runtime(strategy, f, start, key=0, **options).targets
         middle = time.perf_counter()
-        times = [pycma_time(plain, dim, population, start, sigma, budget, k) for k in range(runs)]
+        times = [
+            pycma_time(pycma(dim, population, start, sigma, k), plain, budget) for k in range(runs)
+        ]
         each = (middle - began) / options["chains"], (time.perf_counter() - middle) / runs
         theirs = target_of(TARGET, np.array(times, float), budget)
         for name, found, seconds in zip(("jbea", "pycma"), (ours, theirs), each, strict=True):
