@@ -13,7 +13,7 @@ from jbea.core.border.naming import name_of
 from jbea.core.draws import U32, Key, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
-from jbea.core.pytree import is_float, like, pytree
+from jbea.core.pytree import is_float, like, pytree, select
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.es.chains import Chain, ChainState
@@ -90,8 +90,7 @@ def _mended(new: ChainState, old: ChainState) -> tuple[ChainState, Array]:
     broken = ~jnp.isfinite(ravel_pytree((new.position, new.sigma))[0]).all()
     for leaf in filter(is_float, jax.tree.leaves(new.search)):
         broken |= jnp.isnan(leaf).any()
-    kept = jax.tree.map(lambda a, b: jnp.where(broken, b, a) if is_float(a) else a, new, old)
-    return kept, broken
+    return select(broken, old, new), broken
 
 
 def finished(race: Race, starts: Starts, *, key: Key, dtype: DType) -> Raced:

@@ -9,7 +9,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, jaxprs_in_params
 from jbea.core.tracing import aval_of, opened
 
 _PRICES = {"random_bits": 100, "erf_inv": 100, "sort": 500, "pow": 200, "sin": 200, "cos": 200}
-_FACTORED = 2000  # for each entry: LAPACK takes the matrices one by one
+_PRICES |= {"eigh": 2000, "qr": 2000}  # LAPACK takes the matrices one by one
 _TURNS = 16  # that a loop of unknown length is taken to make
 _OVERHEAD = 256  # operations that the engine adds to a step, for its key and its statistics
 _DOUBLE = 3  # how many times dearer float64 is, with its slower draws
@@ -35,8 +35,6 @@ def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
         turns = eqn.params.get("length", _TURNS if eqn.primitive.name == "while" else 1)
         largest = max([largest, size, *(cost.largest for cost in inner)])
         work += size * _PRICES.get(eqn.primitive.name, 1) + turns * sum(cost.work for cost in inner)
-        if eqn.primitive.name in ("eigh", "qr"):
-            work += size * _FACTORED
         if eqn.primitive.name == "dot_general":
             summed = eqn.params["dimension_numbers"][0][0]
             work += size * math.prod(aval_of(eqn.invars[0]).shape[axis] for axis in summed)

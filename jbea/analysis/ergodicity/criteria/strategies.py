@@ -34,7 +34,7 @@ def markov_chain(case: StrategyCase) -> Outcome:
     scaling = case.keep(scaling_invariance(problem.kernel.objective, key=0, optimum=optimum))
     note = "its degree" if scaling.degree else "" if scaling.holds else "see the counterexample"
     case.add("the function is scaling-invariant", scaling.holds, scaling.degree, note)
-    failed = [name for name in own.counterexamples if name != "translation" or problem.centre.any()]
+    failed = [name for name in own.counterexamples if name != "translation" or problem.shifted]
     if reason := own.explain(failed[0]) if failed else scaling.message:
         return Outcome(False, f"{reason} So Z = X / sigma is no homogeneous Markov chain.")
     case.add("irreducible and aperiodic", None, None, "assumed: true of normal offspring")

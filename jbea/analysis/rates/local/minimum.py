@@ -38,11 +38,17 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
         status = "not_smooth" if stated and np.isfinite(first.value) else "no_minimum"
         return Fault(status, f"The objective {cause} at {shown(start)}. Start elsewhere.")
     near = _NEAR * first.scale
-    level = np.abs(first.newton()).max() < near and not _falls(landscape, first)
-    if stated and level and _is_saddle(first):
+    if (
+        stated
+        and _is_saddle(first)
+        and np.abs(first.newton()).max() < near
+        and not _falls(landscape, first)
+    ):
         return _cause(landscape, first)
     end = landscape.bottom(start)
-    lost = end.scale > GONE or _falls(landscape, end) or _levels_off(landscape, first, end)
+    lost = end.scale > GONE or _falls(landscape, end)
+    regular = not lost and _is_quadratic(landscape, end)
+    lost = lost or (not regular and _levels_off(landscape, first, end))
     if stated and (lost or np.abs(end.point - start).max() > near):
         return Fault(
             "wrong_optimum",
@@ -55,7 +61,7 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
             f"The search from the start ended at {shown(end.point)}, where the objective is "
             f"{end.value:.6g} and does not rise again. If it has a minimum, start nearer to that.",
         )
-    return end if _is_quadratic(landscape, end) else _cause(landscape, end)
+    return end if regular else _cause(landscape, end)
 
 
 def factor_of(hessian: np.ndarray) -> np.ndarray:
@@ -88,7 +94,7 @@ def _levels_off(landscape: Landscape, first: Taylor, end: Taylor) -> bool:
     """Whether the search ended on a plateau, as that of exp(x) does by underflow."""
     beyond = landscape.slopes(2 * end.point[None] - first.point)[0]
     moved = np.abs(end.point - first.point).max() > _SPANS[1] * end.scale
-    return bool(moved and beyond[0] <= end.value and not _is_quadratic(landscape, end))
+    return bool(moved and beyond[0] <= end.value)
 
 
 def _directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
