@@ -7,7 +7,6 @@ on the first seed of each problem.
 """
 
 import argparse
-import functools
 import json
 import os
 import statistics
@@ -22,16 +21,13 @@ from scipy import optimize
 from timing import describe_machine, installed, table
 
 import jbea
-from jbea.cli.parsing.models import from_formula
 from jbea.core.precision import working_in
-from jbea.models.table import read_table
 
 
 class Problem:
     def __init__(self, path, entry):
         bounds = {name: p["bounds"] for name, p in sorted(entry["parameters"].items())}
-        read = functools.partial(read_table, path, separator=None, decimal=None)
-        self.model, _ = from_formula(entry["model"], bounds, path, read)
+        self.model = jbea.formula_model(entry["model"], path, bounds)
         self.names, self.box = list(bounds), np.array(list(bounds.values()))
         self.limit = entry["residual_sum_of_squares"] * (1 + 1e-6) + 1e-20
 

@@ -36,8 +36,9 @@ from .core.kernel import Kernel as Kernel
 from .core.pytree import pytree as pytree
 from .core.pytree import static as static
 from .engine.run import run as run
-from .inference.fit import fit as fit
-from .inference.sample import sample as sample
+from .inference.fitting.fit import fit as fit
+from .inference.sampling.sample import sample as sample
+from .models.curves import formula_model as formula_model
 from .optimize.minimize import minimize as minimize
 from .report.saved import load as load
 from .results.chains import nested_rhat as nested_rhat

@@ -21,6 +21,7 @@ from jbea.cli.commands.rate import rate
 from jbea.cli.commands.report import report
 from jbea.cli.commands.reproduce import reproduce
 from jbea.cli.commands.runtime import runtime
+from jbea.cli.commands.sample import sample
 from jbea.cli.commands.sweep import sweep
 from jbea.cli.commands.tune import tune
 from jbea.report.layout import printable
@@ -31,7 +32,7 @@ _YOUNG = 50_000  # objects between collections: imports and traces make many, an
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 _MEASURING = rate, runtime, ergodicity, geometric_rate, mixing, gradient, sweep, tune, compare
-for command in (*_MEASURING, fit, minimize, report, reproduce):
+for command in (*_MEASURING, fit, sample, minimize, report, reproduce):
     app.command()(command)
 
 

@@ -10,7 +10,7 @@ from types import ModuleType
 import jbea
 from jbea.results import Document, InputError, Result
 
-_OUTPUTS = ("--plot", "--csv", "--checkpoint")
+_OUTPUTS = ("--plot", "--csv", "--predictive", "--checkpoint")
 
 
 @dataclass

@@ -6,20 +6,46 @@ import jax
 import numpy as np
 
 from jbea.bea._canonical import canonical
-from jbea.core.draws import Key, branch
+from jbea.core.draws import Key, branch, fold, key_words, wrap
+from jbea.core.pytree import is_float
 from jbea.core.vectors import flat
 from jbea.engine.backends.backend import local_backend
+from jbea.engine.compile.once import probe
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
 from jbea.models.model import Model, parameter_shapes
+from jbea.models.priors import Distribution
 from jbea.results import InputError, PyTree
 
 MOST_GENERATIONS = 500
 
 
+def dimension(model: Model) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(parameter_shapes(model)))
+
+
 def population_for(model: Model, population: int | None) -> int:
-    dim = sum(leaf.size for leaf in jax.tree.leaves(parameter_shapes(model)))
-    return max(512, 64 * dim) if population is None else population
+    return max(512, 64 * dimension(model)) if population is None else population
+
+
+def nowhere(model: Model, points: int) -> InputError:
+    return InputError(
+        f"the model `{model.name}` is NaN or has zero likelihood at all {points:,} points drawn: "
+        "check it, and its prior or bounds"
+    )
+
+
+@probe
+def _drawn(origin: Distribution, words: jax.Array) -> PyTree:
+    return jax.vmap(lambda each: origin.sample(wrap(each)))(words)
+
+
+def first_draws(model: Model, size: int, key: Key) -> tuple[np.ndarray, PyTree]:
+    """Rows from the starting distribution, and one set of parameters, for its shape."""
+    drawn = _drawn(model.origin, fold(key_words(key), np.arange(size)).T)
+    if not all(map(is_float, jax.tree.leaves(drawn))):
+        raise InputError("the prior must be continuous: use bea.annealed on a finite space")
+    return flat(drawn, 1), jax.tree.map(lambda leaf: leaf[0], drawn)
 
 
 class Islands:
@@ -70,10 +96,7 @@ class Islands:
         for _ in range(MOST_GENERATIONS):
             self.generation("evolving", ~self.arrived(slack) if rest else None)
             if not np.isfinite(self.log_likelihood).any():
-                raise InputError(
-                    f"the model `{self.kernel.model.name}` is NaN or has zero likelihood at all "
-                    f"{self.log_likelihood.size:,} points drawn: check it, and its prior or bounds"
-                )
+                raise nowhere(self.kernel.model, self.log_likelihood.size)
             yield
             if self.arrived(slack).all():
                 return

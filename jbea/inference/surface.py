@@ -23,6 +23,7 @@ _NEGLIGIBLE = 1e-4  # of the log likelihood: a hundredth of a standard error fro
 _SLIGHT = 0.01  # the same for a tenth, past which rounding gets less margin than `CLEARLY`
 _CLEAR = 2  # and this much at least
 _EPS = float(np.finfo(float).eps)
+_FEW_ROWS = 256  # up to which a call costs more than its work
 _GRAINS = 10  # spacings of the floats that a spread must cover to pass for continuous
 _RUNGS = 4.0 ** np.arange(16)  # in spacings: a parameter that feels none has digits to spare
 
@@ -75,6 +76,8 @@ class Surface:
 
     def __init__(self, model: Model, like: PyTree, spread: np.ndarray, *, with_prior: bool) -> None:
         self.model, self.like, self.spread, self.with_prior = model, like, spread, with_prior
+        self.evaluations = 0  # of one row at one point
+        self._batch = 4 if model.rows > _FEW_ROWS else 32  # of derivatives
         with working_in("float64"):
             self._placed = jax.device_put(
                 cast(model, "float64"), local_backend(float64=True).devices[0]
@@ -84,6 +87,7 @@ class Surface:
     def _batched(self, function: Function, size: int, *arrays: np.ndarray) -> list[np.ndarray]:
         """In batches of one size, so that nothing compiles twice. The points come first."""
         count = len(arrays[0])
+        self.evaluations += count * self.model.rows
         padded = (np.resize(x, (-(-count // size), size, *x.shape[1:])) for x in arrays)
         with working_in("float64"):
             outs = [
@@ -108,22 +112,26 @@ class Surface:
         """
         bases = np.eye(x.shape[1])[None].repeat(len(x), 0) if bases is None else bases
         weight = np.float64(1) if self.with_prior else None
-        found = self._batched(lambda *args: _PLAIN(*args, weight), 4, x, bases)
+        found = self._batched(lambda *args: _PLAIN(*args, weight), self._batch, x, bases)
         if not all(np.isfinite(part).all() for part in found):
-            found = self._batched(lambda *args: _WARY(*args, weight), 4, x, bases)
+            found = self._batched(lambda *args: _WARY(*args, weight), self._batch, x, bases)
         return [np.nan_to_num(part, nan=0, posinf=0, neginf=0) for part in found]
 
-    def unit(self, value: float) -> float:
-        """The factor that turns differences near `value` into differences of log likelihood."""
-        return float(self.model.unit_power(value, self.model.rows))
+    def contains(self, x: np.ndarray) -> np.ndarray:
+        """Whether each coordinate is strictly inside the box."""
+        return np.asarray((self.low < x) & (x < self.high))
 
-    def error(self, value: float, grain: float) -> float:
+    def unit(self, value: PyTree) -> PyTree:
+        """The factor that turns differences near `value` into differences of log likelihood."""
+        return self.model.unit_power(value, self.model.rows)
+
+    def error(self, value: PyTree, grain: PyTree) -> PyTree:
         """About how far rounding moves a value. The parameters' own rounding counts too.
 
         Args:
             grain: The root of twice what it costs to move them by one spacing of the floats.
         """
-        return float(
+        return (
             self.model.rounding(value) + grain * self.unit(value) ** -0.5 + (_GRAINS * grain) ** 2
         )
 

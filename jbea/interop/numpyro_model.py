@@ -185,4 +185,17 @@ def from_numpyro(model: Function, /, *args: PyTree, **kwargs: PyTree) -> NumPyro
             f"from_numpyro takes the function that is the model, as in {FROM_NUMPYRO}; got "
             f"{type(model).__name__}"
         )
-    return NumPyroModel(Sites(name_of(model), Foreign(functools.partial(model, *args, **kwargs))))
+    return NumPyroModel(
+        Sites(name_of(model), Foreign(functools.partial(_call, model, args, kwargs)))
+    )
+
+
+def _call(model: Function, args: PyTree, kwargs: PyTree) -> PyTree:
+    """On new views: JAX would reuse its conversion of an array from a run in another precision."""
+
+    def viewed(x: PyTree) -> PyTree:
+        if type(x) is dict:
+            return {name: viewed(entry) for name, entry in x.items()}
+        return x.view() if isinstance(x, np.ndarray) else x
+
+    return model(*map(viewed, args), **viewed(kwargs))

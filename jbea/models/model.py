@@ -30,6 +30,14 @@ class Summary(NamedTuple):
     dispersion: float = 1.0  # the factor on the inverse curvature that gives the covariance
     freedom: int | None = None  # if the dispersion is estimated
     deviance: float | None = None
+    concentrated: int = 0  # how many estimates are in the likelihood and not among the parameters
+
+
+class Source(NamedTuple):
+    """What a result says of the table that its model came from."""
+
+    remarks: str
+    settings: Document
 
 
 @jax.tree_util.register_pytree_node_class
@@ -59,6 +67,7 @@ class Model(HasPosterior, Described):
     log_likelihood: ScalarFunction
     initial: Distribution | None
     predict: Function | None
+    source = Source("", {})
 
     def __init__(
         self,
@@ -151,6 +160,10 @@ class Model(HasPosterior, Described):
         stop = self.rows if stop is None else stop
         return jnp.asarray(self.sum_rows(lambda row: self.log_likelihood(parameters, row), stop))
 
+    def whole(self, parameters: PyTree) -> Array:
+        """`total` for a gradient, which needs all rows' values at once in any case."""
+        return jnp.sum(jax.vmap(self.log_likelihood, (None, 0))(parameters, self.data))
+
     def totals(self, population: PyTree, stop: int | Array, first: int | Array = 0) -> Array:
         """`total` for each individual, with the population along the vector lanes."""
         last = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), population)
@@ -161,9 +174,9 @@ class Model(HasPosterior, Described):
         """The power at which the rows count once, given the best log likelihood found on them."""
         return 1.0
 
-    def rounding(self, best: float) -> float:
+    def rounding(self, best: PyTree) -> PyTree:
         """About how far rounding moves the log likelihood near its maximum."""
-        return 4 * np.finfo(float).eps * max(abs(best), self.rows)
+        return 4 * np.finfo(float).eps * np.maximum(abs(best), self.rows)
 
     def summary(self, best: float) -> Summary:
         """What the greatest value of `total` says about the fit."""

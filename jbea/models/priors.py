@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial, wraps
 from typing import ParamSpec, TypeVar
@@ -10,13 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.special import betaln, gammaln, xlog1py, xlogy
 from jax.typing import ArrayLike
 
 from jbea.core.border.distributions import ends_of, is_distribution, is_proper, log_prob_of
 from jbea.core.border.functions import blame
 from jbea.core.border.naming import Described
 from jbea.core.border.probing import as_pytree, unwrapped
-from jbea.core.constants import REAL, Numbers, constant
+from jbea.core.constants import REAL, Domain, Numbers, constant
 from jbea.core.pytree import pytree, static
 from jbea.mcmc.proposals import Sampled
 from jbea.results import Function, InputError, PyTree
@@ -25,21 +27,34 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-@pytree
-class Uniform(Sampled):
-    """Its ends are also the bounds of a fit."""
+class Bounded(ABC):
+    """A prior whose support has known ends, which are also the bounds of a fit."""
 
+    @property
+    @abstractmethod
+    def ends(self) -> tuple[ArrayLike, ArrayLike]: ...
+
+    def within(self, x: Array, terms: ArrayLike) -> Array:
+        low, high = self.ends
+        return jnp.sum(jnp.where((x >= low) & (x <= high), terms, -jnp.inf))
+
+
+@pytree
+class Uniform(Bounded, Sampled):
     name = "uniform"
 
     low: Array
     high: Array
 
+    @property
+    def ends(self) -> tuple[ArrayLike, ArrayLike]:
+        return self.low, self.high
+
     def sample(self, key: Array) -> Array:
         return jax.random.uniform(key, jnp.shape(self.low), float, self.low, self.high)
 
     def log_prob(self, x: Array) -> Array:
-        inside = (x >= self.low) & (x <= self.high)
-        return jnp.sum(jnp.where(inside, -jnp.log(self.high - self.low), -jnp.inf))
+        return self.within(x, -jnp.log(self.high - self.low))
 
 
 @pytree
@@ -56,8 +71,7 @@ class LogUniform(Uniform):
 
     def log_prob(self, x: Array) -> Array:
         low, high = self._logs()
-        inside = (x >= self.low) & (x <= self.high)
-        return jnp.sum(jnp.where(inside, -jnp.log(jnp.abs(x * (high - low))), -jnp.inf))
+        return self.within(x, -jnp.log(jnp.abs(x * (high - low))))
 
 
 @pytree
@@ -81,6 +95,93 @@ class Flat:
 
     def log_prob(self, x: Array) -> Array:
         return jnp.zeros(())
+
+
+@pytree
+class Restricted(Bounded):
+    """A prior that is cut off at bounds. It is not normalized, so it counts as improper."""
+
+    name = "restricted"
+
+    prior: PyTree
+    low: Array
+    high: Array
+
+    @property
+    def ends(self) -> tuple[ArrayLike, ArrayLike]:
+        low, high = support_ends(self.prior)
+        return jnp.maximum(self.low, low), jnp.minimum(self.high, high)
+
+    def log_prob(self, x: Array) -> Array:
+        return log_prob_of(self.prior, x) + self.within(x, 0.0)
+
+
+class _Positive(Bounded, Sampled):
+    @property
+    def ends(self) -> tuple[ArrayLike, ArrayLike]:
+        return 0.0, math.inf
+
+
+@pytree
+class HalfNormal(_Positive):
+    name = "half_normal"
+
+    sd: Array
+
+    def sample(self, key: Array) -> Array:
+        return self.sd * jnp.abs(jax.random.normal(key, jnp.shape(self.sd)))
+
+    def log_prob(self, x: Array) -> Array:
+        return self.within(x, -((x / self.sd) ** 2) / 2 - jnp.log(self.sd * (math.pi / 2) ** 0.5))
+
+
+@pytree
+class HalfCauchy(_Positive):
+    name = "half_cauchy"
+
+    scale: Array
+
+    def sample(self, key: Array) -> Array:
+        return self.scale * jnp.abs(jax.random.cauchy(key, jnp.shape(self.scale)))
+
+    def log_prob(self, x: Array) -> Array:
+        return self.within(x, -jnp.log1p((x / self.scale) ** 2) - jnp.log(self.scale * math.pi / 2))
+
+
+@pytree
+class Gamma(_Positive):
+    name = "gamma"
+
+    shape: Array
+    rate: Array
+
+    def sample(self, key: Array) -> Array:
+        x = jax.random.gamma(key, self.shape) / self.rate
+        return jnp.maximum(x, jnp.finfo(x.dtype).tiny)  # at 0 the density may be infinite
+
+    def log_prob(self, x: Array) -> Array:
+        scale = self.shape * jnp.log(self.rate) - gammaln(self.shape)
+        return self.within(x, xlogy(self.shape - 1, x) - self.rate * x + scale)
+
+
+@pytree
+class Beta(Bounded, Sampled):
+    name = "beta"
+
+    a: Array
+    b: Array
+
+    @property
+    def ends(self) -> tuple[ArrayLike, ArrayLike]:
+        return 0.0, 1.0
+
+    def sample(self, key: Array) -> Array:
+        x = jax.random.beta(key, self.a, self.b)
+        return jnp.clip(x, jnp.finfo(x.dtype).tiny, 1 - jnp.finfo(x.dtype).epsneg)
+
+    def log_prob(self, x: Array) -> Array:
+        terms = xlogy(self.a - 1, x) + xlog1py(self.b - 1, -x) - betaln(self.a, self.b)
+        return self.within(x, terms)
 
 
 def _by_name(make: Callable[P, T]) -> Callable[P, T]:
@@ -109,8 +210,8 @@ def _broadcast(**arrays: ArrayLike) -> list[PyTree]:
         raise InputError(f"{' and '.join(arrays)} must have the same shape") from None
 
 
-def _box(low: Numbers, high: Numbers) -> tuple[PyTree, PyTree]:
-    low, high = constant("low", low, REAL, array=True), constant("high", high, REAL, array=True)
+def _box(low: Numbers, high: Numbers, domain: Domain = REAL) -> tuple[PyTree, PyTree]:
+    low, high = constant("low", low, domain, array=True), constant("high", high, domain, array=True)
     low, high = _broadcast(low=low, high=high)
     if not np.all(low < high):
         raise InputError(f"low must be below high, got {low.tolist()} and {high.tolist()}")
@@ -139,9 +240,47 @@ def normal(mean: Numbers = 0.0, sd: Numbers = 1.0) -> Normal:
     return Normal(*_broadcast(mean=mean, sd=sd))
 
 
-def flat() -> Flat:
-    """The improper constant prior. A model that uses it needs an `initial` distribution."""
-    return Flat()
+@_by_name
+def half_normal(sd: Numbers = 1.0) -> HalfNormal:
+    """The size of a normal with mean 0, as for a standard deviation."""
+    return HalfNormal(*_broadcast(sd=constant("sd", sd, array=True)))
+
+
+@_by_name
+def half_cauchy(scale: Numbers = 1.0) -> HalfCauchy:
+    """Positive, with the median `scale` and a heavy tail."""
+    return HalfCauchy(*_broadcast(scale=constant("scale", scale, array=True)))
+
+
+@_by_name
+def gamma(shape: Numbers, rate: Numbers = 1.0) -> Gamma:
+    """Positive, with the mean shape / rate."""
+    shape, rate = constant("shape", shape, array=True), constant("rate", rate, array=True)
+    return Gamma(*_broadcast(shape=shape, rate=rate))
+
+
+@_by_name
+def beta(a: Numbers, b: Numbers) -> Beta:
+    """Between 0 and 1, with the mean a / (a + b)."""
+    return Beta(*_broadcast(a=constant("a", a, array=True), b=constant("b", b, array=True)))
+
+
+def open_box(low: Numbers | None, high: Numbers | None) -> tuple[PyTree, PyTree]:
+    """The ends as arrays. None is an infinite one."""
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    return _box(low, high, Domain(closed=("low", "high")))
+
+
+def flat(low: Numbers | None = None, high: Numbers | None = None) -> Flat | Restricted | Uniform:
+    """The constant prior. Unless it has both bounds it is improper, and needs an `initial`."""
+    if low is None and high is None:
+        return Flat()
+    ends = open_box(low, high)
+    return Uniform(*ends) if np.isfinite(ends).all() else Restricted(Flat(), *ends)
+
+
+def support_ends(part: PyTree) -> tuple[PyTree, PyTree]:
+    return part.ends if isinstance(part, Bounded) else ends_of(part)
 
 
 @pytree
@@ -181,8 +320,9 @@ class Distribution(Described, Sampled):
         """A box around the support, shaped like the parameters. Unknown ends are infinite."""
 
         def end(side: int, part: PyTree, x: PyTree) -> PyTree:
-            ends = (part.low, part.high) if isinstance(part, Uniform) else ends_of(part)
-            return jax.tree.map(lambda leaf: jnp.full(leaf.shape, ends[side], float), x)
+            return jax.tree.map(
+                lambda leaf: jnp.full(leaf.shape, support_ends(part)[side], float), x
+            )
 
         return self.each(partial(end, 0), like), self.each(partial(end, 1), like)
 

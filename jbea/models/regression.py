@@ -1,5 +1,6 @@
 """A regression: a curve, and a family of errors about it."""
 
+import math
 import typing
 from collections.abc import Mapping
 
@@ -8,124 +9,197 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.border.functions import ScalarFunction, scalar_function
-from jbea.core.pytree import pytree
-from jbea.core.vectors import flat
+from jbea.core.border.functions import ScalarFunction
+from jbea.core.pytree import pytree, static
 from jbea.engine.compile.slopes import with_slopes
-from jbea.models.families import Family, NormalErrors
+from jbea.models.families import Family, NormalErrors, Scaled, Scored
+from jbea.models.formula import Curve
 from jbea.models.model import Model, Summary, as_rows
-from jbea.models.priors import Uniform, log_uniform, uniform
-from jbea.results import Function, InputError, PyTree
+from jbea.models.priors import open_box
+from jbea.models.ranges import Ends, Ranged
+from jbea.results import Document, Function, InputError, PyTree
 
-_WIDE = 11  # a range whose ends differ by more than this factor spans more than a decade
-_OVERFLOWING, _VAST = 1e300, 1e30  # a bound past the first stands for the second, whose square fits
+_FINEST = 1e-11  # errors below this share of y are treated as this large while searching
+_VARIED = 1e-8  # or below this share of its spread, if that is less: y may have a large offset
+_ROUNDED = 4 * 2.0**-52  # but no search gets below this share of y
+_TINY = 1e-130  # a size of y at which all the copies of such errors still have a finite power
+_ENTROPY = 2.0  # about minus the log density of an error of scale 1
+_SCALES = (1e-12, 1e3)  # of the responses' range: between these the size of their errors is sought
+_EPS = float(np.finfo(float).eps)
 
 
 @pytree
 class Response:
-    """A curve and a family. Calling it gives the log likelihood of a row, at dispersion 1."""
+    """A curve and a family. Calling it gives the log likelihood of a row.
+
+    Attributes:
+        fixed: The curve's parameters that are held.
+        scale: The name of a parameter that is the size of the errors, and none of the curve's.
+    """
 
     curve: ScalarFunction
     family: Family
+    fixed: dict[str, PyTree]
+    scale: str | None = static(default=None)
 
     @property
     def name(self) -> str:
         return self.curve.name
 
+    def mean(self, parameters: PyTree, x: PyTree) -> Array:
+        own = {name: value for name, value in parameters.items() if name != self.scale}
+        return self.curve(own | self.fixed, x)
+
     def __call__(self, parameters: PyTree, row: PyTree) -> Array:
-        return -self.family.deviance(row["y"], self.curve(parameters, row["x"])) / 2
+        weight = row.get("weight", 1.0) / (parameters[self.scale] ** 2 if self.scale else 1)
+        return self.family.log_density(row["y"], self.mean(parameters, row["x"]), weight)
+
+
+@pytree
+class Shortfall(Response):
+    """The same less that of a perfect fit, at the scale 1. It keeps its digits as it nears 0."""
+
+    def __call__(self, parameters: PyTree, row: PyTree) -> Array:
+        mean, family = self.mean(parameters, row["x"]), typing.cast(Scored, self.family)
+        return -jnp.asarray(row.get("weight", 1.0) * family.deviance(row["y"], mean)) / 2
+
+
+@pytree
+class Mean:
+    """The curve of a response, as a function of all that is estimated."""
+
+    response: Response
+
+    @property
+    def name(self) -> str:
+        return self.response.name
+
+    def __call__(self, parameters: PyTree, x: PyTree) -> Array:
+        return self.response.mean(parameters, x)
+
+
+def scale_name(taken: Mapping[str, object]) -> str:
+    """What the size of the errors is called as a parameter."""
+    return next(name for name in ("sigma", "noise", "noise_sigma") if name not in taken)
+
+
+def scale_range(data: PyTree) -> Ends:
+    size = (np.ptp(data["y"]) or np.abs(data["y"]).max() or 1) * np.mean(
+        data.get("weight", 1)
+    ) ** 0.5
+    return open_box(*(size * share for share in _SCALES))
 
 
 @jax.tree_util.register_pytree_node_class
-class Regression(Model):
-    """The model of a `Response`. The power of its likelihood is 1 / dispersion."""
+class Regression(Ranged):
+    """The model of a `Response`. Its rows have `x`, `y` and perhaps `weight`."""
 
     @property
     def response(self) -> Response:
         return typing.cast(Response, self.log_likelihood.function)
 
     @property
+    def described(self) -> Document:
+        response, weights = self.response, "weight" in self.data
+        more = {"fixed": response.fixed, "weighted": weights, "absolute": weights and self.absolute}
+        more["family"] = not isinstance(response.family, NormalErrors) and response.family
+        return super().described | {name: value for name, value in more.items() if value}
+
+    @property
+    def absolute(self) -> bool:
+        """Whether the size of the errors is given."""
+        return isinstance(self.response.family, Scaled) and self.response.scale is None
+
+    @property
     def freedom(self) -> int:
-        return self.rows - sum(np.size(part.low) for part in self.prior.parts.values())
+        parts = self.prior.parts
+        return self.rows - sum(np.size(parts[n].low) for n in parts if n != self.response.scale)
 
-    def unit_power(self, best: PyTree, rows: PyTree) -> PyTree:
-        family, freedom = self.response.family, rows - (self.rows - self.freedom)
-        dispersion = family.dispersion(-2 * best, freedom + (freedom <= 0) * rows)
-        return 1 / (abs(dispersion) + family.least_dispersion(self.data["y"]))
+    @property
+    def weights(self) -> PyTree:
+        return self.data.get("weight", np.ones(self.rows))
 
-    def rounding(self, best: float) -> float:
-        residual, size = (
-            self.unit_power(best, self.rows) ** -0.5,
-            self.response.family.resolution(self.data["y"]),
-        )
-        return float(np.finfo(float).eps * (4 * abs(best) + self.rows**0.5 * residual * size))
+    @property
+    def resolution(self) -> PyTree:
+        """The size of the weighted responses, by which rounding limits how well they can fit."""
+        y = self.data["y"]
+        size = (self.data.get("weight", 1) * y**2).mean() ** 0.5
+        return size + (size == 0) + _TINY
+
+    def predictors(self, x: PyTree) -> PyTree:
+        """New rows for the curve. A formula takes a table, or the values of its one predictor."""
+        if not isinstance(self.response.curve.function, Curve):
+            return as_rows(x)
+        from jbea.models.tables.table import read_table
+
+        names = list(self.data["x"])
+        if len(names) == 1 and not isinstance(x, str | Mapping) and np.ndim(x) < 2:
+            x = {names[0]: np.atleast_1d(x)} if np.asarray(x).dtype.kind != "O" else x
+        if (table := read_table(x, names)).dropped:
+            raise InputError(f"row {table.kept.argmin()} to predict (from 0) has a missing value")
+        return table.columns
+
+    def rounding(self, best: PyTree) -> PyTree:
+        typical = -best / self.rows + np.log(self.weights).mean() / 2 - _ENTROPY
+        scale = np.exp(np.clip(typical, -300, 300)) if self.response.scale else 1
+        return super().rounding(best) + _EPS * self.rows**0.5 * self.resolution / scale
 
     def summary(self, best: float) -> Summary:
-        family, deviance = self.response.family, 2 * abs(best)
-        dispersion = family.dispersion(deviance, self.freedom)
-        return Summary(
-            family.log_likelihood(deviance, self.rows), dispersion, self.freedom, deviance
-        )
+        """An estimated scale is too small by about the factor that it is for normal errors."""
+        if self.response.scale is None:
+            return Summary(best)
+        return Summary(best, self.rows / self.freedom, self.freedom)
+
+
+@jax.tree_util.register_pytree_node_class
+class ScoredRegression(Regression):
+    """The model of a `Shortfall`, for errors of known size and for counts."""
+
+    @property
+    def family(self) -> Scored:
+        return typing.cast(Scored, self.response.family)
+
+    def rounding(self, best: PyTree) -> PyTree:
+        y, residual = self.data["y"], np.maximum(2 * abs(best) / self.rows, 1) ** 0.5
+        size = np.linalg.norm(y * (self.weights / self.family.variance(y.mean())) ** 0.5)
+        return Model.rounding(self, best) + _EPS * residual * size
+
+    def summary(self, best: float) -> Summary:
+        perfect = self.family.saturated(self.data["y"], self.weights).sum()
+        return Summary(float(perfect + best), deviance=2 * abs(best))
 
     def derivatives(self, x: Array, unravel: Function, *, wary: bool) -> tuple[Array, Array]:
         """Always wary, and with the expected curvature (Fisher's), which is never indefinite."""
 
         def term(row: PyTree) -> tuple[Array, Array]:
-            mean, slope = with_slopes(lambda x: self.response.curve(unravel(x), row["x"]), x)
-            score, weight = self.response.family.score(row["y"], mean)
-            return score * slope, weight * jnp.outer(slope, slope)
+            mean, slope = with_slopes(lambda x: self.response.mean(unravel(x), row["x"]), x)
+            weighted = slope / self.family.variance(mean) * row.get("weight", 1.0)
+            return (row["y"] - mean) * weighted, jnp.outer(weighted, slope)
 
         gradient, curvature = self.sum_rows(term, self.rows)
         return gradient, curvature
 
 
-def search_box(bounds: PyTree) -> dict[str, Uniform]:
-    """Where a search starts: evenly over the decades if a range spans more than one."""
-    if isinstance(bounds, tuple | list) and len(bounds) == 2 and dict in map(type, bounds):
-        bounds = {
-            name: (part.low, part.high)
-            for name, part in typing.cast(PyTree, uniform(*bounds)).items()
-        }
-    if not isinstance(bounds, Mapping) or not bounds:
-        raise InputError("bounds must be a dict from each parameter's name to (low, high)")
-    box = {}
-    for name, ends in bounds.items():
-        try:
-            even = uniform(*ends)
-        except (InputError, TypeError) as error:
-            cause = error if isinstance(error, InputError) else "they must be (low, high)"
-            raise InputError(f"the bounds of {name}: {cause}") from None
-        ends = jax.tree.map(_within_reach, (even.low, even.high))
-        low, high = map(flat, ends)
-        wide = ((low > 0) & (high > _WIDE * low)) | ((high < 0) & (low < _WIDE * high))
-        box[name] = log_uniform(*ends) if wide.all() else uniform(*ends)
-    return box
+@jax.tree_util.register_pytree_node_class
+class LeastSquares(ScoredRegression):
+    """Normal errors of an unknown size. The power of the likelihood is 1 / their variance."""
 
+    @property
+    def absolute(self) -> bool:
+        return False
 
-def _within_reach(end: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(end) > _OVERFLOWING, np.sign(end) * _VAST, end)
+    def unit_power(self, best: PyTree, rows: PyTree) -> PyTree:
+        freedom, size = rows - (self.rows - self.freedom), self.resolution
+        spread = self.data["y"].std() * (self.weights.mean() ** 0.5 if "weight" in self.data else 1)
+        least = (_VARIED * spread).clip(_ROUNDED * size, _FINEST * size) ** 2
+        return 1 / (abs(-2 * best / (freedom + (freedom <= 0) * rows)) + least)
 
+    def rounding(self, best: PyTree) -> PyTree:
+        residual = self.unit_power(best, self.rows) ** -0.5
+        return _EPS * (4 * abs(best) + self.rows**0.5 * residual * self.resolution)
 
-def regression(curve: Function, x: PyTree, y: PyTree, bounds: PyTree) -> Regression:
-    """The model y = curve(parameters, x) + noise, for `jbea.fit`.
-
-    Args:
-        curve: A function of the dict of parameters and of one row of `x`.
-        x: Any pytree of arrays, with one row for each value of `y`.
-        y: The responses.
-        bounds: `(low, high)` for each parameter, by name; or `(lows, highs)`, two dicts.
-    """
-    data = as_rows({"x": as_rows(x) if jax.tree.leaves(x) else x, "y": as_rows(y)})
-    if np.ndim(data["y"]) != 1:
-        raise InputError(f"y must be a vector, got shape {np.shape(data['y'])}")
-    data = jax.tree.map(lambda column: column.astype(float), data)
-    function = scalar_function(curve, "curve")
-    model = Regression(
-        search_box(bounds), data, Response(function, NormalErrors()), predict=function
-    )
-    if model.freedom < 1:
-        raise InputError(
-            f"{model.rows} rows are too few for {model.rows - model.freedom} parameters and the "
-            "size of the errors"
-        )
-    return model
+    def summary(self, best: float) -> Summary:
+        squares, perfect = 2 * abs(best), super().summary(0).log_likelihood or 0
+        rest = squares and -self.rows / 2 * (math.log(squares / self.rows) + 1)
+        found = perfect + rest if squares else None
+        return Summary(found, squares / self.freedom, self.freedom, squares, concentrated=1)

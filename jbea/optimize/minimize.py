@@ -1,6 +1,7 @@
 """`jbea.minimize`: restarts of any strategy, side by side, with growing populations."""
 
 import math
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,9 +15,10 @@ from jbea.core.constants import REAL, constant
 from jbea.core.draws import Key, branch, seed_of
 from jbea.core.precision import cast, working_in
 from jbea.core.strategy import Evolution, Strategy
-from jbea.core.tracing import public
 from jbea.core.vectors import as_position, flat, shaped
-from jbea.engine.progress import showing
+from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.identity import OtherComputationError
+from jbea.engine.checkpoint.resumable import resumable
 from jbea.es.chains import as_objective
 from jbea.es.recombining import MOST
 from jbea.es.resizing import resized
@@ -66,7 +68,7 @@ class Minimum(Result):
     history: dict[str, list[float]]
 
 
-@public
+@resumable("minimize")
 def minimize(
     f: Function,
     start: PyTree,
@@ -80,6 +82,7 @@ def minimize(
     chains: int | None = None,
     restarts: int | None = None,
     host: bool | None = None,
+    checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Minimum:
     """Minimizes `f` without derivatives, in float64. NaN ranks last.
@@ -102,6 +105,8 @@ def minimize(
             others end elsewhere.
         host: Whether to call `f` with NumPy arrays, point by point. By default only if JAX cannot
             trace it or it draws random numbers of its own; say True for one with side effects.
+        checkpoint: A folder to save to and resume from. It keeps every value that the host has
+            computed, so that none is paid for twice.
 
     >>> from jbea import es
     >>> minimize(es.rosenbrock, [-1.2, 1.0], key=0).position.round(6).tolist()
@@ -121,9 +126,9 @@ def minimize(
     restarts = count("restarts", restarts, least=0)
     require_memory(_BYTES * chains * x.size, f"the starts of {chains:,} runs", "use fewer chains")
 
-    with working_in("float64"), showing(progress):
+    with working_in("float64"):
         ledger = Ledger(objective, box, x, not _traceable(objective) if host is None else host)
-        ledger.evaluate(x)
+        ledger.begin()
         spendable = budget - min(4 * x.size, budget // 20)  # the rest is for `slopes`
         sizes = box.near(x) if sigma is None else None
         failure, earliest = "", int(sizes is not None)  # the round that first sees the whole box
@@ -151,7 +156,8 @@ def minimize(
         except KeyboardInterrupt:
             stop = "interrupted"
         except InputError as error:
-            if ledger.evaluations == 1 and function.label not in str(error):
+            early = ledger.evaluations == 1 and function.label not in str(error)
+            if early or isinstance(error, OtherComputationError):
                 raise
             stop, failure = "error", f"After {ledger.evaluations:,} evaluations, {error}."
 
@@ -163,6 +169,13 @@ def minimize(
         elif len(ledger.agreeing()) < len(ledger.runs):
             message += " That shows it is easy to find, not that none is lower."
         message += " It misses the goal." * (goal is not None)
+    if stop in ("interrupted", "error") and journal.active():
+        message += " Repeat the call, with the same checkpoint, to go on."
+    if ledger.tape and ledger.tape.parted is not None:
+        message += (
+            f" After {ledger.tape.parted:,} evaluations it asked for other points than the "
+            "checkpoint's, as it may on another machine, and went on anew from there."
+        )
     if ledger.nan:
         message += f" The objective was NaN {ledger.nan:,} times."
     return Minimum(

@@ -73,13 +73,62 @@ def test_a_likelihood_in_a_file(command, data):
 @pytest.mark.parametrize(
     ("flags", "model", "message"),
     [
-        ("--bounds a=0:1", "y = a*u + b", "--bounds b=LOW:HIGH"),
-        ("--bounds a=0:1 --bounds c=0:1", "y = a*u", "c, which is not in the formula"),
+        ("--bounds a=0:1", "y = a*w + b", "(w, b) is a column of d.csv (found: U, v, y)"),
+        ("", "y = a*e^u", "write exp(x)"),
+        ("--fix c=1", "y = a*u", "c is fixed, but is not in the formula"),
+        ("--errors s", "y = a*u", "'s' is not a column"),
+        ("--errors v", "y = a*u", "line 33: the error is missing"),
+        ("--family poisson", "y = a*u", "line 3: the count is not whole"),
+        ("--sheet A", "y = a*u", "no .xlsx workbook"),
+        ("--bounds a=0:1 --bounds c=0:1", "y = a*u", "c has bounds, but is not in"),
         ("--bounds a=1:0", "y = a*u", "the bounds of a: low must be below high"),
         ("--bounds a=1", "y = a*u", "NAME=LOW:HIGH"),
         ("--bounds a=0:1", "log(y - 9) = a*u", "line 3: the left side"),
-        ("", "y = a*u", "give each parameter a range"),
     ],
 )
 def test_bad_input_is_one_line(command, data, flags, model, message):
     command(f"fit d.csv {flags} --model", model).refused(message)
+
+
+def test_errors_a_fixed_parameter_and_a_profile(command, data):
+    u, v, y = data
+    line = "fit d.csv --errors 0.05 --fix b=1 --profile --json --plot fit.svg --model"
+    document = command(line, "log(y) = a*u - b*v^2").json
+    best, stderr = u @ (np.log(y) + v**2) / (u @ u), 0.05 / (u @ u) ** 0.5
+    assert document["profile"] == {"a": pytest.approx(best + 1.959964 * stderr * np.array([-1, 1]))}
+    assert 0 < document["p_value"] < 1 and "Took u, v from the table" in document["message"]
+
+
+def test_a_likelihood_in_a_file_with_a_fixed_and_an_open_parameter(command, data):
+    Path("m.py").write_text("def ll(p, row): return -(row['y'] - p['m'] - p['c']) ** 2")
+    document = command("fit d.csv --model m.py:ll --fix c=1 --json").json
+    assert document["position"] == {"m": pytest.approx((data[2].sum() + 2) / 31 - 1)}
+
+
+def test_sample_saves_draws_and_is_reproduced(command, data):
+    u, v, y = data
+    line = "sample d.csv --prior a=normal(0,sd=0.01) --fix b=1 --errors 0.05 --quantiles 0.5"
+    outcome = command(
+        f"{line} --csv c.csv --predictive p.csv --plot s.png --json --model", "log(y) = a*u - b*v^2"
+    )
+    mean = outcome.json["parameters"]["a"]
+    truth = u @ (np.log(y) + v**2) / (u @ u + 25)
+    assert abs(mean["value"] - truth) < 4 * mean["stderr"] < 1e-3
+    draws, new = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("c.csv", "p.csv"))
+    assert draws[:, 1].mean() == pytest.approx(mean["value"])
+    assert new.mean(0) == pytest.approx(truth * u - v**2, abs=4.5 * 0.052 / 1000**0.5)
+    Path("s.json").write_text(outcome.out)
+    assert "to the last digit" in command("reproduce s.json").out
+    assert command("report s.json --output s.html").code == 0
+
+
+@pytest.mark.parametrize(
+    ("prior", "message"),
+    [
+        ("a=cauchy(0,1)", "unknown prior"),
+        ("a=gamma", "gamma takes shape, rate"),
+        ("a=normal(0,-1)", "sd must"),
+    ],
+)
+def test_a_bad_prior_is_one_line(command, data, prior, message):
+    command(f"sample d.csv --prior {prior} --model", "y = a*u").refused(message)

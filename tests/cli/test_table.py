@@ -1,8 +1,12 @@
+from datetime import date
+
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
 from support import refused
 
-from jbea.models.table import read_table
+from jbea.models.tables.table import read_table
 
 CLEAN = {"x": [1.5, 2.0, 1200.25], "y": [-0.25, 3.0, 4e-3]}
 
@@ -10,7 +14,7 @@ CLEAN = {"x": [1.5, 2.0, 1200.25], "y": [-0.25, 3.0, 4e-3]}
 def read(tmp_path, content, decimal=None):
     path = tmp_path / "table.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, ["x", "y"], None, decimal)
+    return read_table(path, ["x", "y"], decimal=decimal)
 
 
 @pytest.mark.parametrize(
@@ -84,3 +88,60 @@ def test_an_ambiguous_mark_is_settled_by_the_flag(tmp_path):
 def test_what_cannot_be_read_names_the_cause(tmp_path, content, message):
     with refused(message):
         read(tmp_path, content)
+
+
+def workbook(tmp_path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path := tmp_path / "table.xlsx")
+    return path
+
+
+ROWS = [["Run 7"], [], [None, "X (mm)", "y", "day"], [None, 1.5, "-0,25", date(2026, 1, 2)]]
+ROWS += [[None, 2, 3], [None, "#N/A", 1], [None, 1200.25, 0.004]]
+
+
+def test_a_workbook_gives_the_sheet_that_has_the_columns(tmp_path):
+    table = read_table(workbook(tmp_path, notes=[["y is the yield"]], data=ROWS), ["x", "y"])
+    assert {name: column.tolist() for name, column in table.columns.items()} == CLEAN
+    assert (table.dropped, table.where(2)[-19:]) == (1, "sheet 'data', row 7")
+    path = workbook(tmp_path, first=ROWS[:5], second=ROWS)
+    with refused("'first' and in .*'second': choose with --sheet"):
+        read_table(path, ["x", "y"])
+    assert read_table(path, ["x", "y"], sheet="second").columns["x"].tolist() == CLEAN["x"]
+    with refused("unknown sheet 'third'"):
+        read_table(path, ["x", "y"], sheet="third")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([[1, 2], [3, "#DIV/0!"]], r"'#DIV/0!' \(row 3, column y\)"),
+        ([[1, 2], [date(2026, 5, 1), 4]], r"'2026-05-01.*\(row 3, column x\)"),
+        ([[1, "=A2*2"]], "formula has a value only once"),
+    ],
+)
+def test_a_bad_cell_of_a_workbook_is_named(tmp_path, rows, message):
+    with refused(message):
+        read_table(workbook(tmp_path, data=[["x", "y"], *rows]), ["x", "y"])
+
+
+def test_a_data_frame_is_read_as_its_file_is(tmp_path):
+    x = pd.array([1.5, None, 2, 7, 1200.25], "Float64")
+    frame = pd.DataFrame({"who": list("abcd") + [None], "X": x, "y": [-0.25, 1, "3", None, 4e-3]})
+    frame.to_csv(path := tmp_path / "table.csv")
+    for source in (frame, frame.to_dict("list"), path):
+        table = read_table(source, ["x", "y"])
+        assert {name: column.tolist() for name, column in table.columns.items()} == CLEAN
+        assert table.dropped == 2
+    with refused(r"'b' \(row 11, column y\)"):
+        read_table(pd.DataFrame({"x": [1, 2], "y": [1, "b"]}, [10, 11]), ["x", "y"])
+    with refused("vectors of one length"):
+        read_table({"x": [1, 2], "y": [1]}, ["x", "y"])
+
+
+def test_lines_are_counted_past_a_cell_of_several(tmp_path):
+    assert read(tmp_path, 'x,y,note\n1,2,"two\nlines"\n3,4,\n').lines.tolist() == [2, 4]

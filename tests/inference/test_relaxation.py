@@ -10,7 +10,7 @@ from support import agrees, unit_normal
 
 import jbea
 from jbea import bea
-from jbea.inference import relaxation
+from jbea.inference.sampling import relaxation
 
 RANDOM = np.random.default_rng(0)
 X = np.column_stack([np.ones(46), RANDOM.normal(size=(46, 1)) + RANDOM.normal(0, 0.3, (46, 6))])

@@ -16,6 +16,7 @@ def minimize(
         str, Argument(metavar="FUNCTION", help="FILE.py:NAME, or a built-in such as rosenbrock.")
     ],
     start: Annotated[str, o.flag("start", "X", "The first point: 1,2,3, or one number and --dim.")],
+    run: o.Run,
     strategy: Annotated[
         str | None, o.flag("strategy", "ALGORITHM", "As in rate; by default cma, with active=true.")
     ] = None,
@@ -35,7 +36,6 @@ def minimize(
     host: Annotated[
         bool, Option("--host", help="Call the function with NumPy, even if JAX can trace it.")
     ] = False,
-    seed: o.Seed = 0,
 ) -> Result:
     """Minimize a function without derivatives."""
     import numpy as np
@@ -52,7 +52,6 @@ def minimize(
     return jbea.minimize(
         catalogue.function(function, "function", catalogue.OBJECTIVES),
         np.broadcast_to(point, size),
-        key=seed,
         strategy=catalogue.configured(found, strategy or "cma", size, settings),
         sigma=values.point(sigma, "--sigma"),
         bounds=_bounds(bounds, size),
@@ -61,6 +60,7 @@ def minimize(
         chains=chains,
         restarts=restarts,
         host=host or None,
+        **vars(run),
     )
 
 

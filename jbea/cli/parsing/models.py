@@ -1,81 +1,106 @@
 """A model from a table, with a formula or with a likelihood in a user's file."""
 
-from collections.abc import Callable
+import functools
+import inspect
+import re
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from jbea import bea
 from jbea.cli import provenance
 from jbea.cli.parsing import user_files, values
+from jbea.cli.parsing.options import Modelling
 from jbea.core.border.functions import blame
-from jbea.core.precision import working_in
-from jbea.models import formula
-from jbea.models.formula import Curve
-from jbea.models.regression import search_box
-from jbea.models.table import Table, read_table
-from jbea.results import InputError, PyTree
+from jbea.models.formula import parse
+from jbea.models.model import Source
+from jbea.models.parameters import Recorder, completed, free_of, held_at
+from jbea.models.ranges import Ranged, as_ends, search_box
+from jbea.models.tables.table import read_table
+from jbea.results import Document, InputError, PyTree, look_up
 
-Reader = Callable[[list[str]], Table]
+_PRIORS = "beta flat gamma half_cauchy half_normal log_uniform normal uniform"
 
-
-def read(path: Path, separator: str | None, decimal: str | None, names: list[str]) -> Table:
-    table = read_table(path, names, separator, decimal)
-    provenance.reads(path)
-    return table
+Bounds = dict[str, tuple[float | None, ...]]
 
 
-def as_bounds(texts: list[str] | None) -> dict[str, tuple[float, float]]:
+def as_bounds(texts: list[str] | None) -> Bounds:
     bounds = {}
     for name, text in values.pairs(texts, "--bounds").items():
         if text.count(":") != 1:
             raise InputError(f"--bounds takes NAME=LOW:HIGH, got '{name}={text}'")
-        low, high = (values.number(end, f"a bound of {name}") for end in text.split(":"))
-        bounds[name] = low, high
-    if not bounds:
-        raise InputError("give each parameter a range, as in --bounds b1=0:100")
+        ends = (end.strip() for end in text.split(":"))
+        bounds[name] = tuple(values.number(e, f"a bound of {name}") if e else None for e in ends)
     return bounds
 
 
-def from_formula(
-    text: str, bounds: dict[str, tuple[float, float]], path: Path, read: Reader
-) -> tuple[bea.Model, Table]:
-    left, right = formula.parse(text)
-    for name in bounds:
-        if name in left.names():
-            raise InputError(f"{name} has bounds, but a parameter cannot be on the left side")
-        if name not in right.names():
-            raise InputError(f"--bounds names {name}, which is not in the formula")
-    if not left.names():
-        raise InputError("the left side of the formula must use a column")
-    predictors = [name for name in right.names() if name not in bounds]
-    table = read(list(dict.fromkeys(left.names() + predictors)))
-    with working_in("float64"):
-        y = np.asarray(left.evaluate({n: jnp.asarray(x) for n, x in table.columns.items()}))
-    if not np.isfinite(y).all():
-        line = table.lines[np.argmin(np.isfinite(y))]
-        raise InputError(f"{path}, line {line}: the left side of the formula is not finite there")
-    x = {name: table.columns[name] for name in predictors}
-    return bea.regression(Curve(text.strip(), right), x, y, bounds), table
+def as_priors(texts: list[str] | None) -> dict[str, PyTree]:
+    """Each is NAME=KIND(A,B) or NAME=KIND:A,B. A number may have its name, as in sd=2."""
+    priors = {}
+    for name, text in values.pairs(texts, "--prior").items():
+        kind, _, rest = re.sub(r"\((.*)\)$", r":\1", text).partition(":")
+        known = {each: vars(bea)[each] for each in _PRIORS.split()}
+        make = look_up("prior", kind.strip().lower().replace("-", "_"), known)
+        parts = [part.strip().rpartition("=") for part in rest.split(",") if part.strip()]
+        given = [(key, values.number(x, f"the prior of {name}")) for key, _, x in parts]
+        try:
+            priors[name] = make(*(x for k, x in given if not k), **{k: x for k, x in given if k})
+        except (InputError, TypeError) as error:
+            takes = f"{make.__name__} takes {', '.join(inspect.signature(make).parameters)}"
+            cause = error if isinstance(error, InputError) else takes
+            raise InputError(f"the prior of {name}: {cause}") from None
+    return priors
 
 
-class _Recorder(dict[str, PyTree]):
-    """A row that notes which columns are asked for."""
+def model_of(flags: Modelling, parameters: list[str] | None = None) -> bea.Model:
+    """`parameters` are names that are no columns, though they may have no bounds."""
+    bounds, pairs = as_bounds(flags.bounds), values.pairs(flags.fix, "--fix").items()
+    fixed = {name: values.number(text, f"the value of {name}") for name, text in pairs}
+    reading = {"sheet": flags.sheet, "separator": flags.separator, "decimal": flags.decimal}
+    weighing = {"errors": flags.errors, "weights": flags.weights, "trials": flags.trials}
+    errors: Document = {n: _column(text) for n, text in weighing.items() if text is not None}
+    errors |= {n: x for n, x in (("family", flags.family), ("df", flags.df)) if x is not None}
+    if found := user_files.reference(flags.model):
+        if errors:
+            raise InputError(f"--{next(iter(errors))} needs a formula: a likelihood has its own")
+        model = _from_file(found["file"], found["name"], flags.table, bounds, fixed, reading)
+    else:
+        named = {n: (None, None) for n in parameters or () if n in parse(flags.model)[1].names()}
+        options = {"fixed": fixed, **errors, **reading}
+        model = bea.formula_model(flags.model, flags.table, named | bounds, **options)
+    provenance.reads(flags.table)
+    return model
 
-    def __missing__(self, name: str) -> PyTree:
-        return self.setdefault(name, jnp.ones(()))
+
+def _column(text: str) -> str | float:
+    """A column's name, or one number for all rows."""
+    return (
+        float(text)
+        if re.fullmatch(r"[-+]?[\d.]*\d\.?(e[-+]?\d+)?", text) and text.count(".") < 2
+        else text.strip("`")
+    )
 
 
-def from_file(
-    file: str, name: str | None, bounds: dict[str, tuple[float, float]], read: Reader
-) -> tuple[bea.Model, Table]:
+def _from_file(
+    file: str, name: str | None, path: Path, bounds: Bounds, fixed: Document, reading: Document
+) -> bea.Model:
     """`name` is `log_likelihood(parameters, row)`; both arguments are dicts."""
-    log_likelihood, row = user_files.load(file, name), _Recorder()
+    function, row = user_files.load(file, name), Recorder()
     with blame(f"the log likelihood `{name}` (its parameters: {', '.join(bounds)})"):
-        jax.eval_shape(lambda p: log_likelihood(p, row), dict.fromkeys(bounds, 1.0))
+        jax.eval_shape(lambda p: function(Recorder(p), row), dict.fromkeys([*bounds, *fixed], 1.0))
     if not row:
         raise InputError(f"the log likelihood `{name}` reads no column, as in row['y']")
-    table = read(list(row))
-    return bea.Model(search_box(bounds), table.columns, log_likelihood), table
+    table = read_table(path, list(row), **reading)
+    ends = as_ends(bounds)
+    held = held_at(fixed, ends)
+    ends = free_of(completed(function, table.columns, ends, held, "likelihood"), held)
+
+    @functools.wraps(function)
+    def holding(parameters: PyTree, row: PyTree) -> PyTree:
+        return function(parameters | held, row)
+
+    box = search_box(ends, table.columns, table.columns)
+    model = Ranged(box, table.columns, holding if held else function)
+    settings = {"table": str(path), "dropped_rows": table.dropped}
+    model.source = Source(table.remarks, settings | ({"fixed": held} if held else {}))
+    return model

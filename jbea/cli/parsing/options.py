@@ -142,6 +142,37 @@ class Run:
     checkpoint: Annotated[Path | None, flag("checkpoint", "DIR", _CHECKPOINT)] = None
 
 
+_MODEL = (
+    "A formula such as 'y = b1*(1 - exp(-b2*x))', or FILE.py:NAME for a function "
+    "log_likelihood(parameters, row)."
+)
+_BOUNDS = "The range of a parameter. An end may be left out, as in k=0:."
+_FAMILY = "normal (the default), student-t, poisson or binomial."
+_WEIGHTS = "Relative weights, 1/variance; for binomial shares, the trials."
+_SEPARATOR = "Between cells, if the header does not show it."
+_DECIMAL = "point or comma, if the numbers do not show it."
+
+
+@dataclass
+class Modelling:
+    table: Annotated[Path, Argument(metavar="TABLE", help="A text table or an .xlsx workbook.")]
+    model: Annotated[str, flag("model", "FORMULA", _MODEL)]
+    bounds: Annotated[list[str] | None, flag("bounds", "NAME=LOW:HIGH", _BOUNDS)] = None
+    fix: Annotated[list[str] | None, flag("fix", "NAME=VALUE", "Hold a parameter.")] = None
+    errors: Annotated[str | None, flag("errors", "COLUMN", "Known standard deviations.")] = None
+    weights: Annotated[str | None, flag("weights", "COLUMN", _WEIGHTS)] = None
+    family: Annotated[str | None, flag("family", "NAME", _FAMILY)] = None
+    trials: Annotated[str | None, flag("trials", "COLUMN", "Of a binomial count.")] = None
+    df: Annotated[float | None, flag("df", "N", "Of Student's t; by default 4.")] = None
+    sheet: Annotated[str | None, flag("sheet", "NAME", "Of a workbook.")] = None
+    separator: Annotated[str | None, flag("separator", "MARK", _SEPARATOR)] = None
+    decimal: Annotated[str | None, flag("decimal", "MARK", _DECIMAL)] = None
+
+
+Islands = Annotated[int, flag("chains", "N", "How many independent populations.")]
+Population = Annotated[int | None, flag("population", "N", "Individuals in each.")]
+
+
 @dataclass
 class Measuring(Run):
     chains: Chains = None

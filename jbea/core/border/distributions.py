@@ -25,13 +25,13 @@ def is_proper(part: PyTree) -> bool:
             return False
         layer = member(layer, "base_dist")
     try:
-        return bool(method(part, "sample") and jax.eval_shape(_draw, part) is not None)
+        # A new function: JAX would keep the trace of an old one, with its float32 constants.
+        drawn = method(part, "sample") and jax.eval_shape(
+            lambda p: p.sample(jax.random.key(0)), part
+        )
+        return drawn is not None
     except NotImplementedError:
         return False
-
-
-def _draw(part: PyTree) -> PyTree:
-    return part.sample(jax.random.key(0))
 
 
 def log_prob_of(part: PyTree, x: PyTree) -> Array:

@@ -12,6 +12,7 @@ import signal
 import threading
 import time
 import weakref
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -27,6 +28,7 @@ LEAST_PAUSE = 1.0  # seconds between saves
 PAUSE_FACTOR = 20  # or this many times what the last save took
 
 _NOTE = "note: "  # begins the label of one
+_TAPE = f"{_NOTE}a tape"
 _JOURNAL: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
 
@@ -72,18 +74,65 @@ class Journal:
         self.cursor, self.known = 0, len(self.entries)
         self.asked, self.consulted = Counter[str](), list[Part]()
         self.living = weakref.WeakValueDictionary[str, Restorable]()
+        self.tape: Tape | None = None
         self.due = time.monotonic() + LEAST_PAUSE
 
     def save(self, *open_: Part) -> None:
         began = time.monotonic()
+        if self.tape:
+            self.notes[_TAPE] = self.tape.part()
         self.store.save(Save(self.settings, [*self.entries, *self.notes.values()], list(open_)))
         now = time.monotonic()
         self.due = now + max(LEAST_PAUSE, PAUSE_FACTOR * (now - began))
 
     def close(self) -> None:
         """The last save, if there is anything new."""
-        if self.cursor > self.known and not self.pending:
+        if (self.cursor > self.known or (self.tape and self.tape.unsaved)) and not self.pending:
             self.save()
+
+
+class Tape:
+    """The values of a function that the host calls, in their order, each with its argument's hash.
+
+    Attributes:
+        parted: The number of the call at which this run left the stored one, if it did.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        stored = journal.notes[_TAPE].arrays if _TAPE in journal.notes else {}
+        self._hashes, self._values = (list(stored.get(n, ())) for n in ("hashes", "values"))
+        self._journal, self._cursor, self.unsaved = journal, 0, False
+        self.parted: int | None = None
+
+    def part(self) -> Part:
+        hashes, self.unsaved = np.array(self._hashes, np.uint32), False
+        return Part(_TAPE, {"hashes": hashes, "values": np.array(self._values, float)})
+
+    @property
+    def first(self) -> float | None:
+        return float(self._values[0]) if self._values else None
+
+    def value(self, x: np.ndarray, compute: Callable[[], float]) -> float:
+        place, digest, journal = self._cursor, zlib.crc32(x.tobytes()), self._journal
+        if place < len(self._values) and self._hashes[place] != digest:
+            del self._hashes[place:], self._values[place:]
+            self.parted = place
+        if place == len(self._values):
+            if self.unsaved and time.monotonic() >= journal.due:
+                journal.save()
+            if journal.stopping:  # the last save follows
+                raise Interrupted(place, None)
+            self._values.append(compute())
+            self._hashes.append(digest)
+            self.unsaved = True
+        self._cursor += 1
+        return float(self._values[place])
+
+
+def tape() -> Tape | None:
+    if journal := _JOURNAL.get():
+        journal.tape = Tape(journal)
+    return journal.tape if journal else None
 
 
 @contextlib.contextmanager

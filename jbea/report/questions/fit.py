@@ -6,7 +6,6 @@ from jbea.report.layout import (
     BLUE,
     ORANGE,
     Answer,
-    Axes,
     Figure,
     Table,
     entries,
@@ -15,8 +14,10 @@ from jbea.report.layout import (
     plus_minus,
     show,
 )
+from jbea.report.questions.curves import draw_curve, draw_residuals
 from jbea.results import Document, Json, rounded
 
+_CORRELATIONS = 6  # that are printed
 _PANELS = 9  # parameters whose course is drawn
 
 
@@ -35,30 +36,74 @@ def answer(document: Document) -> Answer | None:
     return Answer(listing(parts), "Estimates with their standard errors.") if parts else None
 
 
-def blocks(document: Document) -> tuple[str, list[Table]]:
-    settings, best = document["settings"], _point(document["position"])
+def _parameters(document: Document) -> Table:
     known = dict(row for name, e in document["parameters"].items() if e for row in entries(name, e))
-    rows = []
-    for name, x in zip(document["names"], best, strict=True):
+    profile = {
+        entry: numbers[2:]
+        for name, ends in (document.get("profile") or {}).items()
+        for entry, numbers in entries(name, {"value": ends[0], "stderr": ends[0], "interval": ends})
+    }
+    rows: list[tuple[str, ...]] = []
+    for name, x in zip(document["names"], _point(document["position"]), strict=True):
         value, stderr, low, high = known.get(name, [None] * 4)
-        if stderr is None:
-            rows.append((name, "none", "", f"(best point found: {x:.6g})"))
-        else:
-            interval = f"{rounded(low, stderr)} to {rounded(high, stderr)}"
-            rows.append((name, f"{value:.8g}", f"{stderr:.3g}", interval))
-    tables = [Table(rows, ("parameter", "estimate", "std. error", "95% interval"))]
+        row = name, "none", "", f"(best point found: {x:.6g})"
+        if stderr is not None:
+            row = name, f"{value:.8g}", f"{stderr:.3g}", _between(low, high, stderr)
+        low, high = profile.get(name, (None, None))
+        rows.append((*row, *[_between(low, high, stderr)] * bool(profile)))
+    fixed = document["settings"]["model"].get("fixed") or document["settings"].get("fixed", {})
+    rows += [(name, show(x), "", "(fixed)", *[""] * bool(profile)) for name, x in fixed.items()]
+    header = "parameter", "estimate", "std. error", "95% interval"
+    return Table(rows, header + ("95% profile",) * bool(profile))
 
-    facts = [("rows", show(settings["model"]["rows"]))]
-    if document["residual_sum_of_squares"] is not None:
-        freedom = f"on {document['degrees_of_freedom']:,} degrees of freedom"
-        facts.append(
-            ("residual sum of squares", f"{document['residual_sum_of_squares']:.8g} {freedom}")
-        )
-    elif document["log_likelihood"] is not None:
-        facts.append(("log likelihood", f"{document['log_likelihood']:.8g}"))
-    polish = "then a local polish" if document["polished"] else "no polish"
-    facts.append(("method", f"population BEA, {polish}; standard errors by data cloning"))
-    tables.append(Table(facts))
+
+def _between(low: float | None, high: float | None, stderr: float | None) -> str:
+    stderr = stderr or (0 if low is None or high is None else (high - low) / 4)
+    return " to ".join("no end" if x is None else rounded(x, stderr) for x in (low, high))
+
+
+def _facts(document: Document) -> Table:
+    model, freedom = document["settings"]["model"], document["degrees_of_freedom"]
+    facts = [("rows", show(model["rows"]))]
+    facts += [("family", show(model["family"]))] if "family" in model else []
+    misfits = {
+        "chi_square": "Pearson's chi-square"
+        if document.get("deviance") is not None
+        else "chi-square",
+        "deviance": "deviance",
+        "residual_sum_of_squares": "weighted " * ("weighted" in model) + "residual sum of squares",
+    }
+    for name, label in misfits.items():
+        repeats = "absolute" in model and name == "residual_sum_of_squares"
+        if document.get(name) is not None and not repeats:
+            chance = document.get("p_value") if name == "chi_square" else None
+            tail = "" if chance is None else f", p = {chance:.3g}"
+            facts.append((label, f"{document[name]:.8g} on {freedom:,} degrees of freedom{tail}"))
+    for name, label in (("log_likelihood", "log likelihood"), ("aic", "AIC"), ("bic", "BIC")):
+        if document.get(name) is not None:
+            facts.append((label, f"{document[name]:.8g}"))
+    way = "population BEA, " + ("then a local polish" if document["polished"] else "no polish")
+    way = "descents from many starts" if document.get("route") == "descents" else way
+    errors = "by data cloning" if document.get("cloned", True) else "from the curvature"
+    return Table([*facts, ("method", f"{way}; standard errors {errors}")])
+
+
+def _correlations(document: Document) -> list[Table]:
+    if document.get("correlation") is None:
+        return []
+    matrix, names = np.array(document["correlation"], float), document["names"]
+    pairs = sorted(
+        zip(*np.triu_indices(len(names), 1), strict=True), key=lambda ij: -abs(matrix[ij])
+    )
+    rows = [(f"{names[i]}, {names[j]}", f"{matrix[i, j]:+.4f}") for i, j in pairs[:_CORRELATIONS]]
+    return [Table(rows, ("strongest " * (len(pairs) > len(rows)) + "correlations", ""))] * bool(
+        rows
+    )
+
+
+def blocks(document: Document) -> tuple[str, list[Table]]:
+    settings = document["settings"]
+    tables = [_parameters(document), _facts(document), *_correlations(document)]
     if len(document["modes"]) > 1:
         modes = [
             (
@@ -81,7 +126,9 @@ def draw(document: Document, figure: Figure) -> None:
     lower = figure
     if curve:
         upper, lower = np.ravel(figure.subfigures(2, 1, False, height_ratios=[3.5, 2.3 * lines]))
-        _draw_curve(curve, document["settings"]["model"]["name"], *upper.subplots(1, 2))
+        left, right = upper.subplots(1, 2)
+        draw_curve(curve, document["settings"]["model"]["name"], left)
+        draw_residuals(curve, right)
     size = np.array(document["history"]["size"], float)
     low, median, high = np.array(document["history"]["quantiles"], float).transpose(1, 2, 0)
     shown = size >= min(size[-1] * 1e-6, size[max(len(size) - 4, 0)])
@@ -95,19 +142,3 @@ def draw(document: Document, figure: Figure) -> None:
         axes.set(xscale="log", xlabel="data size (rows times power)", ylabel=literal(name))
         if index == 0:
             axes.legend(frameon=False, fontsize="small")
-
-
-def _draw_curve(curve: Document, formula: str, left: Axes, right: Axes) -> None:
-    y, fitted = np.array(curve["y"], float), np.array(curve["fitted"], float)
-    x, label = curve.get("x", fitted), literal(curve.get("predictor", "fitted value"))
-    left.plot(x, y, "o", color=BLUE, markersize=3, label="data")
-    line = np.array((curve["grid"], curve["line"]) if "grid" in curve else (fitted, fitted), float)
-    left.plot(*line, color=ORANGE, label="fit")
-    left.set(
-        xlabel=label,
-        ylabel=literal(formula.partition("=")[0].replace("`", "") if "=" in formula else "y"),
-    )
-    left.legend(frameon=False)
-    right.axhline(0, color=ORANGE)
-    right.plot(x, y - fitted, "o", color=BLUE, markersize=3)
-    right.set(xlabel=label, ylabel="residual")

@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_expit, logsumexp, softmax
 
-from jbea.inference.islands import Islands
-from jbea.inference.pooling import floored
-from jbea.inference.surface import Surface
-from jbea.results import Estimate, with_error
+from jbea.inference.sampling.pooling import floored
+from jbea.results import Estimate, Function, with_error
 
 _CLEARLY_BETTER = 3  # in spread. To take the better of two that are alike would shrink the error
 _DISCORD = 6  # combined standard errors between two estimates of one number
@@ -25,11 +23,15 @@ class Bridges(NamedTuple):
     error: float  # of each, if its draws were independent
 
 
-def bridged(islands: Islands, power: float, random: np.random.Generator) -> Bridges:
-    """One estimate from each island, which is bridged to the normal that fits another island."""
-    x, state = islands.x, islands.state
-    surface = Surface(islands.kernel.model, islands.like, state.spread[0], with_prior=True)
-    posterior = state.scores.prior + power * islands.log_likelihood
+def bridged(
+    x: np.ndarray, posterior: np.ndarray, log_density: Function, random: np.random.Generator
+) -> Bridges:
+    """One estimate from each island, which is bridged to the normal that fits another island.
+
+    Args:
+        x: With the axes (island, draw, coordinate).
+        posterior: `log_density` there.
+    """
     size, dim = x.shape[1:]
     found = []
     for own, other, density in zip(x, np.roll(x, 1, 0), posterior, strict=True):
@@ -37,10 +39,10 @@ def bridged(islands: Islands, power: float, random: np.random.Generator) -> Brid
         root = np.asarray(np.linalg.qr((other - mean) / size**0.5, "r"))
         volume = np.log(np.abs(np.diag(root))).sum() + dim * math.log(2 * math.pi) / 2
         white, fresh = np.linalg.solve(root.T, (own - mean).T).T, random.standard_normal(own.shape)
-        prior, _, likelihood = surface.parts(mean + fresh @ root)
+        elsewhere = log_density(mean + fresh @ root)
         ratios = (
             value + np.sum(z**2, 1) / 2 + volume
-            for value, z in ((density, white), (prior + power * likelihood, fresh))
+            for value, z in ((density, white), (elsewhere, fresh))
         )
         found.append(_fixed_point(*ratios))
     logs, variances = np.transpose(found)

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from jbea.inference.cloning import FACTOR, REGULAR, Cloning
-from jbea.inference.search import Search
+from jbea.inference.fitting.cloning import FACTOR, REGULAR, Cloning
+from jbea.inference.fitting.search import Search
 from jbea.inference.surface import CLEARLY
 
 _REACH = 4  # standard deviations of the clones, within which a bound cuts them off
 _MOVING = 0.1  # of the largest share in a direction, above which a parameter is named
-_RUGGED = 8  # other peaks along one parameter: a curve with a few bumps makes fewer
 _SQUEEZED = 1e-6  # the slope of a transform, at which it has come to the edge of its support
 
 
@@ -46,7 +45,8 @@ def judge(
     ]
     if edges:
         seen = f"The best point lies on the bound {', '.join(edges)}"
-        return "on_bound", f"{seen}, where standard errors do not hold. Widen the bounds.", []
+        advice = "The profile gives intervals. Widen the bounds, unless they are real."
+        return "on_bound", f"{seen}, where standard errors do not hold. {advice}", []
     if not (cloning.fewer.steady and cloning.more.steady):
         return "unconverged", f"The cloned populations did not settle at the optimum. {advice}", []
     if cloning.departure > REGULAR:
@@ -88,10 +88,11 @@ def about_search(found: Search, names: list[str]) -> str:
     """What agreement does not show, if the search has met other local optima."""
     scanned, said = found.scanned, []
     if found.improved:
-        said.append(f"A scan found this optimum, which all {found.tried} populations had missed.")
-    elif found.agreeing < found.tried:
+        missed = f"which all {found.tried} populations had missed"
+        said.append(f"A scan or a descent found this optimum, {missed}.")
+    elif found.agreeing < found.tried and found.islands:
         said.append(f"{found.agreeing} of {found.tried} populations reached this optimum.")
-    for axis in np.flatnonzero(scanned.peaks >= _RUGGED):
+    for axis in np.flatnonzero(scanned.rugged):
         coarse = ", more than a scan could resolve" * (not scanned.resolved[axis])
         said.append(f"Along {names[axis]} lie {scanned.peaks[axis]:,} other local optima{coarse}.")
     if said:

@@ -8,11 +8,13 @@ import numpy as np
 from jbea.core.draws import Key, branch
 from jbea.core.vectors import flat
 from jbea.engine.checkpoint import journal
+from jbea.inference.fitting.descents import Descents
+from jbea.inference.fitting.polish import polish
+from jbea.inference.fitting.scan import Scan, knots_of, scan
 from jbea.inference.islands import Islands
-from jbea.inference.polish import polish
-from jbea.inference.scan import Scan, knots_of, scan
 from jbea.inference.surface import CLEARLY, Rounding, Surface
 from jbea.models.model import Model
+from jbea.models.ranges import reaches
 from jbea.models.supports import Chart
 from jbea.results import Document, PyTree
 
@@ -20,6 +22,9 @@ _ROUNDS = 4  # of fresh islands, at most
 _SCANS = 4  # each from the better point that the last has found
 _RIVAL = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
 _BASIN, _DIGITS = 4.0, 1e5  # copies of the data: enough for the polish, and enough without it
+_MOSTLY, _MOSTLY_OPEN = 0.5, 0.125  # the share of descents that must agree; see `by_descents`
+_EFFECTIVE = 20  # draws, below which their weights tell no quantile
+_LEVELS = (0.05, 0.5, 0.95)
 _SLACK = 0.5  # of those copies, since an estimated dispersion keeps moving the goal
 
 
@@ -27,7 +32,7 @@ _SLACK = 0.5  # of those copies, since an estimated dispersion keeps moving the 
 class Search:
     """Candidates for the optimum, the best first."""
 
-    islands: Islands
+    islands: Islands | None  # None if descents were enough, which then count as islands do
     surface: Surface
     rounding: Rounding  # about the best
     x: np.ndarray
@@ -37,13 +42,59 @@ class Search:
     tried: int
     scanned: Scan  # through the best
     exhausted: bool  # whether that scan was fine enough everywhere, and found nothing better
-    improved: bool  # whether that is a point from a scan, which the islands had missed
+    improved: bool  # whether that is a point from a scan or a descent, which the islands had missed
     evaluations: float
     history: list[Document]
 
 
+def by_descents(descents: Descents) -> Search | None:
+    """None unless most of them reach one value, and scans through it find nothing better."""
+    surface, draws, _, x, values, resting = descents
+    order = np.argsort(-values)
+    if not (np.isfinite(values[order[0]]) and resting[order[0]]):
+        return None
+    best, rounding = x[order[0]], surface.rounding(x[order[0]])
+    agreeing = int(np.sum(values >= values.max() - rounding.tolerance))
+    if agreeing < (_MOSTLY_OPEN if reaches(surface.model) else _MOSTLY) * len(x):
+        return None
+    scanned = scan(surface, best, knots_of(draws, surface), rounding.tolerance)
+    if not scanned.resolved.all():
+        return None
+    if len(scanned.x):
+        x, values, resting = map(np.append, descents[3:], polish(surface, scanned.x), [0] * 3)
+        if values.max() > values[order[0]] + rounding.tolerance:
+            return None
+        order = np.argsort(-values)
+    ranked, seen = (x[order], values[order], resting[order]), (scanned, True, False)
+    tried, history = len(descents.x), _weighed(descents, surface.unit(values.max()))
+    return Search(
+        None, surface, rounding, *ranked, agreeing, tried, *seen, surface.evaluations, history
+    )
+
+
+def _weighed(descents: Descents, unit: float) -> list[Document]:
+    """The history as far as the first draws tell it, weighted by powers of their likelihood."""
+    gaps, history = descents.heights - descents.heights.max(), list[Document]()
+    power = min(1 / max(-np.median(gaps[np.isfinite(gaps)]), 1e-300), unit) / 16
+    while power < unit:
+        weights = np.exp(power * gaps)
+        if history and weights.sum() ** 2 < _EFFECTIVE * np.sum(weights**2):
+            break
+        levels = np.quantile(descents.draws, _LEVELS, 0, method="inverted_cdf", weights=weights)
+        history.append({"power": power * descents.surface.model.rows, "quantiles": levels})
+        power *= 4
+    return history
+
+
 def search(
-    model: Model, chart: Chart, count: int, *, key: Key, polished: bool, **options: PyTree
+    model: Model,
+    chart: Chart,
+    count: int,
+    descents: Descents | None,
+    *,
+    key: Key,
+    polished: bool,
+    **options: PyTree,
 ) -> Search:
     """`model` is in the free coordinates of `chart`."""
     goal = _BASIN if polished else _DIGITS
@@ -72,6 +123,10 @@ def search(
         if agreeing >= count:  # all of the first round, or as many over several
             break
 
+    if descents and (better := descents.values > best + rounding.tolerance).any():
+        new = tuple(part[better] for part in descents[3:])
+        x, values, resting = map(np.concatenate, zip((x, values, resting), new, strict=True))
+        rounding = surface.rounding(x[values.argmax()])
     for _ in range(_SCANS):
         top = values.max()
         scanned = scan(surface, x[values.argmax()], knots, rounding.tolerance)
@@ -95,9 +150,7 @@ def _moment(islands: Islands, chart: Chart) -> Document:
     top = int(np.argmax(islands.log_likelihood.max(1)))
     return {
         "power": islands.state.data.size[top],
-        "quantiles": np.quantile(
-            flat(chart.naturals(islands.x[top], islands.like), 1), (0.05, 0.5, 0.95), 0
-        ),
+        "quantiles": np.quantile(flat(chart.naturals(islands.x[top], islands.like), 1), _LEVELS, 0),
     }
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.vectors import shaped
+from jbea.inference.fitting.polish import FLAT, quadratic
 from jbea.inference.islands import Islands
-from jbea.inference.polish import FLAT, quadratic
 from jbea.inference.surface import Rounding, Surface
 from jbea.results import PyTree
 from jbea.smc.moves import KINDS, Tuning

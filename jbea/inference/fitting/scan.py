@@ -18,6 +18,7 @@ _PEAKS = 8  # in a stretch, past which it is cut up: unresolved values have one 
 _CUTS = 4
 _WORK = 2**28  # evaluations of one row in a scan of one parameter: a few seconds
 _LEAST_ROWS = 64  # that a point counts for, as it costs time on the host too
+_RUGGED = 8  # other peaks along one parameter: a curve with a few bumps makes fewer
 _BATCH = 4096
 _KEPT = 24  # peaks of a scan that are worth a polish
 
@@ -26,6 +27,10 @@ class Scan(NamedTuple):
     x: np.ndarray  # the highest peaks but the point's own
     peaks: np.ndarray  # how many there were, for each parameter
     resolved: np.ndarray  # whether the grid was fine enough everywhere, for each parameter
+
+    @property
+    def rugged(self) -> np.ndarray:
+        return np.asarray(self.peaks >= _RUGGED)
 
 
 def knots_of(draws: np.ndarray, surface: Surface) -> list[np.ndarray]:

@@ -16,7 +16,10 @@ def floored(means: np.ndarray, independent: PyTree) -> Estimate:
     return with_error(found.value, stderr, size - 1)
 
 
-def mean_over(draws: np.ndarray) -> Estimate:
-    """Of an array with the axes (population, draw, ...)."""
+def mean_over(draws: np.ndarray, strands: int = 1) -> Estimate:
+    """Of an array with the axes (population, draw, ...); see `Drawn.strands`."""
+    rest = draws.shape[2:]
+    draws = draws.reshape(len(draws), -1, strands, *rest).swapaxes(1, 2)
+    draws = draws.reshape(len(draws) * strands, -1, *rest)
     with np.errstate(invalid="ignore", over="ignore"):
         return floored(draws.mean(1), draws.std((0, 1)) / draws.shape[1] ** 0.5)

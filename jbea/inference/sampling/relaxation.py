@@ -29,11 +29,11 @@ def relax(islands: Islands, names: list[str]) -> Relaxed:
         for _ in range(stretch):
             islands.generation("moving at the final target")
         generations, before, after = generations + stretch, after, _columns(islands)
-        drifting = _drifting(before, after, [*names, "the log likelihood"])
+        name = drifting(before, after, [*names, "the log likelihood"])
         doubt = _discord(islands.x, names) or (
-            drifting
+            name
             and f"After {generations} generations at the final target, further moves still "
-            f"changed the law of {drifting}."
+            f"changed the law of {name}."
         )
         if not doubt:
             break
@@ -45,7 +45,8 @@ def _columns(islands: Islands) -> np.ndarray:
     return both.reshape(-1, both.shape[-1])
 
 
-def _drifting(before: np.ndarray, after: np.ndarray, names: list[str]) -> str:
+def drifting(before: np.ndarray, after: np.ndarray, names: list[str]) -> str:
+    """The column whose law has changed, if one has. A row is the same individual in both."""
     change = np.diff(standings(before, after), axis=0)[0]
     scores = np.abs(change.sum(0)) / np.sqrt(np.sum(change**2, 0) + 1e-300)
     worst = names[scores.max(0).argmax()]

@@ -22,11 +22,16 @@ class Quadratic(NamedTuple):
     grains: np.ndarray  # as `Surface.error` takes them
 
 
-def quadratic(surface: Surface, x: np.ndarray, ridge: np.ndarray | None = None) -> Quadratic:
-    """A coordinate that a bound holds takes no part, unless `ridge` adds to each curvature."""
+def quadratic(
+    surface: Surface,
+    x: np.ndarray,
+    ridge: np.ndarray | None = None,
+    pinned: np.ndarray | bool = False,
+) -> Quadratic:
+    """A coordinate that is pinned takes no part, nor one that a bound holds, without a `ridge`."""
     gradient, curvature = surface.derivatives(x)
     held = ((x <= surface.low) & (gradient < 0)) | ((x >= surface.high) & (gradient > 0))
-    held &= ridge is None
+    held = held & (ridge is None) | pinned
     added = np.diag(np.zeros(x.shape[1]) if ridge is None else ridge)
     diagonal = np.abs(np.einsum("kii->ki", curvature + added))
     grains = np.linalg.norm(np.finfo(float).eps * x * np.sqrt(diagonal) * ~held, axis=1)
@@ -49,21 +54,28 @@ def quadratic(surface: Surface, x: np.ndarray, ridge: np.ndarray | None = None) 
     return Quadratic(axes, slopes, np.abs(values), grains)
 
 
-def polish(surface: Surface, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The points reached, their values, and whether each has come to rest."""
+def polish(
+    surface: Surface, x: np.ndarray, pinned: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points reached, their values, and whether each has come to rest.
+
+    Args:
+        pinned: For each point, the coordinates that stay. Then all points count alike.
+    """
     x, values = x.copy(), surface(x)
     damping, moving = np.full(len(x), 1e-3), np.isfinite(values)
     with np.errstate(all="ignore"):
         for iteration in range(_ITERATIONS):
             active = np.flatnonzero(moving)
-            if iteration >= _ITERATIONS // 5:  # by now only the leaders are worth the effort
+            if iteration >= _ITERATIONS // 5 and pinned is None:  # only leaders are worth more
                 active = active[np.argsort(-values[active])[:4]]
             if not active.size:
                 break
-            near, before = quadratic(surface, x[active]), values[active]
-            errors = np.array(list(map(surface.error, before, near.grains)))
+            held = False if pinned is None else pinned[active]
+            near, before = quadratic(surface, x[active], pinned=held), values[active]
+            errors, units = surface.error(before, near.grains), surface.unit(before)
             promised = np.sum(near.slopes**2 / (near.curvatures + FLAT), 1) / 2
-            last = ~(promised > errors + [_AT_REST / surface.unit(value) for value in before])
+            last = ~(promised > errors + _AT_REST / units)
             trial, found = _newton(surface, x[active], near, np.where(last, 0, damping[active]))
             better = found > before - last * errors  # there the slope knows more than the values
             x[active[better]], values[active[better]] = trial[better], found[better]
@@ -75,11 +87,15 @@ def polish(surface: Surface, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.
 def _newton(
     surface: Surface, x: np.ndarray, near: Quadratic, damping: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The better of two steps, and its value. One is damped most where the surface is flat, and
-    the other by one factor, so that it can follow the narrowest valley."""
+    """The best of four steps, and its value. One is damped most where the surface is flat, and
+    another by one factor, so that it can follow the narrowest valley. Both are also taken in ln|x|,
+    where a valley such as a b = constant is straight."""
     stiffness = near.curvatures + damping[:, None], near.curvatures * (1 + damping[:, None])
     steps = np.einsum("kij,skj->ski", near.axes, near.slopes / (np.array(stiffness) + FLAT))
-    trials = np.clip(x + np.nan_to_num(steps), surface.low, surface.high)
-    values = surface(trials.reshape(-1, x.shape[1])).reshape(2, -1)
+    steps = np.nan_to_num(steps)
+    bent = x * np.expm1(steps / x)
+    bent = np.where(np.isfinite(bent), bent, steps)
+    trials = np.clip(x + np.concatenate([steps, bent]), surface.low, surface.high)
+    values = surface(trials.reshape(-1, x.shape[1])).reshape(len(trials), -1)
     best = values.argmax(0), range(len(x))
     return trials[best], values[best]

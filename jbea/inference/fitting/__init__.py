@@ -1,0 +1,1 @@
+"""Maximum likelihood: the search, its standard errors, profiles and bands."""

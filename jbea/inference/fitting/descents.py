@@ -1,0 +1,38 @@
+"""Damped Newton steps from many starts. For a curve with one basin, that is the whole search."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jbea.core.draws import Key
+from jbea.inference.fitting.polish import polish
+from jbea.inference.islands import first_draws
+from jbea.inference.surface import Surface
+from jbea.models.model import Model
+from jbea.models.ranges import reaches
+
+MOST_ROWS = 10_000  # past which populations, that see most rows only at their end, are quicker
+_DRAWS = 2048  # as many as the populations begin with
+_STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at the right scales
+
+
+class Descents(NamedTuple):
+    surface: Surface
+    draws: np.ndarray  # from the starting distribution
+    heights: np.ndarray  # of the surface there
+    x: np.ndarray
+    values: np.ndarray
+    resting: np.ndarray
+
+
+def descend(model: Model, key: Key) -> Descents:
+    """Half start from the best draws, and half from any of the better half."""
+    draws, like = first_draws(model, _DRAWS, key)
+    spread = np.abs(draws - draws.mean(0)).mean(0)
+    surface = Surface(model, like, np.where(spread > 0, spread, 1), with_prior=False)
+    order = np.argsort(-(heights := surface(draws)))
+    half = (_OPEN_STARTS if reaches(model) else _STARTS) // 2
+    others = np.linspace(half, max(np.isfinite(heights).sum() // 2, 2 * half), half).astype(int)
+    return Descents(
+        surface, draws, heights, *polish(surface, draws[order[[*range(half), *others]]])
+    )

@@ -1,0 +1,133 @@
+"""What a fit gives."""
+
+from dataclasses import field
+
+import jax
+import numpy as np
+
+from jbea.core.border.functions import blame
+from jbea.core.border.probing import as_pytree
+from jbea.core.precision import cast, working_in
+from jbea.core.tracing import public
+from jbea.inference.fitting.bands import Uncertainty, absolute, confidence, linearized, prediction
+from jbea.inference.fitting.profile import Interval, Profiler
+from jbea.models.families import NormalErrors
+from jbea.models.model import Model, as_rows
+from jbea.models.regression import Regression
+from jbea.models.weights import weights_for
+from jbea.results import UNSAVED, Estimate, InputError, Result, one_of, result
+from jbea.results.aliases import Document, Function, PyTree
+from jbea.results.result import plain
+
+
+@result
+class Fit(Result):
+    """The best parameters, and how well the data determine them.
+
+    Attributes:
+        parameters: An `Estimate` for each, by name; None where the run supports none.
+        position: The best point found, whatever the status.
+        residual_sum_of_squares: There, with the weights, for a regression with normal errors.
+        deviance: There, for counts.
+        chi_square: For known errors, or Pearson's for counts.
+        p_value: The chance of a larger one; None if counts are too few for its law.
+        log_likelihood: There; for a regression, with the errors' size at its maximum likelihood.
+        aic, bic: Of a maximum likelihood. An estimated size of the errors counts as a parameter.
+        degrees_of_freedom: n - p for a regression. If it estimates the size of the errors, its
+            intervals are Student's.
+        names: Of the rows and columns of `covariance` and `correlation`.
+        covariance: Of the estimates: the inverse information.
+        modes: Each distinct optimum within 1.92 of the best log likelihood, with its `position`
+            and its `shortfall`. The first is the one in `parameters`.
+        unidentifiable: Directions, by name, that the data do not determine.
+        searched: The range that was searched for each parameter that lacks a bound.
+        polished: Whether Newton steps refined the points found.
+        route: `"descents"` or `"populations"`: how the optimum was found.
+        cloned: Whether the covariance is that of the cloned populations, and so is good to a few
+            percent. If not, it is from the curvature.
+        evaluations: Of one row for one individual, during the search.
+        history: The 5%, 50% and 95% quantiles of each parameter against the data `size`.
+        curve: For a regression, up to 2,000 rows with their fitted values and bands, for plots.
+    """
+
+    question = "fit"
+
+    parameters: dict[str, Estimate | None]
+    position: PyTree
+    residual_sum_of_squares: float | None
+    deviance: float | None
+    chi_square: float | None
+    p_value: float | None
+    log_likelihood: float | None
+    aic: float | None
+    bic: float | None
+    degrees_of_freedom: int | None
+    names: list[str]
+    covariance: np.ndarray | None
+    correlation: np.ndarray | None
+    modes: list[Document]
+    unidentifiable: list[dict[str, float]]
+    searched: dict[str, Interval]
+    polished: bool
+    route: str
+    cloned: bool
+    evaluations: int
+    history: Document
+    curve: Document | None
+    model: Model = field(metadata=UNSAVED)
+    uncertainty: Uncertainty | None = field(metadata=UNSAVED)
+    profiler: Profiler | None = field(metadata=UNSAVED)
+
+    @property
+    def profile(self) -> dict[str, Interval] | None:
+        """The 95% profile-likelihood interval of each parameter, found when it is first read.
+
+        An end that the data leave open is the bound, or infinite. None without a settled optimum.
+        """
+        return self.profiler.profiles.intervals if self.profiler else None
+
+    def to_dict(self) -> Document:
+        wanted = self.settings["profile"] or self.status == "on_bound"
+        return super().to_dict() | {"profile": plain(self.profile) if wanted else None}
+
+    @public
+    def predict(
+        self,
+        rows: PyTree,
+        function: Function | None = None,
+        *,
+        band: str | None = None,
+        errors: PyTree = None,
+        weights: PyTree = None,
+        trials: PyTree = None,
+    ) -> PyTree:
+        """Equation 3: `function(position, row)` for each row; by default the model's own.
+
+        Args:
+            rows: As the model's. For a formula, a table or the values of its one predictor.
+            band: None for an array. With `"confidence"`, an `Estimate` whose interval holds the
+                true curve at a row in 95% of data sets; with `"prediction"`, a new response.
+            errors: Of the new responses, for a prediction band, if the model had them. So too
+                `weights` and `trials`.
+        """
+        curve = self.model if isinstance(self.model, Regression) and function is None else None
+        if (function := self.model.predict if function is None else function) is None:
+            raise InputError("the model has no predict function: pass one as `function`")
+        rows = curve.predictors(rows) if curve else as_rows(rows)
+        with working_in("float64"), blame("predict"):
+            position, rows = cast((self.position, rows), "float64")
+            if band is None:
+                return np.asarray(jax.device_get(jax.vmap(function, (None, 0))(position, rows)))
+            one_of("band", band, ("confidence", "prediction"))
+            if not (known := self.uncertainty):
+                raise InputError(f"a fit with status {self.status} supports no band")
+            size = len(jax.tree.leaves(rows)[0])
+            mean, stderr = linearized(as_pytree(function), position, rows, size, known.root)
+        family = curve.response.family if curve else NormalErrors()
+        if band == "confidence":
+            return confidence(family, mean, stderr, known.freedom)
+        if not curve:
+            raise InputError("a prediction band needs a regression's own curve, for its errors")
+        weight = weights_for(curve, size, errors=errors, weights=weights, trials=trials)
+        weight = absolute(curve, position, weight, known.dispersion)
+        return prediction(family, mean, stderr, weight, known.freedom)

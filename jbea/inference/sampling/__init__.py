@@ -1,0 +1,1 @@
+"""Posterior draws, the checks on them, and the evidence."""

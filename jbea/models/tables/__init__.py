@@ -1,0 +1,1 @@
+"""Tables as people keep them. pandas and openpyxl read them, and the rest finds the data."""

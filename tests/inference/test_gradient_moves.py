@@ -1,0 +1,99 @@
+"""Models of many parameters, whose posteriors quadrature or algebra gives."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.scipy.stats import norm
+from problems import hierarchies
+from scipy import special, stats
+from support import agrees
+
+import jbea
+from jbea import bea
+
+
+def scores_are_honest(estimate, truth, sd):
+    scores = (estimate.value - truth) / estimate.stderr
+    assert np.max(estimate.stderr / sd) < 0.025 and np.abs(scores).max() < 4.5
+
+
+def test_a_collinear_regression_in_unlike_units():
+    random, dim = np.random.default_rng(0), 30
+    turn = np.linalg.qr(random.normal(size=(dim, dim)))[0] * np.geomspace(1, 1e-3, dim)
+    x = random.normal(size=(80, dim)) @ turn.T / (units := 10 ** random.uniform(-4, 4, dim))
+    y, prior = x @ units + random.normal(size=80), 1e4 * units
+    model = bea.Model(
+        bea.normal(0, prior), {"x": x, "y": y}, lambda b, r: norm.logpdf(r["y"], r["x"] @ b)
+    )
+    found, white = jbea.sample(model, key=0), x * prior
+    covariance = np.linalg.inv(white.T @ white + np.eye(dim))
+    mean, sd = prior * (covariance @ white.T @ y), prior * np.diag(covariance) ** 0.5
+    assert (found.moves, found.draws.shape) == ("gradients", (8, 1024, dim))
+    scores_are_honest(found.parameters["x"], mean, sd)
+    evidence = stats.multivariate_normal.logpdf(y, None, np.eye(80) + white @ white.T)
+    agrees(found.log_evidence, evidence, cap=0.03)
+
+
+def test_bounds_of_each_kind():
+    counts, ones = np.arange(8.0), np.ones(8)
+    prior = {"p": bea.beta(ones, 2), "rate": bea.gamma(ones, 1), "minus": bea.flat(None, 0 * ones)}
+
+    def log_likelihood(q, n):
+        return jnp.sum(n * jnp.log(q["p"] * q["rate"]) - q["rate"] + (n + 1) * q["minus"])
+
+    model = bea.Model(
+        prior, counts[None], log_likelihood, initial={"minus": bea.uniform(-9 * ones, 0)}
+    )
+    found = jbea.sample(model, key=0)
+    laws = {"p": stats.beta(1 + counts, 2), "rate": stats.gamma(1 + counts, scale=0.5)}
+    for name, law in laws.items():
+        scores_are_honest(found.parameters[name], law.mean(), law.std())
+    scores_are_honest(found.parameters["minus"], -1 / (counts + 1), 1 / (counts + 1))
+
+
+def test_a_model_without_derivatives_is_sampled_by_differences():
+    def log_likelihood(x, y):
+        return -jax.lax.while_loop(lambda v: v < 0, lambda v: -v, jnp.sum((x - y) ** 2)) / 2
+
+    found = jbea.sample(
+        bea.Model(bea.normal(np.zeros(21)), [1.0], log_likelihood), key=0, population=512
+    )
+    assert found.moves == "differences" and "cannot differentiate" in found.message
+    agrees(found.expectation(jnp.mean), 0.5, cap=0.02)
+
+
+def tau_by_quadrature(group, x, y, size):
+    """Given the two scales, all else is normal."""
+    design = np.column_stack([np.eye(size)[group], 1 + 0 * x, x])
+    gram, moments = design.T @ design, design.T @ y
+    taus, sigmas = np.linspace(0.002, 0.8, 200), np.linspace(0.65, 0.87, 23)
+
+    def log_density(tau, sigma):
+        variances = np.append(np.full(size, tau**2), [100, 100])
+        precision = gram / sigma**2 + np.diag(1 / variances)
+        fitted = moments @ np.linalg.solve(precision, moments) / sigma**4
+        volume = (
+            np.linalg.slogdet(precision)[1] + np.log(variances).sum() + len(y) * np.log(sigma**2)
+        )
+        return (fitted - y @ y / sigma**2 - volume) / 2 - np.log1p(
+            (np.array([tau, sigma]) / 2.5) ** 2
+        ).sum()
+
+    return special.softmax([[log_density(t, s) for s in sigmas] for t in taus]).sum(1) @ taus
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("form", "tau"), [("centred", 0.35), ("non_centred", 0.05)])
+def test_a_hierarchy_of_100_parameters(form, tau):
+    data = hierarchies.groups(0, tau=tau)
+    found = jbea.sample(jbea.interop.from_numpyro(vars(hierarchies)[form], *data), key=0)
+    agrees(found.parameters["tau"], tau_by_quadrature(*data), cap=0.002)
+
+
+@pytest.mark.slow
+def test_a_funnel_gets_no_number():
+    model = jbea.interop.from_numpyro(hierarchies.centred, *hierarchies.groups(0, tau=0.05))
+    found = jbea.sample(model, key=0)
+    assert (found.status, found.parameters) == ("unconverged", None)
+    assert "mean + scale * z" in found.message
