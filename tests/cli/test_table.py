@@ -131,7 +131,7 @@ def test_a_bad_cell_of_a_workbook_is_named(tmp_path, rows, message):
 
 def test_a_data_frame_is_read_as_its_file_is(tmp_path):
     x = pd.array([1.5, None, 2, 7, 1200.25], "Float64")
-    frame = pd.DataFrame({"who": list("abcd") + [None], "X": x, "y": [-0.25, 1, "3", None, 4e-3]})
+    frame = pd.DataFrame({"who": [*"abcd", None], "X": x, "y": [-0.25, 1, "3", None, 4e-3]})
     frame.to_csv(path := tmp_path / "table.csv")
     for source in (frame, frame.to_dict("list"), path):
         table = read_table(source, ["x", "y"])

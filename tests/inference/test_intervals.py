@@ -2,7 +2,6 @@
 
 import json
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -94,8 +93,7 @@ def test_new_rows_need_errors_if_the_old_ones_had_their_own():
     np.testing.assert_allclose(both[0].stderr ** 2 - both[1].stderr ** 2, 9)
 
 
-def sigmoid(p, x):
-    return p["top"] / (1 + jnp.exp(-p["slope"] * (x - 2)))
+SIGMOID = "y = top / (1 + exp(-slope*(x - 2)))"
 
 
 @pytest.mark.slow
@@ -116,9 +114,11 @@ def test_bands_cover(family):
     }[family]
     held, box = [], {"top": (0, 1 if trials else 2000), "slope": (0, 9)}
     for _ in range(200):
-        result = jbea.fit(bea.regression(sigmoid, x, draw(), box, family=family, **trials), key=0)
+        result = jbea.fit(
+            jbea.formula_model(SIGMOID, {"x": x, "y": draw()}, box, family=family, **trials), key=0
+        )
         bands = (result.predict(x, band=band).interval for band in ("confidence", "prediction"))
         pairs = zip(bands, (truth, draw() / trials.get("trials", 1)), strict=True)
         held.append([np.mean((low <= y + 1e-12) & (y - 1e-12 <= high)) for (low, high), y in pairs])
-    print(family, np.mean(held, 0))
+    print(f"confidence and prediction bands hold in {np.mean(held, 0).round(3)}")
     assert np.all(np.abs(np.mean(held, 0) - 0.95) < 0.02)

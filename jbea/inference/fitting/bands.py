@@ -14,8 +14,9 @@ from jbea.models.families import Counting, Family, NormalErrors
 from jbea.models.regression import Regression
 from jbea.results import Estimate, Function, PyTree, with_error
 
-_NODES = 64  # equally likely values of the curve, over which a new response is averaged
-_HALVINGS = 40
+_NODES = 32  # equally likely values of the curve, over which a new response is averaged
+_HALVINGS = 25  # which leave an error below 1e-4 standard deviations
+_ROUNDING = 1e-9
 _FAR = 1e3  # standard deviations, past any 2.5% quantile, even of a Cauchy error
 
 
@@ -75,8 +76,8 @@ def prediction(
             below = family.cdf(mean + middle, means, weight).mean(0) < levels
             low, high = np.where(below, middle, low), np.where(below, high, middle)
     ends = mean + wider * high
-    if isinstance(family, Counting):
-        ends = (ends / family.grain(weight)).round() * family.grain(weight) + 0.0
+    if isinstance(family, Counting):  # the step of the distribution lies just below
+        ends = np.floor(ends / family.grain(weight) + _ROUNDING) * family.grain(weight)
     return Estimate(mean, spread, (ends[0], ends[1]))
 
 

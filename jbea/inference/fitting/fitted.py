@@ -13,6 +13,7 @@ from jbea.models.regression import Mean, Regression, ScoredRegression
 from jbea.results import Document, PyTree
 
 _SHOWN, _GRID = 2000, 300
+_BANDED = 60  # points of a prediction band that are computed: its width changes slowly
 _MISFIT = 1e-3  # the chance below which the scatter is called too large or too small
 _ALARM = 3.1  # the same in standard deviations
 
@@ -44,7 +45,10 @@ def fitted(model: Regression, position: PyTree, known: Uncertainty, *, banded: b
         line = family, means[size:], stderr[size:]
         curve["confidence"] = confidence(*line, known.freedom).interval
         if np.ptp(weight) == 0:
-            curve["prediction"] = prediction(*line, weight[0], known.freedom).interval
+            some = np.linspace(0, _GRID - 1, _BANDED).astype(int)
+            new = prediction(family, line[1][some], line[2][some], weight[0], known.freedom)
+            gaps = (np.interp(grid, grid[some], end - new.value) for end in new.interval)
+            curve["prediction"] = [line[1] + gap for gap in gaps]
     if not isinstance(model, ScoredRegression) or math.isfinite(known.freedom):
         return Fitted(curve)
     with np.errstate(all="ignore"):

@@ -5,9 +5,11 @@ import numpy as np
 from jbea.inference.fitting.cloning import FACTOR, REGULAR, Cloning
 from jbea.inference.fitting.search import Search
 from jbea.inference.surface import CLEARLY
+from jbea.models.ranges import reaches
 
 _REACH = 4  # standard deviations of the clones, within which a bound cuts them off
 _MOVING = 0.1  # of the largest share in a direction, above which a parameter is named
+_DESCENDED = 4  # descents that must reach an optimum in an open range, if populations disagree
 _SQUEEZED = 1e-6  # the slope of a transform, at which it has come to the edge of its support
 
 
@@ -22,6 +24,10 @@ def judge(
     if found.agreeing < 2 and not found.improved:
         seen = f"Only one of {found.tried} populations reached the best value"
         return "unconverged", f"{seen}, so a better one may exist. {advice}", []
+    convincing = found.agreeing == found.tried and not found.improved
+    if reaches(surface.model) and not convincing and found.descended < _DESCENDED:
+        seen = "Without bounds, too few of the searches reached the best value"
+        return "unconverged", f"{seen}, so a better one may exist. Give bounds.", []
     unfinished = found.improved and not found.resting[0]
     if unfinished or gain > CLEARLY * found.rounding.tolerance:
         return "unconverged", f"The fit was still improving when the search ended. {advice}", []

@@ -45,6 +45,7 @@ class Search:
     improved: bool  # whether that is a point from a scan or a descent, which the islands had missed
     evaluations: float
     history: list[Document]
+    descended: int = 0  # descents that reached the best value
 
 
 def by_descents(descents: Descents) -> Search | None:
@@ -142,7 +143,9 @@ def search(
     order, tried = np.argsort(-values), (round_ + 1) * count
     ranked = x[order], values[order], resting[order]
     seen = scanned, level and bool(scanned.resolved.all()), improved
-    return Search(islands, surface, rounding, *ranked, agreeing, tried, *seen, evaluations, history)
+    level_with = descents.values >= values.max() - rounding.tolerance if descents else []
+    counts = evaluations, history, int(np.sum(level_with))
+    return Search(islands, surface, rounding, *ranked, agreeing, tried, *seen, *counts)
 
 
 def _moment(islands: Islands, chart: Chart) -> Document:

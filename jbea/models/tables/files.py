@@ -129,5 +129,6 @@ def _cells(label: str, sheet: PyTree, rows: int | None) -> pd.DataFrame:
     require_memory(
         _CELL_BYTES * len(found) * max(map(len, found.values()), default=0), label, _FEWER
     )
-    cells = pd.DataFrame(list(found.values()), list(found), dtype=object)
+    columns = itertools.zip_longest(*found.values())
+    cells = pd.DataFrame(dict(enumerate(columns)), list(found), dtype=object)
     return _trimmed(cells.where(cells.notna(), ""))
