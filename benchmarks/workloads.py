@@ -1,5 +1,7 @@
 """The same work, done by jbea and by its peers. Each function returns a call to time."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -33,7 +35,7 @@ def _ensemble(init, step, chains, steps):
         return jax.lax.scan(lambda state, k: (step(state, k), None), init(keys[0]), keys[1:])[0]
 
     compiled, keys = jax.jit(jax.vmap(chain)), jax.random.split(jax.random.key(0), chains)
-    return lambda: compiled(keys)
+    return functools.partial(compiled, keys)
 
 
 def evosax(name, chains, steps, dim=10, population=10):

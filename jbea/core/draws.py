@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jbea.core.devices import FUSING
 from jbea.core.pytree import is_key
 from jbea.results import InputError, PyTree, count
 
@@ -75,18 +76,27 @@ def wrap(words: PyTree) -> Array:
     return jnp.asarray(jax.random.wrap_key_data(words, impl=THREEFRY))
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
 def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Standard normal draws.
 
     In float32 both words of each Threefry block are used, where JAX keeps one, and go through
     the Box-Muller transform. The tails reach 6.6 standard deviations.
     """
+    return jnp.asarray(_normal(key, shape, dtype, FUSING.get()))
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike, fused: bool) -> Array:
     size = math.prod(shape)
     if jnp.dtype(dtype) != jnp.float32 or not is_threefry(key) or size < 2:
         return jnp.asarray(lax.optimization_barrier(jax.random.normal(key, shape, dtype)))
     words = lax.optimization_barrier(jax.random.key_data(key))
-    bits = threefry(words[0], words[1], U32(1), lax.iota(U32, (size + 1) // 2))
+    half = (size + 1) // 2
+    if fused:  # the same draws. Each pair is computed twice, and so is never written
+        index = lax.iota(U32, size)
+        pair = box_muller(*threefry(words[0], words[1], U32(1), index % U32(half)))
+        return jnp.asarray(lax.optimization_barrier(jnp.where(index < half, *pair)).reshape(shape))
+    bits = threefry(words[0], words[1], U32(1), lax.iota(U32, half))
     draws = jnp.concatenate(lax.optimization_barrier(box_muller(*bits)))
     return jnp.asarray(lax.optimization_barrier(draws[:size]).reshape(shape))
 

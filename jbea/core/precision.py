@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax.typing import DTypeLike
 
+from jbea.core import devices
 from jbea.core.pytree import is_float, is_key
 from jbea.results import InputError, PyTree, one_of
 
@@ -53,12 +54,19 @@ def own_switches() -> Iterator[None]:
 @contextlib.contextmanager
 def working_in(dtype: str) -> Iterator[None]:
     """These settings are local to a thread. GPUs would round matrix products to 10 bits."""
+    host = devices.stand_ins(dtype)
     with (
+        jax.default_device(host[0]) if host else contextlib.nullcontext(),
         jax.enable_x64(dtype == "float64"),
         jax.default_matmul_precision("highest"),
         own_switches(),
     ):
         yield
+
+
+def product(first: PyTree, second: PyTree) -> jax.Array:
+    """`first @ second`, in full precision even if the caller has not asked for it."""
+    return jax.numpy.matmul(first, second, precision="highest")
 
 
 def cast(tree: PyTree, dtype: str) -> PyTree:

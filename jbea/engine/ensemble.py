@@ -13,7 +13,7 @@ from jbea.core.border.naming import name_of
 from jbea.core.draws import Key, fold, key_words
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, cast, float_type, working_in
-from jbea.engine import progress
+from jbea.engine import defaults, progress
 from jbea.engine.backends.backend import Backend, local_backend
 from jbea.engine.backends.cost import Budget
 from jbea.engine.checkpoint import identity, journal
@@ -66,11 +66,13 @@ class Ensemble:
         self._remember: Callable[[str, Callable[[], Arrays]], Arrays] = journal.remembered
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
-        root, self.backend = key_words(key), backend or local_backend()
+        root, self.backend = key_words(key), backend or local_backend(self.dtype)
         self.plan, setup = planned(kernel, starts, observe, self.dtype, self.backend)
         self._hosts, self._devices = 1 if local else jax.process_count(), len(self.backend.devices)
         each = -(-self.chains // (self._hosts * self._devices))
-        width = self.backend.block_width(self.plan.cost, each, alone=not kernel.batched)
+        with self.backend.tracing():
+            width = self.backend.block_width(self.plan.cost, each, alone=not kernel.batched)
+        self.scale = defaults.scale_of(self.backend)
         # It may depend on the memory of the machine that began a checkpoint.
         self.width = int(journal.noted("a width", lambda: {"width": np.array(width)})["width"])
         self.require_memory(self.chains)
@@ -91,7 +93,7 @@ class Ensemble:
 
     @property
     def budget(self) -> Budget:
-        return self.backend.budget(self.plan.cost.in_type(self.dtype))
+        return self.backend.budget(self.plan.cost.in_type(self.dtype)).times(self.scale)
 
     def require_memory(self, chains: int, entries: int = 0) -> None:
         """Refuses a number of chains, or of trace entries for each, that would not fit."""

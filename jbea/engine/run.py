@@ -107,7 +107,7 @@ def run(
     """
     steps, burn_in = count("steps", steps), count("burn_in", burn_in, least=0)
     thin = None if thin is None else count("thin", thin, most=steps)
-    transition, backend, dtype = as_kernel(kernel), local_backend(), float_type(dtype)
+    transition, backend, dtype = as_kernel(kernel), local_backend(dtype), float_type(dtype)
     where = as_starts(start, starts, chains, transition)
     own, course = waves.own_chains(where.chains), Course(burn_in, steps, thin, keep_state)
     if observe is not None and not callable(observe):

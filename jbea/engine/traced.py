@@ -48,7 +48,7 @@ class Seen(NamedTuple):
 
 @pytree
 class Traced:
-    """The blocks of chains lie along a first axis, and run one after another.
+    """The blocks of chains lie along a first axis, and each device runs its own in turn.
 
     It holds no code but its plan's traces, so `jax.jit` may be keyed on it.
     """
@@ -62,6 +62,20 @@ class Traced:
     blocks: int = static()
     width: int = static()
     batching: str = static()
+    devices: tuple[jax.Device, ...] = static()
+
+    def _each_block(self, function: Function, shared: PyTree, blocks: PyTree) -> PyTree:
+        def in_turn(shared: PyTree, blocks: PyTree) -> PyTree:
+            return lax.map(partial(function, shared), blocks)
+
+        if (count := len(self.devices)) == 1:
+            return in_turn(shared, blocks)
+        mesh, split = jax.sharding.Mesh(np.array(self.devices), ("chains",)), jax.P("chains")
+        specs: dict[str, PyTree] = {"in_specs": (jax.P(), split), "out_specs": split}
+        rows = np.arange(-(-self.blocks // count) * count) % self.blocks
+        sharded = jax.shard_map(in_turn, mesh=mesh, check_vma=False, **specs)
+        found = sharded(shared, jax.tree.map(lambda x: x[rows], blocks))
+        return jax.tree.map(lambda x: x[: self.blocks], found)
 
     def at(self, values: Sequence[Array]) -> "Traced":
         """With other values of the constants."""
@@ -72,10 +86,8 @@ class Traced:
         """The states and the keys of all chains."""
         index = jnp.arange(self.blocks * self.width, dtype=U32).reshape(self.blocks, self.width)
         keys = jnp.stack(threefry(words[0], words[1], U32(0), index), 1)
-        start = partial(
-            with_vmap(lambda *given: self.plan.start(*given)[0]), (self.kernel, self.draw)
-        )
-        return jax.tree.leaves(lax.map(start, (self.positions, keys))), keys
+        start = with_vmap(lambda *given: jax.tree.leaves(self.plan.start(*given)[0]))
+        return self._each_block(start, (self.kernel, self.draw), (self.positions, keys)), keys
 
     def hidden(self, chains: PyTree) -> Array:
         """The sizes of the entries in `Plan.hidden`, with a row for each chain."""
@@ -86,8 +98,8 @@ class Traced:
     def advance(self, chains: PyTree, first: ArrayLike, steps: ArrayLike) -> tuple[PyTree, Seen]:
         batch = chains_last if self.batching == "chains_last" else with_vmap
         shared = self.kernel, self.observe, chain.Schedule(*map(jnp.int32, (first, steps, 1, 1)))
-        states, summary = lax.map(
-            partial(batch(partial(chain.chunk, self.plan, 0)), shared), chains
+        states, summary = self._each_block(
+            batch(partial(chain.chunk, self.plan, 0)), shared, chains
         )
         sums, counts = (jnp.moveaxis(x, -1, 1).reshape(-1, *x.shape[1:-1]) for x in summary[:2])
         columns, health = (
@@ -118,4 +130,5 @@ def traced(
     own, watch, draw = map(jax.tree.leaves, (kernel, observe, starts.draw))
     places = {id(value): place for place, value in enumerate(constants)}
     slots = tuple(places.get(id(leaf)) for leaf in own)
-    return Traced(own, watch, draw, laid, slots, ensemble.plan, blocks, width, ensemble.batching)
+    how = ensemble.batching, ensemble.backend.devices
+    return Traced(own, watch, draw, laid, slots, ensemble.plan, blocks, width, *how)

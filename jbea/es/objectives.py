@@ -10,6 +10,7 @@ from jax import Array
 from jbea.core.border.functions import noise_of
 from jbea.core.border.probing import as_pytree, unwrapped
 from jbea.core.constants import POSITIVE, Domain, constant, switch
+from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.results import Function, InputError, PyTree, look_up
 from jbea.results.memory import require_memory
@@ -48,7 +49,7 @@ class Ellipsoid:
     def __call__(self, x: Array) -> Array:
         x = jnp.ravel(x).astype(float)
         if self.rotated:
-            x = jnp.asarray(rotation(x.size), x.dtype) @ x
+            x = product(jnp.asarray(rotation(x.size), x.dtype), x)
         return jnp.sum(self.condition ** jnp.linspace(0, 1, x.size, dtype=x.dtype) * x**2)
 
 

@@ -9,7 +9,6 @@ from jbea.bea._canonical import canonical
 from jbea.core.draws import Key, branch, fold, key_words, wrap
 from jbea.core.pytree import is_float
 from jbea.core.vectors import flat
-from jbea.engine.backends.backend import local_backend
 from jbea.engine.compile.once import probe
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
@@ -54,9 +53,7 @@ class Islands:
     def __init__(self, model: Model, count: int, *, key: Key, **options: PyTree) -> None:
         self.kernel = canonical(model, shuffle=branch(key, 0), **options)
         starts = as_starts(None, None, count, self.kernel)
-        self.ensemble = Ensemble(
-            self.kernel, starts, key=key, dtype="float64", backend=local_backend(float64=True)
-        )
+        self.ensemble = Ensemble(self.kernel, starts, key=key, dtype="float64")
         self.state: PyTree = self.ensemble.state  # a Population, in NumPy arrays
         self.invalid = 0
 

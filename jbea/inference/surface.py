@@ -80,7 +80,7 @@ class Surface:
         self._batch = 4 if model.rows > _FEW_ROWS else 32  # of derivatives
         with working_in("float64"):
             self._placed = jax.device_put(
-                cast(model, "float64"), local_backend(float64=True).devices[0]
+                cast(model, "float64"), local_backend("float64").devices[0]
             )
             self.low, self.high = map(flat, _bounds(self._placed.prior, like))
 

@@ -9,6 +9,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jbea.core.border.naming import Described
 from jbea.core.constants import POSITIVE, REAL, Domain, constant, is_structured, scales
+from jbea.core.precision import product
 from jbea.core.pytree import pytree
 from jbea.core.vectors import flat, per_coordinate
 from jbea.results import InputError, PyTree
@@ -22,10 +23,10 @@ class Root(NamedTuple):
     factor: Array
 
     def times(self, z: Array) -> Array:
-        return self.factor @ z if self.factor.ndim == 2 else self.factor * z
+        return product(self.factor, z) if self.factor.ndim == 2 else self.factor * z
 
     def transposed(self, gradient: Array) -> Array:
-        return gradient @ self.factor if self.factor.ndim == 2 else self.factor * gradient
+        return product(gradient, self.factor) if self.factor.ndim == 2 else self.factor * gradient
 
     def solve(self, gap: Array) -> Array:
         dense = self.factor.ndim == 2

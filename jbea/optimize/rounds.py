@@ -14,7 +14,7 @@ from jbea.core.kernel import Transition
 from jbea.core.precision import cast
 from jbea.core.pytree import like, pytree, static
 from jbea.core.vectors import shaped
-from jbea.engine.backends.backend import NARROWEST, local_backend
+from jbea.engine.backends.backend import CPU, NARROWEST, local_backend, traced_for
 from jbea.engine.compile.once import compiled
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
@@ -52,7 +52,7 @@ class Minimizing(Transition[Restart]):
 
     @property
     def batched(self) -> bool:
-        return self.many
+        return self.many or not isinstance(traced_for(), CPU)
 
     def position(self, state: Restart) -> Array:
         return state.position
@@ -76,8 +76,7 @@ class Compiled:
 
     def __init__(self, minimizer: Minimizer, objective: Objective, u: np.ndarray, key: int) -> None:
         kernel = Minimizing(minimizer, objective, len(u) >= NARROWEST)
-        starts, backend = Starts(None, u, None, len(u)), local_backend(float64=True)
-        self._ensemble = Ensemble(kernel, starts, key=key, dtype="float64", backend=backend)
+        self._ensemble = Ensemble(kernel, Starts(None, u, None, len(u)), key=key, dtype="float64")
         self.record: PyTree = self._ensemble.state.record
         self.population = self._ensemble.plan.state.asked[0].shape[0]
 
@@ -117,9 +116,7 @@ class Hosted:
         self, minimizer: Minimizer, evaluate: Callable[[np.ndarray], float], u: np.ndarray, key: int
     ) -> None:
         inputs = cast((minimizer, fold(key_words(key), np.arange(len(u))).T), "float64")
-        self._minimizer, self._words = jax.device_put(
-            inputs, local_backend(float64=True).devices[0]
-        )
+        self._minimizer, self._words = jax.device_put(inputs, local_backend("float64").devices[0])
         self._states, self._evaluate = _first(self._minimizer, u, self._words), evaluate
         self.record: PyTree = jax.tree.map(np.asarray, self._states.record)
         self.population = self._states.asked[0].shape[1]

@@ -14,6 +14,7 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.border.functions import scalar_function
 from jbea.core.kernel import Info, Transition
 from jbea.core.pytree import Scalar, pytree, static
+from jbea.engine.backends.backend import CPU, traced_for
 from jbea.mcmc.preconditioner import Preconditioner
 from jbea.mcmc.samplers.hmc import HMC
 from jbea.models.model import Model
@@ -90,7 +91,7 @@ class GuidedMoves(Transition[Swarm]):
 
     @property
     def batched(self) -> bool:
-        return False
+        return not isinstance(traced_for(), CPU)  # a population fills the lanes of a core
 
     def position(self, state: Swarm) -> Array:
         return state.position

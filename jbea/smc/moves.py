@@ -21,6 +21,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
+from jbea.core.precision import product
 from jbea.mcmc.metropolis import accepts
 from jbea.smc.tempering import Scores
 
@@ -162,14 +163,16 @@ def _fresh(shape: _Shape, y: Array, z: Array) -> tuple[Array, Array]:
     size, dim = y.shape
     stretch = jnp.where(z[:, dim:] > _WIDE_ABOVE, _STRETCH, 1)
     white = (stretch * z[:, :dim]).reshape(2, -1, dim)
-    present = (y.reshape(2, -1, dim) - shape.mean) @ shape.inverse
+    present = product(y.reshape(2, -1, dim) - shape.mean, shape.inverse)
 
     def log_q(white: Array) -> Array:
         square = jnp.sum(white**2, -1).ravel()
         wide = math.log(_WIDE_SHARE) - dim * math.log(_STRETCH) - square / (2 * _STRETCH**2)
         return jnp.logaddexp(math.log(1 - _WIDE_SHARE) - square / 2, wide)
 
-    return (shape.mean + white @ shape.root).reshape(size, dim), log_q(present) - log_q(white)
+    return (shape.mean + product(white, shape.root)).reshape(size, dim), log_q(present) - log_q(
+        white
+    )
 
 
 def _difference(shape: _Shape, u: Array, scale: Array, *, partial: Array) -> Array:

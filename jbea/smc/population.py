@@ -11,6 +11,7 @@ from jbea.core.border.functions import require_same_shapes
 from jbea.core.kernel import Info, Transition
 from jbea.core.precision import own_switches
 from jbea.core.pytree import Scalar, pytree, select, static
+from jbea.engine.backends.backend import CPU, traced_for
 from jbea.models.model import Model
 from jbea.results import Function, InputError, PyTree
 from jbea.smc import tempering
@@ -67,7 +68,8 @@ class Canonical(Transition[Population]):
 
     @property
     def batched(self) -> bool:
-        return "metropolis" not in self.variation  # whose loops differ from chain to chain
+        # The loops of those moves differ from chain to chain, and a core takes one at a time.
+        return "metropolis" not in self.variation or not isinstance(traced_for(), CPU)
 
     def draw_start(self, key: Array) -> PyTree:
         return self.model.origin.sample(key)

@@ -4,14 +4,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jbea.core.precision import product
+
 
 def revised_prior(key: Array, parents: Array, spread: Array) -> Array:
     """Draws from the R-step's prior: the normal with the parents' mean, and their covariance."""
     size, mean = len(parents), jnp.mean(parents, 0)
     first, second = jax.random.split(key)
-    covariance = (parents - mean).T @ (parents - mean) / size
+    covariance = product((parents - mean).T, parents - mean) / size
     values, axes = jnp.linalg.eigh(covariance / jnp.outer(spread, spread))
-    draws = jax.random.normal(first, parents.shape) * jnp.sqrt(jnp.maximum(values, 0)) @ axes.T
+    draws = product(
+        jax.random.normal(first, parents.shape) * jnp.sqrt(jnp.maximum(values, 0)), axes.T
+    )
     # Selection narrows a population even on a slope, so a few draws reach further.
     far = jax.random.bernoulli(second, 0.1, (size, 1))
     return jnp.where(far, mutation(second, parents, spread), mean + spread * draws)

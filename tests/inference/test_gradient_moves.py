@@ -31,7 +31,9 @@ def test_a_collinear_regression_in_unlike_units():
     mean, sd = prior * (covariance @ white.T @ y), prior * np.diag(covariance) ** 0.5
     assert (found.moves, found.draws.shape) == ("gradients", (8, 1024, dim))
     scores_are_honest(found.parameters["x"], mean, sd)
-    evidence = stats.norm.logpdf([*(y - x @ mean), *(mean / prior)]).sum() + dim * np.log(2 * np.pi) / 2
+    evidence = (
+        stats.norm.logpdf([*(y - x @ mean), *(mean / prior)]).sum() + dim * np.log(2 * np.pi) / 2
+    )
     evidence += np.linalg.slogdet(covariance)[1] / 2
     agrees(found.log_evidence, evidence, cap=0.03)
 

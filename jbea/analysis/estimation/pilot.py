@@ -142,7 +142,9 @@ class Pilot:
                 shown.freed(self._given),
             )
         if isinstance(self.kernel, ForeignKernel):
-            plan = planned(self.kernel, self.starts(1), _vector, "float64", local_backend())[0]
+            plan = planned(
+                self.kernel, self.starts(1), _vector, "float64", local_backend("float64")
+            )[0]
             with working_in("float64"):
                 self.kernel = self.kernel.restartable(plan.position, plan.state, plan.seat)
         self.chains = self.ensemble(self.starts(PILOT), 0)

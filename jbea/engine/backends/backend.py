@@ -12,6 +12,8 @@ import jax
 from jax import Device
 from jax.stages import Compiled
 
+from jbea.core import devices
+from jbea.core.precision import DType, float_type
 from jbea.engine.backends import host
 from jbea.engine.backends.cost import Budget, Cost
 from jbea.engine.backends.host import Options
@@ -24,8 +26,11 @@ _WAVE = 2**17  # chains that a CPU runs at a time
 _WAVE_BYTES = 2**29  # or fewer, by a rule that is the same on any machine with 4 GB or more
 _BLOCK_ELEMENTS = 2**17  # the largest array of a block should fit in the second-level cache
 _HEAVY = 2**15  # a chain with an array this large fills the vector lanes by itself
-_WORKSPACE = 64  # bytes that a step takes, at most, for each element of its largest array
+_WORKSPACE = 128  # bytes that a step takes, at most, for each element of its largest array
 _SLACK = 1.5  # on the compiler's count, which leaves out the arguments and the host's copies
+# At 4,096 chains an H100 waits on its launches. With 64 times as many, a step of xNES writes for
+# longer than they take; and its memory is about as many times faster than a laptop's.
+_FILLING = 64
 _SMALLER = "use a smaller dimension or population"
 
 _FAST: Options = {
@@ -93,17 +98,23 @@ class Backend(ABC):
         return int(min(max(self.chunk_work / (cost.work * width), 1), LONGEST))
 
     def budget(self, work: float) -> Budget:
-        """For a kernel whose step takes so much."""
+        """A laptop's, for a kernel whose step takes so much."""
         return Budget(self.stage_work / work)
+
+    @property
+    def scale(self) -> int:
+        """The factor on a laptop's default chains and budgets."""
+        return 1
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
         """Tells the code that is traced inside what it will run on."""
-        token = _TRACING.set(self)
+        token, fusing = _TRACING.set(self), devices.FUSING.set(isinstance(self, Accelerator))
         try:
             yield
         finally:
             _TRACING.reset(token)
+            devices.FUSING.reset(fusing)
 
 
 class CPU(Backend):
@@ -140,20 +151,24 @@ class Accelerator(Backend):
 
     chunk_work, leg_work, fixed_chunks = 2**42, 2**42, (16, 1)
 
+    @property
+    def scale(self) -> int:
+        return _FILLING * len(self.devices) * int(jax.process_count())
+
     def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
         """All in one block, if the arrays inside a step leave room."""
+        if alone:
+            return 1
         return math.ceil(chains / math.ceil(chains * _WORKSPACE * cost.largest / self.memory()))
 
     def ranking(self, population: int) -> str:
         return "pairs" if population <= 256 else "sort"
 
 
-def local_backend(*, float64: bool = False) -> Backend:
-    """All devices of this process. With `float64`, its host in place of a TPU, which lacks it."""
-    devices = jax.local_devices()
-    if float64 and devices[0].platform == "tpu":
-        devices = jax.local_devices(backend="cpu")
-    return (CPU if devices[0].platform == "cpu" else Accelerator)(tuple(devices))
+def local_backend(dtype: DType = None) -> Backend:
+    """All devices of this process; for float64, its host in place of a TPU."""
+    found = devices.stand_ins(float_type(dtype)) or devices.local()
+    return (CPU if devices.platform_of(found[0]) == "cpu" else Accelerator)(found)
 
 
 def traced_for() -> Backend:

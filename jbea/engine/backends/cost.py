@@ -20,6 +20,7 @@ class Cost(NamedTuple):
 
     largest: int
     work: float
+    operations: int  # in the trace
 
     def in_type(self, dtype: str) -> float:
         """Elementwise float32 operations that would take as long."""
@@ -27,7 +28,7 @@ class Cost(NamedTuple):
 
 
 def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
-    largest, work = 1, 1.0
+    largest, work, operations = 1, 1.0, 1
     for eqn in opened(program)[0].eqns:
         arrays = (v.aval for v in eqn.outvars if isinstance(v.aval, jax.core.ShapedArray))
         size = max((aval.size for aval in arrays), default=0)
@@ -35,10 +36,11 @@ def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
         turns = eqn.params.get("length", _TURNS if eqn.primitive.name == "while" else 1)
         largest = max([largest, size, *(cost.largest for cost in inner)])
         work += size * _PRICES.get(eqn.primitive.name, 1) + turns * sum(cost.work for cost in inner)
+        operations += 1 + sum(cost.operations for cost in inner)
         if eqn.primitive.name == "dot_general":
             summed = eqn.params["dimension_numbers"][0][0]
             work += size * math.prod(aval_of(eqn.invars[0]).shape[axis] for axis in summed)
-    return Cost(largest, work)
+    return Cost(largest, work, operations)
 
 
 class Budget(NamedTuple):

@@ -1,5 +1,7 @@
 """What one chain does: take a chunk of steps while it keeps its own statistics."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,10 +10,12 @@ from jax import Array, lax
 
 from jbea.core.draws import wrap
 from jbea.core.pytree import like, select
+from jbea.engine.compile.ahead import parted
 from jbea.engine.compile.plan import Plan
 from jbea.results import PyTree
 
-UNROLL = 2  # steps in one turn of an accelerator's loop
+_UNROLL = 8  # steps, past which few launches are saved
+_UNROLLED = 5000  # operations, that take the compiler some seconds
 
 Leaves = list[Array]
 
@@ -37,6 +41,11 @@ def _flat(leaves: Leaves) -> Array:
     return jnp.concatenate([jnp.zeros(0), *(leaf.ravel() for leaf in leaves)])
 
 
+def _unrolled(plan: Plan) -> int:
+    """The steps in one turn of an accelerator's loop: a power of two."""
+    return 1 << int(math.log2(min(max(_UNROLLED // plan.cost.operations, 1), _UNROLL)))
+
+
 def chunk(
     plan: Plan, rows: int, shared: PyTree, own: PyTree, fixed: int = 0
 ) -> tuple[Leaves, Summary]:
@@ -57,9 +66,21 @@ def chunk(
     # Sums of deviations from the first value do not cancel, even in float32.
     shifts = [jnp.where(jnp.isfinite(x), x, 0) for x in look(state)]
 
+    def key_of(index: Array) -> Array:
+        return jax.random.fold_in(key, schedule.first + index)
+
     def advance(index: Array, carry: PyTree) -> PyTree:
+        return record(index, carry, *plan.step(kernel, carry[0], key_of(index)))
+
+    def several(size: int, carry: PyTree, first: Array) -> tuple[PyTree, None]:
+        step, indices = parted(plan.step, len(kernel)), first + lax.iota(jnp.int32, size)
+        draws = jax.vmap(lambda index: step.draws(kernel, key_of(index)))(indices)
+        for n in range(size):
+            carry = record(first + n, carry, *step.rest(kernel, carry[0], [x[n] for x in draws]))
+        return carry, None
+
+    def record(index: Array, carry: PyTree, new: PyTree, health: PyTree) -> PyTree:
         old, totals, squares, counts, trace = carry
-        new, health = plan.step(kernel, old, jax.random.fold_in(key, schedule.first + index))
         new = like(jax.tree.leaves(new), old)
         spoiled, moved, ended = plan.change(kernel, new, old)
         health["nan"] = jnp.maximum(jnp.int32(health["nan"]), spoiled.astype(jnp.int32))
@@ -83,8 +104,10 @@ def chunk(
     empty = jnp.zeros((rows, _flat(shifts).size))
     carry = state, zeros, zeros, none, empty
     if fixed:
-        indices = lax.iota(jnp.int32, fixed)
-        carry, _ = lax.scan(lambda c, i: (advance(i, c), None), carry, indices, unroll=UNROLL)
+        size = math.gcd(fixed, _unrolled(plan))
+        carry, _ = lax.scan(
+            partial(several, size), carry, size * lax.iota(jnp.int32, fixed // size)
+        )
     else:
         carry = lax.fori_loop(jnp.int32(0), schedule.steps, advance, carry)
     state, totals, squares, counts, trace = carry

@@ -1,6 +1,6 @@
 """Runs a trace again with a change to some of its operations, in calls and loops too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import jax
@@ -19,13 +19,18 @@ _LOOPS = {"while": ("cond_jaxpr", "body_jaxpr"), "scan": ("jaxpr",), "cond": ("b
 def evaluate(apply: Apply, program: Jaxpr | ClosedJaxpr, *values: Array) -> list[Array]:
     body, constants = opened(program)
     known = dict(zip([*body.constvars, *body.invars], [*constants, *values], strict=True))
+    return through(apply, body.eqns, known, body.outvars)
 
+
+def through(
+    apply: Apply, eqns: list[JaxprEqn], known: dict[Var, PyTree], wanted: Iterable[Var | Literal]
+) -> list[Array]:
     def read(variable: Var | Literal) -> PyTree:
         return variable.val if isinstance(variable, Literal) else known[variable]
 
-    for eqn in body.eqns:
+    for eqn in eqns:
         known.update(zip(eqn.outvars, apply(eqn, *map(read, eqn.invars)), strict=True))
-    return list(map(read, body.outvars))
+    return list(map(read, wanted))
 
 
 def within(apply: Apply, eqn: JaxprEqn, *values: Array) -> list[Array]:

@@ -18,7 +18,7 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
     """`jax.jit`, keyed on the trace. It runs on one device, which has float64."""
 
     def prepare(args: PyTree) -> tuple[Compiled, PyTreeDef]:
-        backend = local_backend(float64=True)
+        backend = local_backend("float64")
         with backend.tracing():
             trace = Trace(function, *args)
         if not ((cell := lasting((trace.key, backend, quick))) and cell[1].intact):

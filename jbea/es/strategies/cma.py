@@ -15,6 +15,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
 from jbea.core.constants import switch
+from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.es.covariance import Learning, learning_rates
 from jbea.es.recombining import (
@@ -43,7 +44,9 @@ class Shaped(NamedTuple):
 
     @property
     def covariance(self) -> Array:
-        return self.factor @ self.factor.swapaxes(-1, -2)
+        return (product if isinstance(self.factor, Array) else np.matmul)(
+            self.factor, self.factor.mT
+        )
 
 
 @pytree
@@ -65,13 +68,13 @@ class CMA(Learning):
 
     def offspring(self, state: PyTree, draws: Array) -> tuple[Array, PyTree]:
         draws = self.steps(draws)
-        steps = draws @ state.factor.T
+        steps = product(draws, state.factor.T)
         return state.mean[None] + state.sigma * steps, state._replace(draws=draws)
 
     def tell(self, state: PyTree, values: Array) -> PyTree:
         n, z, weights = self.dim, state.draws, self.select(state, values)
         shift = recombine(weights, z)
-        mean = state.mean + self.c_m * state.sigma * (state.factor @ shift)  # (42)
+        mean = state.mean + self.c_m * state.sigma * product(state.factor, shift)  # (42)
         path_sigma, path_c, fade, log_eta, lost = self.paths(state, shift)
 
         total: Scalar = 1.0
@@ -79,11 +82,11 @@ class CMA(Learning):
             worst = weights_by_rank(self.standing(state, values), self._penalties(z.dtype))
             weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
         kept = 1 + self.c_1 * lost - self.c_1 - self.c_mu * total
-        rank_one, rank_mu = jnp.outer(path_c, path_c), (z.T * weights[None]) @ z
+        rank_one, rank_mu = jnp.outer(path_c, path_c), product(z.T * weights[None], z)
         change = kept * jnp.eye(n, dtype=z.dtype) + self.c_1 * rank_one + self.c_mu * rank_mu
         root, path_c = _factorized(change, path_c)  # (47), as C' = A change A^T
 
-        factor = state.factor @ root
+        factor = product(state.factor, root)
         log_scale = jnp.mean(jnp.log(jnp.sum(factor * jnp.eye(n, dtype=z.dtype), 0)))
         shrink, eta = lax.optimization_barrier(jnp.exp(jnp.stack([-log_scale, log_eta])))
         return Shaped(mean, state.sigma * eta / shrink, factor * shrink, path_sigma, path_c, fade)

@@ -69,12 +69,11 @@ class _Swarms:
     def __init__(self, posterior: Opened, x: np.ndarray, key: Key) -> None:
         self.dense, self.invalid, self.gradients = x.shape[-1] <= _DENSE, 0, 0
         kernel, starts = GuidedMoves(posterior, self.dense), Starts(None, x.mT, None, len(x))
-        backend = local_backend(float64=True)
         try:
-            planned(kernel, starts, None, "float64", backend)
+            planned(kernel, starts, None, "float64", local_backend("float64"))
         except InputError as error:
             raise NoGradientError(str(error)) from error
-        self.ensemble = Ensemble(kernel, starts, key=key, dtype="float64", backend=backend)
+        self.ensemble = Ensemble(kernel, starts, key=key, dtype="float64")
         self.ensemble.advance(1, thin=1, label="scoring")  # as later, to share a program
         self.state: PyTree = self.ensemble.state
 

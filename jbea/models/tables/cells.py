@@ -14,6 +14,7 @@ from jbea.results import InputError, PyTree
 _DASHES = {"-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", ".", "?", *_DASHES}
 _TRUTH = {"true": 1.0, "false": 0.0}
+_ASCII = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "--.")
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 _SPACES = (
     " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
@@ -43,7 +44,7 @@ def _read(cell: PyTree, mark: str) -> float:
     if not isinstance(cell, str):
         number = isinstance(cell, Real | Decimal)
         return float(cell) if number else math.nan if pd.isna(cell) is True else math.inf
-    text = cell.strip().replace("\N{MINUS SIGN}", "-")
+    text = cell.strip().translate(_ASCII)
     if _NUMBER[mark].fullmatch(text):
         return float(text.translate(_PLAIN[mark]))
     return math.nan if is_missing(text) else math.inf
