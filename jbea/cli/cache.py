@@ -1,15 +1,19 @@
 """JAX's cache of compiled programs on disk, kept whole and within bounds."""
 
+import atexit
 import contextlib
 import os
 import re
 import sys
+import time
 import warnings
 from pathlib import Path
 
 from jbea.results import PyTree
 
 LARGEST = 256 * 2**20  # bytes: some thousands of programs
+_COARSE = 2  # seconds, by which a file system may round a time
+_SHELF = "JBEA_PROGRAMS"  # as in engine/compile/shelf.py, which needs JAX
 _TROUBLE = "Error (reading|writing) persistent compilation cache entry"
 
 
@@ -18,10 +22,22 @@ def enable() -> None:
     own = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jbea"
     folder = Path(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own)))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
-    with contextlib.suppress(OSError):  # another run may be at the same work
-        if folder == own:
-            prune(own, LARGEST)
+    if "://" not in os.environ["JAX_COMPILATION_CACHE_DIR"]:
+        os.environ[_SHELF] = os.environ["JAX_COMPILATION_CACHE_DIR"]
+    if folder == own:
+        atexit.register(_prune_if_grown, own, time.time() - _COARSE)
     _repair_on_warning(folder)
+
+
+def close_shelf() -> None:
+    """A user's code could change ours, which the programs on the shelf would not show."""
+    os.environ.pop(_SHELF, None)
+
+
+def _prune_if_grown(folder: Path, since: float) -> None:
+    with contextlib.suppress(OSError):  # another run may be at the same work
+        if folder.stat().st_mtime >= since:
+            prune(folder, LARGEST)
 
 
 def prune(folder: Path, largest: int) -> None:

@@ -28,7 +28,7 @@ from jbea.report.layout import printable
 from jbea.results import InputError
 from jbea.results.memory import refusing_exhaustion
 
-_YOUNG = 50_000  # objects between collections: imports and traces make many, and few die
+_YOUNG = 500_000  # objects between collections: imports and traces make many, and few die
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 _MEASURING = rate, runtime, ergodicity, geometric_rate, mixing, gradient, sweep, tune, compare
@@ -69,4 +69,6 @@ def main() -> None:
     os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # they slow the lowering down
     logging.getLogger("bs4").setLevel(logging.ERROR)  # a cell that cannot be decoded is named by us
     gc.set_threshold(_YOUNG)
-    sys.exit(execute(sys.argv[1:]))
+    code = execute(sys.argv[1:])
+    gc.freeze()  # or Python would walk all that JAX has made, several times, as it exits
+    sys.exit(code)

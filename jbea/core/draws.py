@@ -1,8 +1,11 @@
 """Keys, and normal draws at about half the cost of `jax.random.normal`."""
 
+import contextlib
 import functools
 import math
 import numbers
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +21,7 @@ Key = int | np.integer | np.ndarray | Array  # as users give it
 
 THREEFRY = "threefry2x32"
 U32 = np.uint32
+_COARSE = ContextVar("coarse", default=False)
 _TURNS = ((13, 15, 26, 6), (17, 29, 16, 24))
 
 
@@ -82,7 +86,18 @@ def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     In float32 both words of each Threefry block are used, where JAX keeps one, and go through
     the Box-Muller transform. The tails reach 6.6 standard deviations.
     """
-    return jnp.asarray(_normal(key, shape, dtype, FUSING.get()))
+    drawn = _normal(key, shape, np.float32 if _COARSE.get() else dtype, FUSING.get())
+    return jnp.asarray(drawn, dtype)
+
+
+@contextlib.contextmanager
+def coarsely(wanted: bool) -> Iterator[None]:
+    """Inside, `normal` draws in float32 for any type, in a third of the time of float64."""
+    token = _COARSE.set(wanted)
+    try:
+        yield
+    finally:
+        _COARSE.reset(token)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2, 3))

@@ -1,4 +1,4 @@
-"""Default numbers of chains. They are stated for a laptop, and grow to fill an accelerator."""
+"""Choices that a resumed call must repeat, such as default chains, which follow the backend."""
 
 import numpy as np
 
@@ -7,18 +7,20 @@ from jbea.engine.backends.backend import Backend, local_backend
 from jbea.engine.checkpoint import journal
 
 _MOST = 2**20  # chains, past which the host's work on their statistics takes longer than they do
-_NUMBERS = 2**25  # in the positions of all chains, which the host holds too
+_NUMBERS = 2**27  # in the states of all chains, which the host holds too; one may be a matrix
+
+
+def chosen(what: str, now: int, *, released: int) -> int:
+    """A checkpoint keeps the value that it began with. One that does not tell it had `released`."""
+    value = np.array(released if journal.upcoming() else now)
+    return int(journal.noted(what, lambda: {"value": value})["value"])
 
 
 def scale_of(backend: Backend) -> int:
-    """A checkpoint keeps the one that it began with. If it holds none, that was a laptop's."""
-    if backend.scale == 1:
-        return 1
-    now = 1 if journal.upcoming() else backend.scale
-    return int(journal.noted("a scale", lambda: {"scale": np.array(now)})["scale"])
+    return chosen("a scale", backend.scale, released=1)
 
 
-def filled(chains: int, dtype: DType, *, size: int = 1, points: int = 1) -> int:
-    """In place of a laptop's `chains` at each of some `points`, whose positions have `size`."""
-    room = min(_MOST, _NUMBERS // size) // (points * chains)
+def filled(chains: int, dtype: DType, *, dim: int = 1, points: int = 1) -> int:
+    """In place of a laptop's `chains` at each of some `points`, in a dimension."""
+    room = min(_MOST, _NUMBERS // dim**2) // (points * chains)
     return chains * max(min(scale_of(local_backend(dtype)), room), 1)

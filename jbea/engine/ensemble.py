@@ -93,7 +93,7 @@ class Ensemble:
 
     @property
     def budget(self) -> Budget:
-        return self.backend.budget(self.plan.cost.in_type(self.dtype)).times(self.scale)
+        return self.backend.budget(self.plan.cost.in_type(self.dtype), self.scale)
 
     def require_memory(self, chains: int, entries: int = 0) -> None:
         """Refuses a number of chains, or of trace entries for each, that would not fit."""
@@ -106,7 +106,7 @@ class Ensemble:
         count("chains", chains)
 
     def _begin(self, setup: Setup, points: list[np.ndarray], streams: np.ndarray) -> None:
-        compiled, blocks = self._program.start().result(), self._blocks
+        compiled, blocks = self._program.start(), self._blocks
         shared, point = (
             (self._shared[0], jax.tree.leaves(setup.draw)),
             jax.tree.leaves(setup.position),
@@ -245,7 +245,7 @@ class Ensemble:
             }
         for each in compiled.values():
             self.backend.require_room(each, min(blocks.count, self.backend.workers()))
-        report = progress.stage(label, (steps - first) * int(flags.any(1).sum()))
+        report = progress.stage(label, steps - first, int(flags.any(1).sum()))
 
         def advance(done: int, end: int, index: int, stop: threading.Event) -> None:
             for size in program.sizes(end - done, length) if flags[index].any() else ():

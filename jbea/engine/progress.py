@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import rich.progress
 
 _BAR: ContextVar["rich.progress.Progress | Literal[False] | None"] = ContextVar("bar", default=None)
+_SPAN: ContextVar[list[int] | None] = ContextVar("span", default=None)  # steps, stretches begun
 
 
 @contextlib.contextmanager
@@ -22,20 +23,36 @@ def showing(progress: object) -> Iterator[None]:
         bar: rich.progress.Progress | Literal[False] = False
         if sys.stderr and (sys.stderr.isatty() if progress is None else progress):
             from rich.console import Console
-            from rich.progress import Progress
+            from rich.progress import BarColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
             console = Console(stderr=True)
-            bar = Progress(console=console, transient=console.is_terminal, redirect_stdout=False)
+            spent, left = TimeElapsedColumn(), TimeRemainingColumn()
+            columns = "{task.description}", BarColumn(), spent, "gone,", left, "left of this stage"
+            bar = Progress(
+                *columns, console=console, transient=console.is_terminal, redirect_stdout=False
+            )
             stack.enter_context(bar).add_task("compiling", total=None)
         stack.callback(_BAR.reset, _BAR.set(bar))
         yield
 
 
-def stage(label: str, total: int) -> Callable[[int], None]:
-    """Starts the bar anew. The function returned counts work, from any thread."""
-    bar = _BAR.get()
+@contextlib.contextmanager
+def spanning(steps: int) -> Iterator[None]:
+    """The stretches inside make one stage of so many steps, with one estimate of the time left."""
+    token = _SPAN.set(_SPAN.get() or [steps, 0])
+    try:
+        yield
+    finally:
+        _SPAN.reset(token)
+
+
+def stage(label: str, steps: int, blocks: int) -> Callable[[int], None]:
+    """Begins a stretch. The function returned counts the steps of a block, from any thread."""
+    bar, span = _BAR.get(), _SPAN.get() or [steps, 0]
     if not bar:
         return lambda done: None
     (task,) = bar.task_ids
-    bar.reset(task, description=label, total=total)
-    return lambda done: bar.advance(task, done)
+    if not span[1]:
+        bar.reset(task, description=label, total=span[0])
+    span[1] += 1
+    return lambda done: bar.advance(task, done / blocks)

@@ -15,6 +15,7 @@ from jbea.core.pytree import Bound
 from jbea.engine.backends.backend import local_backend
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.compile.plan import planned
+from jbea.engine.defaults import filled
 from jbea.engine.ensemble import Ensemble, stored_chains
 from jbea.engine.placement import waves
 from jbea.engine.placement.waves import Course
@@ -83,7 +84,8 @@ def run(
         start: The position where all chains start: an array, or any pytree of arrays.
             A kernel that has a prior needs none.
         key: A JAX key or an integer. Draws depend only on it, the chain and the step.
-        chains: How many; by default 1,024, or the number of `starts`.
+        chains: How many; by default the number of `starts`, or 1,024, which without a trace grows to
+            fill an accelerator.
         steps: Steps of each chain after the burn-in.
         starts: In place of `start`: one position for each chain, stacked along a first axis, or
             a function that draws one from a key.
@@ -109,6 +111,8 @@ def run(
     thin = None if thin is None else count("thin", thin, most=steps)
     transition, backend, dtype = as_kernel(kernel), local_backend(dtype), float_type(dtype)
     where = as_starts(start, starts, chains, transition)
+    if chains is None and where.points is None and thin is None:
+        where = where._replace(chains=filled(where.chains, dtype, dim=where.dim))
     own, course = waves.own_chains(where.chains), Course(burn_in, steps, thin, keep_state)
     if observe is not None and not callable(observe):
         raise InputError(f"observe must be a function, got {type(observe).__name__}")

@@ -10,7 +10,7 @@ from jax import Array
 from jbea.core.border.probing import as_pytree
 from jbea.core.kernel import Transition
 from jbea.core.pytree import Bound
-from jbea.core.vectors import as_position
+from jbea.core.vectors import as_position, flat
 from jbea.results import Function, InputError, PyTree, count
 
 DEFAULT_CHAINS = 1024
@@ -23,6 +23,13 @@ class Starts(NamedTuple):
     points: PyTree
     draw: Function | None
     chains: int
+
+    @property
+    def dim(self) -> int:
+        """1 if they are drawn."""
+        if self.draw:
+            return 1
+        return int(flat(self.point).size if self.points is None else flat(self.points, 1).shape[1])
 
     def repeated(self, chains: int) -> "Starts":
         """For another number of chains, with listed points taken in turn."""

@@ -13,14 +13,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbea.core.border.adoption import as_strategy
 from jbea.core.draws import normal
 from jbea.core.pytree import Scalar, pytree, replace, static
-from jbea.es.sampling import Redrawn
+from jbea.es.sampling import Redrawn, Sampling
 from jbea.results import PyTree
 
 PLANE = 2  # coordinates that hold the mean and the path
 _REJECTED = 0.1  # over the degrees of freedom: a bound on the chance that a try of `chi` fails
 _NEVER = 1e-9  # the chance that all tries fail, and a rejected one is taken
+
+
+def isotropic(strategy: object) -> bool:
+    """Whether it is built in and learns no shape, and so has every invariance by its making."""
+    rule = as_strategy(strategy)
+    return isinstance(rule, Sampling) and not rule.rounder()
 
 
 def chi(draws: Array, freedom: np.ndarray, dtype: PyTree) -> Array:

@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from jbea.engine.backends.backend import traced_for
 
-_GROUP = 8  # values that one turn of the counting loop compares with all others
+_GROUP = 16  # values that one turn of the counting loop compares with all others
 
 
 def comparable(values: Array) -> Array:
@@ -26,19 +26,37 @@ def ranks(values: Array) -> Array:
     if traced_for().ranking(size) == "sort":
         return jnp.zeros_like(index).at[jnp.argsort(values)].set(index, unique_indices=True)
 
-    def ahead(other: Array, number: Array) -> Array:
-        own, place = (lax.broadcast_to_rank(x, max(other.ndim, 1)) for x in (values, index))
-        return jnp.where(number < place, other <= own, other < own).astype(np.int32)
-
     if traced_for().ranking(size) == "pairs":
-        return jnp.sum(ahead(values[:, None], index[:, None]), 0, dtype=np.int32)
+        other, own = values[:, None], values[None]
+        ahead = jnp.where(index[:, None] < index[None], other <= own, other < own)
+        return jnp.sum(ahead.astype(np.int32), 0, dtype=np.int32)
+    return _counted(_ordered(values), index)
+
+
+def _ordered(values: Array) -> Array:
+    """Integers in the order of the values, so that `a <= b` is `a < b + 1`."""
+    kind = jnp.dtype(f"int{8 * values.dtype.itemsize}")
+    sizes = lax.bitcast_convert_type(jnp.abs(values), kind)
+    return jnp.where(values > 0, sizes, jnp.where(values < 0, -sizes, 0))
+
+
+def _counted(keys: Array, index: Array) -> Array:
+    """With one comparison for each pair. Ties within a group are counted apart."""
 
     def count(total: Array, group: tuple[Array, Array]) -> tuple[Array, None]:
         others, first = group
-        return sum((ahead(others[k], first + k) for k in range(_GROUP)), total), None
+        above = keys + (index >= first + _GROUP).astype(keys.dtype)
+        return sum(((others[k] < above).astype(np.int32) for k in range(_GROUP)), total), None
 
-    groups = jnp.pad(values, (0, -size % _GROUP), constant_values=jnp.inf).reshape(-1, _GROUP)
-    return lax.scan(count, jnp.zeros_like(index), (groups, index[::_GROUP]))[0]
+    padded = jnp.pad(keys, (0, -len(keys) % _GROUP), constant_values=jnp.iinfo(keys.dtype).max)
+    groups, place = lax.optimization_barrier(padded.reshape(-1, _GROUP)), np.arange(_GROUP)[None]
+    keys = lax.optimization_barrier(keys)
+    tied = [
+        ((groups[:, k, None] == groups) & (k < place)).astype(np.int32) for k in range(_GROUP - 1)
+    ]
+    return lax.scan(count, sum(tied[1:], tied[0]).ravel()[: len(keys)], (groups, index[::_GROUP]))[
+        0
+    ]
 
 
 def weights_by_rank(values: Array, weights: Array) -> Array:

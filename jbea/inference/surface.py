@@ -1,6 +1,5 @@
 """What a fit maximizes, as a function of flat vectors on the host."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -55,7 +54,14 @@ def _derivatives(
     return jax.vmap(one)(population, bases)
 
 
-_PLAIN, _WARY = (compiled(partial(_derivatives, wary=wary)) for wary in (False, True))
+@compiled
+def _plain(*arguments: PyTree) -> tuple[Array, Array]:
+    return _derivatives(*arguments, wary=False)
+
+
+@compiled
+def _wary(*arguments: PyTree) -> tuple[Array, Array]:
+    return _derivatives(*arguments, wary=True)
 
 
 class Rounding(NamedTuple):
@@ -112,9 +118,9 @@ class Surface:
         """
         bases = np.eye(x.shape[1])[None].repeat(len(x), 0) if bases is None else bases
         weight = np.float64(1) if self.with_prior else None
-        found = self._batched(lambda *args: _PLAIN(*args, weight), self._batch, x, bases)
+        found = self._batched(lambda *args: _plain(*args, weight), self._batch, x, bases)
         if not all(np.isfinite(part).all() for part in found):
-            found = self._batched(lambda *args: _WARY(*args, weight), self._batch, x, bases)
+            found = self._batched(lambda *args: _wary(*args, weight), self._batch, x, bases)
         return [np.nan_to_num(part, nan=0, posinf=0, neginf=0) for part in found]
 
     def contains(self, x: np.ndarray) -> np.ndarray:

@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 from jbea.results.aliases import PyTree
+
+_MANY = 250  # degrees of freedom, from which a series gives Student's quantile to 12 digits
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,29 @@ def rounded(value: float, stderr: float) -> str:
     return f"{value:#.{min(max(digits, 2), 15)}g}".rstrip(".")
 
 
+def _reach(freedom: float) -> float:
+    """Student's 97.5% quantile. SciPy takes longer to import than a small analysis to run."""
+    if freedom < _MANY:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(freedom, 0.975))
+    z = NormalDist().inv_cdf(0.975)  # Abramowitz and Stegun, 26.7.5
+    terms = (
+        ((1, 1), 4),
+        ((5, 16, 3), 96),
+        ((3, 19, 17, -15), 384),
+        ((79, 776, 1482, -1920, -945), 92160),
+    )
+    return z * (
+        1 + sum(float(np.polyval(p, z * z)) / d / freedom**n for n, (p, d) in enumerate(terms, 1))
+    )
+
+
 def with_error(value: PyTree, stderr: PyTree, freedom: float = math.inf) -> Estimate:
     """An estimate whose standardized error is Student's t with `freedom` degrees."""
-    from scipy.special import stdtrit
-
     if not np.ndim(value):
         value, stderr = float(value), float(stderr)
-    half = float(stdtrit(freedom, 0.975)) * stderr if freedom > 0 else math.inf
+    half = _reach(freedom) * stderr if freedom > 0 else math.inf
     return Estimate(value, stderr, (value - half, value + half))
 
 

@@ -119,3 +119,26 @@ def test_an_integer_that_no_float_holds_gives_a_page_or_one_line(command, name):
         codes.add((done := command("report r.json")).code)
         assert done.code == 0 or "damaged or was edited" in done.err
     assert 2 in codes
+
+
+@pytest.mark.slow
+def test_kept_programs_give_the_same_answer_and_never_serve_a_users_file(tmp_path):
+    settings = {"XDG_CACHE_HOME": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": None}
+
+    def kept():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("jbea/jit_jbea-*")}
+
+    first, entries = shell(RATE, tmp_path, **settings).stdout, kept()
+    assert entries and shell(RATE, tmp_path, **settings).stdout == first and kept() == entries
+    for path in entries:  # they are made anew, and not from a copy in JAX's cache
+        path.unlink()
+    assert [shell(RATE, tmp_path, **settings).stdout for _ in "12"] == [first] * 2
+    (tmp_path / "f.py").write_text(
+        "from jbea import es\n"
+        "own = es.xnes(2)\n"
+        "usual = type(own).log_eta\n"
+        "type(own).log_eta = lambda *given: usual(*given) / 2\n"
+    )
+    halved = shell(RATE.replace("xnes", "f.py:own"), tmp_path, **settings).stdout
+    slower = shell(f"{RATE} --set c_sigma=0.5", tmp_path, **settings).stdout
+    assert halved.splitlines()[2] == slower.splitlines()[2] != first.splitlines()[2]

@@ -1,4 +1,7 @@
+import os
 import socket
+import subprocess
+import sys
 
 import jax
 import numpy as np
@@ -9,6 +12,7 @@ from support import agrees
 import jbea
 from jbea import bea, es
 from jbea.engine.backends import backend
+from jbea.engine.backends.cost import Budget
 
 KERNEL = es.normalized(es.xnes(3), es.sphere)
 
@@ -72,6 +76,65 @@ def test_the_accelerators_path_takes_the_same_steps(monkeypatch):
     assert found.settings["batching"] == "vmap"
     np.testing.assert_array_equal(found.state, expected.state)
     np.testing.assert_array_equal(found.trace["position"], expected.trace["position"])
+
+
+@pytest.mark.parametrize("kernel", [KERNEL, bea.random_walk(bea.normal_target)], ids=["es", "walk"])
+def test_draws_that_are_made_ahead_and_fused_are_the_same(monkeypatch, kernel):
+    options = {"key": 0, "chains": 200, "steps": 17, "start": np.ones(3)}
+    expected = jbea.run(kernel, **options).state.position
+    monkeypatch.setattr(backend, "CPU", backend.Accelerator)
+    found = jbea.run(kernel, **options).state.position
+    assert np.isclose(found, expected, 1e-3, 1e-3).all(1).mean() > 0.95  # rounding may turn a few
+
+
+def test_default_chains_fill_an_accelerator_and_a_checkpoint_keeps_its_own(monkeypatch, tmp_path):
+    def chains(**options):
+        count = jbea.kernel(lambda n, key: n + 1)
+        return jbea.run(count, 0, key=0, steps=1, **options).settings["chains"]
+
+    assert chains(checkpoint=tmp_path) == 1024
+    monkeypatch.setattr(backend, "CPU", backend.Accelerator)
+    assert (chains(), chains(chains=5), chains(checkpoint=tmp_path)) == (65_536, 5, 1024)
+
+
+def test_a_budget_buys_an_accelerator_more_chains_and_no_longer_wait():
+    laptop, card = Budget(2**30), Budget(2**30, 64)
+    assert (card.over(64 * 4096), card.over(16)) == (laptop.over(4096), laptop.over(16))
+    assert card.chains_for(1000) == 64 * laptop.chains_for(1000)
+
+
+def test_a_kernel_that_is_not_batched_runs_alone_on_an_accelerator(monkeypatch):
+    class Lone:
+        batched = False
+
+        def init(self, position, key):
+            return position
+
+        def step(self, x, key):
+            return (
+                jax.lax.cond(x > 0, lambda: jax.debug.callback(calls.append, 1), lambda: None) or x
+            )
+
+    calls = []
+    monkeypatch.setattr(backend, "CPU", backend.Accelerator)
+    jbea.run(Lone(), starts=[1.0, -1.0, -1.0], key=0, steps=1)
+    assert len(calls) == 1
+
+
+@pytest.mark.slow
+def test_the_differentiable_rate_is_sharded_and_the_same_on_three_devices():
+    script = (
+        "import jax, jbea; from jbea import es\n"
+        "rate = lambda c: jbea.differentiable_rate(es.xnes(3, c_sigma=c), key=0, chains=512)\n"
+        "both = jax.jit(jax.value_and_grad(rate))\n"
+        "print(*both(1.0), int('manual_computation' in both.lower(1.0).as_text()))"
+    )
+    flags = ({"XLA_FLAGS": f"--xla_force_host_platform_device_count={n}"} for n in (1, 3))
+    outs = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | f) for f in flags
+    )
+    one, three = (list(map(float, out.split())) for out in outs)
+    assert three == pytest.approx([*one[:2], 1], 1e-4) and one[2] == 0
 
 
 @pytest.mark.gpu

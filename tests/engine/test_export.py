@@ -1,5 +1,11 @@
 """Every kernel and analysis step lowers for GPUs and TPUs."""
 
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -66,3 +72,26 @@ def test_the_differentiable_rate_lowers():
     slope = jax.jit(jax.grad(lambda c: jbea.differentiable_rate(es.xnes(3, c_sigma=c), key=0)))
     exported = jax.export.export(slope, platforms=["cuda", "tpu"])(1.0)
     assert "callback" not in exported.mlir_module()
+
+
+@pytest.mark.parametrize("name", ["cma", "large cma", "hmc", "canonical"])
+def test_a_step_that_a_user_calls_multiplies_in_full_precision(name):
+    kernel, start = KERNELS[name]
+    key = jax.random.key(0)
+    text = jax.jit(lambda key: kernel.step(kernel.init(start, key), key)).lower(key).as_text()
+    products = [line for line in text.splitlines() if "dot_general " in line]
+    assert products and all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", [0, 1])
+def test_no_analysis_sends_an_accelerator_what_it_is_bad_at(part):
+    here = Path(__file__).parent
+    flags = "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=1"
+    env = os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(here.parent)}
+    command = [sys.executable, here / "pretend.py", str(part), "2"]
+    programs = json.loads(subprocess.check_output(command, env=env))
+    card, host = ([each for each in programs if each["on"] == on] for on in ("card", "host"))
+    assert card and any(each["float64"] for each in host) and any(e["products"] for e in programs)
+    assert not [each for each in card if each["float64"]]
+    assert not [each for each in programs if each["coarse"] or each["callback"]]

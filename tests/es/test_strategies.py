@@ -102,3 +102,14 @@ def test_the_star_has_non_convex_sublevel_sets():
 def test_bad_input_is_refused_in_one_line(make, message):
     with refused(message):
         make()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("size", [33, 100, 1000])
+def test_many_values_rank_as_a_stable_sort_does(size, dtype):
+    odd = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e-30]
+    random = np.random.default_rng(size)
+    values = random.choice([*odd, *random.normal(size=size // 3)], size).astype(dtype)
+    with jax.enable_x64(dtype == "float64"):
+        found = jax.jit(es.ranks)(values)
+    np.testing.assert_array_equal(found, np.argsort(np.argsort(values, stable=True)))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from jbea.results import Estimate, mean_of
+from jbea.results import Estimate, mean_of, with_error
 from jbea.results.moments import Moments
 from jbea.results.result import plain
 
@@ -40,3 +40,9 @@ def test_documents_are_strict_json():
         "a": [1, None],
         "b": {"value": 1, "stderr": None, "interval": [None, None]},
     }
+
+
+@pytest.mark.parametrize("freedom", [3, 249, 250, 4095, float("inf")])
+def test_an_interval_is_students(freedom):
+    expected = stats.t.interval(0.95, freedom)
+    assert with_error(0, 1, freedom).interval == pytest.approx(expected, 1e-11)

@@ -12,6 +12,7 @@ from jbea.analysis.estimation.estimand import Estimand
 from jbea.analysis.estimation.settling import drifts
 from jbea.analysis.estimation.witness import Witness
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.progress import spanning
 from jbea.engine.stopping import Clocked
 from jbea.engine.window import Window
 from jbea.results import Fault, PyTree
@@ -124,8 +125,9 @@ class Controller:
 
         self.witness.look()
         steps = goal.first(int(burn_in[points].max()))
-        first = self.advance(points, steps - steps // 2, "measuring")
-        second = self.advance(points, steps // 2, "measuring") if steps > 1 else first
+        with spanning(steps):
+            first = self.advance(points, steps - steps // 2, "measuring")
+            second = self.advance(points, steps // 2, "measuring") if steps > 1 else first
         while True:
             whole = first.then(second) if steps > 1 else first
             windows = {point: self.at(point, whole) for point in points}

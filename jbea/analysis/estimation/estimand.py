@@ -5,9 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jbea.analysis.estimation.effort import Effort
 from jbea.analysis.estimation.settling import settled
 from jbea.core.draws import Key
 from jbea.core.kernel import Transition
+from jbea.core.precision import DType
+from jbea.engine.defaults import filled
 from jbea.engine.starts import Starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
@@ -78,6 +81,11 @@ class Average(Estimand):
 
     @abstractmethod
     def settings(self) -> Document: ...
+
+    def filled(self, effort: Effort, usual: int, dtype: DType, points: int = 1) -> Effort:
+        """With `usual` chains at each point, or more on an accelerator, unless it has its own."""
+        more = filled(usual, dtype or self.dtype, dim=self.starts(2).dim, points=points)
+        return effort._replace(chains=effort.chains or more)
 
     @abstractmethod
     def starts(self, chains: int) -> Starts: ...

@@ -57,7 +57,7 @@ def expectation(
             or a function of the position. A function that a position will not do for, such as
             `lambda state: state.accepted`, is given the state. `"ess_per_gradient"` and
             `"mixing_time"` measure the kernel itself.
-        chains: By default 1,024.
+        chains: By default 1,024, or more on an accelerator.
         steps, precision, max_burn_in, dtype: As in `convergence_rate`.
 
     >>> from jbea import bea
@@ -66,8 +66,9 @@ def expectation(
     0.5
     """
     refuse_tracing("expectation", "differentiable_expectation", kernel, start, observable, key)
-    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    effort = as_effort(chains, steps, precision, max_burn_in)
     estimand = aim_of(kernel, start, observable, starts, single=False)
+    effort = estimand.filled(effort, CHAINS, dtype)
     with showing(progress):
         goal = within(effort.precision or PRECISION)
         # A mean near 0 reaches no relative precision, so the default budget is small.

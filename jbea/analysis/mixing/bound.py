@@ -21,12 +21,14 @@ from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
 from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.defaults import chosen, filled
 from jbea.results import UNSAVED, Estimate, InputError, Result, count, one_of, result, with_error
 from jbea.results.aliases import Document, PyTree
 
 THRESHOLD = 0.01
 _DISTANCES = ("total_variation", "wasserstein")
 _MET = 0.99  # twice this quantile of the meeting times is a lag that leaves the bound tight
+_MOSTLY_MET = 0.75  # a lag by which so many have met makes the bound a third larger at most
 _FEWEST = 2048  # pairs, however long the lag
 _CONTRACTING = 8192  # pairs whose distance is followed
 
@@ -145,9 +147,10 @@ def mixing_of(pilot: Pilot, request: Request) -> Mixing:
     first = pairing.contact(steps)
     if first.fault:
         return Mixing(**first.fault._asdict(), unmet=first.unmet, lag=lag, **known)
-    known["lag"] = lag = lag or max(2 * int(np.quantile(first.waits, _MET)), 1)
-    most = CHAINS if pairing.meets else _CONTRACTING
-    size = chains or max(min(most, first.budget.over(2 * lag)), _FEWEST, 8 * _fewest(threshold))
+    fewest = chains or max(_FEWEST, 8 * _fewest(threshold))
+    known["lag"] = lag = lag or _lag(first, fewest)
+    most = filled(CHAINS if pairing.meets else _CONTRACTING, dtype, dim=pilot.dim)
+    size = chains or max(min(most, first.budget.chains_for(2 * lag)), fewest)
     pilot.chains.require_memory(4 * size)
     own, steps = pairing.own(size, 10), steps or OUTLIER * int(first.waits.max())
     others = pilot.random(10).permutation(own)  # independent draws of the same start
@@ -159,6 +162,13 @@ def mixing_of(pilot: Pilot, request: Request) -> Mixing:
     above = [each.value >= threshold * found.get("unit", 1) for each in bounds]
     time = None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1
     return Mixing(mixing_time=time, message=_message(pairing, first, remark), **found, **known)
+
+
+def _lag(first: Meetings, pairs: int) -> int:
+    """Any lag gives a bound. A long one gives the tightest, and is cut if it is dear."""
+    most, nearly_all = np.quantile(first.waits, (_MOSTLY_MET, _MET)).astype(int).tolist()
+    long = max(2 * nearly_all, 1)
+    return chosen("a lag", min(max(first.budget.over(2 * pairs), most, 1), long), released=long)
 
 
 def _message(pairing: Pairing, first: Meetings, remark: str) -> str:

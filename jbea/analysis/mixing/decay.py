@@ -108,7 +108,7 @@ def decay_of(
     name, feature, memory, x = _slowest(scouts, _features(pilot, observable))
 
     stride = max(memory // 8, 1)
-    size = min(chains, max(scouts.budget.over(8 * memory), 2048)) // (2 * _GROUPS)
+    size = min(chains, max(scouts.budget.chains_for(8 * memory), 2048)) // (2 * _GROUPS)
     order, few = np.argsort(feature(x)), PILOT // 64
     rows = np.concatenate([np.resize(end, size * _GROUPS) for end in (order[-few:], order[:few])])
     ensemble = pilot.at(x[rows], 4)

@@ -14,6 +14,7 @@ from jbea.core.kernel import Transition
 from jbea.core.precision import DType
 from jbea.core.vectors import flat
 from jbea.engine.backends.cost import Budget
+from jbea.engine.defaults import chosen
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.results import Arrays, Fault, PyTree
@@ -24,6 +25,7 @@ _WIDEST = 30  # how much more widely than the chains the dispersed starts are sp
 _BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
 BURN_INS = 64  # or, if they can only contract, after so many times the pilot's burn-in
 _STILL = 256  # steps, before which no chain counts as frozen
+_COARSE = 4  # dimensions, from which draws in float64 would take most of the time
 OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
 _SCOUTED = "from where another sampler finds the target's mass"
 _NARROW = (
@@ -53,6 +55,10 @@ class Pairing(NamedTuple):
     meets: bool
     dtype: DType
 
+    @property
+    def coarse(self) -> bool:
+        return bool(chosen("coarse draws", self.pilot.dim >= _COARSE, released=False))
+
     def own(self, size: int, part: int) -> np.ndarray:
         """Draws of the user's start."""
         pilot = self.pilot
@@ -64,7 +70,9 @@ class Pairing(NamedTuple):
     def distant(
         self, x: np.ndarray, y: np.ndarray, lag: int, within: np.ndarray, unit: np.ndarray
     ) -> Ensemble:
-        kernel = Distant(self.kernel, Met(np.array(lag, np.int32), (), within), unit)
+        kernel = Distant(
+            self.kernel, Met(np.array(lag, np.int32), (), within), unit, coarse=self.coarse
+        )
         key = branch(self.pilot.seed, 11 + lag)
         return Ensemble(kernel, self._starts(x, y), key=key, dtype=self.dtype)
 
@@ -94,7 +102,7 @@ class Pairing(NamedTuple):
         pilot, starts, claimed = self.pilot, self._starts(x, y), self.kernel.coupling().claimed
         hidden = pilot.chains.plan.hidden if claimed and self.meets else {}
         within = None if self.meets else np.full(pilot.dim, CONTRACTED * pilot.spread.min())
-        kernel = lagged(self.kernel, lag, tuple(hidden), within)
+        kernel = lagged(self.kernel, lag, tuple(hidden), within, coarse=self.coarse)
         key = branch(pilot.seed, 11 + lag)
         ensemble = Ensemble(kernel, starts, key=key, dtype=self.dtype)
         if not most:

@@ -8,6 +8,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jbea.core.border.functions import blame
+from jbea.core.draws import coarsely
 from jbea.core.kernel import Transition
 from jbea.core.pytree import as_floats, is_float, pytree, select, static
 from jbea.engine.compile.plan import begin
@@ -50,9 +51,10 @@ def _alike(a: Array, b: Array) -> Array:
 
 @pytree
 class Lagged(Stopping):
-    """A leader, and a follower that waits for `lag` steps."""
+    """A leader, and a follower that waits for `lag` steps. With `coarse`, draws are float32."""
 
     stop_when: Met
+    coarse: bool = static(default=False, kw_only=True)
 
     def begin(self, position: PyTree, key: Array) -> PyTree:
         keys = jax.random.split(key)
@@ -62,7 +64,7 @@ class Lagged(Stopping):
         return self.held(state, self.coupled(state, key))
 
     def coupled(self, state: Clocked, key: Array) -> PyTree:
-        with blame(f"the coupled step of `{self.name}`", users=False):
+        with blame(f"the coupled step of `{self.name}`", users=False), coarsely(self.coarse):
             leader, follower = self.kernel.coupling().step(state.inner[0], state.inner[1], key)
         return leader, follower
 
@@ -83,6 +85,11 @@ class Distant(Lagged):
 
 
 def lagged(
-    kernel: Transition, lag: int, hidden: tuple[int, ...] = (), within: np.ndarray | None = None
+    kernel: Transition,
+    lag: int,
+    hidden: tuple[int, ...] = (),
+    within: np.ndarray | None = None,
+    *,
+    coarse: bool = False,
 ) -> Lagged:
-    return Lagged(kernel, Met(np.array(lag, np.int32), hidden, within))
+    return Lagged(kernel, Met(np.array(lag, np.int32), hidden, within), coarse=coarse)

@@ -10,6 +10,7 @@ from jbea.analysis.estimation.effort import Goal
 from jbea.analysis.rates.estimand import RateOf
 from jbea.engine.checkpoint.journal import Interrupted
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.progress import spanning
 from jbea.engine.window import Window
 from jbea.results import Fault, Json, PyTree
 
@@ -44,6 +45,10 @@ class Descent(Controller):
             self.measured = [functools.reduce(Window.then, [*self.measured, window])]
 
     def advance(self, points: list[int], steps: int, label: str) -> Window:
+        with spanning(steps):
+            return self._in_parts(points, steps, label)
+
+    def _in_parts(self, points: list[int], steps: int, label: str) -> Window:
         parts = []
         for size in np.diff(np.unique(np.linspace(0, steps, _MARKS + 1).astype(int))).tolist():
             try:

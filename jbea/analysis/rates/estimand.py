@@ -25,6 +25,7 @@ from jbea.engine.starts import Starts, as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
 from jbea.es.chains import ChainState, Normalized
+from jbea.es.reduction import isotropic
 from jbea.results import Arrays, Document, Fault, PyTree, score
 
 _PATIENCE = 256  # generations of burn-in for each dimension: step sizes adapt at a rate of 1 / n
@@ -46,7 +47,7 @@ def premises(problem: Problem) -> tuple[Fault | None, Document | None]:
         advice = _LOCAL if not noise_of(kernel.objective) else _RUNTIME
         message = f"{scaling.message} {advice}"
         return Fault("not_scaling_invariant", message), scaling.counterexample
-    if kernel.reduced:  # only our own strategies are
+    if isotropic(kernel.strategy):
         return None, None
     return refusal(problem, invariance(kernel.strategy, key=0, dim=problem.dim).counterexamples)
 

@@ -13,8 +13,7 @@ from jbea.core.pytree import replace
 from jbea.core.vectors import flat
 from jbea.es.noise import Noisy
 from jbea.es.objectives import sphere, untransformed
-from jbea.es.reduction import PLANE
-from jbea.es.sampling import Sampling
+from jbea.es.reduction import PLANE, isotropic
 from jbea.results import Function, InputError, PyTree
 
 _PAYS = 8  # times the reduced dimension, from which the reduction is faster, in its float64
@@ -58,7 +57,7 @@ def _reduced_dim(problem: Problem) -> int:
 def _obstacle(problem: Problem) -> str:
     rule, f = as_strategy(problem.kernel.strategy), unwrapped(problem.kernel.objective.function)
     f = f.function if isinstance(f, Noisy) and f.noise is not None else f
-    if not isinstance(rule, Sampling) or rule.rounder():
+    if not isotropic(rule.given()):
         return f"`{name_of(rule.given())}` is no built-in isotropic strategy"
     if untransformed(f) is not sphere or problem.centre.any():
         return "the function must be es.sphere, with its optimum at 0"

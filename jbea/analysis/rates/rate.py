@@ -89,7 +89,7 @@ def convergence_rate(
         strategy: A built-in strategy, or any object with `init`, `ask` and `tell`.
         f: A function of one point, scaling-invariant about `optimum` or, with `local`, smooth.
         key: A JAX key or an integer.
-        chains: By default 4,096, or as few as 256 if the burn-in is long.
+        chains: By default 4,096 (more on an accelerator), or as few as 256 if the burn-in is long.
         steps: Generations to measure, after the burn-in, which is chosen from the data.
         precision: In place of `steps`: the standard error to reach, as a share of the rate. By
             default 0.001, if some seconds of work reach it.
@@ -179,7 +179,11 @@ def _measure(
     )
     ready = descent.settle([0], Doubling(_FIRST, most))
     needed = descent.ensemble.steps
-    if ready and (chains := effort.chains or min(CHAINS, budget.over(4 * needed))) > FEWEST:
+    most_chains = estimand.filled(effort, CHAINS, options["dtype"]).chains or CHAINS
+    if (
+        ready
+        and (chains := effort.chains or min(most_chains, budget.chains_for(4 * needed))) > FEWEST
+    ):
         descent = Descent(estimand, chains, **options)
         ready = descent.settle([0], Doubling(_FIRST, max(most, 2 * needed), needed))
 

@@ -24,6 +24,7 @@ from jbea.core.strategy import Strategy
 from jbea.core.vectors import flat, is_single
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.compile.once import probe
+from jbea.engine.defaults import filled
 from jbea.engine.starts import Starts, as_starts
 from jbea.es.chains import Chain, as_objective, chain
 from jbea.es.noise import Noisy
@@ -85,7 +86,8 @@ def course_of(
     chains: int | None = None,
 ) -> Course:
     rule, kernel = as_strategy(strategy), chain(strategy, f, sigma=sigma)
-    chains = CHAINS if chains is None and (starts is None or callable(starts)) else chains
+    if chains is None and (starts is None or callable(starts)):
+        chains = filled(CHAINS, "float64", dim=rule.dim or dim or 1)
     where = as_starts(1.0 if start is None and starts is None else start, starts, chains)
     count("chains", where.chains, least=2, most=10**30)
     first = _first(where)

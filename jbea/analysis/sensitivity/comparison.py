@@ -112,7 +112,7 @@ def compare(
     (['xnes', 'csa'], 1.8)
     """
     refuse_tracing("compare", "differentiable_rate", algorithms, problem, key)
-    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    effort = as_effort(chains, steps, precision, max_burn_in)
     per = one_of("per", per, ("generation", "evaluation"))
     if "targets" in options or "budget" in options:
         if steps or precision or max_burn_in or reduce:
@@ -130,6 +130,8 @@ def compare(
         first = next(iter(made.values()))
         if any(each.name != first.name for each in made.values()):
             raise InputError("compare takes either strategies or kernels, and not some of each")
+        efforts = (each.filled(effort, CHAINS, dtype) for each in made.values())
+        effort = min(efforts, key=lambda each: each.chains or 0)
         quantity, sense, settings = first.name, first.sense, first.settings() | effort._asdict()
         found = [_averaged(name, each, effort, per, key, dtype) for name, each in made.items()]
 

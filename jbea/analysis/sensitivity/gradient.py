@@ -25,6 +25,7 @@ from jbea.results import Estimate, Fault, Result, mean_of, result, with_error
 from jbea.results.aliases import Document, Function, PyTree
 
 CHAINS = 512
+_VALUES = 4  # at which each number is measured
 PRECISION = 0.0025
 _HALVINGS = 3
 _BIASED = 2  # standard errors of bias, at which halving the step pays: it doubles the noise
@@ -84,7 +85,7 @@ def rate_gradient(
     The other arguments are those of `convergence_rate`.
     """
     refuse_tracing("rate_gradient", "differentiable_rate", strategy, f, key)
-    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    effort = as_effort(chains, steps, precision, max_burn_in)
     estimand = rate_of(
         strategy, f, start=start, sigma=sigma, optimum=optimum, dim=dim, local=local, reduce=reduce
     )
@@ -119,7 +120,7 @@ def expectation_gradient(
     -0.16
     """
     refuse_tracing("expectation_gradient", "differentiable_expectation", kernel, observable, key)
-    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    effort = as_effort(chains, steps, precision, max_burn_in)
     return _gradient(aim_of(kernel, start, observable, starts), wrt, effort, key, dtype)
 
 
@@ -127,6 +128,7 @@ def _gradient(
     estimand: Average, wrt: str | Sequence[str] | None, effort: Effort, key: Key, dtype: DType
 ) -> Gradient:
     chosen, x = choose(estimand.kernel, wrt)
+    effort = estimand.filled(effort, CHAINS, dtype, 1 + _VALUES * x.size)
     settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key)}
     settings |= {"wrt": list(chosen.names), "dtype": dtype}
     known: Document = {"constants": chosen.named(x), "settings": settings}

@@ -124,7 +124,7 @@ def sweep(
     [0.08, 0.13]
     """
     refuse_tracing("sweep", "differentiable_rate", algorithm, problem, key)
-    effort = as_effort(CHAINS if chains is None else chains, steps, precision, max_burn_in)
+    effort = as_effort(chains, steps, precision, max_burn_in)
     axes, per = _axes(over), one_of("per", per, ("generation", "evaluation"))
     indices = list(itertools.product(*(range(len(values)) for values in axes.values())))
     rows = [{n: axes[n][i] for n, i in zip(axes, index, strict=True)} for index in indices]
@@ -139,6 +139,8 @@ def sweep(
             varying = [{k: v for k, v in rows[n].items() if k not in counts} for n in some]
             plans.append((counted, _grid(counted, varying), some))
     points: dict[int, Point] = {}
+    efforts = (estimand.filled(effort, CHAINS, dtype, grid.size) for estimand, grid, _ in plans)
+    effort = min(efforts, key=lambda each: each.chains or 0)
     for estimand, grid, numbers in plans:
         goal = within(effort.precision or PRECISION)
         readings = survey(estimand, grid, effort, goal, key=key, dtype=dtype)

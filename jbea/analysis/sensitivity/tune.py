@@ -107,10 +107,11 @@ def tune(
     import optax
 
     refuse_tracing("tune", "differentiable_rate", algorithm, problem, key)
-    effort = as_effort(CHAINS if chains is None else chains, steps, None, max_burn_in)
+    effort = as_effort(chains, steps, None, max_burn_in)
     iterations = count("iterations", iterations, most=10**6)
     estimand = estimand_of(algorithm, *problem, reduce=reduce, **options)
     chosen, given = choose(estimand.kernel, wrt, skip="temperature")
+    effort = estimand.filled(effort, CHAINS, dtype, 1 + 2 * given.size)
     settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
     settings |= {"wrt": list(chosen.names), "iterations": iterations}
     settings["optimizer"] = "default" if optimizer is None else {"name": "the user's optimizer"}

@@ -73,7 +73,7 @@ def _coming_together(pilot: Pilot, lag: int) -> Estimate | str:
     )
     if first.fault or len(first.frozen):
         return first.fault.message if first.fault else "From some far starts the chain froze."
-    size = max(min(_PAIRS, first.budget.over(int(first.waits.max()))), _FEWEST)
+    size = max(min(_PAIRS, first.budget.chains_for(int(first.waits.max()))), _FEWEST)
     x, y = pilot.random(24).choice(pilot.cloud, size), pilot.dispersed(size, _WIDEST, 25)
     most = OUTLIER * int(first.waits.max())
     if pairing.meets:

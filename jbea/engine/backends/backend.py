@@ -73,7 +73,7 @@ class Backend(ABC):
         return 1
 
     def options(self, purpose: str) -> Options:
-        """For compiling the `fast` chains-last path, a `quick` one-off, or a mere `check`."""
+        """For compiling the `fast` chains-last path, a `quick` one-off, a `check`, or a `plain`."""
         return {}
 
     def memory(self) -> int:
@@ -97,9 +97,9 @@ class Backend(ABC):
     def chunk_length(self, cost: Cost, width: int) -> int:
         return int(min(max(self.chunk_work / (cost.work * width), 1), LONGEST))
 
-    def budget(self, work: float) -> Budget:
-        """A laptop's, for a kernel whose step takes so much."""
-        return Budget(self.stage_work / work)
+    def budget(self, work: float, scale: int) -> Budget:
+        """For a kernel whose step takes so much."""
+        return Budget(self.stage_work / work, scale)
 
     @property
     def scale(self) -> int:
@@ -137,7 +137,7 @@ class CPU(Backend):
         return host.cores() // len(self.devices)
 
     def options(self, purpose: str) -> Options:
-        return host.supported({"fast": _FAST, "quick": _QUICK, "check": _CHECK}[purpose])
+        return host.supported({"fast": _FAST, "quick": _QUICK, "check": _CHECK}.get(purpose, {}))
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
         require_memory(needed * len(self.devices), what, advice)

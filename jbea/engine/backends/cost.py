@@ -12,6 +12,7 @@ _PRICES = {"random_bits": 100, "erf_inv": 100, "sort": 500, "pow": 200, "sin": 2
 _PRICES |= {"eigh": 2000, "qr": 2000}  # LAPACK takes the matrices one by one
 _TURNS = 16  # that a loop of unknown length is taken to make
 _OVERHEAD = 256  # operations that the engine adds to a step, for its key and its statistics
+_IDLE = 128  # chains that a laptop steps in the time that a GPU needs for its launches
 _DOUBLE = 3  # how many times dearer float64 is, with its slower draws
 
 
@@ -44,13 +45,25 @@ def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
 
 
 class Budget(NamedTuple):
-    """The work that one stage may take, in steps of one chain."""
+    """The work that one stage may take, in steps of one chain on a laptop.
+
+    A backend of some `scale` takes that many chains in the time of one, but it is no quicker than
+    a laptop with few.
+    """
 
     chain_steps: float
+    scale: int = 1
 
     def times(self, factor: float) -> "Budget":
-        return Budget(self.chain_steps * factor)
+        return Budget(self.chain_steps * factor, self.scale)
 
-    def over(self, size: int) -> int:
-        """The steps that it pays for with so many chains, or the reverse: a power of two."""
-        return 1 << int(math.log2(max(self.chain_steps / size, 1)))
+    def over(self, chains: int) -> int:
+        """The steps that it pays for with so many chains: a power of two."""
+        return _power_below(self.chain_steps / max(chains / self.scale, min(chains, _IDLE)))
+
+    def chains_for(self, steps: int) -> int:
+        return _power_below(self.chain_steps * self.scale / steps)
+
+
+def _power_below(x: float) -> int:
+    return 1 << int(math.log2(max(x, 1)))

@@ -4,22 +4,20 @@ Names and comments are in neither. But another version of JAX or of jbea traces 
 otherwise, so digests are compared only with those that the same versions made.
 """
 
-import functools
 import hashlib
 import numbers
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import jax
 import numpy as np
 from jax.extend.core import Primitive
 
-import jbea
 from jbea.core.border.probing import Identity
 from jbea.core.tracing import Trace
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.store import Save
+from jbea.engine.compile.shelf import source_digest
 from jbea.engine.placement.blocks import numbered
 from jbea.results import AnyArray, InputError, PyTree
 
@@ -33,12 +31,8 @@ class OtherComputationError(InputError):
         )
 
 
-@functools.cache
 def _label() -> str:
-    code = hashlib.sha256()
-    for path in sorted(Path(jbea.__file__).parent.rglob("*.py")):
-        code.update(path.read_bytes())
-    return f"a digest by JAX {jax.__version__} and jbea {code.hexdigest()[:12]}"
+    return f"a digest by JAX {jax.__version__} and jbea {source_digest()}"
 
 
 def has_digests(saved: Save) -> bool:

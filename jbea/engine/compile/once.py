@@ -11,6 +11,7 @@ from jbea.core.precision import cast, working_in
 from jbea.core.pytree import shapes
 from jbea.core.tracing import Trace, lasting, once
 from jbea.engine.backends.backend import local_backend
+from jbea.engine.compile import shelf
 from jbea.results import Function, PyTree
 
 
@@ -19,6 +20,10 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
 
     def prepare(args: PyTree) -> tuple[Compiled, PyTreeDef]:
         backend = local_backend("float64")
+        place = shelf.place_of(args, backend, function.__module__, function.__qualname__)
+        if kept := shelf.taken(place):
+            backend.require_room(kept[0])
+            return kept
         with backend.tracing():
             trace = Trace(function, *args)
         if not ((cell := lasting((trace.key, backend, quick))) and cell[1].intact):
@@ -27,7 +32,12 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
                 lambda x: jax.tree.leaves(trace(x)), in_shardings=where, out_shardings=where
             )
             lowered = jitted.lower(jax.tree.leaves(shapes(args)))
-            cell[:] = lowered.compile(backend.options("quick") if quick else {}), trace
+            place, options = (
+                shelf.admitted(place, lowered),
+                backend.options("quick" if quick else "plain"),
+            )
+            cell[:] = shelf.compiled_for(place, lowered, options), trace
+            shelf.put(place, cell[0], jax.tree.structure(trace.out))
         backend.require_room(cell[0])
         return cell[0], jax.tree.structure(trace.out)
 

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from jbea.core.border.functions import blame, require_same_shapes
 from jbea.core.border.naming import name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.border.probing import all_ours, as_pytree
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
@@ -49,11 +49,13 @@ class Plan:
         seat: The leaves of the state that hold the start, if the position has more than those.
         health: The names of the counts, sorted.
         cost: Of one step.
+        setup: The shapes that it was traced for, if they hold no code but ours.
     """
 
     def __init__(self, setup: Setup) -> None:
         kernel, observe, draw, position = setup
         self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
+        self.setup = shapes(setup) if all_ours(jax.tree.structure(setup)) else None
         drawn = Trace(_drawn, draw, position, WORDS)
         self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)
         self.state, health = self.step.out  # so a field that init sets to 0 may become a float

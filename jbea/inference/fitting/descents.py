@@ -12,6 +12,7 @@ from jbea.models.model import Model
 from jbea.models.ranges import reaches
 
 MOST_ROWS = 10_000  # past which populations, that see most rows only at their end, are quicker
+_ENOUGH = 0.75  # of the descents, whose agreement ends the rest
 _DRAWS = 2048  # as many as the populations begin with
 _STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at the right scales
 
@@ -34,5 +35,8 @@ def descend(model: Model, key: Key) -> Descents:
     half = (_OPEN_STARTS if reaches(model) else _STARTS) // 2
     others = np.linspace(half, max(np.isfinite(heights).sum() // 2, 2 * half), half).astype(int)
     return Descents(
-        surface, draws, heights, *polish(surface, draws[order[[*range(half), *others]]])
+        surface,
+        draws,
+        heights,
+        *polish(surface, draws[order[[*range(half), *others]]], enough=_ENOUGH),
     )

@@ -8,6 +8,7 @@ from jbea.inference.surface import Surface
 
 _ITERATIONS = 300
 _AT_REST = 1e-14  # of the log likelihood: a promised gain that moves no digit
+_LEVEL = 1e-6  # of the log likelihood, within which two points are equally good
 _STIFFEST = 1e8  # the damping at which a step has become too short to matter
 _BLURRED = 1e-12  # a curvature below this, where each coordinate's is 1, is mostly rounding
 FLAT = 1e-30  # and one below this is so even along its own axis
@@ -55,12 +56,13 @@ def quadratic(
 
 
 def polish(
-    surface: Surface, x: np.ndarray, pinned: np.ndarray | None = None
+    surface: Surface, x: np.ndarray, pinned: np.ndarray | None = None, enough: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points reached, their values, and whether each has come to rest.
 
     Args:
         pinned: For each point, the coordinates that stay. Then all points count alike.
+        enough: The share that must rest at the best value, for stragglers to be given up.
     """
     x, values = x.copy(), surface(x)
     damping, moving = np.full(len(x), 1e-3), np.isfinite(values)
@@ -68,7 +70,10 @@ def polish(
         for iteration in range(_ITERATIONS):
             active = np.flatnonzero(moving)
             if iteration >= _ITERATIONS // 5 and pinned is None:  # only leaders are worth more
-                active = active[np.argsort(-values[active])[:4]]
+                level = values.max() - values < _LEVEL / surface.unit(values.max())
+                active = active[
+                    np.argsort(-values[active])[: 4 * (np.mean(level & ~moving) < enough)]
+                ]
             if not active.size:
                 break
             held = False if pinned is None else pinned[active]
