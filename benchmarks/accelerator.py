@@ -174,7 +174,5 @@ if __name__ == "__main__":
         except Exception:
             traceback.print_exc()
             failed.append(part.__name__)
-    print(
-        f"{jax.device_count()} devices, {time.monotonic() - began:.0f} s. Failed: {failed or 'none'}."
-    )
+    print(f"{jax.device_count()} devices, {time.monotonic() - began:.0f} s; failed: {failed}")
     sys.exit(bool(failed))

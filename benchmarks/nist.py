@@ -15,7 +15,6 @@ import warnings
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from scipy import optimize
 from timing import describe_machine, installed, table
@@ -26,6 +25,8 @@ from jbea.core.precision import working_in
 
 class Problem:
     def __init__(self, path, entry):
+        self.unbounded = jbea.formula_model(entry["model"], path)
+        self.certified = sorted(p["stderr"] for p in entry["parameters"].values())
         bounds = {name: p["bounds"] for name, p in sorted(entry["parameters"].items())}
         self.model = jbea.formula_model(entry["model"], path, bounds)
         self.names, self.box = list(bounds), np.array(list(bounds.values()))
@@ -33,11 +34,11 @@ class Problem:
 
         def residuals(x):
             parameters = dict(zip(self.names, x, strict=True))
-            return self.model.data["y"] - self.model.predict.function(
+            return self.model.data["y"] - self.model.response.curve.function(
                 parameters, self.model.data["x"]
             )
 
-        self.traced, self.compiled = residuals, jax.jit(residuals)
+        self.compiled = jax.jit(residuals)
 
     def residuals(self, x):
         return np.clip(np.nan_to_num(self.compiled(x), nan=1e100), -1e100, 1e100)
@@ -46,13 +47,8 @@ class Problem:
         return float(np.sum(self.residuals(x) ** 2))
 
     def stderr_gap(self, result):
-        """The largest relative distance from the standard errors of the full Hessian."""
-        x = np.array([result.position[name] for name in self.names])
-        hessian = np.asarray(jax.jit(jax.hessian(lambda x: jnp.sum(self.traced(x) ** 2) / 2))(x))
-        units = np.diag(hessian) ** -0.5
-        inverse = np.diag(np.linalg.inv(hessian * np.outer(units, units))) * units**2
-        expected = np.sqrt(inverse * result.residual_sum_of_squares / result.degrees_of_freedom)
-        return np.abs(np.sqrt(np.diag(result.covariance)) / expected - 1).max()
+        """The largest relative distance from the certified ones, in any order of the terms."""
+        return np.abs(np.sort(np.diag(result.covariance) ** 0.5) / self.certified - 1).max()
 
 
 def evolution(problem, seed):
@@ -77,6 +73,7 @@ def pycma(problem, seed):
 SOLVERS = {
     "jbea": lambda problem, seed: jbea.fit(problem.model, key=seed),
     "jbea-no-polish": lambda problem, seed: jbea.fit(problem.model, key=seed, polish=False),
+    "jbea-no-bounds": lambda problem, seed: jbea.fit(problem.unbounded, key=seed),
     "differential_evolution": evolution,
     "least_squares": least_squares,
     "pycma": pycma,

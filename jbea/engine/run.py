@@ -84,8 +84,8 @@ def run(
         start: The position where all chains start: an array, or any pytree of arrays.
             A kernel that has a prior needs none.
         key: A JAX key or an integer. Draws depend only on it, the chain and the step.
-        chains: How many; by default the number of `starts`, or 1,024, which without a trace grows to
-            fill an accelerator.
+        chains: How many; by default the number of `starts`, or 1,024, which without a trace
+            grows to fill an accelerator.
         steps: Steps of each chain after the burn-in.
         starts: In place of `start`: one position for each chain, stacked along a first axis, or
             a function that draws one from a key.

@@ -54,9 +54,8 @@ def _counted(keys: Array, index: Array) -> Array:
     tied = [
         ((groups[:, k, None] == groups) & (k < place)).astype(np.int32) for k in range(_GROUP - 1)
     ]
-    return lax.scan(count, sum(tied[1:], tied[0]).ravel()[: len(keys)], (groups, index[::_GROUP]))[
-        0
-    ]
+    first: Array = sum(tied[1:], tied[0]).ravel()[: len(keys)]
+    return lax.scan(count, first, (groups, index[::_GROUP]))[0]
 
 
 def weights_by_rank(values: Array, weights: Array) -> Array:

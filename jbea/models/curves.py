@@ -61,7 +61,7 @@ def regression(
     curve: Function,
     x: PyTree,
     y: PyTree,
-    bounds: PyTree = None,
+    bounds: PyTree,
     *,
     errors: PyTree = None,
     weights: PyTree = None,
@@ -77,7 +77,7 @@ def regression(
         x: Any pytree of arrays, with one row for each value of `y`.
         y: The responses.
         bounds: `(low, high)` for each parameter, by name; or `(lows, highs)`, two dicts. An end may
-            be None, and a parameter that is one number may be left out.
+            be None, and a parameter that is one number may be left out; or all, with None.
         errors: The known standard deviation of each response, or one for all.
         weights: In place of those, relative weights: 1 / variance, up to a factor that is
             estimated. A row of weight 0 is left out. For binomial shares, the numbers of trials.

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.border.functions import require_same_shapes
 from jbea.core.kernel import Info, Transition
 from jbea.core.precision import own_switches
-from jbea.core.pytree import Scalar, pytree, select, static
+from jbea.core.pytree import Scalar, as_floats, pytree, select, static
 from jbea.engine.backends.backend import CPU, traced_for
 from jbea.models.model import Model
 from jbea.results import Function, InputError, PyTree
@@ -94,7 +94,7 @@ class Canonical(Transition[Population]):
         if not all(jnp.issubdtype(x.dtype, jnp.floating) for x in jax.tree.leaves(first)):
             raise InputError("the prior must be continuous: use bea.annealed on a finite space")
         require_same_shapes(first, position, "the start must have the prior's shape, {}")
-        position = jax.tree.map(lambda x: x.astype(float), position)
+        position = as_floats(position)
         x, zero, none = _rows(population), jnp.zeros(()), jnp.int32(0)
         spread = jnp.mean(jnp.abs(x - jnp.mean(x, 0)), 0)
         return Population(

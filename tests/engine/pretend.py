@@ -4,6 +4,7 @@ Two CPU devices play the parts. Both get the programs that an accelerator would,
 what a GPU would get in float64. The hook is inside JAX, so that no operation escapes it.
 """
 
+import inspect
 import json
 import re
 import sys
@@ -74,15 +75,19 @@ CALLS = {
 if __name__ == "__main__":
     seen, compile_ = [], compiler.compile_or_get_cached
 
-    def recording(client, module, placed, *rest, **options):
-        text, where = str(module), "card" if CARD in placed.flat else "host"
+    def recording(*arguments, **options):
+        given = inspect.signature(compile_).bind(*arguments, **options).arguments
+        text, where = (
+            str(given["computation"]),
+            "card" if CARD in list(given["executable_devices"]) else "host",
+        )
         products = [
             line for line in text.splitlines() if re.search(r"stablehlo\.(dot|conv\w+n)", line)
         ]
         found = {"float64": bool(re.search(r"[<x]f64>", text)), "callback": "callback" in text}
         found |= {"products": len(products), "coarse": sum("HIGHEST" not in p for p in products)}
         seen.append({"call": name, "on": where, **found})
-        return compile_(client, module, placed, *rest, **options)
+        return compile_(*arguments, **options)
 
     compiler.compile_or_get_cached = recording
     for name in list(CALLS)[int(sys.argv[1]) :: int(sys.argv[2])]:

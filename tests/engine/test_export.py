@@ -78,7 +78,11 @@ def test_the_differentiable_rate_lowers():
 def test_a_step_that_a_user_calls_multiplies_in_full_precision(name):
     kernel, start = KERNELS[name]
     key = jax.random.key(0)
-    text = jax.jit(lambda key: kernel.step(kernel.init(start, key), key)).lower(key).as_text()
+    text = (
+        jax.jit(lambda key: kernel.step(kernel.init(start, jax.random.key(1)), key))
+        .lower(key)
+        .as_text()
+    )
     products = [line for line in text.splitlines() if "dot_general " in line]
     assert products and all("HIGHEST" in line for line in products)
 

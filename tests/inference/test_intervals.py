@@ -35,7 +35,7 @@ def roots(function, level, low, middle, high):
 
 @pytest.mark.parametrize("errors", [None, 12])
 def test_profile_intervals_agree_with_root_finding(errors):
-    result = jbea.fit(bea.regression(saturating, S, V, errors=errors), key=0)
+    result = jbea.fit(bea.regression(saturating, S, V, None, errors=errors), key=0)
     best = least(squares, 0, 9)
     level = best.fun * (1 + stats.f.ppf(0.95, 1, 6) / 6)
     level = best.fun + 144 * stats.chi2.ppf(0.95, 1) if errors else level
@@ -86,7 +86,7 @@ def test_the_bands_of_a_line_are_the_textbooks():
 
 
 def test_new_rows_need_errors_if_the_old_ones_had_their_own():
-    result = jbea.fit(bea.regression(saturating, S, V, errors=5 + 9 * S), key=0)
+    result = jbea.fit(bea.regression(saturating, S, V, None, errors=5 + 9 * S), key=0)
     with refused("errors of their own"):
         result.predict(S, band="prediction")
     both = result.predict(S, band="prediction", errors=3), result.predict(S, band="confidence")
