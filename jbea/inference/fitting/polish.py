@@ -9,6 +9,7 @@ from jbea.inference.surface import Surface
 _ITERATIONS = 300
 _AT_REST = 1e-14  # of the log likelihood: a promised gain that moves no digit
 _LEVEL = 1e-6  # of the log likelihood, within which two points are equally good
+_BENT = 10  # the longest step in ln|x|: a longer one would round to 0, and stay there
 _STIFFEST = 1e8  # the damping at which a step has become too short to matter
 _BLURRED = 1e-12  # a curvature below this, where each coordinate's is 1, is mostly rounding
 FLAT = 1e-30  # and one below this is so even along its own axis
@@ -36,7 +37,7 @@ def quadratic(
     added = np.diag(np.zeros(x.shape[1]) if ridge is None else ridge)
     diagonal = np.abs(np.einsum("kii->ki", curvature + added))
     grains = np.linalg.norm(np.finfo(float).eps * x * np.sqrt(diagonal) * ~held, axis=1)
-    units = np.where(diagonal > 1e-280, diagonal**-0.5, 0) * ~held
+    units = np.where(diagonal > 1e-280, diagonal, np.inf) ** -0.5 * ~held
     values, turn = np.linalg.eigh((curvature + added) * units[:, :, None] * units[:, None, :])
     axes = units[:, :, None] * turn
     slopes = np.einsum("kij,ki->kj", axes, gradient)
@@ -98,7 +99,7 @@ def _newton(
     stiffness = near.curvatures + damping[:, None], near.curvatures * (1 + damping[:, None])
     steps = np.einsum("kij,skj->ski", near.axes, near.slopes / (np.array(stiffness) + FLAT))
     steps = np.nan_to_num(steps)
-    bent = x * np.expm1(steps / x)
+    bent = x * np.expm1(np.clip(steps / x, -_BENT, _BENT))
     bent = np.where(np.isfinite(bent), bent, steps)
     trials = np.clip(x + np.concatenate([steps, bent]), surface.low, surface.high)
     values = surface(trials.reshape(-1, x.shape[1])).reshape(len(trials), -1)
