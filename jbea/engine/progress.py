@@ -23,11 +23,25 @@ def showing(progress: object) -> Iterator[None]:
         bar: rich.progress.Progress | Literal[False] = False
         if sys.stderr and (sys.stderr.isatty() if progress is None else progress):
             from rich.console import Console
-            from rich.progress import BarColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
+            from rich.progress import (
+                BarColumn,
+                Progress,
+                TaskProgressColumn,
+                TimeElapsedColumn,
+                TimeRemainingColumn,
+            )
 
             console = Console(stderr=True)
             spent, left = TimeElapsedColumn(), TimeRemainingColumn()
-            columns = "{task.description}", BarColumn(), spent, "gone,", left, "left of this stage"
+            columns = (
+                "{task.description}",
+                BarColumn(),
+                TaskProgressColumn(),
+                spent,
+                "gone,",
+                left,
+                "left of this stage",
+            )
             bar = Progress(
                 *columns, console=console, transient=console.is_terminal, redirect_stdout=False
             )
