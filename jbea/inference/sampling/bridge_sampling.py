@@ -15,6 +15,7 @@ from jbea.results import Estimate, Function, with_error
 
 _CLEARLY_BETTER = 3  # in spread. To take the better of two that are alike would shrink the error
 _DISCORD = 6  # combined standard errors between two estimates of one number
+_STILL = 1e-12  # a change of the log evidence at which its iteration ends
 _AGREED = 1  # the spread of log evidences past which one island would carry their mean
 
 
@@ -59,7 +60,9 @@ def _fixed_point(at_posterior: np.ndarray, at_normal: np.ndarray) -> tuple[float
         return -math.inf, math.inf
     for _ in range(100):
         above = logsumexp(at_normal - np.logaddexp(at_normal, estimate))
-        estimate = above - logsumexp(-np.logaddexp(at_posterior, estimate))
+        before, estimate = estimate, above - logsumexp(-np.logaddexp(at_posterior, estimate))
+        if abs(estimate - before) < _STILL:
+            break
     terms = softmax(log_expit(at_normal - estimate)), softmax(log_expit(estimate - at_posterior))
     return estimate, float(sum(len(each) * each.var() for each in terms))
 

@@ -4,12 +4,12 @@ They are tempered from the origin to the posterior. There each individual goes o
 own, in doubling stretches, of which only the last is kept.
 """
 
+import bisect
 import math
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import softmax
 
 from jbea.core.draws import Key, seed_of
@@ -39,10 +39,11 @@ _DENSE = 400  # coordinates, past which a full preconditioner costs more than a 
 _ACCEPTED = 0.85  # the share of paths that the step size aims at
 _LENGTH = 3.0  # of the longest path, in sd: half a period of a normal, and a quarter on average
 _EARLY_LEAPS, _MOST_LEAPS = 12, 128
-_STRETCHES = (4, 4, 16, 16, 32, 64, 128, 256)  # paths, for each of `passes`
+_STRETCHES = (4, 8, 32, 32, 64, 128, 256)  # paths, for each of `passes`
 _WORTH = 8  # independent draws in a chain's stretch, so that it has long forgotten its start
 _DIVERGENT = 5e-4  # the share of paths that may diverge. Each shows a place that none can enter
 _SLOWER, _SLOWEST = 0.6, 0.1  # factors on the step size against divergences: each time, and in all
+_GRAIN = 0.01  # of the logarithm of an increment
 _NEAR = 0.25  # of their median: draws of one sign that come this near to 0 may have a bound there
 _FUNNEL = (
     "of the gradient paths diverged, even with short steps: the posterior has a funnel or a hard "
@@ -191,8 +192,9 @@ def _raised(gains: np.ndarray, share: float) -> float:
     def surplus(log_amount: float) -> float:
         return float(1 / np.sum(softmax(math.exp(log_amount) * gaps) ** 2) - KEPT * len(gaps))
 
-    most, least = math.log(1 - share), math.log(np.finfo(float).tiny)
-    return 1.0 if surplus(most) >= 0 else share + math.exp(brentq(surplus, least, most, xtol=0.01))
+    logs = np.arange(math.log(1 - share), math.log(np.finfo(float).tiny), -_GRAIN)
+    first = bisect.bisect_left(logs, 0, hi=len(logs) - 1, key=surplus)
+    return share + math.exp(logs[first]) if first else 1.0
 
 
 def _selected(u: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> np.ndarray:

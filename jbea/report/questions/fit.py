@@ -18,7 +18,7 @@ from jbea.report.questions.curves import draw_curve, draw_residuals
 from jbea.results import Document, Json, rounded
 
 _CORRELATIONS = 6  # that are printed
-_PANELS = 9  # parameters whose course is drawn
+_PANELS, _COLUMNS = 9, 3  # parameters whose course is drawn
 
 
 def _point(position: Json) -> list[float]:
@@ -119,16 +119,24 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
 
 
 def draw(document: Document, figure: Figure) -> None:
-    names, curve = document["names"][:_PANELS], document["curve"]
-    columns = min(len(names), 3)
-    lines = -(-len(names) // columns)
+    """Descents have no course worth drawing."""
+    curve, evolved = document["curve"], document.get("route") != "descents"
+    lines = -(-min(len(document["names"]), _PANELS) // _COLUMNS) * evolved
     figure.set_size_inches(10, 2.3 * lines + (3.8 if curve else 0.8))
-    lower = figure
-    if curve:
+    upper = lower = figure
+    if curve and evolved:
         upper, lower = np.ravel(figure.subfigures(2, 1, False, height_ratios=[3.5, 2.3 * lines]))
+    if curve:
         left, right = upper.subplots(1, 2)
         draw_curve(curve, document["settings"]["model"]["name"], left)
         draw_residuals(curve, right)
+    if evolved:
+        _draw_course(document, lower, lines)
+
+
+def _draw_course(document: Document, lower: Figure, lines: int) -> None:
+    names = document["names"][:_PANELS]
+    columns = min(len(names), _COLUMNS)
     size = np.array(document["history"]["size"], float)
     low, median, high = np.array(document["history"]["quantiles"], float).transpose(1, 2, 0)
     shown = size >= min(size[-1] * 1e-6, size[max(len(size) - 4, 0)])

@@ -77,7 +77,8 @@ def draw(document: Document, figure: Figure) -> None:
         axes.locator_params("x", nbins=3)
         axes.tick_params(labelsize="small", labelbottom=row == size - 1, labelleft=column == 0)
         axes.set(
-            xlabel=literal(across) * (row == size - 1), ylabel=literal(up) * (column == 0 < row)
+            xlabel=literal(across) * (row in (column, size - 1)),
+            ylabel=literal(up) * (column == 0 < row),
         )
     return None
 
