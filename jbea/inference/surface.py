@@ -15,6 +15,7 @@ from jbea.engine.backends.backend import local_backend
 from jbea.engine.compile.once import compiled
 from jbea.models.model import Model
 from jbea.models.priors import Distribution
+from jbea.models.regression import Regression
 from jbea.results import Function, PyTree
 
 CLEARLY = 100  # times a tolerance or a rounding, which chance does not reach
@@ -22,7 +23,7 @@ _NEGLIGIBLE = 1e-4  # of the log likelihood: a hundredth of a standard error fro
 _SLIGHT = 0.01  # the same for a tenth, past which rounding gets less margin than `CLEARLY`
 _CLEAR = 2  # and this much at least
 _EPS = float(np.finfo(float).eps)
-_FEW_ROWS = 256  # up to which a call costs more than its work
+_FEW_ROWS = 256  # of a curve, up to which a call for its derivatives costs more than they do
 _GRAINS = 10  # spacings of the floats that a spread must cover to pass for continuous
 _RUNGS = 4.0 ** np.arange(16)  # in spacings: a parameter that feels none has digits to spare
 
@@ -83,7 +84,7 @@ class Surface:
     def __init__(self, model: Model, like: PyTree, spread: np.ndarray, *, with_prior: bool) -> None:
         self.model, self.like, self.spread, self.with_prior = model, like, spread, with_prior
         self.evaluations = 0  # of one row at one point
-        self._batch = 4 if model.rows > _FEW_ROWS else 32  # of derivatives
+        self._batch = 32 if isinstance(model, Regression) and model.rows <= _FEW_ROWS else 4
         with working_in("float64"):
             self._placed = jax.device_put(
                 cast(model, "float64"), local_backend("float64").devices[0]

@@ -133,7 +133,7 @@ def test_a_data_frame_is_read_as_its_file_is(tmp_path):
     x = pd.array([1.5, None, 2, 7, 1200.25], "Float64")
     frame = pd.DataFrame({"who": [*"abcd", None], "X": x, "y": [-0.25, 1, "3", None, 4e-3]})
     frame.to_csv(path := tmp_path / "table.csv")
-    for source in (frame, frame.to_dict("list"), path):
+    for source in (frame, frame.to_dict("list") | {"title": "a run"}, path):
         table = read_table(source, ["x", "y"])
         assert {name: column.tolist() for name, column in table.columns.items()} == CLEAN
         assert table.dropped == 2

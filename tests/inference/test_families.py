@@ -1,5 +1,6 @@
 """Weights, fixed parameters and families, against SciPy and against the textbook's GLM."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -181,3 +182,13 @@ def spoiled(column, value):
 def test_what_cannot_be_is_refused(given, message):
     with refused(message):
         bea.regression(fading, T, **{"y": Y, "bounds": BOX} | given)
+
+
+def test_a_curve_without_derivatives_is_fitted_without_the_polish():
+    def line(p, t):
+        return jax.lax.nextafter(p["a"] * t, np.inf)  # which JAX has no rule for
+
+    model = bea.regression(line, T[:8], 2 * T[:8] + ERRORS[:8], {"a": (0, 9)})
+    result = jbea.fit(model, key=0, polish=False, population=64)
+    assert values(result) == pytest.approx([2 + T[:8] @ ERRORS[:8] / (T[:8] @ T[:8])], 1e-3)
+    assert result.cloned and len(result.curve["line"]) and "confidence" not in result.curve

@@ -1,5 +1,8 @@
 """Models of many parameters, whose posteriors quadrature or algebra gives."""
 
+import signal
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +14,7 @@ from support import agrees
 
 import jbea
 from jbea import bea
+from jbea.engine.checkpoint import journal
 
 
 def scores_are_honest(estimate, truth, sd):
@@ -100,3 +104,20 @@ def test_a_funnel_gets_no_number():
     found = jbea.sample(model, key=0)
     assert (found.status, found.parameters) == ("unconverged", None)
     assert "mean + scale * z" in found.message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cut", [3, 9])
+def test_an_interrupted_sample_ends_as_a_whole_one(tmp_path, monkeypatch, cut):
+    model = bea.Model(bea.normal(np.zeros(3), 9), [1.0, 2.0], lambda x, y: -jnp.sum((x - y) ** 2))
+    call, pause, pauses = partial(jbea.sample, model, key=0, moves="gradients"), journal.pause, []
+
+    def cutting(*state):
+        pauses.append(state)
+        if len(pauses) == cut:
+            signal.raise_signal(signal.SIGINT)
+        return pause(*state)
+
+    monkeypatch.setattr(journal, "pause", cutting)
+    assert call(checkpoint=tmp_path).status == "incomplete"
+    assert call(checkpoint=tmp_path).to_dict() == call().to_dict()

@@ -7,11 +7,13 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
+from scipy import stats
 from support import agrees
 
 from jbea.analysis.estimation import witness
-from released.calls import NUMBERS, RESUMABLE, numbers_of
+from released.calls import NUMBERS, RESUMABLE, X, numbers_of
 from released.interface import interface
 from released.pin import counting_steps
 
@@ -49,6 +51,20 @@ def sharpened(then, now):
     assert then["interval"][0] < now["value"] < then["interval"][1]
     assert now["stderr"] <= then["stderr"] * (1 + ROUNDING)
     return now
+
+
+def with_exact_errors(then):
+    """The released fit of a line, with the closed form in place of what 128 clones gave."""
+    design = np.column_stack([np.ones(len(X)), X])
+    covariance = np.linalg.inv(design.T @ design) * then["residual_sum_of_squares"] / 10
+    exact = {}
+    for (name, old), stderr in zip(
+        then["parameters"].items(), np.diag(covariance) ** 0.5, strict=True
+    ):
+        assert old["stderr"] == pytest.approx(stderr, 4 / (2 * 128) ** 0.5)
+        interval = stats.t.interval(0.95, 10, old["value"], stderr)
+        exact[name] = old | {"stderr": stderr, "interval": list(interval)}
+    return then | {"parameters": exact, "covariance": covariance.tolist()}
 
 
 @contextlib.contextmanager
@@ -107,6 +123,7 @@ def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(
         shutil.copytree(RELEASE / "checkpoints" / name, tmp_path / "c"),
     )
     taken, then = [], pinned("numbers")[name]
+    then = with_exact_errors(then) if name == "fit" else then
     for checkpoint in (None, folder):
         with counting_steps() as steps, checks_apart(steps) as checks:
             found = numbers_of(call(checkpoint=checkpoint))

@@ -30,6 +30,7 @@ from jbea.models.supports import chart_of, freed
 from jbea.results import Document, InputError, count, one_of, with_error
 
 _SETTLED = ("ok", "on_bound", "irregular")  # with these, the best point is the one maximum
+_UNASKED = 24  # parameters, up to which a profile takes seconds, and so stands in for errors
 _IMPROVED = (
     "The profile met a better point than the search had found. Narrow the bounds, or raise "
     "population."
@@ -87,7 +88,8 @@ def fit(
     if profiled and best.status in ("ok", "on_bound"):
         widths = np.linalg.norm(best.root, axis=0) * summary.dispersion**0.5
         profiler = Profiler(surface, best.x, widths)
-        if (profile or best.status == "on_bound") and profiler.profiles.improved:
+        profile |= best.status == "on_bound" and len(best.x) <= _UNASKED
+        if profile and profiler.profiles.improved:
             best = best._replace(status="unconverged", message=_IMPROVED, known=best.known & False)
             profiler = None
     settings = {"model": describe(model), "method": method, "polish": polish, "profile": profile}
@@ -108,7 +110,11 @@ def _result(
     with np.errstate(invalid="ignore"):
         axes = (axes := best.root @ slopes.T) / np.linalg.norm(axes, axis=0)
     curve = model if isinstance(model, Regression) else None
-    beside = fitted(curve, position, uncertainty, banded=fine) if curve else Fitted()
+    beside = (
+        fitted(curve, position, uncertainty, banded=fine and settings["polish"])
+        if curve
+        else Fitted()
+    )
     counts = curve and isinstance(curve.response.family, Counting)
     said = best.message, beside.remark * fine, about_ranges(best.model)
     return Fit(

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jbea.core.vectors import by_name
+from jbea.inference.curves import curves
 from jbea.inference.fitting.bands import Uncertainty, absolute, confidence, linearized, prediction
 from jbea.models.families import Counting
 from jbea.models.regression import Mean, Regression, ScoredRegression
@@ -31,7 +32,8 @@ def fitted(model: Regression, position: PyTree, known: Uncertainty, *, banded: b
     name, x = next(iter(columns.items())) if len(columns) == 1 else ("", np.zeros(()))
     grid = np.linspace(x.min(), x.max(), _GRID * (x.ndim == 1))
     inputs = jax.tree.map(lambda _: np.append(x, grid), data["x"]) if len(grid) else data["x"]
-    means, stderr = linearized(Mean(model.response), position, inputs, size + len(grid), known.root)
+    function, one = Mean(model.response), jax.tree.map(lambda leaf: leaf[None], position)
+    means = curves(function, one, inputs, size + len(grid))[0]
     mean, family = means[:size], model.response.family
     rows = np.unique(np.linspace(0, size - 1, _SHOWN).astype(int))
     weight = absolute(model, position, model.weights, known.dispersion)
@@ -42,7 +44,8 @@ def fitted(model: Regression, position: PyTree, known: Uncertainty, *, banded: b
     if len(grid):
         curve |= {"predictor": name, "x": x[rows], "grid": grid, "line": means[size:]}
     if len(grid) and banded:
-        line = family, means[size:], stderr[size:]
+        along = jax.tree.map(lambda _: grid, data["x"])
+        line = family, *linearized(function, position, along, _GRID, known.root)
         curve["confidence"] = confidence(*line, known.freedom).interval
         if np.ptp(weight) == 0:
             some = np.linspace(0, _GRID - 1, _BANDED).astype(int)

@@ -87,8 +87,8 @@ class Fit(Result):
         return self.profiler.profiles.intervals if self.profiler else None
 
     def to_dict(self) -> Document:
-        wanted = self.settings["profile"] or self.status == "on_bound"
-        return super().to_dict() | {"profile": plain(self.profile) if wanted else None}
+        profile = plain(self.profile) if self.settings["profile"] else None
+        return super().to_dict() | {"profile": profile}
 
     @public
     def predict(

@@ -189,11 +189,11 @@ def _adapted(step_size: float, accepted: float) -> float:
 def _raised(gains: np.ndarray, share: float) -> float:
     gaps = (possible := gains[np.isfinite(gains)]) - possible.max()
 
-    def surplus(log_amount: float) -> float:
-        return float(1 / np.sum(softmax(math.exp(log_amount) * gaps) ** 2) - KEPT * len(gaps))
+    def bearable(log_amount: float) -> bool:
+        return bool(1 / np.sum(softmax(math.exp(log_amount) * gaps) ** 2) >= KEPT * len(gaps))
 
     logs = np.arange(math.log(1 - share), math.log(np.finfo(float).tiny), -_GRAIN)
-    first = bisect.bisect_left(logs, 0, hi=len(logs) - 1, key=surplus)
+    first = bisect.bisect_left(logs, True, hi=len(logs) - 1, key=bearable)
     return share + math.exp(logs[first]) if first else 1.0
 
 

@@ -2,20 +2,15 @@
 
 import jax
 import numpy as np
-from jax import Array
 
-from jbea.core.border.functions import blame
-from jbea.core.border.probing import as_pytree
 from jbea.core.vectors import by_name, flat
-from jbea.engine.compile.once import probe
+from jbea.inference.curves import curves
 from jbea.models.bayesian import response_of
 from jbea.models.regression import Mean, Regression
-from jbea.results import Document, Function, PyTree
-from jbea.results.memory import require_memory
+from jbea.results import Document, PyTree
 
 _SHOWN, _GRID, _PAIRED = 1000, 100, 6
 _BANDED = 4000  # draws, of which 100 lie beyond each end of a band
-_BYTES = 64  # for a draw of a row
 
 
 def spaced(draws: PyTree, most: int) -> PyTree:
@@ -26,19 +21,6 @@ def spaced(draws: PyTree, most: int) -> PyTree:
         return x.take(np.linspace(0, len(x) - 1, min(most, len(x))).astype(int), 0)
 
     return jax.tree.map(some, draws)
-
-
-@probe
-def _curves(function: Function, draws: PyTree, x: PyTree, rows: Array) -> PyTree:
-    each: Function = jax.vmap(lambda parameters, row, _: function(parameters, row), (None, 0, 0))
-    return jax.vmap(lambda parameters: each(parameters, x, rows))(draws)
-
-
-def curves(function: Function, draws: PyTree, x: PyTree, rows: int | None = None) -> np.ndarray:
-    size, rows = len(jax.tree.leaves(draws)[0]), rows or len(jax.tree.leaves(x)[0])
-    require_memory(_BYTES * size * rows, f"{size:,} draws of {rows:,} rows", "ask for fewer")
-    with blame("predict"):
-        return np.asarray(_curves(as_pytree(function), draws, x, np.zeros(rows)))
 
 
 def responses(

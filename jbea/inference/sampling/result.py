@@ -12,8 +12,9 @@ from jbea.core.draws import Key, seed_of
 from jbea.core.precision import working_in
 from jbea.core.tracing import public
 from jbea.core.vectors import by_name, entry_names, flat
+from jbea.inference.curves import curves
 from jbea.inference.sampling.pooling import mean_over
-from jbea.inference.sampling.predictive import curves, responses, spaced
+from jbea.inference.sampling.predictive import responses, spaced
 from jbea.models.model import Model, as_rows
 from jbea.models.regression import Regression
 from jbea.models.weights import weights_for

@@ -96,6 +96,8 @@ def _trimmed(cells: pd.DataFrame) -> pd.DataFrame:
 def _sheets(path: Path, sheet: str | None) -> list[Grid]:
     import openpyxl
 
+    if not path.stat().st_size:
+        return []
     with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it skips
         try:
             with zipfile.ZipFile(path) as archive:

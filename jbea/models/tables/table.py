@@ -22,7 +22,7 @@ from jbea.models.tables.header import (
     places_in,
     texts,
 )
-from jbea.results import InputError, PyTree, first_line
+from jbea.results import InputError, PyTree
 
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 
@@ -74,9 +74,9 @@ def read_table(
         places, noun = places_in(label, header, wanted), "line" if mark else "row"
         cells, units = _body(found, list(places.values()), noun)
     else:
-        label, noun, mark, units, cells = "the table", "row", "", [], _frame(source)
-        places = places_in(label, header := texts(cells.columns), wanted)
-    cells = cells.iloc[:, list(places.values())].set_axis(list(places), axis=1)
+        label, noun, mark, units = "the table", "row", "", []
+        header, places, cells = _chosen(source, wanted)
+    cells = cells.set_axis(list(places), axis=1)
     values = numbers(label, cells, lambda line: f"{noun} {line}", decimal, mark)
     whole = [name for name in places if name not in gapped or name in (*names, *possible)]
     if not (kept := values[whole].notna().all(axis=1).to_numpy()).any():
@@ -86,22 +86,22 @@ def read_table(
     return Table(label, listed(header), noun, columns, cells.index.to_numpy()[kept], kept, units)
 
 
-def _frame(source: PyTree) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        return source
+def _chosen(source: PyTree, wanted: Wanted) -> tuple[list[str], dict[str, int], pd.DataFrame]:
+    """The header of a data frame or a dict, the places of the wanted columns, and those."""
     names = source if isinstance(source, Mapping) else member(source, "columns")
     if names is None:
         got = type(source).__name__
         raise InputError(f"the table must be a path, a data frame or a dict of arrays, got {got}")
-    columns = {name: source[name] for name in names}
+    places = places_in("the table", header := texts(names := list(names)), wanted)
+    if isinstance(source, pd.DataFrame):
+        return header, places, source.iloc[:, list(places.values())]
+    columns = {name: source[names[place]] for name, place in places.items()}
     try:
-        return pd.DataFrame({n: c if np.ma.isMA(c) else np.asarray(c) for n, c in columns.items()})
-    except ValueError as error:
+        arrays = {n: c if np.ma.isMA(c) else np.asarray(c) for n, c in columns.items()}
+        return header, places, pd.DataFrame(arrays)
+    except ValueError:
         shapes = ", ".join(f"{name} {np.shape(column)}" for name, column in columns.items())
-        raise InputError(
-            f"the table's columns must be vectors of one length, got {shapes:.200} "
-            f"({first_line(error)})"
-        ) from None
+        raise InputError(f"the columns must be vectors of one length, got {shapes:.200}") from None
 
 
 def _body(header: Header, places: list[int], noun: str) -> tuple[pd.DataFrame, list[int]]:
@@ -122,7 +122,7 @@ def _body(header: Header, places: list[int], noun: str) -> tuple[pd.DataFrame, l
             raise InputError(f"{header.grid.label}, {noun} {line} {fault}")
         else:
             begun = kept[index] = True
-    return cells[kept], units
+    return cells.iloc[kept, places], units
 
 
 def _fault(cells: list[str], header: Header) -> str:

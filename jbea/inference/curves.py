@@ -1,0 +1,26 @@
+"""A model's predictions for some sets of parameters (the first axis) and some rows."""
+
+import jax
+import numpy as np
+from jax import Array
+
+from jbea.core.border.functions import blame
+from jbea.core.border.probing import as_pytree
+from jbea.engine.compile.once import probe
+from jbea.results import Function, PyTree
+from jbea.results.memory import require_memory
+
+_BYTES = 64  # for one of each
+
+
+@probe
+def _curves(function: Function, draws: PyTree, x: PyTree, rows: Array) -> PyTree:
+    each: Function = jax.vmap(lambda parameters, row, _: function(parameters, row), (None, 0, 0))
+    return jax.vmap(lambda parameters: each(parameters, x, rows))(draws)
+
+
+def curves(function: Function, draws: PyTree, x: PyTree, rows: int | None = None) -> np.ndarray:
+    size, rows = len(jax.tree.leaves(draws)[0]), rows or len(jax.tree.leaves(x)[0])
+    require_memory(_BYTES * size * rows, f"{size:,} draws of {rows:,} rows", "ask for fewer")
+    with blame("predict"):
+        return np.asarray(_curves(as_pytree(function), draws, x, np.zeros(rows)))
