@@ -15,6 +15,7 @@ from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
 from jbea.core.constants import switch
+from jbea.core.devices import FUSING
 from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.es.covariance import Learning, learning_rates
@@ -110,7 +111,7 @@ class CMA(Learning):
 def _factorized(matrix: Array, vector: Array) -> tuple[Array, Array]:
     """The Cholesky factor L of `matrix`, and L^-1 `vector`."""
     n = len(vector)
-    if n > _ELIMINATED:
+    if n > _ELIMINATED or FUSING.get():  # an accelerator would pay for each turn below
         root = lax.linalg.cholesky(matrix)
         return root, solve_triangular(root, vector, lower=True)
 
