@@ -13,10 +13,11 @@ from jbea.engine.checkpoint.resumable import resumable
 from jbea.inference.islands import dimension
 from jbea.inference.sampling.differences import by_differences
 from jbea.inference.sampling.drawn import Asked, Drawn
-from jbea.inference.sampling.gradients import NoGradientError, by_gradients
+from jbea.inference.sampling.gradients import by_gradients
 from jbea.inference.sampling.pooling import mean_over
 from jbea.inference.sampling.predictive import curve_of, pairs_of
 from jbea.inference.sampling.result import Sample
+from jbea.inference.sampling.swarms import NoGradientError
 from jbea.models.bayesian import with_priors
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression
