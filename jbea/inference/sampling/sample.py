@@ -74,7 +74,7 @@ def sample(
     drawn = _drawn(freed(full, volume=True), chart, asked, moves, key)
     draws, seed = chart.naturals(drawn.x, drawn.like), seed_of(key)
     settings = {"model": describe(model) | describe(full), "seed": seed, **asked._asdict()}
-    settings |= {"population": drawn.population, "moves": moves, "quantiles": levels.tolist()}
+    settings |= {"population": drawn.population, "moves": drawn.moves, "quantiles": levels.tolist()}
     known: Document = {
         "draws": draws,
         "moves": drawn.moves,
