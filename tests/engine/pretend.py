@@ -20,12 +20,6 @@ from jbea import bea, es, mcmc
 from jbea.core import devices
 from jbea.engine.backends import backend
 
-CARD, HOST = jax.local_devices()
-devices.local = lambda platform=None: (HOST if platform else CARD,)
-devices.platform_of = lambda device: "tpu" if device == CARD else "gpu"
-backend.Accelerator.scale, backend.Accelerator.fixed_chunks = 1, (1,)
-backend.Accelerator.chunk_length = lambda *_: 16
-
 WALK, X = bea.random_walk(bea.normal_target, 1.5), np.ones(2)
 MALA, CMA = mcmc.mala(bea.normal_target, 0.7, preconditioner=np.eye(2)), es.cma(2)
 FEW, T = {"key": 0, "chains": 64, "steps": 32}, np.linspace(0, 3, 12)
@@ -73,6 +67,12 @@ CALLS = {
 }
 
 if __name__ == "__main__":
+    CARD, HOST = jax.local_devices()
+    devices.local = lambda platform=None: (HOST if platform else CARD,)
+    devices.platform_of = lambda device: "tpu" if device == CARD else "gpu"
+    backend.Accelerator.scale, backend.Accelerator.fixed_chunks = 1, (1,)
+    backend.Accelerator.chunk_length = lambda *_: 16
+
     seen, compile_ = [], compiler.compile_or_get_cached
 
     def recording(*arguments, **options):
