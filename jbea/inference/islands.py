@@ -12,8 +12,8 @@ from jbea.core.vectors import flat
 from jbea.engine.compile.once import probe
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
+from jbea.models.distribution import Distribution
 from jbea.models.model import Model, parameter_shapes
-from jbea.models.priors import Distribution
 from jbea.results import InputError, PyTree
 
 MOST_GENERATIONS = 500

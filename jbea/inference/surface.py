@@ -13,8 +13,8 @@ from jbea.core.precision import cast, working_in
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backends.backend import local_backend
 from jbea.engine.compile.once import compiled
+from jbea.models.distribution import Distribution
 from jbea.models.model import Model
-from jbea.models.priors import Distribution
 from jbea.models.regression import Regression
 from jbea.results import Function, PyTree
 

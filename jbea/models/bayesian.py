@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
+from jbea.models.distribution import as_distribution
 from jbea.models.model import Model
-from jbea.models.priors import Restricted, as_distribution, log_uniform, support_ends, uniform
+from jbea.models.priors import Restricted, log_uniform, support_ends, uniform
 from jbea.models.ranges import Ends, Ranged, given_ends
 from jbea.models.regression import LeastSquares, Mean, Regression, Response, scale_name, scale_range
 from jbea.results import InputError, PyTree, one_of

@@ -19,7 +19,7 @@ from jbea.core.kernel import HasPosterior
 from jbea.core.pytree import Scalar, pytree
 from jbea.core.vectors import as_position
 from jbea.engine.compile.slopes import with_slopes
-from jbea.models.priors import Distribution, as_distribution
+from jbea.models.distribution import Distribution, as_distribution
 from jbea.results import Document, Function, InputError, Named, PyTree
 
 _BLOCK = 256  # rows evaluated at a time: memory holds the population times this, at most

@@ -12,8 +12,9 @@ from jax import Array
 
 from jbea.core.pytree import pytree
 from jbea.core.vectors import flat
+from jbea.models.distribution import Distribution
 from jbea.models.model import Model
-from jbea.models.priors import Distribution, Uniform, log_uniform, open_box, uniform
+from jbea.models.priors import Uniform, log_uniform, open_box, uniform
 from jbea.results import InputError, PyTree
 
 _WIDE = 11  # a range whose ends differ by more than this factor spans more than a decade

@@ -15,8 +15,8 @@ from jbea.core.border.naming import name_of
 from jbea.core.pytree import pytree, static
 from jbea.core.vectors import entry_names, flat, shaped
 from jbea.engine.compile.once import probe
+from jbea.models.distribution import Distribution
 from jbea.models.model import Model
-from jbea.models.priors import Distribution
 from jbea.results import InputError, PyTree
 
 

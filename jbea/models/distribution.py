@@ -1,0 +1,84 @@
+"""Any prior, or a dict of them, behind one interface."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jbea.core.border.distributions import is_distribution, is_proper, log_prob_of
+from jbea.core.border.functions import blame
+from jbea.core.border.naming import Described
+from jbea.core.border.probing import as_pytree, unwrapped
+from jbea.core.pytree import pytree, static
+from jbea.mcmc.proposals import Sampled
+from jbea.models.priors import support_ends
+from jbea.results import Function, InputError, PyTree
+
+
+@pytree
+class Distribution(Described, Sampled):
+    """A user's distribution, or a dict of them, behind one interface."""
+
+    parts: PyTree
+    role: str = static()
+
+    @property
+    def described(self) -> PyTree:
+        return self.parts
+
+    @property
+    def proper(self) -> bool:
+        with blame(f"the {self.role}"):
+            return all(map(is_proper, self._leaves()))
+
+    def _leaves(self) -> list[PyTree]:
+        return jax.tree.leaves(self.parts, is_leaf=_is_part)
+
+    def each(self, function: Function, *trees: PyTree) -> PyTree:
+        """`function(part, *its share of each tree)`, shaped like the parameters."""
+        with blame(f"the {self.role}"):
+            return jax.tree.map(function, self.parts, *trees, is_leaf=_is_part)
+
+    def sample(self, key: Array) -> PyTree:
+        keys = iter(jax.random.split(key, len(self._leaves())))
+        return self.each(lambda part: _arrays(part.sample(next(keys))))
+
+    def log_prob(self, x: PyTree) -> Array:
+        """-inf outside the support, and never NaN."""
+        total = sum(jax.tree.leaves(self.each(log_prob_of, x)))
+        return jnp.where(jnp.isnan(total), -jnp.inf, total).astype(float)
+
+    def bounds(self, like: PyTree) -> tuple[PyTree, PyTree]:
+        """A box around the support, shaped like the parameters. Unknown ends are infinite."""
+
+        def end(side: int, part: PyTree, x: PyTree) -> PyTree:
+            return jax.tree.map(
+                lambda leaf: jnp.full(leaf.shape, support_ends(part)[side], float), x
+            )
+
+        return self.each(partial(end, 0), like), self.each(partial(end, 1), like)
+
+
+def _arrays(draw: PyTree) -> PyTree:
+    return jax.tree.map(jnp.asarray, draw, is_leaf=_is_part)
+
+
+def _is_part(node: object) -> bool:
+    return not isinstance(node, dict)
+
+
+def as_distribution(value: object, role: str) -> Distribution:
+    def check(part: PyTree) -> PyTree:
+        if not is_distribution(part):
+            raise InputError(
+                f"the {role} must have sample(key) and log_prob(x), as bea.uniform(0, 1) has, or "
+                f"be a dict of such; got {type(unwrapped(part)).__name__}"
+            )
+        return as_pytree(part)
+
+    if isinstance(value, Distribution):
+        return value
+    if isinstance(value, dict) and not value:
+        raise InputError(f"the {role} is an empty dict")
+    return Distribution(jax.tree.map(check, value, is_leaf=_is_part), role)
