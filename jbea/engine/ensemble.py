@@ -14,7 +14,7 @@ from jbea.core.draws import Key, fold, key_words
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, cast, float_type, working_in
 from jbea.engine import defaults, progress
-from jbea.engine.backends.backend import Backend, local_backend
+from jbea.engine.backends.backend import local_backend
 from jbea.engine.backends.cost import Budget
 from jbea.engine.checkpoint import identity, journal
 from jbea.engine.compile.chain import Leaves
@@ -44,7 +44,6 @@ class Ensemble:
         observe: `kernel, state -> pytree`, the quantities whose moments are kept.
         streams: Which stream of draws each chain takes, if not its own: chains with one stream
             share their random numbers.
-        backend: By default, all devices of this process.
         local: Whether this process runs all the chains, in place of its share.
     """
 
@@ -58,7 +57,6 @@ class Ensemble:
         batching: str | None = None,
         observe: Function | None = None,
         streams: np.ndarray | None = None,
-        backend: Backend | None = None,
         local: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
@@ -66,7 +64,7 @@ class Ensemble:
         self._remember: Callable[[str, Callable[[], Arrays]], Arrays] = journal.remembered
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
-        root, self.backend = key_words(key), backend or local_backend(self.dtype)
+        root, self.backend = key_words(key), local_backend(self.dtype)
         self.plan, setup = planned(kernel, starts, observe, self.dtype, self.backend)
         self._hosts, self._devices = 1 if local else jax.process_count(), len(self.backend.devices)
         each = -(-self.chains // (self._hosts * self._devices))
