@@ -17,6 +17,7 @@ from jbea.core.pytree import is_key, pytree, static
 from jbea.engine.compile import chain
 from jbea.engine.compile.chain import Leaves
 from jbea.engine.compile.chains_last import chains_last
+from jbea.engine.compile.lapack import in_small_batches
 from jbea.engine.compile.plan import Plan
 from jbea.engine.compile.program import with_vmap
 from jbea.engine.ensemble import Ensemble
@@ -65,8 +66,10 @@ class Traced:
     devices: tuple[jax.Device, ...] = static()
 
     def _each_block(self, function: Function, shared: PyTree, blocks: PyTree) -> PyTree:
+        block = in_small_batches(function, self.plan.traces, self.devices[0])
+
         def in_turn(shared: PyTree, blocks: PyTree) -> PyTree:
-            return lax.map(partial(function, shared), blocks)
+            return lax.map(partial(block, shared), blocks)
 
         if (count := len(self.devices)) == 1:
             return in_turn(shared, blocks)

@@ -12,6 +12,7 @@ from jbea.core.pytree import shapes
 from jbea.core.tracing import Trace, lasting, once
 from jbea.engine.backends.backend import local_backend
 from jbea.engine.compile import shelf
+from jbea.engine.compile.lapack import in_small_batches
 from jbea.results import Function, PyTree
 
 
@@ -28,8 +29,9 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
             trace = Trace(function, *args)
         if not ((cell := lasting((trace.key, backend, quick))) and cell[1].intact):
             where = sharding_on(backend.devices[0])
+            run = in_small_batches(trace, [trace], backend.devices[0])
             jitted = jax.jit(
-                lambda x: jax.tree.leaves(trace(x)), in_shardings=where, out_shardings=where
+                lambda x: jax.tree.leaves(run(x)), in_shardings=where, out_shardings=where
             )
             lowered = jitted.lower(jax.tree.leaves(shapes(args)))
             place, options = (

@@ -20,6 +20,7 @@ from jbea.engine.backends.backend import Backend
 from jbea.engine.compile import chain, shelf
 from jbea.engine.compile.chain import Leaves
 from jbea.engine.compile.chains_last import chains_last
+from jbea.engine.compile.lapack import in_small_batches
 from jbea.engine.compile.once import sharding_on
 from jbea.engine.compile.plan import WORDS, Plan
 from jbea.engine.placement.blocks import numbered, unnumbered
@@ -91,8 +92,10 @@ class Program:
         return self._known.batching
 
     def _staged(self, batched: Function, shared: PyTree, own: PyTree, *, donate: bool) -> Staged:
+        block = in_small_batches(batched, self._known.plan.traces, self.backend.devices[0])
+
         def on_device(shared: PyTree, *own: PyTree) -> PyTree:
-            out = batched(shared, jax.tree.map(lambda x: x[0], own))
+            out = block(shared, jax.tree.map(lambda x: x[0], own))
             return jax.tree.map(lambda x: x[None], out)
 
         def wide(x: PyTree) -> PyTree:

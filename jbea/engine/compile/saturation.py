@@ -4,14 +4,12 @@ Where it gives another result than the function itself, the range of floating po
 that result. An overflow that is guarded or harmless, as in min(1, exp(a)), changes nothing.
 """
 
-import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jbea.core.pytree import is_float
-from jbea.core.tracing import opened
-from jbea.engine.compile.interpreter import evaluate, within
+from jbea.engine.compile.interpreter import calling, holds, rerun, within
 from jbea.engine.compile.rules import bind
 from jbea.results import Function, PyTree
 
@@ -23,12 +21,7 @@ _ROOM = 0.94  # of the range of exponents: what is left lets a few such numbers 
 
 
 def has_exponentials(program: Jaxpr | ClosedJaxpr) -> bool:
-    return any(map(_holds_one, opened(program)[0].eqns))
-
-
-def _holds_one(eqn: JaxprEqn) -> bool:
-    inner = jaxprs_in_params(eqn.params)
-    return _is_exponential(eqn) or any(map(has_exponentials, inner))
+    return holds(_is_exponential, program)
 
 
 def _is_exponential(eqn: JaxprEqn) -> bool:
@@ -38,14 +31,12 @@ def _is_exponential(eqn: JaxprEqn) -> bool:
 
 def saturated(function: Function, *args: PyTree) -> PyTree:
     """`function(*args)`, with saturating exponentials."""
-    program, out = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
-    leaves = evaluate(_apply, program, *jax.tree.leaves(args))
-    return jax.tree.unflatten(jax.tree.structure(out), leaves)
+    return rerun(_apply, function, *args)
 
 
 def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
     name = eqn.primitive.name
-    out = within(_apply, eqn, *values) if _holds_one(eqn) else bind(eqn, *values)
+    out = within(_apply, eqn, *values) if calling(_is_exponential, eqn) else bind(eqn, *values)
     if not _is_exponential(eqn) or not is_float(out[0]):
         return out
     most = float(jnp.finfo(out[0].dtype).max) ** _ROOM
