@@ -9,11 +9,11 @@ import time
 import warnings
 from pathlib import Path
 
+from jbea.engine.compile import SHELF
 from jbea.results import PyTree
 
 LARGEST = 256 * 2**20  # bytes: some thousands of programs
 _COARSE = 2  # seconds, by which a file system may round a time
-_SHELF = "JBEA_PROGRAMS"  # as in engine/compile/shelf.py, which needs JAX
 _TROUBLE = "Error (reading|writing) persistent compilation cache entry"
 
 
@@ -23,7 +23,7 @@ def enable() -> None:
     folder = Path(os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(own)))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     if "://" not in os.environ["JAX_COMPILATION_CACHE_DIR"]:
-        os.environ[_SHELF] = os.environ["JAX_COMPILATION_CACHE_DIR"]
+        os.environ[SHELF] = os.environ["JAX_COMPILATION_CACHE_DIR"]
     if folder == own:
         atexit.register(_prune_if_grown, own, time.time() - _COARSE)
     _repair_on_warning(folder)
@@ -31,7 +31,7 @@ def enable() -> None:
 
 def close_shelf() -> None:
     """A user's code could change ours, which the programs on the shelf would not show."""
-    os.environ.pop(_SHELF, None)
+    os.environ.pop(SHELF, None)
 
 
 def _prune_if_grown(folder: Path, since: float) -> None:

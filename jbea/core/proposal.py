@@ -19,7 +19,7 @@ class Proposal:
 
     def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
         """The point y, ln q(x | y) - ln q(y | x), and -ln u for the test."""
-        raise NotImplementedError
+        raise NotImplementedError  # not abstract, since the classes are passed as hypotheses
 
     def log_q(self, x: PyTree, y: PyTree, scale: ArrayLike) -> Array:
         """The log density of proposing y from x."""

@@ -27,9 +27,9 @@ from jbea.core.border.probing import all_ours
 from jbea.core.pytree import kind_of
 from jbea.engine.backends.backend import CPU, Backend
 from jbea.engine.backends.host import Options
+from jbea.engine.compile import SHELF
 from jbea.results import PyTree
 
-VARIABLE = "JBEA_PROGRAMS"  # of the environment: the folder, while the shelf is open
 _APART: Options = {"xla_embed_ir_in_executable": False}  # the default, which only changes the key
 _WORTH_CACHING = "jax_persistent_cache_min_compile_time_secs"
 _LOCK, _COMPILING = threading.Lock(), list[float]()  # its usual value, once for each compilation
@@ -56,7 +56,7 @@ def _setting() -> str:
 def place_of(tree: PyTree, backend: Backend, *how: object) -> Path | None:
     """Of a program for these arguments, if it can be kept."""
     leaves, structure = jax.tree.flatten(tree)
-    folder, plain = os.environ.get(VARIABLE), isinstance(backend, CPU) and len(backend.devices) == 1
+    folder, plain = os.environ.get(SHELF), isinstance(backend, CPU) and len(backend.devices) == 1
     if not (
         folder
         and plain

@@ -62,7 +62,7 @@ def by_descents(descents: Descents) -> Search | None:
     if not scanned.resolved.all():
         return None
     if len(scanned.x):
-        x, values, resting = map(np.append, descents[3:], polish(surface, scanned.x), [0] * 3)
+        x, values, resting = _joined(descents[3:], polish(surface, scanned.x))
         if values.max() > values[order[0]] + rounding.tolerance:
             return None
         order = np.argsort(-values)
@@ -118,7 +118,7 @@ def search(
         arrived = np.repeat(islands.arrived(_SLACK), len(x) // count)
         found.append((*(polish(surface, x) if polished else (x, surface(x), arrived)), owner))
 
-        x, values, resting, owner = map(np.concatenate, zip(*found, strict=True))
+        x, values, resting, owner = _joined(*found)
         best, rounding = values.max(), surface.rounding(x[values.argmax()])
         agreeing = len(set(owner[values >= best - rounding.tolerance]))
         if agreeing >= count:  # all of the first round, or as many over several
@@ -126,7 +126,7 @@ def search(
 
     if descents and (better := descents.values > best + rounding.tolerance).any():
         new = tuple(part[better] for part in descents[3:])
-        x, values, resting = map(np.concatenate, zip((x, values, resting), new, strict=True))
+        x, values, resting = _joined((x, values, resting), new)
         rounding = surface.rounding(x[values.argmax()])
     for _ in range(_SCANS):
         top = values.max()
@@ -134,7 +134,7 @@ def search(
         if len(peaks := scanned.x):
             unpolished = peaks, surface(peaks), np.zeros(len(peaks), bool)
             new = polish(surface, peaks) if polished else unpolished
-            x, values, resting = map(np.concatenate, zip((x, values, resting), new, strict=True))
+            x, values, resting = _joined((x, values, resting), new)
         if level := bool(values.max() <= top + rounding.tolerance):
             break
         rounding = surface.rounding(x[values.argmax()])
@@ -146,6 +146,10 @@ def search(
     level_with = descents.values >= values.max() - rounding.tolerance if descents else []
     counts = evaluations, history, int(np.sum(level_with))
     return Search(islands, surface, rounding, *ranked, agreeing, tried, *seen, *counts)
+
+
+def _joined(*candidates: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+    return [np.concatenate(column) for column in zip(*candidates, strict=True)]
 
 
 def _moment(islands: Islands, chart: Chart) -> Document:
