@@ -28,7 +28,7 @@ ROUTINES = {
 
 
 def large_batch(eqn):
-    """Of more matrices of side 7 than the dearest routine, at 25 n^3, leaves unsplit."""
+    """Of matrices of side 7, at 25 n^3 operations each: jaxlib counts up to 15 n^3."""
     shape = max((variable.aval.shape for variable in eqn.invars), key=len, default=())
     return eqn.primitive.name in lapack._ROUTINES and math.prod(shape[:-2]) * 25 * 7**3 > 200_000
 
