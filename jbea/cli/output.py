@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import typer
 
 from jbea.cli import provenance, streams
+from jbea.cli.destinations import Destinations
 from jbea.cli.parsing import options as o
 from jbea.results import InputError, PyTree, Result, first_line
 
@@ -24,56 +24,55 @@ class Answer(NamedTuple):
     files: list[tuple[Path, Callable[[Path], object]]]
 
 
-def require_writable(path: Path) -> None:
-    real = Path(os.path.realpath(path))
-    if path.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder")
-    if not real.parent.is_dir():
-        folder = real.parent if path.is_symlink() else path.parent
-        raise InputError(f"cannot write {path}: there is no folder {folder}")
-    if not os.access(path if path.exists() else real.parent, os.W_OK):
-        raise InputError(f"cannot write {path}: permission denied")
-
-
 def answer(
     compute: Callable[[], Result | Answer],
     as_json: bool,
-    plot: Path | None,
+    outputs: dict[str, Path],
     *,
     recorded: bool = True,
 ) -> None:
-    if plot is not None:  # before the work, not after it
+    """`outputs` are the files that the command will write, by their flags."""
+    invocation = provenance.CURRENT.get()
+    if plot := outputs.get("--plot"):  # before the work, not after it
         from jbea.report.figure import check_format
 
         check_format(plot)
-        require_writable(plot)
-    with contextlib.redirect_stdout(sys.stderr):  # a user's print must not spoil the JSON
+    invocation.destinations = Destinations(outputs)
+    # A user's print must not spoil the JSON.
+    with contextlib.redirect_stdout(sys.stderr), invocation.destinations.watching():
         found = compute()
     result, files = found if isinstance(found, Answer) else (found, [])
-    if recorded and (invocation := provenance.CURRENT.get()):
-        if invocation.allowed is not None:
-            invocation.result = result
-            return
-        result = dataclasses.replace(
-            result, settings=result.settings | {"command": invocation.record()}
-        )
-    outputs = [("standard output", lambda: streams.say(result.to_json() if as_json else result))]
-    files += [(plot, result.plot)] if plot else []
-    _write_all([*outputs, *((str(path), functools.partial(save, path)) for path, save in files)])
+    shown = invocation.recorded(result) if recorded else result
+    if invocation.located is not None:
+        invocation.result = shown.to_dict()
+        return
+
+    def save(path: Path, write: Callable[[Path], object]) -> None:
+        invocation.destinations.refuse_opened(path)
+        write(path)
+
+    files += [(plot, shown.plot)] if plot else []
+    writers = [("standard output", lambda: streams.say(shown.to_json() if as_json else shown))]
+    write_all([*writers, *((str(each[0]), functools.partial(save, *each)) for each in files)])
     raise typer.Exit(0 if result.status == "ok" else 1)
 
 
-def _write_all(outputs: list[tuple[str, Callable[[], object]]]) -> None:
+def write_all(outputs: list[tuple[str, Callable[[], object]]]) -> None:
     """An output that fails does not keep the others from being written."""
     failures = []
     for name, write in outputs:
         try:
             write()
         except Exception as error:
-            cause = error.strerror if isinstance(error, OSError) else None
-            failures.append(f"cannot write {name}: {cause or first_line(error)}")
+            failures.append(f"cannot write {name}: {_cause(error)}")
     if failures:
         raise InputError("; ".join(failures))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error) if isinstance(error, InputError) else first_line(error)
 
 
 def answering(compute: Callable[..., Result | Answer]) -> Callable[..., None]:
@@ -89,9 +88,11 @@ def answering(compute: Callable[..., Result | Answer]) -> Callable[..., None]:
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     def command(as_json: o.Json = False, plot: o.Plot = None, **flags: object) -> None:
+        given: PyTree = {f"--{name}": value for name, value in (flags | {"plot": plot}).items()}
+        outputs = {flag: given[flag] for flag in provenance.OUTPUTS if given.get(flag)}
         for name, group in groups.items():
             flags[name] = group(**{field: flags.pop(field) for field in fields[name]})
-        answer(lambda: compute(**flags), as_json, plot)
+        answer(lambda: compute(**flags), as_json, outputs)
 
     listed = [each for name in own for each in fields.get(name, {name: own[name]}).values()]
     listed += list(inspect.signature(command).parameters.values())[:2]

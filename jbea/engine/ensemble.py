@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 import re
 import threading
 from collections.abc import Callable
@@ -9,17 +10,17 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jbea.core.border.naming import name_of
 from jbea.core.draws import Key, fold, key_words
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, cast, float_type, working_in
 from jbea.engine import defaults, progress
 from jbea.engine.backends.backend import local_backend
 from jbea.engine.backends.cost import Budget
-from jbea.engine.checkpoint import identity, journal
+from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.recognition import FIRST_STEP, Recognition
 from jbea.engine.compile.chain import Leaves
 from jbea.engine.compile.plan import Setup, planned
-from jbea.engine.compile.program import BATCHINGS, Program, agreement
+from jbea.engine.compile.program import BATCHINGS, Program
 from jbea.engine.placement.blocks import Blocks, numbered, unnumbered
 from jbea.engine.starts import Starts
 from jbea.engine.window import Tally, Window, window_of
@@ -27,13 +28,11 @@ from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
 from jbea.results.memory import require_memory
 
 MOST_STEPS = 2**31 - 1
-_RECOGNIZED = 0.98  # the share of chains that must repeat a stored step; rounding turns a few
-_FIRST_STEP = "a first step of {} chains"
 
 
 def stored_chains() -> int | None:
     """Of the ensemble that a checkpoint holds next."""
-    found = re.fullmatch(_FIRST_STEP.format(r"(\d+)"), journal.upcoming())
+    found = re.fullmatch(FIRST_STEP.format(r"(\d+)"), journal.upcoming())
     return int(found[1]) if found else None
 
 
@@ -61,6 +60,7 @@ class Ensemble:
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
         self._held = 0  # the steps that the states have taken: a replay takes none
+        self._taken = 0  # and those of the stretch that is under way
         self._remember: Callable[[str, Callable[[], Arrays]], Arrays] = journal.remembered
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
@@ -82,8 +82,9 @@ class Ensemble:
             self._shared = jax.device_put(tuple(map(jax.tree.leaves, setup[:2])), program.shared)
             self._words = self._blocks.split(fold(root, streams).T)
             self._begin(setup, jax.tree.leaves(cast(starts.points, self.dtype)), streams)
+            self._recognition: Recognition | None = None
             if journal.enrol(self):
-                self._recognize(name_of(kernel))
+                self._recognition = self._recognize(setup)
 
     @property
     def batching(self) -> str:
@@ -126,17 +127,36 @@ class Ensemble:
                 where = f" (chain {streams[flags.argmax()]}, {flags.sum()} in all)"
                 raise InputError(complaint + where * (not flags.all()))
 
-    def _recognize(self, name: str) -> None:
-        """A first step tells some edits where traces cannot: in callbacks, and across versions."""
-        now = self._program.trial(self._shared, self._states[0], self._words[0])
-        then = journal.remembered(_FIRST_STEP.format(self.chains), lambda: now)
-        identity.require_same_traces(self.plan.traces, name)
-        if [x.shape for x in then.values()] != [x.shape for x in now.values()] or (
-            agreement(now, then) < _RECOGNIZED
-        ):
-            raise identity.OtherComputationError(
-                f"`{name}`, or a function in it, now takes another first step"
+    def _recognize(self, setup: Setup) -> Recognition:
+        """If one process cannot use its stored steps, none does: they must go on together."""
+        blocks, found, doubt = self._blocks, None, None
+        try:
+            found = Recognition(
+                self.plan, setup, self._block, self._trial, self.chains, blocks.rows.shape
             )
+        except journal.InapplicableError as error:
+            doubt = error
+        usable = blocks.whole({"usable": np.full(blocks.rows.size, found is not None)})["usable"]
+        if found is None or not usable.all():
+            raise doubt or journal.InapplicableError("another process cannot use its part")
+        return found
+
+    def _block(self, index: int) -> Arrays:
+        return {name: array.copy() for name, array in numbered(self._states[index]).items()}
+
+    def _trial(self, index: int, states: Arrays) -> Arrays | None:
+        """One step of a block from these states, or None if its own are laid out otherwise."""
+        own = self._states[index]
+        layouts = ([(x.shape, x.dtype) for x in each.values()] for each in (states, numbered(own)))
+        if operator.ne(*layouts):
+            return None
+        with working_in(self.dtype):
+            return self._program.trial(self._shared, unnumbered(states, own), self._words[index])
+
+    def record_step(self) -> None:
+        """Stores a step by which a later call can tell whether its kernel is this one."""
+        if self._recognition:
+            self._recognition.record(self._held + self._taken, self._block)
 
     @property
     def state(self) -> PyTree:
@@ -156,7 +176,9 @@ class Ensemble:
 
     def _require_states(self) -> None:
         if self._held != self.steps:
-            raise journal.OtherSequenceError(f"no states after {self.steps:,} steps to go on from")
+            raise journal.InapplicableError(
+                f"it holds no states after {self.steps:,} steps to go on from"
+            )
 
     def glimpse(self, chains: np.ndarray, summarize: Callable[[PyTree], Arrays]) -> Arrays | None:
         """A row for each of these chains, made from their states.
@@ -180,7 +202,7 @@ class Ensemble:
         After a replay it begins where the states were last at hand.
         """
         fork = copy.copy(self)
-        fork.steps, fork._remember = self._held, journal.noted
+        fork.steps, fork._remember, fork._recognition = self._held, journal.noted, None
         fork.restore(change(self.snapshot()))
         return fork
 
@@ -261,6 +283,7 @@ class Ensemble:
         work = self.plan.cost.in_type(self.dtype) * length * flags.size
         leg = length * max(int(self.backend.leg_work / work), 1) if journal.active() else steps
         for done in range(first, steps, leg):
+            self._taken = done
             if journal.pause(done, tally.arrays, before):
                 self.steps = self._held = self.steps + done
                 alone = done and self._hosts == 1
@@ -273,5 +296,6 @@ class Ensemble:
         if before:
             after, moved = self.snapshot(), flags.ravel()
             self.restore({n: np.where(moved, x.T, before[n].T).T for n, x in after.items()})
-        self._held += steps
+        self._held, self._taken = self._held + steps, 0
+        self.record_step()
         return tally.rows()

@@ -1,7 +1,6 @@
 """Regressions from what users give: a curve and arrays, or a formula and a table."""
 
 import numbers
-import os
 from collections.abc import Callable, Mapping
 
 import jax
@@ -16,6 +15,7 @@ from jbea.models.model import Source, as_rows
 from jbea.models.parameters import completed, free_of, held_at
 from jbea.models.priors import log_uniform, open_box
 from jbea.models.ranges import Ends, as_ends, search_box
+from jbea.models.redundancy import is_redundant
 from jbea.models.regression import (
     LeastSquares,
     Mean,
@@ -115,6 +115,7 @@ def formula_model(
     sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    rows: str | tuple[int | None, int | None] | None = None,
 ) -> Regression:
     """The model of a formula on a table, to fit or to sample. The rest is as in `regression`.
 
@@ -128,6 +129,8 @@ def formula_model(
         sheet: Of a workbook, if several have the columns.
         separator: Between the cells of a text, if its header does not show it.
         decimal: `"point"` or `"comma"`, if the numbers do not show it.
+        rows: The lines that hold the observations, with both ends and numbered as in messages:
+            `(5, 28)`, `"5:28"`, `"5:"` or `"5:12,15:22"`. The header is the nearest above them.
 
     >>> import jbea
     >>> table = {"t": [0, 1, 2, 3], "clicks": [80, 40, 20, 10]}
@@ -154,8 +157,25 @@ def formula_model(
         raise InputError("the left side of the formula must use a column")
     others = [name for name in right.names() if name not in ends and name not in held]
     column = [weighing.values] if isinstance(weighing.values, str) else []
-    how = {"sheet": sheet, "separator": separator, "decimal": decimal}
-    read = read_table(table, left.names(), possible=others, gapped=column, **how)
+    curve = Curve(formula.strip(), right)
+
+    def as_parameter(name: str, columns: list[str]) -> tuple[bool, bool]:
+        parameters = [each for each in (*ends, *others) if each not in (name, *columns, *held)]
+        parameters = [each for each in parameters if each not in left.names()]
+        can = not is_redundant(curve, name, [*columns, *left.names()], parameters)
+        return can, can and not parameters
+
+    read = read_table(
+        table,
+        left.names(),
+        possible=others,
+        as_parameter=as_parameter,
+        gapped=column,
+        sheet=sheet,
+        separator=separator,
+        decimal=decimal,
+        rows=rows,
+    )
     x = {name: read.columns[name] for name in others if name in read.columns}
     unbounded = [name for name in others if name not in x]
     if "e" in unbounded and _is_base(right, "e"):
@@ -176,7 +196,6 @@ def formula_model(
         values = for_each_row(weighing.kind, weighing.values, len(read.kept))
         weighing = weighing._replace(values=values[read.kept])
     ends |= {name: open_box(None, None) for name in unbounded}
-    curve = Curve(formula.strip(), right)
     model = _assembled(curve, {"x": x, "y": y}, ends, held, law, weighing, read.where)
     said = [read.remarks]
     said += [f"Took {', '.join(x)} from the table, and the rest for parameters."] * bool(
@@ -185,8 +204,7 @@ def formula_model(
     said += ["The errors are taken for those of the whole left side."] * (
         weighing.kind == "errors" and left.kind != "name"
     )
-    path = {"table": str(table)} if isinstance(table, str | os.PathLike) else {}
-    model.source = Source(" ".join(said).strip(), path | {"dropped_rows": read.dropped})
+    model.source = Source(" ".join(said).strip(), read.settings)
     return model
 
 

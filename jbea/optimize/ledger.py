@@ -5,8 +5,7 @@ import math
 import jax
 import numpy as np
 
-from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.identity import OtherComputationError
+from jbea.engine.checkpoint.tape import current_tape
 from jbea.engine.compile.once import compiled
 from jbea.optimize.box import Box
 from jbea.optimize.restart import STOPS
@@ -37,7 +36,7 @@ class Ledger:
         self.history: dict[str, list[float]] = {"evaluations": [], "value": []}
         self.runs: list[Document] = []
         self._ends: list[np.ndarray] = []
-        self.tape = journal.tape() if host else None
+        self.tape = current_tape() if host else None
         self._level = math.nan  # the value at which no slope was found
 
     def offer(self, x: np.ndarray, value: float) -> None:
@@ -55,17 +54,6 @@ class Ledger:
         if self.host:
             return self._count(x, self.objective.on_host(x))
         return self._count(x, float(_one(self.objective, x)))
-
-    def begin(self) -> None:
-        """Evaluates the start. A function that JAX cannot trace is known by its value there."""
-        if self.tape and (then := self.tape.first) is not None:
-            now = self.objective.on_host(self.x)
-            changed = not np.isclose(now, then, _SAME_VALUE, 0, equal_nan=True)
-            if changed and self.objective.on_host(self.x) == now:  # else it is noisy
-                raise OtherComputationError(
-                    f"the value at the start was {then:.9g} and is {now:.9g}"
-                )
-        self.evaluate(self.x)
 
     def _count(self, x: np.ndarray, value: float) -> float:
         self.evaluations += 1

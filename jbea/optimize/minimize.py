@@ -106,7 +106,7 @@ def minimize(
         host: Whether to call `f` with NumPy arrays, point by point. By default only if JAX cannot
             trace it or it draws random numbers of its own; say True for one with side effects.
         checkpoint: A folder to save to and resume from. It keeps every value that the host has
-            computed, so that none is paid for twice.
+            computed. A resumed call evaluates up to 32 of those points again, to notice an edit.
 
     >>> from jbea import es
     >>> minimize(es.rosenbrock, [-1.2, 1.0], key=0).position.round(6).tolist()
@@ -128,7 +128,7 @@ def minimize(
 
     with working_in("float64"):
         ledger = Ledger(objective, box, x, not _traceable(objective) if host is None else host)
-        ledger.begin()
+        ledger.evaluate(x)
         spendable = budget - min(4 * x.size, budget // 20)  # the rest is for `slopes`
         sizes = box.near(x) if sigma is None else None
         failure, earliest = "", int(sizes is not None)  # the round that first sees the whole box
@@ -171,11 +171,6 @@ def minimize(
         message += " It misses the goal." * (goal is not None)
     if stop in ("interrupted", "error") and journal.active():
         message += " Repeat the call, with the same checkpoint, to go on."
-    if ledger.tape and ledger.tape.parted is not None:
-        message += (
-            f" After {ledger.tape.parted:,} evaluations it asked for other points than the "
-            "checkpoint's, as it may on another machine, and went on anew from there."
-        )
     if ledger.nan:
         message += f" The objective was NaN {ledger.nan:,} times."
     return Minimum(

@@ -1,23 +1,12 @@
-"""Whether two results of one question agree."""
+"""Whether two results of one question agree, in every number that they hold."""
 
-import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from jbea.report.layout import is_estimate, show
+from jbea.report.tolerances import Pair, is_record, within_chance, within_rounding
 from jbea.results import Document, Json, Result, result
 
-_ANSWERS = (
-    "status verdict rate mean gradient parameters points total_variation mixing_time value "
-    "residual_sum_of_squares wasserstein at_least at_most entries targets"
-)
-_LISTED = {  # what counts in each item of a list
-    "points": ("status", "rate", "mean"),
-    "entries": ("status", "rate", "mean", "runtime"),
-    "targets": ("success", "evaluations"),
-}
-_SLACK = {"mixing_time": (0.1, 1), "value": (1e-6, 1e-9), "residual_sum_of_squares": (1e-6, 1e-20)}
+_WORDING = ("message", "note", "versions", "format", "command")  # which hold no finding
 
 
 @result
@@ -25,8 +14,8 @@ class Reproduction(Result):
     """A rerun beside a saved result. The status is `ok` if they agree, and else `disagrees`.
 
     Attributes:
-        identical: Whether every answer is the same to the last digit.
-        compared: How many answers there are.
+        identical: Whether every number is the same to the last digit.
+        compared: How many entries were compared.
         differences: Those that differ by more than chance and rounding allow.
     """
 
@@ -37,56 +26,98 @@ class Reproduction(Result):
     differences: list[str]
 
 
-def _pairs(name: str, old: Json, new: Json) -> Iterator[tuple[str, Json, Json]]:
-    if is_estimate(old) or type(old) is not type(new) or not isinstance(old, dict | list):
-        yield name, old, new
-    elif isinstance(old, list):
-        if name == "entries":  # which may be ranked otherwise, if they cannot be told apart
-            old, new = (sorted(each, key=lambda entry: entry["name"]) for each in (old, new))
-        # Two bounds on a distance end where their own last pairs met.
-        if len(old) != len(new) and name not in ("total_variation", "wasserstein"):
-            yield f"the length of {name}", len(old), len(new)
-        for index, pair in enumerate(zip(old, new, strict=False)):
-            yield from _pairs(f"{name}[{index}]", *pair)
-    else:
-        for field in _LISTED.get(name.partition("[")[0], old | new):
-            yield from _pairs(f"{name}.{field}", old.get(field), new.get(field))
-
-
-def _close(name: str, old: Json, new: Json, stderrs: float) -> bool:
-    if is_estimate(old) and is_estimate(new) and np.shape(old["value"]) == np.shape(new["value"]):
-        (a, s), (b, t) = (np.array([x["value"], x["stderr"]], float) for x in (old, new))
-        gap = np.abs(a - b)
-        return bool(
-            np.all((gap <= stderrs * np.hypot(s, t) + 1e-9 * abs(a)) | np.isnan(a) & np.isnan(b))
-        )
-    if name in _SLACK and all(isinstance(x, int | float) for x in (old, new)):
-        return math.isclose(old, new, rel_tol=_SLACK[name][0], abs_tol=_SLACK[name][1])
-    return bool(old == new)
-
-
 def compare(saved: Document, rerun: Document) -> Reproduction:
-    names = ["question", *(name for name in _ANSWERS.split() if name in saved)]
-    pairs = [pair for name in names for pair in _pairs(name, saved.get(name), rerun.get(name))]
-    # A fit's errors come from its data, which are the same, and not from its random numbers.
-    stderrs = 0.05 if saved["question"] == "fit" else math.sqrt(16 + 2 * math.log(len(pairs)))
-    differences = [
-        f"{name} was {show(old)} and is {show(new)}"
-        for name, old, new in pairs
-        if not _close(name, old, new, stderrs)
-    ]
-    identical = all(old == new for _, old, new in pairs)
-    message = "The rerun agrees " + ("to the last digit." if identical else "within the errors.")
+    pairs = list(_pairs(Pair("", (), saved, rerun, saved, rerun)))
+    changed = [pair for pair in pairs if pair.old != pair.new]
+    records: list[Pair] = []
+    if _took_the_same_path(saved, rerun, pairs):
+        differing = [pair for pair in changed if not within_rounding(pair.old, pair.new)]
+    else:
+        records = list(filter(is_record, changed))
+        answers = (pair for pair in changed if not is_record(pair))
+        differing = [pair for pair in answers if not within_chance(pair, len(pairs))]
+    differences = [f"{pair.name} was {_shown(pair.old, pair.new)}" for pair in differing]
+
+    message = "The rerun agrees " + ("within the errors." if changed else "to the last digit.")
     if differences:
         message = f"The rerun disagrees: {'; '.join(differences[:5])}."
-    if not identical and saved["versions"] != rerun["versions"]:
+    elif records:
+        names = dict.fromkeys(pair.name.partition(".")[0].partition("[")[0] for pair in records)
+        message += f" Its chains took other paths, so their records differ: {', '.join(names)}."
+    if changed and saved["versions"] != rerun["versions"]:
         message += f" The result was saved with {show(saved['versions']).strip('()')}."
     return Reproduction(
         status="disagrees" if differences else "ok",
         message=message,
-        nature="exact" if identical else "estimate",
-        identical=identical,
+        nature="estimate" if changed else "exact",
+        identical=not changed,
         compared=len(pairs),
         differences=differences,
         settings={"question": saved["question"]},
     )
+
+
+def _pairs(pair: Pair) -> Iterator[Pair]:
+    """Every entry of the saved result, beside the rerun's. A later release may have more fields."""
+    old, new = pair.old, pair.new
+    if isinstance(old, dict) and isinstance(new, dict) and not is_estimate(old):
+        if "question" in old:  # a result, or one that is a part of another
+            pair = pair._replace(path=(), saved=old, rerun=new)
+        for field in (field for field in old if _is_finding(pair, field)):
+            yield from _pairs(pair.entry(field, old[field], new.get(field)))
+    elif isinstance(old, list) and isinstance(new, list):
+        if pair.path == ("entries",):  # which may be ranked otherwise, if they are close
+            old, new = (sorted(each, key=lambda entry: entry["name"]) for each in (old, new))
+        elif pair.path == ("ratios",) and pair.saved["question"] == "compare":
+            new = [_same_ratio(ratio, new) for ratio in old]
+        if len(old) != len(new):
+            yield pair.entry("length", len(old), len(new))
+        for index, entries in enumerate(zip(old, new, strict=False)):
+            yield from _pairs(pair.entry(index, *entries))
+    elif "settings" not in pair.path or isinstance(old, int | float):
+        yield pair
+
+
+def _is_finding(pair: Pair, field: str) -> bool:
+    """Fields are left out only where jbea names them: a parameter may be called `note`."""
+    ours = not pair.path or pair.path[0] in ("settings", "evidence", "points", "entries")
+    if field == "settings" and not pair.name:  # a result from Python is rerun from them
+        return "command" in pair.old["settings"]
+    return not (ours and field in _WORDING and "constants" not in pair.path)
+
+
+def _same_ratio(ratio: Document, others: list[Document]) -> Document | None:
+    """Of the same two algorithms, inverted if they are ranked the other way round."""
+    for other in others:
+        if (other["first"], other["second"]) == (ratio["first"], ratio["second"]):
+            return other
+        if (other["second"], other["first"]) == (ratio["first"], ratio["second"]):
+            swapped = other | {"first": other["second"], "second": other["first"]}
+            return swapped | {"ratio": _inverse(other["ratio"])}
+    return None
+
+
+def _inverse(estimate: Json) -> Json:
+    if not (estimate and estimate["value"] and estimate["stderr"] is not None):
+        return estimate
+    value, stderr = estimate["value"], estimate["stderr"]
+    interval = [1 / end if end else None for end in reversed(estimate["interval"])]
+    return {"value": 1 / value, "stderr": stderr / value**2, "interval": interval}
+
+
+def _took_the_same_path(saved: Document, rerun: Document, pairs: list[Pair]) -> bool:
+    """With the same versions and processor, and estimates that repeat to the last digit.
+
+    Chance then explains no difference in any other number.
+    """
+    estimates = [pair for pair in pairs if is_estimate(pair.old) and not is_record(pair)]
+    values = [(p.old["value"], p.new["value"] if is_estimate(p.new) else None) for p in estimates]
+    values += [(pair.old, pair.new) for pair in pairs if pair.name == "value"]  # of a minimum
+    repeated = bool(values) and all(old == new for old, new in values)
+    return repeated and saved["versions"] == rerun["versions"]
+
+
+def _shown(old: Json, new: Json) -> str:
+    """With all their digits, if the usual ones do not show the difference."""
+    form = show if show(old) != show(new) else repr
+    return f"{form(old):.200} and is {form(new):.200}"

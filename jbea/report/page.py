@@ -7,6 +7,7 @@ import shlex
 from html import escape
 
 from jbea.report.layout import COLOURS, Table, module_for, show
+from jbea.report.paths import without_folders
 from jbea.report.questions import fields
 from jbea.results import Document
 
@@ -90,6 +91,7 @@ def _facts(facts: Document) -> str:
 
 
 def page(document: Document) -> str:
+    document = without_folders(document)
     module, settings = module_for(document), dict(document["settings"])
     if command := settings.get("command"):
         settings["command"] = shlex.join(["jbea", *command["arguments"]])

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import json
 import math
 import operator
@@ -27,9 +28,16 @@ UNSAVED = {"saved": False}  # metadata of a field that stays out of the document
 
 def _versions() -> dict[str, str]:
     loaded = [name for name in ("jbea", "jax", "jaxlib", "numpy") if name in sys.modules]
-    return {"python": platform.python_version()} | {
-        name: sys.modules[name].__version__ for name in loaded
-    }
+    versions: dict[str, str] = {name: sys.modules[name].__version__ for name in loaded}
+    return {"python": platform.python_version(), **versions, "processor": _processor()}
+
+
+@functools.cache
+def _processor() -> str:
+    """Its family and its widest instructions, which decide how it rounds."""
+    config: PyTree = np.show_config("dicts")
+    instructions = config.get("SIMD Extensions", {}).get("found", [])
+    return " ".join([platform.machine(), *instructions[-1:]])
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
@@ -82,7 +90,7 @@ class Result(Displayed):
         nature: Whether the answer is `"exact"`, a `"bound"`, an `"estimate"`, a `"heuristic"` or
             an `"assumption"`.
         settings: The arguments, with every default filled in.
-        versions: Of Python, jbea, JAX and NumPy.
+        versions: Of Python, jbea, JAX and NumPy, and the kind of processor.
     """
 
     question: ClassVar[str]

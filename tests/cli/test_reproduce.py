@@ -1,11 +1,14 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 import jbea
 from jbea import es
+from jbea.report.page import page
+from jbea.report.paths import without_folders
 
 ROOT = Path(__file__).parents[2]
 SAVED = ROOT / "tests/saved/format-1"
@@ -76,3 +79,37 @@ def test_report_writes_a_page_and_never_over_its_result(command):
     assert command("report r.json -o page.html").code == 0
     assert "data:image/png" in Path("page.html").read_text()
     command("report r.json -o r.json").refused("would overwrite")
+
+
+def test_a_result_names_no_folder_of_its_sender_and_finds_its_files_beside_it(command, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (home := Path("secret/grant").absolute()).mkdir(parents=True)
+    (home / "d.csv").write_text("y\n1.5\n2.5\n3.5\n2.25\n")
+    (home / "m.py").write_text("def ll(p, row): return -(row['y'] - p['m']) ** 2")
+    Path("sent").mkdir()
+    made = command("fit --json --bounds m=0:9", f"{home}//d.csv", f"--model={home}/m.py:ll")
+    Path("sent/r.json").write_text(made.out)
+    assert command("report sent/r.json").code == 0
+    assert "secret" not in made.out + Path("sent/r.html").read_text()
+    command("reproduce sent/r.json").refused("needs d.csv: put it beside the result")
+    assert command("reproduce sent/r.json --trust --json --files", str(home)).json["identical"]
+    for name in ("d.csv", "m.py"):
+        (home / name).rename(f"sent/{name}")
+    assert command("reproduce sent/r.json --trust --json").json["identical"]
+
+
+def test_the_page_of_an_earlier_result_names_none_either():
+    document = json.loads((SAVED / "fit.json").read_text().replace("examples/", "/home/kim/"))
+    assert "/home/kim/uptake.csv" in json.dumps(document) and "kim" not in page(document)
+
+
+def test_files_of_one_name_stay_apart():
+    files = {"/a/mine.py": "1", "/b/mine.py": "2", "/a/lib/__init__.py": "3", "mine.py": "4"}
+    command = {
+        "arguments": ["compare", "/a/mine.py:A", "/b/mine.py:A", "mine.py:A"],
+        "files": files,
+    }
+    assert without_folders({"settings": {"command": command}})["settings"]["command"] == {
+        "arguments": ["compare", "2/mine.py:A", "3/mine.py:A", "mine.py:A"],
+        "files": {"2/mine.py": "1", "3/mine.py": "2", "lib/__init__.py": "3", "mine.py": "4"},
+    }

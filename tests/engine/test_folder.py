@@ -12,7 +12,7 @@ from support import refused
 import jbea
 from jbea import bea, es
 from jbea.engine.backends import backend
-from jbea.engine.checkpoint import identity, journal, store
+from jbea.engine.checkpoint import journal, store
 
 WALK = bea.random_walk(bea.normal_target, 2.0)
 
@@ -154,16 +154,3 @@ def test_new_names_spoil_nothing(tmp_path, replaying):
     assert walk(tmp_path, Autoregression(0.5), observe=square).mean == expected
     with refused("kernel.pull was 0.5"):
         walk(tmp_path, Autoregression(0.6), observe=square)
-
-
-def test_after_an_upgrade_the_first_step_decides_and_that_is_said(
-    tmp_path, monkeypatch, replaying, caplog
-):
-    expected = walk(tmp_path, bea.random_walk(lambda x: -(x**2))).mean
-    assert not caplog.text
-    monkeypatch.setattr(identity, "_label", lambda: "a digest by a later version")
-    replaying()
-    assert walk(tmp_path, bea.random_walk(lambda x: -(x * x))).mean == expected
-    assert "another version" in caplog.text
-    with refused("another first step"):
-        walk(tmp_path, bea.random_walk(lambda x: -1.1 * x**2))

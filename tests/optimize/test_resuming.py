@@ -7,6 +7,7 @@ from support import refused
 import jbea
 from jbea import es
 from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.store import Store
 
 START = [-1.2, 1.0]
 
@@ -19,7 +20,7 @@ def crash():
     ("event", "status"),
     [(lambda: signal.raise_signal(signal.SIGINT), "incomplete"), (crash, "failed")],
 )
-def test_no_value_is_computed_twice(tmp_path, event, status):
+def test_few_values_are_computed_twice(tmp_path, event, status):
     calls, offset = [], [0]
 
     def costly(x):
@@ -35,10 +36,54 @@ def test_no_value_is_computed_twice(tmp_path, event, status):
     assert cut.status == status and "same checkpoint" in cut.message and cut.value < 24
     resumed, spent = call(checkpoint=tmp_path), len(calls)
     assert resumed.to_dict() == call().to_dict()
-    assert spent == resumed.evaluations + 1 + (status == "failed")  # the start is checked again
+    assert 3 < spent - resumed.evaluations <= 15  # those that are tested for an edit
     offset[0] = 1
     with refused("another computation: the value at the start was 24.2 and is 25.2"):
         call(checkpoint=tmp_path)
+
+
+def bowl(x):
+    return float(np.sum((x - [3, 4]) ** 2))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda x: 10 * np.sum(x**2),  # which is 0 at the start
+        lambda x: 1.0 * (bowl(x) < 1e-12),  # at the answer alone
+        lambda x: 1.0 * (1e-4 < bowl(x) < 1e-1),  # on the way to it
+    ],
+)
+def test_an_edit_that_spares_the_start_is_refused(tmp_path, edit):
+    options = {"key": 0, "host": True, "chains": 1, "restarts": 0, "checkpoint": tmp_path}
+    jbea.minimize(bowl, [0.0, 0.0], **options)
+    with refused("another computation: the value at evaluation"):
+        jbea.minimize(lambda x: bowl(x) + edit(x), [0.0, 0.0], **options)
+
+
+def test_a_function_that_cannot_be_tested_is_evaluated_again_and_nothing_is_deleted(tmp_path):
+    random, floor = np.random.default_rng(0), [0]
+
+    def noisy(x):
+        return bowl(x) + floor[0] + random.uniform()
+
+    options = {"key": 0, "host": True, "chains": 1, "budget": 300, "checkpoint": tmp_path}
+    jbea.minimize(noisy, [0.0, 0.0], **options)
+    floor[0] = 100
+    found = jbea.minimize(noisy, [0.0, 0.0], **options)
+    assert found.value > 100 and "another value at each call" in found.message
+    assert list(tmp_path.glob("earlier-*/save-*")) and str(tmp_path) not in found.to_json()
+
+
+def test_a_search_that_leaves_the_stored_points_keeps_those_before(tmp_path):
+    options = {"key": 0, "host": True, "chains": 1, "budget": 300}
+    expected = jbea.minimize(bowl, [0.0, 0.0], **options, checkpoint=tmp_path)
+    saved = (store := Store(tmp_path)).load()
+    dict(saved.finished)[journal.TAPE]["hashes"][200] += 1  # as rounding elsewhere would have it
+    store.save(saved)
+    found = jbea.minimize(bowl, [0.0, 0.0], **options, checkpoint=tmp_path)
+    assert found.value == expected.value and "Only the beginning" in found.message
+    assert "after 200 evaluations" in found.message and list(tmp_path.glob("earlier-*/save-*"))
 
 
 def test_compiled_runs_go_on(tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ RELEASE = Path(__file__).parents[1] / "saved/release-0.1.0"
 # Other processors and versions of JAX round differently. In these calls that moves a number by
 # under a tenth of this share; another draw moves it by a thousand times as much.
 ROUNDING = 1e-5
+UNTESTABLE = ("ergodicity", "fit", "sample")  # of a user's function, and stored without a digest
 SHARPENED = ("convergence_rate", "rate_gradient")  # the same runs, also measured on ln|X|
 
 
@@ -115,7 +116,7 @@ def test_a_key_gives_the_released_numbers(name):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(n, marks=[pytest.mark.slow] * (n == "fit")) for n in RESUMABLE if n != "sample"],
+    [name for name in RESUMABLE if name not in UNTESTABLE],
 )
 def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(name, tmp_path):
     call, folder = (
@@ -123,7 +124,6 @@ def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(
         shutil.copytree(RELEASE / "checkpoints" / name, tmp_path / "c"),
     )
     taken, then = [], pinned("numbers")[name]
-    then = with_exact_errors(then) if name == "fit" else then
     for checkpoint in (None, folder):
         with counting_steps() as steps, checks_apart(steps) as checks:
             found = numbers_of(call(checkpoint=checkpoint))
@@ -134,20 +134,27 @@ def test_a_released_checkpoint_saves_its_steps_and_ends_at_the_released_numbers(
     assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
 
 
-@pytest.mark.slow
-def test_a_released_checkpoint_of_sample_goes_on_with_its_moves_and_then_relaxes(tmp_path):
-    """The released moves were too few, so its numbers hold only within their errors."""
-    call, then = RESUMABLE["sample"][1], pinned("numbers")["sample"]
-    folder = shutil.copytree(RELEASE / "checkpoints/sample", tmp_path / "c")
-    with counting_steps() as steps:
-        fresh, all_steps = call(passes=1), steps()
-        resumed = call(checkpoint=folder)
-        assert 2 * all_steps - steps() == pinned("checkpoints/steps")["sample"]
-    assert not list(lost(numbers_of(fresh), numbers_of(resumed)))
-    assert resumed.generations == then["generations"] + 1
-    for found in (resumed, call()):
-        for new, old in (
-            (found.parameters["x"], then["parameters"]["x"]),
-            (found.log_evidence, then["log_evidence"]),
-        ):
-            agrees(new, old["value"], truth_stderr=old["stderr"], cap=0.05)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "ergodicity")) for n in UNTESTABLE]
+)
+def test_a_released_checkpoint_that_cannot_be_tested_is_kept_and_computed_again(name, tmp_path):
+    call, then = RESUMABLE[name][1], pinned("numbers")[name]
+    stored = RELEASE / "checkpoints" / name
+    found = call(checkpoint=(folder := shutil.copytree(stored, tmp_path / "c")))
+    assert "an earlier release stored nothing to" in found.message
+    (kept,) = folder.glob("earlier-*")
+    assert contents(kept) == contents(stored)
+    if name != "sample":
+        then = with_exact_errors(then) if name == "fit" else then
+        assert not list(lost(then, numbers_of(found)))
+        return
+    for new, old in (  # the released moves were too few, so its numbers hold within their errors
+        (found.parameters["x"], then["parameters"]["x"]),
+        (found.log_evidence, then["log_evidence"]),
+    ):
+        agrees(new, old["value"], truth_stderr=old["stderr"], cap=0.05)
+
+
+def contents(folder):
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {path.relative_to(folder): path.read_bytes() for path in files}

@@ -18,6 +18,7 @@ from jbea.analysis.sensitivity.differences import owner_of
 from jbea.core.border.adoption import adopt
 from jbea.core.border.functions import blame, expecting
 from jbea.core.border.naming import name_of
+from jbea.core.columns import write_csv
 from jbea.core.constants import REAL, Numbers, Whole, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
@@ -30,7 +31,6 @@ from jbea.engine.varying import Grid
 from jbea.es.resizing import resized
 from jbea.results import Estimate, InputError, Result, count, one_of, result
 from jbea.results.aliases import Document, Function, Json, PyTree
-from jbea.results.columns import write_csv
 
 CHAINS = 256
 PRECISION = 0.002

@@ -6,8 +6,10 @@ from typing import Annotated
 from typer import Option
 
 from jbea.cli import streams
-from jbea.cli.output import require_writable
+from jbea.cli.destinations import Destinations
+from jbea.cli.output import write_all
 from jbea.cli.parsing import options as o
+from jbea.core.files import is_stream, write_whole
 from jbea.results import InputError, first_line
 
 
@@ -23,12 +25,12 @@ def report(
     from jbea.report.saved import load
 
     document, output = load(result).to_dict(), output or result.with_suffix(".html")
-    require_writable(output)
-    if output.exists() and output.samefile(result):
-        raise InputError(f"the page would overwrite {result}: give another name with -o")
+    Destinations({"--output": output}).refuse_input(result)
     try:
         html = page(document)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{result} is damaged or was edited ({first_line(error)})") from error
-    output.write_text(html, encoding="utf-8", errors="backslashreplace")
-    streams.say(f"Wrote {output}")
+    content = html.encode(errors="backslashreplace")
+    write_all([(str(output), lambda: write_whole(output, content))])
+    if not is_stream(output):  # which may be where this line would go
+        streams.say(f"Wrote {output}")

@@ -1,6 +1,7 @@
 """`jbea reproduce`."""
 
 import contextlib
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -21,6 +22,10 @@ def reproduce(
     trust: Annotated[
         bool, Option("--trust", help="Import, and so run, the Python files that the result names.")
     ] = False,
+    files: Annotated[
+        list[Path] | None,
+        o.flag("files", "DIR", "A further folder in which to look for the result's files."),
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """Run a saved result again, and say whether it agrees."""
@@ -28,47 +33,72 @@ def reproduce(
     def compute() -> Result:
         from jbea.cli.rerun import rerun
         from jbea.report.comparison import compare
+        from jbea.report.paths import without_folders
         from jbea.report.saved import load
 
+        provenance.CURRENT.get().destinations.refuse_input(result)
         saved = load(result).to_dict()
         if saved["status"] == "incomplete":
             raise InputError(f"{result} was interrupted: finish it from its checkpoint first")
         try:
-            command = saved["settings"].get("command")
-            again = _again(context, command, result.parent, trust) if command else rerun(saved)
+            if command := saved["settings"].get("command"):
+                # A result of an earlier release may have recorded whole paths.
+                recorded = [Path(name).parent for name in command["files"]]
+                folders = [*(files or ()), result.parent, Path(), *recorded]
+                saved = without_folders(saved)
+                again = _again(context, saved["settings"]["command"], folders, trust)
+            else:
+                again = rerun(saved).to_dict()
         except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
             raise InputError(
                 f"the settings in {result} are damaged ({first_line(error)})"
             ) from error
-        return compare(saved, again.to_dict())
+        try:
+            return compare(saved, again)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{result} is damaged or was edited ({first_line(error)})") from error
 
-    answer(compute, as_json, None, recorded=False)
+    answer(compute, as_json, {}, recorded=False)
 
 
-def _again(context: Context, command: Document, folder: Path, trust: bool) -> Result:
+def _again(context: Context, command: Document, folders: list[Path], trust: bool) -> Document:
     arguments, files = provenance.without_outputs(command["arguments"]), command["files"]
     if arguments[0] in ("report", "reproduce") or arguments[0].startswith("-"):
         raise InputError("the saved command gives no result")
-    beside = all((folder / Path(name).expanduser()).is_file() for name in files)
-    with contextlib.chdir(folder if beside else "."):
-        for name, digest in files.items():
-            if not Path(name).expanduser().is_file():
-                raise InputError(f"the result needs {name}: put it beside the result")
-            if provenance.digest(Path(name)) != digest:
-                raise InputError(f"{name} has changed since the result was saved: its hash differs")
-        code = ", ".join(filter(provenance.is_code, files))
-        if code and not trust:
-            raise InputError(
-                f"this would import, and so run, {code}. The hashes match. Read the code, and then "
-                "add --trust"
-            )
-        print(printable(f"Running: jbea {shlex.join(arguments)}"), file=sys.stderr)
-        invocation = provenance.Invocation(arguments, allowed=files)
-        token = provenance.CURRENT.set(invocation)
-        try:
+    folders = [folder.expanduser().absolute() for folder in folders]
+    located = {name: _find(name, digest, folders) for name, digest in files.items()}
+    code = {name: path for name, path in located.items() if provenance.is_code(name)}
+    if code and not trust:
+        places = dict.fromkeys(os.path.relpath(path.parent) for path in code.values())
+        raise InputError(
+            f"this would import, and so run, {', '.join(code)} (found in {', '.join(places)}). "
+            "The hashes match. Read the code, and then add --trust"
+        )
+    print(printable(f"Running: jbea {shlex.join(arguments)}"), file=sys.stderr)
+    invocation = provenance.Invocation(arguments, located=located)
+    token = provenance.CURRENT.set(invocation)
+    # A user's code may open files by relative names, so it runs where its own were found.
+    homes = (f for f in folders if all(path.is_relative_to(f) for path in located.values()))
+    try:
+        with contextlib.chdir(next(homes, Path())):
             context.find_root().command.main(arguments, "jbea", standalone_mode=False)
-        finally:
-            provenance.CURRENT.reset(token)
+    finally:
+        provenance.CURRENT.reset(token)
     if invocation.result is None:
         raise InputError("the saved command gives no result")
     return invocation.result
+
+
+def _find(name: str, digest: str, folders: list[Path]) -> Path:
+    """The file with this hash. It may have been sent without the folders that its name has."""
+    parts = Path(name).parts
+    tried = (folder.joinpath(*parts[n:]) for folder in folders for n in range(len(parts)))
+    if not (present := list(filter(Path.is_file, tried))):
+        raise InputError(
+            f"the result needs {name}: put it beside the result, or name its folder with --files"
+        )
+    for path in present:
+        if provenance.digest(path) == digest:
+            return path
+    changed = os.path.relpath(present[0])
+    raise InputError(f"{changed} has changed since the result was saved: its hash differs")

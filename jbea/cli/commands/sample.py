@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Annotated
 
 import jbea
-from jbea.cli.output import Answer, answering, require_writable
+from jbea.cli.output import Answer, answering
 from jbea.cli.parsing import options as o
+from jbea.core.columns import write_csv
 from jbea.results import InputError, PyTree
-from jbea.results.columns import write_csv
 
 _PRIOR = (
     "As in 'a=normal(0,10)'. Kinds: normal, half-normal, half-cauchy, gamma, beta, uniform, "
@@ -35,8 +35,6 @@ def sample(
     """Sample the posterior of a model of a table."""
     from jbea.cli.parsing import models, user_files, values
 
-    for path in filter(None, (csv, predictive)):
-        require_writable(path)
     if predictive and user_files.reference(modelling.model):
         raise InputError("--predictive needs a formula: a likelihood does not say how to draw")
     priors = models.as_priors(prior)

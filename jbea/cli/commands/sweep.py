@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import jbea
-from jbea.cli.output import Answer, answering, require_writable
+from jbea.cli.output import Answer, answering
 from jbea.cli.parsing import options as o
 from jbea.results import PyTree
 
@@ -30,8 +30,6 @@ def sweep(
     from jbea.cli.parsing import algorithms, values
     from jbea.core.parametrized import SIZES
 
-    if csv is not None:
-        require_writable(csv)
     texts = {n.replace("-", "_"): text for n, text in values.pairs(over, "--over").items()}
     grid = {name: values.spaced(text, name, name in SIZES) for name, text in texts.items()}
 

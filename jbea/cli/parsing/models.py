@@ -56,20 +56,17 @@ def model_of(flags: Modelling, parameters: list[str] | None = None) -> bea.Model
     """`parameters` are names that are no columns, though they may have no bounds."""
     bounds, pairs = as_bounds(flags.bounds), values.pairs(flags.fix, "--fix").items()
     fixed = {name: values.number(text, f"the value of {name}") for name, text in pairs}
-    reading = {"sheet": flags.sheet, "separator": flags.separator, "decimal": flags.decimal}
+    reading = {name: vars(flags)[name] for name in ("sheet", "rows", "separator", "decimal")}
     weighing = {"errors": flags.errors, "weights": flags.weights, "trials": flags.trials}
     errors: Document = {n: _column(text) for n, text in weighing.items() if text is not None}
     errors |= {n: x for n, x in (("family", flags.family), ("df", flags.df)) if x is not None}
+    table = provenance.located(flags.table)
     if found := user_files.reference(flags.model):
         if errors:
             raise InputError(f"--{next(iter(errors))} needs a formula: a likelihood has its own")
-        model = _from_file(found["file"], found["name"], flags.table, bounds, fixed, reading)
-    else:
-        named = {n: (None, None) for n in parameters or () if n in parse(flags.model)[1].names()}
-        options = {"fixed": fixed, **errors, **reading}
-        model = bea.formula_model(flags.model, flags.table, named | bounds, **options)
-    provenance.reads(flags.table)
-    return model
+        return _from_file(found["file"], found["name"], table, bounds, fixed, reading)
+    named = {n: (None, None) for n in parameters or () if n in parse(flags.model)[1].names()}
+    return bea.formula_model(flags.model, table, named | bounds, fixed=fixed, **errors, **reading)
 
 
 def _column(text: str) -> str | float:
@@ -101,6 +98,5 @@ def _from_file(
 
     box = search_box(ends, table.columns, table.columns)
     model = Ranged(box, table.columns, holding if held else function)
-    settings = {"table": str(path), "dropped_rows": table.dropped}
-    model.source = Source(table.remarks, settings | ({"fixed": held} if held else {}))
+    model.source = Source(table.remarks, table.settings | ({"fixed": held} if held else {}))
     return model

@@ -150,6 +150,7 @@ _BOUNDS = "The range of a parameter. An end may be left out, as in k=0:."
 _FAMILY = "normal (the default), student-t, poisson or binomial."
 _WEIGHTS = "Relative weights, 1/variance; for binomial shares, the trials."
 _SEPARATOR = "Between cells, if the header does not show it."
+_ROWS = "The lines of the file that hold the observations, as in 5:28, 5: or 5:12,15:22."
 _DECIMAL = "point or comma, if the numbers do not show it."
 
 
@@ -165,6 +166,7 @@ class Modelling:
     trials: Annotated[str | None, flag("trials", "COLUMN", "Of a binomial count.")] = None
     df: Annotated[float | None, flag("df", "N", "Of Student's t; by default 4.")] = None
     sheet: Annotated[str | None, flag("sheet", "NAME", "Of a workbook.")] = None
+    rows: Annotated[str | None, flag("rows", "FIRST:LAST", _ROWS)] = None
     separator: Annotated[str | None, flag("separator", "MARK", _SEPARATOR)] = None
     decimal: Annotated[str | None, flag("decimal", "MARK", _DECIMAL)] = None
 

@@ -19,12 +19,11 @@ def reference(text: str) -> re.Match[str] | None:
 
 def load(file: str, name: str | None) -> PyTree:
     """Imports the file, as Python would if it were run, but not as `__main__`."""
-    path = Path(file).expanduser()
+    path = provenance.located(Path(file))
     if not path.is_file():
         raise InputError(f"there is no file {file}")
     if not name:
         raise InputError(f"say which object of {file} to use, as in {file}:f")
-    provenance.reads(Path(file))
     cache.close_shelf()
     module_name = f"jbea_user_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}"
     loader = importlib.machinery.SourceFileLoader(module_name, str(path))
@@ -37,6 +36,7 @@ def load(file: str, name: str | None) -> PyTree:
         exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"{file} could not be imported: {first_line(error)}") from error
+    provenance.CURRENT.get().note_imports()
     if (found := member(module, name)) is None:
         own = (n for n, v in vars(module).items() if member(v, "__module__") == module_name)
         raise InputError(f"{file} has no {name!r}; it defines: {', '.join(own) or 'no function'}")

@@ -104,7 +104,13 @@ class Folder:
 
     def set_aside(self) -> Path:
         """Moves the saves into a new folder, where nothing will touch them."""
-        kept = Path(tempfile.mkdtemp(prefix="earlier-", dir=self.path))
+        try:
+            kept = Path(tempfile.mkdtemp(prefix="earlier-", dir=self.path))
+        except OSError as error:
+            raise InputError(
+                f"the checkpoint in {self.path} no longer applies, and cannot be set aside "
+                f"({error.strerror}): use another folder"
+            ) from None
         for save in self.saves():
             save.rename(kept / save.name)
         return kept

@@ -1,13 +1,15 @@
 """Is this the computation that a checkpoint belongs to? Its traces and its arrays tell.
 
-Names and comments are in neither. But another version of JAX or of jbea traces the same function
-otherwise, so digests are compared only with those that the same versions made.
+Names and comments are in neither. Equal digests show the same computation, whatever made them. But
+another version of JAX or of jbea may trace one function otherwise, so different digests show an
+edit only if the same versions made both.
 """
 
 import hashlib
 import numbers
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -16,12 +18,13 @@ from jax.extend.core import Primitive
 from jbea.core.border.probing import Identity
 from jbea.core.tracing import Trace
 from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.store import Save
+from jbea.engine.checkpoint.store import Part, Save
 from jbea.engine.compile.shelf import source_digest
 from jbea.engine.placement.blocks import numbered
 from jbea.results import AnyArray, InputError, PyTree
 
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
+_LABELLED = re.compile(r"a digest by (JAX \S+ and jbea \w+) of ")  # as the release 0.1 did
 
 
 class OtherComputationError(InputError):
@@ -31,12 +34,41 @@ class OtherComputationError(InputError):
         )
 
 
-def _label() -> str:
-    return f"a digest by JAX {jax.__version__} and jbea {source_digest()}"
+class Likeness(NamedTuple):
+    """Of a digest and the stored one. With none stored, neither holds."""
+
+    equal: bool
+    same_versions: bool
 
 
-def has_digests(saved: Save) -> bool:
-    return any(_label() in part.label for part in saved.finished)
+def _versions() -> str:
+    return f"JAX {jax.__version__} and jbea {source_digest()}"
+
+
+def _as_array(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def migrated(saved: Save) -> Save:
+    """With the versions beside each digest, not in its label. The first to be stored counts."""
+    parts, labels = [], set()
+    for part in saved.finished:
+        if not (found := _LABELLED.search(part.label)):
+            parts.append(part)
+        elif (label := part.label.replace(found[0], "a digest of ")) not in labels:
+            labels.add(label)
+            parts.append(Part(label, part.arrays | {"versions": _as_array(found[1])}))
+    return saved._replace(finished=parts)
+
+
+def versions_of(saved: Save) -> str | None:
+    """Those that made its first digest. The first release made none."""
+    made = (part.arrays["versions"] for part in saved.finished if "digest" in part.arrays)
+    return next((versions.tobytes().decode() for versions in made), None)
+
+
+def made_by_these_versions(saved: Save) -> bool:
+    return versions_of(saved) == _versions()
 
 
 def require_same_arrays(tree: PyTree, what: str) -> None:
@@ -49,23 +81,30 @@ def require_same_arrays(tree: PyTree, what: str) -> None:
             for x in arrays
             if x.dtype != object
         )
-        _require(wide, what, f"the numbers in {what} have changed")
+        _compare(wide, what, f"the numbers in {what} have changed", decisive=True)
 
 
-def require_same_traces(traces: Iterable[Trace], name: str) -> None:
+def compare_traces(traces: Iterable[Trace], name: str) -> Likeness:
     spelled = (f"{word} ".encode() for trace in traces for word in _spelled(trace.key))
     cause = f"`{name}`, or a function that goes with it, now computes something else"
-    _require(spelled, "a trace", cause)
+    return _compare(spelled, "a trace", cause, decisive=False)
 
 
-def _require(content: Iterator[bytes], what: str, cause: str) -> None:
+def _compare(content: Iterator[bytes], what: str, cause: str, *, decisive: bool) -> Likeness:
+    """Refuses an edit. After an upgrade, only a `decisive` digest sets the work aside."""
     digest = hashlib.sha256()
     for part in content:
         digest.update(part)
-    now = np.frombuffer(digest.digest(), np.uint8)
-    then = journal.noted(f"{_label()} of {what}", lambda: {"digest": now})["digest"]
-    if not np.array_equal(now, then):
+    now = {"digest": np.frombuffer(digest.digest(), np.uint8), "versions": _as_array(_versions())}
+    if not (stored := journal.live_note(f"a digest of {what}")):
+        stored |= now
+        return Likeness(equal=False, same_versions=False)
+    found = Likeness(*(np.array_equal(now[name], stored[name]) for name in now))
+    if not found.equal and found.same_versions:
         raise OtherComputationError(cause)
+    if not found.equal and decisive:
+        raise journal.InapplicableError(f"{cause}, by an edit or by an upgrade")
+    return found
 
 
 def _spelled(value: object) -> Iterator[str]:

@@ -12,7 +12,6 @@ import signal
 import threading
 import time
 import weakref
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -28,7 +27,7 @@ LEAST_PAUSE = 1.0  # seconds between saves
 PAUSE_FACTOR = 20  # or this many times what the last save took
 
 _NOTE = "note: "  # begins the label of one
-_TAPE = f"{_NOTE}a tape"
+TAPE = f"{_NOTE}a tape"
 _JOURNAL: ContextVar["Journal | None"] = ContextVar("journal", default=None)
 
 
@@ -43,8 +42,8 @@ class Interrupted(KeyboardInterrupt):
         )
 
 
-class OtherSequenceError(Exception):
-    """With the same settings and functions, the journal holds other runs than are now made.
+class InapplicableError(Exception):
+    """The journal holds other runs than are now made, or runs that cannot be shown to be those.
 
     Attributes:
         valid: What it holds from before the two part.
@@ -60,9 +59,21 @@ class Restorable(Protocol):
 
     def restore(self, snapshot: Arrays) -> None: ...
 
+    def record_step(self) -> None: ...
+
+
+class Recording(Protocol):
+    unsaved: bool
+
+    def part(self) -> Part: ...
+
 
 def is_note(part: Part) -> bool:
     return part.label.startswith(_NOTE)
+
+
+def is_work(part: Part) -> bool:
+    return not is_note(part) or part.label == TAPE
 
 
 class Journal:
@@ -74,13 +85,13 @@ class Journal:
         self.cursor, self.known = 0, len(self.entries)
         self.asked, self.consulted = Counter[str](), list[Part]()
         self.living = weakref.WeakValueDictionary[str, Restorable]()
-        self.tape: Tape | None = None
+        self.tape: Recording | None = None
         self.due = time.monotonic() + LEAST_PAUSE
 
     def save(self, *open_: Part) -> None:
         began = time.monotonic()
         if self.tape:
-            self.notes[_TAPE] = self.tape.part()
+            self.notes[TAPE] = self.tape.part()
         self.store.save(Save(self.settings, [*self.entries, *self.notes.values()], list(open_)))
         now = time.monotonic()
         self.due = now + max(LEAST_PAUSE, PAUSE_FACTOR * (now - began))
@@ -89,50 +100,6 @@ class Journal:
         """The last save, if there is anything new."""
         if (self.cursor > self.known or (self.tape and self.tape.unsaved)) and not self.pending:
             self.save()
-
-
-class Tape:
-    """The values of a function that the host calls, in their order, each with its argument's hash.
-
-    Attributes:
-        parted: The number of the call at which this run left the stored one, if it did.
-    """
-
-    def __init__(self, journal: Journal) -> None:
-        stored = journal.notes[_TAPE].arrays if _TAPE in journal.notes else {}
-        self._hashes, self._values = (list(stored.get(n, ())) for n in ("hashes", "values"))
-        self._journal, self._cursor, self.unsaved = journal, 0, False
-        self.parted: int | None = None
-
-    def part(self) -> Part:
-        hashes, self.unsaved = np.array(self._hashes, np.uint32), False
-        return Part(_TAPE, {"hashes": hashes, "values": np.array(self._values, float)})
-
-    @property
-    def first(self) -> float | None:
-        return float(self._values[0]) if self._values else None
-
-    def value(self, x: np.ndarray, compute: Callable[[], float]) -> float:
-        place, digest, journal = self._cursor, zlib.crc32(x.tobytes()), self._journal
-        if place < len(self._values) and self._hashes[place] != digest:
-            del self._hashes[place:], self._values[place:]
-            self.parted = place
-        if place == len(self._values):
-            if self.unsaved and time.monotonic() >= journal.due:
-                journal.save()
-            if journal.stopping:  # the last save follows
-                raise Interrupted(place, None)
-            self._values.append(compute())
-            self._hashes.append(digest)
-            self.unsaved = True
-        self._cursor += 1
-        return float(self._values[place])
-
-
-def tape() -> Tape | None:
-    if journal := _JOURNAL.get():
-        journal.tape = Tape(journal)
-    return journal.tape if journal else None
 
 
 @contextlib.contextmanager
@@ -162,6 +129,10 @@ def suspended() -> Iterator[None]:
         _JOURNAL.reset(token)
 
 
+def current() -> Journal | None:
+    return _JOURNAL.get()
+
+
 def active() -> bool:
     return _JOURNAL.get() is not None
 
@@ -187,8 +158,8 @@ def remembered(label: str, compute: Callable[[], Arrays], *, nested: bool = Fals
     entries, place = journal.entries, journal.cursor
     if place == len(entries) or entries[place].label != label:
         if place < len(entries) and not nested:
-            cause = f"{entries[place].label}, where this version needs {label}"
-            raise OtherSequenceError(cause, [*entries[:place], *journal.consulted])
+            cause = f"it holds {entries[place].label}, where this version needs {label}"
+            raise InapplicableError(cause, [*entries[:place], *journal.consulted])
         entries[place:], journal.known = [Part(label, compute())], 0
     journal.cursor = place + 1
     return {name: array.copy() for name, array in entries[place].arrays.items()}
@@ -196,6 +167,15 @@ def remembered(label: str, compute: Callable[[], Arrays], *, nested: bool = Fals
 
 def noted(label: str, compute: Callable[[], Arrays]) -> Arrays:
     """As `remembered`, for a note. No save falls between two notes."""
+    return {name: array.copy() for name, array in _note(label, compute).items()}
+
+
+def live_note(label: str) -> Arrays:
+    """A note that its owner fills and changes. Each save takes it as it then is."""
+    return _note(label, dict)
+
+
+def _note(label: str, compute: Callable[[], Arrays]) -> Arrays:
     if (journal := _JOURNAL.get()) is None:
         return compute()
     label = f"{_NOTE}{label}, after entry {journal.cursor}"
@@ -205,7 +185,7 @@ def noted(label: str, compute: Callable[[], Arrays]) -> Arrays:
         with suspended():
             journal.notes[label] = Part(label, compute())
     journal.consulted.append(journal.notes[label])
-    return {name: array.copy() for name, array in journal.notes[label].arrays.items()}
+    return journal.notes[label].arrays
 
 
 def resume() -> tuple[int, Arrays, Arrays] | None:
@@ -225,6 +205,8 @@ def pause(steps: int, tally: Arrays, before: Arrays) -> bool:
     journal = _JOURNAL.get()
     if journal is None or not ((stopping := journal.stopping) or time.monotonic() >= journal.due):
         return False
+    for ensemble in journal.living.values():
+        ensemble.record_step()
     open_ = [Part("progress", {"steps": np.array(steps, np.int64)}), Part("tally", tally)]
     open_ += [Part("before", before), *(Part(n, e.snapshot()) for n, e in journal.living.items())]
     journal.save(*open_)

@@ -19,10 +19,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _LOG = logging.getLogger("jbea")
-_UNTRACED = (
-    "The checkpoint is from another version of jbea or JAX. An edit of a function since then is "
-    "noticed only if it changes the first step."
-)
 
 
 @result
@@ -56,14 +52,13 @@ def _resume(
     function: Function, schema: Schema, call: inspect.BoundArguments, store: Store
 ) -> PyTree:
     if saved := store.load():
+        saved = identity.migrated(saved)
         if saved.settings.get("question") == schema.question:
             call = schema.completed(call, saved.settings)
-        traced = identity.has_digests(saved)
-        if differences := schema.differences(call, saved.settings, names=not traced):
+        names_count = not identity.made_by_these_versions(saved)
+        if differences := schema.differences(call, saved.settings, names=names_count):
             listed = "; ".join(differences[:4]) + "; and more" * (len(differences) > 4)
             raise InputError(f"the checkpoint in {store.folder.path} has other settings: {listed}")
-        if not traced:
-            _LOG.warning(_UNTRACED)
     settings = schema.settings(call)
 
     def attempt(save: Save) -> PyTree:
@@ -77,24 +72,33 @@ def _resume(
             try:
                 kept.close()
             except UnsavedError as error:
-                return _noting(found, f"The result is complete, but jbea {error}")
+                _LOG.warning("jbea %s", error)  # with the path, which a result must not hold
+                return _noting(found, "The result is complete, but jbea cannot write a checkpoint.")
         return found
 
     valid: list[Part] = []
-    if not (cause := saved and corrected(call, saved)):
+    if not (cause := saved and (corrected(call, saved) or _unknown_data(saved))):
         try:
             return attempt(saved or Save({}, [], []))
-        except journal.OtherSequenceError as other:
-            cause, valid = f"it holds {other}", other.valid
+        except journal.InapplicableError as other:
+            cause, valid = str(other), other.valid
     kept, found = store.folder.set_aside(), None
     note = f"Only the beginning of the checkpoint applies ({cause}), so this went on from there."
-    if not all(map(journal.is_note, valid)):
-        with contextlib.suppress(journal.OtherSequenceError):  # it lacks the states to go on from
+    if any(map(journal.is_work, valid)):
+        with contextlib.suppress(journal.InapplicableError):  # it lacks the states to go on from
             found = attempt(Save({}, valid, []))
     if found is None:
         note = f"The checkpoint no longer applies ({cause}), so this began again."
         found = attempt(Save({}, [], []))
-    return _noting(found, f"{note} Its saves are in {kept}.")
+    return _noting(found, f"{note} Its saves are kept in it, in {kept.name}.")
+
+
+def _unknown_data(saved: Save) -> str:
+    """The settings hold every number of the arguments, but for the rows of a model."""
+    modelled = any(name.endswith(".rows") for name in saved.settings)
+    if modelled and identity.versions_of(saved) is None:
+        return "an earlier release stored nothing to tell the model's data by"
+    return ""
 
 
 def _noting(found: Result, note: str) -> Result:

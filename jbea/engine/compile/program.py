@@ -221,14 +221,17 @@ def _eps(array: PyTree) -> float:
     return float(jax.numpy.finfo(array.dtype).eps)
 
 
-def agreement(first: Arrays, second: Arrays) -> float:
-    """The share of a block's chains in which all arrays are the same, up to rounding."""
+def agreement(first: Arrays, second: Arrays, *, roundings: int | None = None) -> float:
+    """The share of a block's chains in which all arrays are the same, up to rounding.
+
+    That is half of the digits, or else so many `roundings`.
+    """
     same = np.ones((), bool)
     for pair in zip(first.values(), second.values(), strict=True):
         a, b = (np.moveaxis(x, 0, -2).reshape(-1, len(x) * x.shape[-1]) for x in pair)
         if is_float(a):
             sizes = np.where(np.isfinite(b), np.abs(b), 0)
-            share = max(_eps(a) ** 0.5, _SINGLE)
+            share = roundings * _eps(a) if roundings else max(_eps(a) ** 0.5, _SINGLE)
             slack = share * (sizes.max(0, initial=0) + sizes.mean(1, keepdims=True) / 8)
             same = same & np.isclose(a, b, rtol=0, atol=slack, equal_nan=True).all(0)
         else:

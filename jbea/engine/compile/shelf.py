@@ -12,7 +12,6 @@ import math
 import os
 import pickle
 import platform
-import tempfile
 import threading
 import zlib
 from importlib.metadata import version
@@ -24,6 +23,7 @@ from jax.stages import Compiled, Lowered
 
 import jbea
 from jbea.core.border.probing import all_ours
+from jbea.core.files import write_whole
 from jbea.core.pytree import kind_of
 from jbea.engine.backends.backend import CPU, Backend
 from jbea.engine.backends.host import Options
@@ -117,8 +117,4 @@ def put(place: Path | None, program: Compiled, beside: PyTree = None) -> None:
         if place:
             content = zlib.compress(pickle.dumps((serialize(program), beside)), 1)
             place.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(
-                dir=place.parent, prefix="jit_", suffix="-cache", delete=False
-            ) as draft:
-                draft.write(content)
-            Path(draft.name).replace(place)
+            write_whole(place, content)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jbea.core.border.functions import blame
 from jbea.core.border.naming import name_of
+from jbea.core.columns import write_csv
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import working_in
 from jbea.core.tracing import public
@@ -20,7 +21,6 @@ from jbea.models.regression import Regression
 from jbea.models.weights import weights_for
 from jbea.results import UNSAVED, Estimate, InputError, Result, count, result
 from jbea.results.aliases import Document, Function, PyTree
-from jbea.results.columns import write_csv
 
 if TYPE_CHECKING:
     from pathlib import Path

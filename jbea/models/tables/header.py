@@ -1,20 +1,17 @@
-"""Where a table's header is. The names that are wanted show it."""
+"""Where a table's header is, and which column each name means."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from jbea.models.tables.cells import is_missing
-from jbea.models.tables.files import Grid
+from jbea.models.tables.cells import Form, is_value, read
+from jbea.models.tables.grid import Grid, Reading
 from jbea.results import InputError
 
 UNIT_ROWS = 3  # under the header, at most: Origin writes units and comments, loggers as many
 _PREAMBLE = 400  # lines above the header, at most
-# A number, even a mistyped or a censored one. Not 1/s or 10^3 cells.
-_MEASURED = re.compile(
-    r"(?!1 ?/ ?[^\d ]|10\^)[^\w(\[]*\d.*|[-+]?inf(inity)?", re.IGNORECASE | re.DOTALL
-)
 
 
 class Wanted(NamedTuple):
@@ -23,9 +20,15 @@ class Wanted(NamedTuple):
 
 
 class Header(NamedTuple):
-    rank: tuple[int, ...]  # how well it fits
-    grid: Grid
-    line: int
+    """Attributes:
+    fit: The needed names that it has, all the wanted ones, and whether numbers follow.
+    plausible: What else speaks for its separator.
+    row: Its place in the grid; of two rows, that of the lower.
+    """
+
+    fit: tuple[int, int, bool]
+    plausible: tuple[bool, bool]
+    row: int
     cells: list[str]
 
 
@@ -33,25 +36,32 @@ def _spelling(name: str) -> str:
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
 
 
+def _without_unit(cell: str) -> str:
+    return re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", cell)
+
+
+def is_spelled_as(cell: str, name: str) -> bool:
+    return name in (cell, _without_unit(cell))
+
+
 def _matches(header: list[str], name: str) -> list[int]:
-    """The exact name; else any spelling of it; else that with a unit behind it, as in `x (mm)`."""
-    bare = [re.sub(r"\s*[(\[][^()\[\]]*[)\]]$", "", cell) for cell in header]
-    for cells, wanted in (
-        (header, name),
-        *((map(_spelling, c), _spelling(name)) for c in (header, bare)),
-    ):
+    """The exact name; else that with a unit behind it, as in `x (mm)`; else another spelling."""
+    bare = list(map(_without_unit, header))
+    spelled = [(map(_spelling, cells), _spelling(name)) for cells in (header, bare)]
+    for cells, wanted in ((header, name), (bare, name), *spelled):
         if found := [place for place, cell in enumerate(cells) if cell == wanted]:
             return found
     return []
 
 
-def _claims(header: list[str], wanted: Wanted) -> dict[str, list[int]]:
+def claims(header: list[str], wanted: Wanted) -> dict[str, list[int]]:
     """A column goes to one name: `T` is not the column `t`, if `t` is wanted too."""
     found: dict[str, list[int]] = {}
-    for name in sorted((*wanted.needed, *wanted.possible), key=lambda name: name not in header):
+    names = (*wanted.needed, *wanted.possible)
+    for name in sorted(names, key=lambda name: not any(is_spelled_as(c, name) for c in header)):
         if (places := _matches(header, name)) and places not in found.values():
             found[name] = places
-    return found
+    return {name: found[name] for name in names if name in found}
 
 
 def listed(header: list[str]) -> str:
@@ -59,65 +69,115 @@ def listed(header: list[str]) -> str:
     return f"{', '.join(names):.200}"
 
 
-def places_in(label: str, header: list[str], wanted: Wanted) -> dict[str, int]:
-    found = _claims(header, wanted)
+def places_in(label: str, header: list[str], wanted: Wanted, below: list[str]) -> dict[str, int]:
+    """`below` is the row under the header, where a name over several columns has its parts."""
+    found = claims(header, wanted)
     for name in (name for name in wanted.needed if name not in found):
         hint = "Put an unusual name in backquotes" if found else "The table needs a header"
         raise InputError(f"{name!r} is not a column of {label} (found: {listed(header)}). {hint}")
     for name, places in found.items():
+        if parts := _parts_under(header, below, places[0]):
+            raise InputError(
+                f"in {label}, the merged header {header[places[0]]!r} stands over several columns "
+                f"({listed(parts)}): name one, as in `{header[places[0]]} {parts[-1]}`"
+            )
         if len(places) > 1:
             both = " and ".join(repr(header[place]) for place in places)
             raise InputError(f"{label} has several columns that {name!r} could mean: {both}")
-    return {name: found[name][0] for name in (*wanted.needed, *wanted.possible) if name in found}
+    return {name: places[0] for name, places in found.items()}
 
 
-def find_header(grids: list[Grid], wanted: Wanted) -> Header | None:
-    """The line that has most of the names, and is followed by a number in one of their columns."""
-    found = [header for grid in grids for header in _candidates(grid, wanted)]
-    if not found:
+def _parts_under(upper: list[str], lower: list[str], place: int) -> list[str]:
+    """The names under a cell that spans columns. A text export leaves the rest of it empty."""
+    span = [place]
+    while (end := span[-1] + 1) < len(lower) and upper[end : end + 1] in ([], [""], [upper[place]]):
+        span.append(end)
+    parts = [lower[column] for column in span if column < len(lower) and lower[column]]
+    return parts if len(set(parts)) > 1 and not any(map(is_value, lower)) else []
+
+
+def find_header(
+    readings: list[Reading], wanted: Wanted, first: int | None
+) -> tuple[Reading, Grid, Header] | None:
+    """The row that has most of the names, and is followed by a number in one of their columns.
+
+    Of equal ones it is the first, or that of the table at the line `first`.
+    """
+    top = _PREAMBLE + (first or 0)
+    tried = ((each, _best(each, each.read(top), wanted, first)) for each in readings)
+    if not (found := [(reading, header) for reading, header in tried if header]):
         return None
-    best = max(found, key=lambda header: header.rank)
-    rivals = dict.fromkeys(
-        header.grid.label for header in found if header.rank[:3] == best.rank[:3]
-    )
-    if len(rivals) > 1 and best.rank[0] == len(wanted.needed):
+    reading, best = max(found, key=lambda pair: (pair[1].fit, pair[1].plausible, -pair[1].row))
+    rivals = dict.fromkeys(each.label for each, header in found if header.fit == best.fit)
+    if len(rivals) > 1 and best.fit[0] == len(wanted.needed):
         raise InputError(f"the columns are in {' and in '.join(rivals):.300}: choose with --sheet")
-    return best
+    grid = reading.read(None)  # a sheet tells of its merged cells only at its end
+    return reading, grid, _best(reading, grid.rows(slice(top)), wanted, first) or best
 
 
-def _candidates(grid: Grid, wanted: Wanted) -> Iterator[Header]:
-    top, mark = grid.read(_PREAMBLE), grid.separator
-    rows = [texts(row) for row in top.to_numpy()]
-    for index, cells in enumerate(rows):
-        if all(_MEASURED.fullmatch(cell) for cell in cells if cell) and index:
+def _best(reading: Reading, grid: Grid, wanted: Wanted, first: int | None) -> Header | None:
+    start = len(grid.lines)  # the first observation, where lines are given
+    if first is not None:
+        chosen = (row for row in range(start) if grid.lines[row] >= first)
+        start = next((row for row in chosen if any(map(is_value, grid.cells[row]))), start)
+
+    def rank(header: Header) -> tuple[object, ...]:
+        if first is not None and header.fit[0] == len(wanted.needed):
+            return header.fit[:2], header.row < start, header.fit[2], -abs(header.row - start)
+        return header.fit[:2], header.fit[2], () if header.fit[1] else header.plausible, -header.row
+
+    return max(_candidates(reading.separator, grid, wanted, start), key=rank, default=None)
+
+
+def _candidates(mark: str, grid: Grid, wanted: Wanted, start: int) -> Iterator[Header]:
+    names = [_spelling(name) for name in wanted.needed]
+    for row in range(len(grid.lines)):
+        cells = grid.texts(row)
+        if row >= _PREAMBLE and not any(name in _spelling(" ".join(cells)) for name in names):
             continue
-        header = cells[1:] if mark == " " and cells[:1] == ["#"] else cells
-        claims = _claims(header, wanted)
-        places = [found[0] for found in claims.values()]
-        under = rows[index + 1 : index + 2 + UNIT_ROWS]
-        below = next((row for row in under if not are_units(places, row)), [])
-        numeric = any(re.match(r"\W*\d", below[p]) for p in places if p < len(below))
+        if row and all(read(cell)[0] != Form.WORD for cell in cells) and not claims(cells, wanted):
+            continue
+        cells = cells[1:] if mark == " " and cells[:1] == ["#"] else cells
+        if row and not grid.gaps[row] and not any(map(is_value, cells)):
+            cells = _joined(grid.texts(row - 1), cells, wanted)
+        found = claims(cells, wanted)
+        places = [columns[0] for columns in found.values()]
+        under = map(grid.texts, range(row + 1, min(row + 2 + UNIT_ROWS, len(grid.lines))))
+        below = next((each for each in under if not are_units(places, each)), [])
+        numeric = any(read(below[p])[0] >= Form.FAULTY for p in places if p < len(below))
         if not places:  # the error should then show the line above the first numbers
-            numeric = _starts_numbers(header, below) and mark != " "
-        needed, split = len(claims.keys() & wanted.needed), mark != " " and len(header) > 1
-        rank = needed, len(places), numeric, split, len(header) == len(below), -index
-        yield Header(rank, grid, top.index[index], header)
+            numeric = _starts_numbers(cells, below) and mark != " "
+        fit = len(found.keys() & wanted.needed), len(places), numeric
+        yield Header(fit, (mark != " " and len(cells) > 1, len(cells) == len(below)), row, cells)
 
 
-def texts(row: Iterable[object]) -> list[str]:
-    """Up to the last cell that holds something."""
-    cells = [str(cell).strip() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+def _joined(upper: list[str], lower: list[str], wanted: Wanted) -> list[str]:
+    """A header of two rows, if names of the upper stand over several of the lower.
+
+    A column is then known by its own name, by both, or by the one above an empty cell.
+    """
+    groups = [
+        place for place, cell in enumerate(upper) if cell and _parts_under(upper, lower, place)
+    ]
+    if not groups or any(map(is_value, upper)):
+        return lower
+    names, group = [], ""
+    for above, own in itertools.zip_longest(upper, lower, fillvalue=""):
+        group = above or group
+        both = f"{group} {own}"
+        names.append(both if own and claims([both], wanted) else own or above)
+    return names
 
 
 def are_units(places: Iterable[int], cells: list[str]) -> bool:
-    """A row with text in a wanted column, and nothing that could be meant as a measurement."""
-    worded = any(not is_missing(cells[place]) for place in places if place < len(cells))
-    return worded and not any(map(_MEASURED.fullmatch, cells))
+    """A row with words in a wanted column and no measurement, or one that numbers the columns."""
+    filled = list(filter(None, cells))
+    if len(filled) > 1 and filled == [f"({number + 1})" for number in range(len(filled))]:
+        return True
+    forms = {read(cells[place])[0] for place in places if place < len(cells)}
+    return max(forms, default=None) == Form.WORD and not any(map(is_value, cells))
 
 
 def _starts_numbers(cells: list[str], below: list[str]) -> bool:
-    numeric = [any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in row) for row in (cells, below)]
+    numeric = [any(map(is_value, row)) for row in (cells, below)]
     return numeric == [False, True] and len(cells) == len(below) > 1

@@ -1,8 +1,9 @@
 """The wanted columns of a file, a data frame or a dict of arrays, as numbers."""
 
+import functools
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,21 +11,33 @@ import numpy as np
 import pandas as pd
 
 from jbea.core.border.probing import member
-from jbea.models.tables.cells import numbers
-from jbea.models.tables.files import grids
-from jbea.models.tables.header import (
-    UNIT_ROWS,
-    Header,
-    Wanted,
-    are_units,
-    find_header,
-    listed,
-    places_in,
-    texts,
+from jbea.core.files import portable_name
+from jbea.models.tables.body import OUTSIDE, UNITS, Body, Spans, within
+from jbea.models.tables.cells import (
+    Form,
+    Naming,
+    is_value,
+    read_column,
+    require_no_midnight,
+    require_numbers,
 )
-from jbea.results import InputError, PyTree
+from jbea.models.tables.decimal_mark import decimal_mark, given_mark
+from jbea.models.tables.files import readings
+from jbea.models.tables.header import Wanted, claims, find_header, is_spelled_as, listed, places_in
+from jbea.models.tables.summaries import leave_out_summaries
+from jbea.results import Document, InputError, PyTree
 
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+_SPAN = re.compile(r"\s*(\d{0,18})\s*:\s*(\d{0,18})\s*")
+_READ_AS = {
+    Form.DURATION: "Read the durations in {} as seconds.",
+    Form.ACCOUNTED: "Read the numbers in {} that have brackets or a trailing minus as negative.",
+    Form.DITTO: "Read the ditto marks in {} as the value above.",
+}
+_SHOWN = 4  # stretches of lines that a remark lists
+
+Rows = str | tuple[int | None, int | None] | None
+# Whether a name can be a parameter, if these others are the columns; and whether it must be one.
+ParameterTest = Callable[[str, list[str]], tuple[bool, bool]]
 
 
 class Table(NamedTuple):
@@ -33,21 +46,43 @@ class Table(NamedTuple):
     noun: str  # what its rows are counted in
     columns: dict[str, np.ndarray]
     lines: np.ndarray  # of each row in a file, or its label in a data frame
-    kept: np.ndarray  # which of the rows are in `columns`: the others have a missing value
-    units: list[int]  # the lines under the header that were taken for units
+    kept: np.ndarray  # which of the body's rows are in `columns`: the others have a missing value
+    left_out: dict[str, list[int]]  # the lines that are no part of the body, by the reason
+    readings: list[str]  # sentences on cells that were not plain numbers
+    path: Path | None
 
     @property
     def dropped(self) -> int:
         return int(np.sum(~self.kept))
 
     @property
+    def units(self) -> list[int]:
+        return self.left_out.get(UNITS, [])
+
+    @property
     def remarks(self) -> str:
-        rows = f"{self.dropped:,} row{'s' * (self.dropped > 1)}"
-        said = [f"Dropped {rows} with missing values."] * (self.dropped > 0)
-        return " ".join(said + [f"Took {self.noun} {line} for units." for line in self.units])
+        rows = f"{self.dropped:,} row{'s' if self.dropped > 1 else ''}"
+        said = [f"Dropped {rows} with missing values."] if self.dropped else []
+        said += [f"Took {self.noun} {line} for units." for line in self.units]
+        others = [f"{self._listed(x)} ({why})" for why, x in self.left_out.items() if why != UNITS]
+        said += [f"Left out {'; '.join(others)}."] if others else []
+        return " ".join(said + self.readings)
+
+    @property
+    def settings(self) -> Document:
+        """What a result records of it."""
+        found: Document = {"table": portable_name(self.path)} if self.path else {}
+        left_out = {reason: len(lines) for reason, lines in self.left_out.items()}
+        return found | {"dropped_rows": self.dropped} | ({"left_out": left_out} if left_out else {})
 
     def where(self, row: int) -> str:
         return f"{self.label}, {self.noun} {self.lines[row]}"
+
+    def _listed(self, lines: list[int]) -> str:
+        stretches = np.split(lines, np.flatnonzero(np.diff(lines) != 1) + 1)
+        shown = [f"{x[0]} to {x[-1]}" if len(x) > 1 else str(x[0]) for x in stretches[:_SHOWN]]
+        more = f" and others, {len(lines):,} in all" if len(stretches) > _SHOWN else ""
+        return f"{self.noun}{'s' if len(lines) > 1 else ''} {', '.join(shown)}{more}"
 
 
 def read_table(
@@ -55,84 +90,195 @@ def read_table(
     names: Sequence[str],
     *,
     possible: Sequence[str] = (),
+    as_parameter: ParameterTest | None = None,
     gapped: Sequence[str] = (),
     separator: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    rows: Rows = None,
 ) -> Table:
     """The columns `names`, and those of `possible` that there are. Others may hold anything.
 
-    A row with a missing value is dropped, unless that is in a column of `gapped`.
+    A row with a missing value is dropped, unless that is in a column of `gapped`. A possible name
+    that only resembles a column's is put to the test `as_parameter`.
     """
     needed = list(dict.fromkeys([*names, *gapped]))
     wanted = Wanted(needed, [name for name in possible if name not in needed])
+    spans, mark = _spans(rows), given_mark(decimal) if decimal is not None else None
+    settle = functools.partial(_without_parameters, wanted, as_parameter)
     if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if (found := find_header(grids(path, separator, sheet), wanted)) is None:
-            raise InputError(f"{path} is empty")
-        label, header, mark = found.grid.label, found.cells, found.grid.separator
-        places, noun = places_in(label, header, wanted), "line" if mark else "row"
-        cells, units = _body(found, list(places.values()), noun)
+        table = _from_file(Path(source).expanduser(), wanted, settle, spans, mark, separator, sheet)
     else:
-        label, noun, mark, units = "the table", "row", "", []
-        header, places, cells = _chosen(source, wanted)
-    cells = cells.set_axis(list(places), axis=1)
-    values = numbers(label, cells, lambda line: f"{noun} {line}", decimal, mark)
-    whole = [name for name in places if name not in gapped or name in (*names, *possible)]
-    if not (kept := values[whole].notna().all(axis=1).to_numpy()).any():
-        hint = " A formula has a value only once a spreadsheet has saved it." * ("sheet" in label)
-        raise InputError(f"{label} has no row with a value in each of {', '.join(whole)}.{hint}")
-    columns = {name: values[name].to_numpy()[kept] for name in places}
-    return Table(label, listed(header), noun, columns, cells.index.to_numpy()[kept], kept, units)
+        table = _from_memory(source, settle, spans, mark)
+    whole = [name for name in table.columns if name not in gapped or name in (*names, *possible)]
+    kept: np.ndarray = ~np.isnan(np.column_stack([table.columns[n] for n in whole])).any(axis=1)
+    if not kept.any():
+        cause = f"{table.label} has no row with a value in each of {', '.join(whole)}."
+        raise InputError(f"{cause} {table.remarks}".strip())
+    columns = {name: values[kept] for name, values in table.columns.items()}
+    return table._replace(columns=columns, lines=table.lines[kept], kept=kept)
 
 
-def _chosen(source: PyTree, wanted: Wanted) -> tuple[list[str], dict[str, int], pd.DataFrame]:
-    """The header of a data frame or a dict, the places of the wanted columns, and those."""
-    names = source if isinstance(source, Mapping) else member(source, "columns")
-    if names is None:
+def _spans(rows: Rows) -> Spans:
+    if rows is None:
+        return []
+    pair = isinstance(rows, tuple | list) and len(rows) == 2
+    text = ":".join("" if end is None else str(end) for end in rows) if pair else rows
+    found = [_SPAN.fullmatch(part) for part in str(text).split(",")]
+    spans = [(int(each[1] or 0), int(each[2]) if each[2] else None) for each in found if each]
+    if len(spans) < len(found) or any(last is not None and last < first for first, last in spans):
+        raise InputError(f"--rows takes FIRST:LAST, as in 5:28, 5: or 5:12,15:22; got {rows!r}")
+    return sorted(spans, key=lambda span: span[0])
+
+
+Settle = Callable[[str, list[str], Callable[[int], Iterable[object]]], Wanted]
+
+
+def _without_parameters(
+    wanted: Wanted,
+    as_parameter: ParameterTest | None,
+    label: str,
+    header: list[str],
+    column_at: Callable[[int], Iterable[object]],
+) -> Wanted:
+    """`x` may mean the column `X`, but `b1` need not mean `B1`. If it could, that is refused."""
+    found = {n: places for n, places in claims(header, wanted).items() if n in wanted.possible}
+    loose = [name for name in found if not is_spelled_as(header[found[name][0]], name)]
+    numeric = {n: any(any(map(is_value, column_at(p))) for p in found[n]) for n in loose}
+    columns, doubtful = list(found), []
+    for name in sorted(loose, key=numeric.__getitem__) if as_parameter else ():
+        assert as_parameter is not None
+        can, must = as_parameter(name, [other for other in columns if other != name])
+        if must or (can and not numeric[name]):
+            columns.remove(name)
+        elif can:
+            doubtful.append(name)
+    if doubtful:
+        name, column = doubtful[0], header[found[doubtful[0]][0]]
+        others = "".join(f", and so could {n} ({header[found[n][0]]})" for n in doubtful[1:4])
+        raise InputError(
+            f"{name} could be a parameter or the column {column!r} of {label}{others}. For the "
+            "column, spell it as the table does; for a parameter, give it bounds, as in "
+            f"--bounds {name}=:"
+        )
+    return Wanted(wanted.needed, columns)
+
+
+def _from_file(
+    path: Path,
+    wanted: Wanted,
+    settle: Settle,
+    spans: Spans,
+    mark: str | None,
+    separator: str | None,
+    sheet: str | None,
+) -> Table:
+    first = spans[0][0] if spans else None
+    if (found := find_header(readings(path, separator, sheet), wanted, first)) is None:
+        raise InputError(f"{path} is empty")
+    reading, grid, header = found
+    label, under = reading.label, grid.rows(slice(header.row + 1, None))
+    wanted = settle(label, header.cells, lambda place: under.cells[:, place])
+    places = places_in(label, header.cells, wanted, under.texts(0) if len(under.lines) else [])
+    body = Body(reading, grid, header, places, spans)
+
+    def columns() -> _Columns:
+        cells = {name: body.grid.cells[:, place] for name, place in places.items()}
+        return _Columns(label, reading.noun, body.grid.lines, cells)
+
+    def unused() -> Iterable[object]:
+        return np.delete(body.grid.cells, body.places, axis=1).ravel()
+
+    # A file with commas between its cells has decimal points, as a rule.
+    mark = mark or columns().decimal_mark(unused, "." if reading.separator == "," else "")
+    if not body.declared and len(body.grid.lines):
+        leave_out_summaries(body, mark)
+    table = columns().read(mark, ", or leave its row out with --rows", clocks=not body.declared)
+    merged = [name for name, place in places.items() if body.grid.merged[:, place].any()]
+    said = [f"Read the merged cells in {name} as the value of each row." for name in merged]
+    hashed = [str(cell).startswith("#") for cell in body.grid.cells[:, 0]]
+    if any(hashed) and not all(hashed) and 0 not in body.places:
+        said.append(f"Used {sum(hashed):,} rows whose label begins with #, as others do not.")
+    return table._replace(
+        header=listed(header.cells),
+        left_out=body.left_out,
+        readings=table.readings + said,
+        path=path,
+    )
+
+
+def _from_memory(source: PyTree, settle: Settle, spans: Spans, mark: str | None) -> Table:
+    """A data frame or a dict has no structure to find: each of its rows is an observation."""
+    keys = source if isinstance(source, Mapping) else member(source, "columns")
+    if keys is None:
         got = type(source).__name__
         raise InputError(f"the table must be a path, a data frame or a dict of arrays, got {got}")
-    places = places_in("the table", header := texts(names := list(names)), wanted)
-    if isinstance(source, pd.DataFrame):
-        return header, places, source.iloc[:, list(places.values())]
-    columns = {name: source[names[place]] for name, place in places.items()}
+    keys, label = list(keys), "the table"
+    header = [str(key).strip() for key in keys]
+
+    def column_at(place: int) -> PyTree:
+        if isinstance(source, pd.DataFrame):
+            return source.iloc[:, place]
+        column = source[keys[place]]
+        return column if np.ma.isMA(column) else np.asarray(column)
+
+    wanted = settle(label, header, lambda place: np.ravel(column_at(place)))
+    places = places_in(label, header, wanted, [])
     try:
-        arrays = {n: c if np.ma.isMA(c) else np.asarray(c) for n, c in columns.items()}
-        return header, places, pd.DataFrame(arrays)
+        frame = pd.DataFrame({name: column_at(place) for name, place in places.items()})
     except ValueError:
-        shapes = ", ".join(f"{name} {np.shape(column)}" for name, column in columns.items())
+        shapes = ", ".join(f"{n} {np.shape(column_at(place))}" for n, place in places.items())
         raise InputError(f"the columns must be vectors of one length, got {shapes:.200}") from None
+    left_out = {}
+    if spans:
+        if frame.index.dtype.kind not in "iu":
+            raise InputError("rows counts by a data frame's index, which here is no whole numbers")
+        inside = within(spans, frame.index.to_numpy())
+        left_out = {} if inside.all() else {OUTSIDE: frame.index[~inside].tolist()}
+        frame = frame[inside]
+    cells = {name: _as_array(frame[name]) for name in places}
+    columns = _Columns(label, "row", frame.index.to_numpy(), cells)
+    table = columns.read(mark or columns.decimal_mark(list, "."), "", clocks=False)
+    return table._replace(header=listed(header), left_out=left_out)
 
 
-def _body(header: Header, places: list[int], noun: str) -> tuple[pd.DataFrame, list[int]]:
-    """The rows of observations under a header, and the lines of units."""
-    cells = header.grid.read(None).loc[header.line + 1 :]
-    cells = cells.reindex(columns=range(max(cells.shape[1], len(header.cells))), fill_value="")
-    skipped, units, kept = [header.cells], list[int](), np.zeros(len(cells), bool)
-    begun = False
-    for index, (line, row) in enumerate(
-        zip(cells.index, map(texts, cells.to_numpy()), strict=True)
-    ):
-        if not row or row in skipped or row[0].startswith("# "):
-            continue
-        if not begun and len(units) < UNIT_ROWS and are_units(places, row):
-            skipped.append(row)
-            units.append(line)
-        elif fault := _fault(row, header):
-            raise InputError(f"{header.grid.label}, {noun} {line} {fault}")
-        else:
-            begun = kept[index] = True
-    return cells.iloc[kept, places], units
+def _as_array(column: pd.Series) -> np.ndarray:
+    plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+    return np.asarray(column if plain else column.astype(object))
 
 
-def _fault(cells: list[str], header: Header) -> str:
-    mark, named = header.grid.separator, len(header.cells)
-    if mark and len(cells) > named:
-        unnamed = header.grid.lines[header.line - 1].rstrip('\n" ').endswith(mark)
-        if not unnamed or (mark == "," and cells[named].isdigit()):
-            hint = " Decimal commas need quotation marks, or another separator." * (mark == ",")
-            return f"has {len(cells)} cells, but the header has {named}.{hint}"
-    if mark == " " and len(cells) < named:
-        return "has too few cells, and spaces do not show which is missing"
-    label = next(filter(_SUMMARY.fullmatch, cells), None)
-    return f"is labelled {label!r}, so it seems no observation: delete it" if label else ""
+class _Columns(NamedTuple):
+    """The wanted cells of the observations."""
+
+    label: str
+    noun: str
+    lines: np.ndarray
+    cells: dict[str, np.ndarray]
+
+    def naming(self, name: str) -> Naming:
+        def named(row: int) -> str:
+            cell = str(self.cells[name][row])[:40]
+            return f"{cell!r} ({self.noun} {self.lines[row]}, column {name})"
+
+        return named
+
+    def decimal_mark(self, unused: Callable[[], Iterable[object]], usual: str) -> str:
+        try:
+            return decimal_mark([(x, self.naming(n)) for n, x in self.cells.items()], unused, usual)
+        except InputError as error:
+            raise InputError(f"{self.label}: {error}") from None
+
+    def read(self, mark: str, advice: str, *, clocks: bool) -> Table:
+        """With `clocks`, a time that may have passed midnight is refused."""
+        columns, said = {}, []
+        for name, cells in self.cells.items():
+            forms, columns[name] = read_column(cells, mark)
+            try:
+                require_numbers(cells, forms, columns[name], self.naming(name), advice)
+                if clocks:
+                    require_no_midnight(forms, columns[name], self.naming(name))
+            except InputError as error:
+                raise InputError(f"{self.label}: {error}") from None
+            said += [text.format(name) for form, text in _READ_AS.items() if form in forms]
+        kept = np.ones(len(self.lines), bool)
+        return Table(self.label, "", self.noun, columns, self.lines, kept, {}, said, None)

@@ -1,10 +1,12 @@
 """A table of columns as a CSV file."""
 
 import csv
+import io
 import math
 from pathlib import Path
 
-from jbea.results.aliases import Json
+from jbea.core.files import write_whole
+from jbea.results import Json
 
 
 def _cell(value: Json) -> Json:
@@ -16,6 +18,7 @@ def _cell(value: Json) -> Json:
 
 
 def write_csv(columns: dict[str, list[Json]], path: str | Path) -> None:
-    with open(path, "w", newline="", encoding="utf-8") as file:
-        rows = [list(columns), *zip(*columns.values(), strict=True)]
-        csv.writer(file).writerows(map(_cell, row) for row in rows)
+    text = io.StringIO(newline="")
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    write_whole(path, text.getvalue().encode())

@@ -1,0 +1,40 @@
+"""Whether a name in a formula could be a parameter, or would only repeat what others do."""
+
+import jax
+import numpy as np
+from jax import Array
+
+from jbea.engine.compile.once import probe
+from jbea.models.formula import Curve
+
+_DRAWS, _ROWS = 24, 96  # of parameters, and of rows for each
+_SPANNED = 1e-9  # the share of a derivative that rounding may leave outside the span of the others
+
+
+@probe
+def _derivatives(curve: Curve, values: dict[str, Array]) -> dict[str, Array]:
+    """Of each entry, since every name has a value of its own there."""
+    found: dict[str, Array] = jax.grad(lambda values: curve(values, {}).sum())(values)
+    return found
+
+
+def is_redundant(curve: Curve, name: str, columns: list[str], parameters: list[str]) -> bool:
+    """Whether, as a constant, it could do nothing to the curve that the `parameters` cannot.
+
+    So is `x` in `a + b*x`. This is tested at random points; if none is in the formula's domain,
+    the answer is no.
+    """
+    random, shape = np.random.default_rng(0), (_DRAWS, _ROWS)
+    values = {
+        each: random.lognormal(-0.5, 1, shape if each in columns else (_DRAWS, 1)) * np.ones(shape)
+        for each in curve.right.names()
+    }
+    derivatives = _derivatives(curve, values)
+    left = []
+    for matrix in np.stack([derivatives[each] for each in (name, *parameters)], axis=-1):
+        matrix = matrix[np.isfinite(matrix).all(axis=1)]
+        sizes = np.abs(matrix).max(axis=0, initial=0)
+        if len(matrix) > matrix.shape[1] and sizes[0]:
+            own, others = np.hsplit(matrix / np.where(sizes, sizes, 1), [1])
+            left.append(np.abs(own - others @ np.linalg.lstsq(others, own)[0]).max())
+    return bool(left) and np.quantile(left, 0.75) < _SPANNED
