@@ -58,23 +58,27 @@ def test_a_stream_that_is_missing_closed_or_full_loses_nothing(tmp_path, redirec
 
 
 @pytest.mark.slow
-def test_a_cache_entry_that_was_cut_off_is_written_anew(tmp_path):
+def test_a_second_command_compiles_nothing_new_and_a_damaged_cache_changes_no_answer(tmp_path):
     settings = {"XDG_CACHE_HOME": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": None}
     first = shell(RATE, tmp_path, **settings)
-    entry = max(tmp_path.glob("jbea/*-cache"), key=lambda path: path.stat().st_size)
-    size = entry.stat().st_size
-    os.truncate(entry, size // 2)
+    entry = max(tmp_path.glob("jbea/programs/*-cache"), key=lambda path: path.stat().st_size)
+    written = entry.stat().st_mtime_ns
     second = shell(RATE, tmp_path, **settings)
-    assert (second.stdout, second.stderr) == (first.stdout, b"")
-    assert entry.stat().st_size == pytest.approx(size, rel=0.1)
+    assert (second.stdout, second.stderr, entry.stat().st_mtime_ns) == (first.stdout, b"", written)
+    os.truncate(entry, entry.stat().st_size // 2)
+    assert shell(RATE, tmp_path, **settings).stdout == first.stdout
 
 
-def test_the_cache_keeps_the_entries_that_were_used_last(tmp_path):
-    for name, used in (("jit_a-cache", 3), ("jit_b-cache", 1), ("jit_c-cache", 2), ("mine", 0)):
-        (tmp_path / name).write_bytes(bytes(100))
-        os.utime(tmp_path / name, (used, 0))
-    cache.prune(tmp_path, 250)
-    assert sorted(os.listdir(tmp_path)) == ["jit_a-cache", "jit_c-cache", "mine"]
+@pytest.mark.parametrize("shared", [False, True])
+def test_only_our_own_cache_is_given_settings(monkeypatch, shared):
+    given = {"XDG_CACHE_HOME": "home"} | ({"JAX_COMPILATION_CACHE_DIR": "theirs"} if shared else {})
+    monkeypatch.setattr(os, "environ", environment := dict(given))
+    cache.enable()
+    if shared:
+        assert environment == given
+    else:
+        assert Path(environment["JAX_COMPILATION_CACHE_DIR"]) == Path("home/jbea/programs")
+        assert int(environment["JAX_COMPILATION_CACHE_MAX_SIZE"]) == 256 * 2**20
 
 
 @pytest.mark.slow
@@ -119,26 +123,3 @@ def test_an_integer_that_no_float_holds_gives_a_page_or_one_line(command, name):
         codes.add((done := command("report r.json")).code)
         assert done.code == 0 or "damaged or was edited" in done.err
     assert 2 in codes
-
-
-@pytest.mark.slow
-def test_kept_programs_give_the_same_answer_and_never_serve_a_users_file(tmp_path):
-    settings = {"XDG_CACHE_HOME": str(tmp_path), "JAX_COMPILATION_CACHE_DIR": None}
-
-    def kept():
-        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("jbea/jit_jbea-*")}
-
-    first, entries = shell(RATE, tmp_path, **settings).stdout, kept()
-    assert entries and shell(RATE, tmp_path, **settings).stdout == first and kept() == entries
-    for path in entries:  # they are made anew, and not from a copy in JAX's cache
-        path.unlink()
-    assert [shell(RATE, tmp_path, **settings).stdout for _ in "12"] == [first] * 2
-    (tmp_path / "f.py").write_text(
-        "from jbea import es\n"
-        "own = es.xnes(2)\n"
-        "usual = type(own).log_eta\n"
-        "type(own).log_eta = lambda *given: usual(*given) / 2\n"
-    )
-    halved = shell(RATE.replace("xnes", "f.py:own"), tmp_path, **settings).stdout
-    slower = shell(f"{RATE} --set c_sigma=0.5", tmp_path, **settings).stdout
-    assert halved.splitlines()[2] == slower.splitlines()[2] != first.splitlines()[2]

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from jbea.cli import cache, provenance
+from jbea.cli import provenance
 from jbea.core.border.probing import member
 from jbea.results import InputError, PyTree, first_line
 
@@ -24,7 +24,6 @@ def load(file: str, name: str | None) -> PyTree:
         raise InputError(f"there is no file {file}")
     if not name:
         raise InputError(f"say which object of {file} to use, as in {file}:f")
-    cache.close_shelf()
     module_name = f"jbea_user_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}"
     loader = importlib.machinery.SourceFileLoader(module_name, str(path))
     spec = importlib.util.spec_from_loader(module_name, loader)

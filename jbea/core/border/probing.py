@@ -85,9 +85,6 @@ class Identity:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Identity) and self._key == other._key
 
-    def __reduce__(self) -> tuple[type, tuple[object]]:
-        return Identity, (self.value,)  # without the address
-
 
 Fixed = tuple[PyTreeDef, tuple[Identity | None, ...]]
 

@@ -5,21 +5,23 @@ another version of JAX or of jbea may trace one function otherwise, so different
 edit only if the same versions made both.
 """
 
+import functools
 import hashlib
 import numbers
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.extend.core import Primitive
 
+import jbea
 from jbea.core.border.probing import Identity
 from jbea.core.tracing import Trace
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.store import Part, Save
-from jbea.engine.compile.shelf import source_digest
 from jbea.engine.placement.blocks import numbered
 from jbea.results import AnyArray, InputError, PyTree
 
@@ -41,8 +43,13 @@ class Likeness(NamedTuple):
     same_versions: bool
 
 
+@functools.cache
 def _versions() -> str:
-    return f"JAX {jax.__version__} and jbea {source_digest()}"
+    """jbea's is a digest of its source, which also tells two commits of one version apart."""
+    source = hashlib.sha256()
+    for path in sorted(Path(jbea.__file__).parent.rglob("*.py")):
+        source.update(path.read_bytes())
+    return f"JAX {jax.__version__} and jbea {source.hexdigest()[:12]}"
 
 
 def _as_array(text: str) -> np.ndarray:

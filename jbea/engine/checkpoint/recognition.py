@@ -44,7 +44,7 @@ class Recognition:
         blocks: tuple[int, int],
     ) -> None:
         self._name, self._step, self._recorded = plan.name, step, 0
-        self._users, self._calls_out = plan.setup is None, any(map(_calls_out, plan.traces))
+        self._users, self._calls_out = not plan.built_in, any(map(_calls_out, plan.traces))
         wanted = max(_TESTED_CHAINS // blocks[1], 1) if self._calls_out else 1
         self._blocks = sorted(set(np.linspace(0, blocks[0] - 1, wanted).astype(int).tolist()))
 

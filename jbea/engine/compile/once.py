@@ -11,7 +11,6 @@ from jbea.core.precision import cast, working_in
 from jbea.core.pytree import shapes
 from jbea.core.tracing import Trace, lasting, once
 from jbea.engine.backends.backend import local_backend
-from jbea.engine.compile import shelf
 from jbea.engine.compile.lapack import in_small_batches
 from jbea.results import Function, PyTree
 
@@ -21,10 +20,6 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
 
     def prepare(args: PyTree) -> tuple[Compiled, PyTreeDef]:
         backend = local_backend("float64")
-        place = shelf.place_of(args, backend, function.__module__, function.__qualname__)
-        if kept := shelf.taken(place):
-            backend.require_room(kept[0])
-            return kept
         with backend.tracing():
             trace = Trace(function, *args)
         if not ((cell := lasting((trace.key, backend, quick))) and cell[1].intact):
@@ -34,12 +29,7 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
                 lambda x: jax.tree.leaves(run(x)), in_shardings=where, out_shardings=where
             )
             lowered = jitted.lower(jax.tree.leaves(shapes(args)))
-            place, options = (
-                shelf.admitted(place, lowered),
-                backend.options("quick" if quick else "plain"),
-            )
-            cell[:] = shelf.compiled_for(place, lowered, options), trace
-            shelf.put(place, cell[0], jax.tree.structure(trace.out))
+            cell[:] = lowered.compile(backend.options("quick" if quick else "plain")), trace
         backend.require_room(cell[0])
         return cell[0], jax.tree.structure(trace.out)
 

@@ -49,13 +49,13 @@ class Plan:
         seat: The leaves of the state that hold the start, if the position has more than those.
         health: The names of the counts, sorted.
         cost: Of one step.
-        setup: The shapes that it was traced for, if they hold no code but ours.
+        built_in: Whether it holds no code but ours.
     """
 
     def __init__(self, setup: Setup) -> None:
         kernel, observe, draw, position = setup
         self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
-        self.setup = shapes(setup) if all_ours(jax.tree.structure(setup)) else None
+        self.built_in = all_ours(jax.tree.structure(setup))
         drawn = Trace(_drawn, draw, position, WORDS)
         self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)
         self.state, health = self.step.out  # so a field that init sets to 0 may become a float

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -17,7 +16,7 @@ from jax.stages import Compiled, Wrapped
 from jbea.core.pytree import is_float, is_key
 from jbea.engine.backends import host
 from jbea.engine.backends.backend import Backend
-from jbea.engine.compile import chain, shelf
+from jbea.engine.compile import chain
 from jbea.engine.compile.chain import Leaves
 from jbea.engine.compile.chains_last import chains_last
 from jbea.engine.compile.lapack import in_small_batches
@@ -58,7 +57,6 @@ class _Known:
     batching: str
     trusted: bool
     compiled: dict[Hashable, Future[Compiled]] = field(default_factory=dict)
-    places: dict[Future[Compiled], Path | None] = field(default_factory=dict)  # on the shelf
 
 
 @functools.lru_cache(maxsize=_KEPT)
@@ -136,25 +134,13 @@ class Program:
         """Lowers here, under this thread's config, and compiles on another core."""
         name, known = (purpose, *how), self._known.compiled
         if name not in known:
-            setup = self._known.plan.setup
-            place = setup and shelf.place_of(setup, self.backend, self.width, *name)
-            if kept := shelf.taken(place):
-                known[name] = Future()
-                known[name].set_result(kept[0])
-                self._known.trusted |= purpose == "fast"  # or it would not have been kept
-            else:
-                (jitted, shapes), options = stage(*how), self.backend.options(purpose)
-                place = shelf.admitted(place, lowered := jitted.lower(*shapes))
-                known[name] = host.threads().submit(shelf.compiled_for, place, lowered, options)
-                self._known.places[known[name]] = place
+            jitted, shapes = stage(*how)
+            lowered = jitted.lower(*shapes)
+            known[name] = host.threads().submit(lowered.compile, self.backend.options(purpose))
         return known[name]
 
-    def _kept(self, compiled: Future[Compiled]) -> Compiled:
-        shelf.put(self._known.places.pop(compiled, None), compiled.result())
-        return compiled.result()
-
     def start(self) -> Compiled:
-        return self._kept(self._compile(self.staged_start, "quick"))
+        return self._compile(self.staged_start, "quick").result()
 
     def sizes(self, steps: int, length: int) -> Iterator[int]:
         """The chunks that make up `steps`."""
@@ -176,7 +162,7 @@ class Program:
                 fast = self._compile(self.staged_chunk, "fast", self.batching, rows, 0)
                 fault = None if self._known.trusted else self._fault(fast, shared, states, words)
                 if fault is None:
-                    return self._kept(fast) if self._known.trusted else fast.result()
+                    return fast.result()
             except Exception as error:
                 if isinstance(error, InputError) or is_exhaustion(error):
                     raise
@@ -185,7 +171,7 @@ class Program:
             message = f"`{name}` runs under jax.vmap, which is slower, since chains last failed"
             warnings.warn(f"{message} ({fault})", BatchingWarning, stacklevel=2)
         fixed = size if self.backend.fixed_chunks else 0
-        return self._kept(self._compile(self.staged_chunk, "plain", "vmap", rows, fixed))
+        return self._compile(self.staged_chunk, "plain", "vmap", rows, fixed).result()
 
     def _reference(self) -> Future[Compiled]:
         return self._compile(self.staged_chunk, "check", "vmap", 0, 0)
