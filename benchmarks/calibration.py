@@ -5,7 +5,6 @@ python benchmarks/calibration.py [--runs 200] [TEXT ...]
 Over 200 runs, a share of 95% is measured to within 3 points.
 """
 
-import functools
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -108,24 +107,6 @@ def mixing(key):
     )
 
 
-def decay(key):
-    yield "rate", jbea.decay(AR, 0.0, key=key).rate, 0.9
-
-
-def decay_limit(key):
-    """A curve that bends: the fitted factor against its limit, which `decay` does not promise."""
-    for scale in (1.0, 2.0, 5.0):
-        walk = bea.random_walk(bea.normal_target, scale)
-        found = jbea.decay(walk, 0.0, key=key)
-        yield f"scale {scale:g}", found.rate, second_eigenvalue(scale)
-
-
-@functools.cache
-def second_eigenvalue(scale):
-    walk = bea.random_walk(bea.normal_target, scale)
-    return jbea.spectrum(walk, 0.0, key=0).second_eigenvalue
-
-
 def drift(key):
     found = jbea.drift(AR, np.zeros(4), key=key, lyapunov=bowl, radii=[15])
     yield "ratios", found.ratios[0], (5 + 0.81 * 15**2) / (1 + 15**2)
@@ -152,7 +133,7 @@ def fit(key):
 
 CASES = [
     *(rate, rate_gradient, step_size_growth, stationary_distribution, run, expectation),
-    *(expectation_gradient, sweep, tune, mixing, decay, decay_limit, drift, independence_rate),
+    *(expectation_gradient, sweep, tune, mixing, drift, independence_rate),
     *(sample, fit),
 ]
 

@@ -28,7 +28,7 @@ FAMILIES = {
     chains.finite: 6,
     chains.swept: 3,
     chains.derivative: 2,
-    chains.decaying: 2,
+    chains.bracketed: 2,
     chains.coupled: 5,
     chains.verdict: 3,
     posteriors.regression: 7,

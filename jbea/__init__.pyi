@@ -12,7 +12,6 @@ from .analysis.ergodicity.tails import tails as tails
 from .analysis.ergodicity.verdict import ergodicity as ergodicity
 from .analysis.estimation.expectation import expectation as expectation
 from .analysis.mixing.bound import mixing as mixing
-from .analysis.mixing.decay import decay as decay
 from .analysis.mixing.diagnostics import diagnostics as diagnostics
 from .analysis.rates.growth import step_size_growth as step_size_growth
 from .analysis.rates.invariance import invariance as invariance

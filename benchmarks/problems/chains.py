@@ -145,10 +145,11 @@ def derivative(random, key):
     return of(found, "expectation_gradient", problem, checks)
 
 
-def decaying(random, key):
+def bracketed(random, key):
+    """An autoregression's slowest function is its coordinate, so the lower side is the rate."""
     kernel, start, problem = _autoregression(random, 0.99, 1e6)
-    found = jbea.decay(kernel, start, key=key)
-    return of(found, "decay", problem, against(found.rate, abs(kernel.rho)))
+    found = jbea.geometric_rate(kernel, start, key=key)
+    return of(found, "geometric_rate", problem, against(found.at_least, abs(kernel.rho)))
 
 
 def coupled(random, key):

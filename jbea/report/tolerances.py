@@ -54,7 +54,6 @@ Allowance = Callable[[Pair], float]  # the largest gap
 _EVERY_RUN = "burn_in health history settings *.settings"
 _RECORDS = {
     "compare": "ratios.*.distinct",
-    "decay": "observable steps gaps stderrs fitted",
     "diagnostics": "rhat threshold effective_size frozen",
     "drift": "lyapunov steps radii ratios moving escaping overflow_radius",
     "ergodicity": "evidence.*.figure evidence.*.name",  # the figures are those of its parts

@@ -9,7 +9,7 @@ from problems import grids, known
 from support import agrees
 
 import jbea
-from jbea import bea, interop, mcmc
+from jbea import bea, es, interop, mcmc
 
 CASES = {name: rest for name, *rest in bracket.cases()}
 QUICK = ["random walk, normal, scale 5", "Gibbs, correlation 0.9"]
@@ -122,3 +122,15 @@ def test_there_is_no_bound_where_the_chain_cannot_enter_the_neck_of_a_funnel():
 
     found = jbea.mixing(mcmc.mala(funnel, 0.3), np.full(6, 0.5), key=0, steps=2000)
     assert (found.status, found.mixing_time) == ("stuck", None)
+
+
+def test_a_strategys_chain_forgets_at_the_rate_of_its_autocorrelation():
+    """Independently: the fall of the autocorrelation of ln |Z| from lag 4 to lag 12."""
+    kernel = es.normalized(es.xnes(10), es.sphere)
+    found = jbea.geometric_rate(kernel, key=0)
+    run = jbea.run(kernel, 1.0, key=1, chains=2048, burn_in=300, steps=1000, thin=4)
+    x = run.trace["log_norm"] - run.trace["log_norm"].mean()
+    near, far = (np.mean(x[:, lag:] * x[:, :-lag], 1).reshape(16, -1).mean(1) for lag in (1, 3))
+    factors = (far / near) ** (1 / 8)
+    agrees(found.at_least, factors.mean(), truth_stderr=factors.std(ddof=1) / 4, cap=0.003)
+    assert (found.at_most, found.nature) == (None, "estimate")

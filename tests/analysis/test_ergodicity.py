@@ -86,7 +86,8 @@ def test_a_wrapped_blackjax_kernel():
     result = jbea.ergodicity(kernel, np.zeros(2), key=0)
     assert result.verdict == "geometric"
     assert result.parts["minorization"].nature == "heuristic"
-    assert 0.75 < result.parts["decay"].rate.value < 0.85  # 1 - 0.2, but for rejections
+    rate = result.parts["geometric_rate"].at_least
+    assert 0.75 < rate.value < 0.85  # 1 - 0.2, but for rejections
 
 
 def test_the_largest_exponent_of_the_one_plus_one():

@@ -7,6 +7,8 @@ from support import GAMMA, agrees, refused
 
 import jbea
 from jbea import bea
+from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.mixing.forgetting import extremes_come_together, relaxation_of
 from jbea.engine.backends.backend import Backend
 
 EXACT = {  # by scale, for N(0, 1) from 10: the second eigenvalue, total variations, steps to 0.01
@@ -78,19 +80,13 @@ def test_a_users_coupled_step():
         jbea.mixing(AR1, 0.0, key=0, distance="total_variation")
 
 
-@pytest.mark.slow
-def test_the_decay_interval_covers_the_coefficient():
-    low, high = np.array([jbea.decay(AR1, 0.0, key=key).rate.interval for key in range(100)]).T
-    assert np.sum((low <= 0.9) & (high >= 0.9)) >= 90
-    assert (high - low).max() < 0.02
+def test_extremes_come_together_unless_the_chain_keeps_them_apart():
+    def two_wells(x, key):
+        return jnp.sign(x) * (5 + jax.random.uniform(key))
 
-
-def test_the_decay_error_allows_for_a_bent_curve():
-    walk = bea.random_walk(bea.normal_target, 1.0)
-    exact = jbea.spectrum(walk, 0.0, key=0).second_eigenvalue
-    for key in range(4):
-        found = jbea.decay(walk, 0.0, key=key).rate
-        assert abs(found.value - exact) < 2 * found.stderr < 0.05
+    assert extremes_come_together(pilot := Pilot(AR1, 0.0, None, 0))
+    assert 8 <= relaxation_of(pilot).steps <= 16  # -1 / ln 0.9, in powers of 2
+    assert not extremes_come_together(Pilot(jbea.kernel(two_wells), None, jax.random.normal, 0))
 
 
 def test_the_effective_size_and_the_minorization_of_an_autoregression():

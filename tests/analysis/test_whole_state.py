@@ -160,10 +160,10 @@ def test_an_optimum_that_was_given_is_not_asked_for():
 
 
 @pytest.mark.slow
-def test_a_scale_that_grows_for_ever_has_no_decay():
+def test_a_scale_that_grows_for_ever_has_no_geometric_rate():
     def step(state, key):
         noise = jnp.exp(state["log_scale"]) * jax.random.normal(key)
         return {"position": state["position"] / 2 + noise, "log_scale": state["log_scale"] + 1e-4}
 
     kernel = jbea.kernel(step, lambda x, key: {"position": x, "log_scale": 0 * x})
-    assert jbea.decay(kernel, 0.0, key=0).status == "unconverged"
+    assert jbea.geometric_rate(kernel, 0.0, key=0).status == "unconverged"

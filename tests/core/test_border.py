@@ -46,7 +46,7 @@ def test_fields_that_mean_something_else_are_constants_like_any_other():
 def test_they_do_not_turn_a_verdict():
     found = jbea.ergodicity(Namesakes(), 0.0, key=0)
     assert found.verdict == "geometric"
-    agrees(found.parts["decay"].rate, 0.5, cap=0.01)
+    agrees(found.parts["geometric_rate"].at_least, 0.5, cap=0.01)
 
 
 def holding(**members):
@@ -66,7 +66,7 @@ def holding(**members):
 def test_a_kernel_that_only_holds_a_strategy_is_not_its_chain():
     kernel = holding(strategy=es.xnes(2), objective=es.sphere, optimum=0.0, sigma=1.0)
     assert as_kernel(kernel).constants()["rho"].own
-    agrees(jbea.decay(kernel, 0.0, key=0).rate, 0.5, cap=0.01)
+    agrees(jbea.geometric_rate(kernel, 0.0, key=0).at_least, 0.5, cap=0.01)
 
 
 def test_members_of_another_type_mean_nothing():
@@ -86,9 +86,9 @@ def test_a_coordinate_named_position_is_only_a_coordinate():
         noise = jax.random.normal(key, (2,))
         return {"position": noise[0], "velocity": 0.8 * state["velocity"] + noise[1]}
 
-    found = jbea.decay(jbea.kernel(step), {"position": 0.0, "velocity": 0.0}, key=0)
-    assert found.observable == "velocity"
-    agrees(found.rate, 0.8, cap=0.01)
+    start = {"position": 0.0, "velocity": 0.0}
+    found = jbea.expectation(jbea.kernel(step), start, lambda x: x["velocity"] ** 2, key=0)
+    agrees(found.mean, 1 / (1 - 0.8**2), cap=0.01)
 
 
 class Wrapper:
@@ -165,7 +165,7 @@ def test_the_optional_members_of_a_kernel():
     with refused("too far out"):
         jbea.run(Counting(), 6.0, key=0, chains=3)
     with refused("has a schedule"):
-        jbea.decay(Counting(), key=0)
+        jbea.diagnostics(Counting(), key=0)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from jbea.analysis.ergodicity.hypotheses import established
 from jbea.analysis.ergodicity.lyapunov import Drift
 from jbea.analysis.ergodicity.tails import Tails, tails_of
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.mixing.decay import Decay
 from jbea.analysis.rates.problem import Problem
 from jbea.core.draws import Key
 from jbea.core.proposal import Proposal, rests_on
@@ -61,16 +60,6 @@ class Case:
         if drift.overflow_radius:
             self.add("floating point decides from radius", None, drift.overflow_radius)
         return self.keep(drift)
-
-    def add_decay(self, decay: Decay) -> Decay:
-        if decay.rate:
-            r = 1 / max(decay.rate.value, 1e-300)
-            note = f"per step, of the gap in {decay.observable}; r = {r:.5g}"
-            note += "; over steps {} to {}".format(*decay.fitted or ())
-            self.add("geometric decay", decay.rate.interval[1] < 1 or None, decay.rate, note)
-        else:
-            self.add("geometric decay", None, None, decay.message)
-        return self.keep(decay)
 
 
 class StrategyCase(Case):

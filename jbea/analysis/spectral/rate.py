@@ -34,7 +34,8 @@ def geometric_rate(
     A chain that is found not to be geometric has the status `not_geometric`, and no number.
 
     Args:
-        kernel: Any time-homogeneous kernel.
+        kernel: Any time-homogeneous kernel. For a strategy give `es.normalized(strategy, f)`,
+            which has only the lower side.
         start, starts: As in `jbea.run`.
 
     >>> import jax, jbea

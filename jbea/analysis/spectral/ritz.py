@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jbea.analysis.estimation.pilot import PILOT, Pilot
-from jbea.analysis.mixing.decay import memory_of
+from jbea.analysis.mixing.forgetting import relaxation_of
 from jbea.analysis.spectral.basis import Basis, basis_for, covariances, features_for
 from jbea.core.draws import branch
 from jbea.core.kernel import Transition
@@ -62,7 +62,7 @@ def _memories(pilot: Pilot, states: PyTree) -> tuple[int, ...]:
 
 def floor_of(pilot: Pilot) -> Floor:
     """The pilot's chains must have settled. They go on, so no new burn-in is needed."""
-    lag, states = max(memory_of(pilot) // 4, 1), pilot.chains.state
+    lag, states = max(relaxation_of(pilot).steps // 4, 1), pilot.chains.state
     watch, key = _Whole(_memories(pilot, states)), branch(pilot.seed, 21)
     ensemble = Ensemble(pilot.kernel, pilot.starts(PILOT), key=key, dtype="float64", observe=watch)
     ensemble.state = states

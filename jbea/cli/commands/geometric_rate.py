@@ -7,10 +7,8 @@ from jbea.results import Result
 
 
 @answering
-def geometric_rate(
-    algorithm: o.Sampler, placing: o.Placing, run: o.Run, target: o.Target = None
-) -> Result:
-    """Bracket the factor by which each step of a sampler shrinks its distance from the target."""
+def geometric_rate(algorithm: o.Algorithm, problem: o.Either, run: o.Run) -> Result:
+    """Bracket the factor by which each step shrinks a chain's distance from its stationary law."""
     from jbea.cli.parsing import algorithms
 
-    return jbea.geometric_rate(**algorithms.sampler(algorithm, target, placing), **vars(run))
+    return jbea.geometric_rate(**algorithms.chain(algorithm, problem), **vars(run))

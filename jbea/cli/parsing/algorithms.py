@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jbea import bea, mcmc
+from jbea.analysis.rates.problem import pose
 from jbea.cli.parsing import catalogue, user_files, values
 from jbea.cli.parsing import options as o
 from jbea.cli.parsing.catalogue import DIM, SAMPLERS, STRATEGIES
@@ -107,6 +108,14 @@ def either(name: str, flags: o.Either) -> Arguments:
     if flags.function is not None:
         raise InputError(f"{name} is no strategy, so it takes no --function")
     return sampler(name, flags.target, flags, found)
+
+
+def chain(name: str, flags: o.Either) -> Arguments:
+    """A kernel and its start: a sampler, or the normalized chain of a strategy."""
+    if "kernel" in (given := either(name, flags)):
+        return given
+    problem = pose(**given)
+    return {"kernel": problem.kernel, "start": problem.start}
 
 
 def studied(name: str, flags: o.Study) -> tuple[PyTree, Arguments]:

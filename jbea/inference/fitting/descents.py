@@ -20,7 +20,6 @@ _STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at t
 class Descents(NamedTuple):
     surface: Surface
     draws: np.ndarray  # from the starting distribution
-    heights: np.ndarray  # of the surface there
     x: np.ndarray
     values: np.ndarray
     resting: np.ndarray
@@ -37,6 +36,5 @@ def descend(model: Model, key: Key) -> Descents:
     return Descents(
         surface,
         draws,
-        heights,
         *polish(surface, draws[order[[*range(half), *others]]], enough=_ENOUGH),
     )

@@ -117,6 +117,10 @@ def _result(
     )
     counts = curve and isinstance(curve.response.family, Counting)
     said = best.message, beside.remark * fine, about_ranges(best.model)
+    history = {
+        "size": [moment["power"] / unit for moment in found.history],
+        "quantiles": [moment["quantiles"] for moment in found.history],
+    }
     return Fit(
         status=best.status,
         message=" ".join(filter(None, (*said, model.source.remarks))),
@@ -148,10 +152,7 @@ def _result(
         route="populations" if found.islands else "descents",
         cloned=not best.exact,
         evaluations=int(found.evaluations),
-        history={
-            "size": [moment["power"] / unit for moment in found.history],
-            "quantiles": [moment["quantiles"] for moment in found.history],
-        },
+        history=history if found.history else None,
         curve=beside.curve,
         model=model,
         uncertainty=uncertainty if fine else None,

@@ -1,7 +1,6 @@
 """The best point of a model, how well it is known, and how it was found."""
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,6 @@ from jbea.results import PyTree
 
 TEMPERS = {"ml": "likelihood", "map": "posterior"}
 _WIDENINGS = 2
-_TAIL = NormalDist().inv_cdf(0.95)
 
 
 class Asked(NamedTuple):
@@ -110,11 +108,6 @@ def _descended(model: Model, descents: Descents) -> Optimum | None:
         and is_peak(surface, x, root := root_at(surface, x), found.rounding)
     ):
         return None
-    unit = surface.unit(found.values[0])
-    for copies in (1, 4):  # where the populations would have ended
-        widths = _TAIL * np.linalg.norm(root, axis=0) / (copies * unit) ** 0.5
-        levels = np.clip(x + np.outer([-1, 0, 1], widths), surface.low, surface.high)
-        found.history.append({"power": copies * unit * model.rows, "quantiles": levels})
     return Optimum(model, chart_of(model), found, optima, x, root, np.ones(len(x), bool))
 
 

@@ -46,7 +46,8 @@ class Fit(Result):
         cloned: Whether the covariance is that of the cloned populations, and so is good to a few
             percent. If not, it is from the curvature.
         evaluations: Of one row for one individual, during the search.
-        history: The 5%, 50% and 95% quantiles of each parameter against the data `size`.
+        history: The 5%, 50% and 95% quantiles of each parameter in the populations, against the
+            data `size`. None if `route` is `descents`, where no population ran.
         curve: For a regression, up to 2,000 rows with their fitted values and bands, for plots.
     """
 
@@ -72,7 +73,7 @@ class Fit(Result):
     route: str
     cloned: bool
     evaluations: int
-    history: Document
+    history: Document | None
     curve: Document | None
     model: Model = field(metadata=UNSAVED)
     uncertainty: Uncertainty | None = field(metadata=UNSAVED)

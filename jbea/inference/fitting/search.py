@@ -23,7 +23,6 @@ _SCANS = 4  # each from the better point that the last has found
 _RIVAL = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
 _BASIN, _DIGITS = 4.0, 1e5  # copies of the data: enough for the polish, and enough without it
 _MOSTLY, _MOSTLY_OPEN = 0.5, 0.125  # the share of descents that must agree; see `by_descents`
-_EFFECTIVE = 20  # draws, below which their weights tell no quantile
 _LEVELS = (0.05, 0.5, 0.95)
 _SLACK = 0.5  # of those copies, since an estimated dispersion keeps moving the goal
 
@@ -50,7 +49,7 @@ class Search:
 
 def by_descents(descents: Descents) -> Search | None:
     """None unless most of them reach one value, and scans through it find nothing better."""
-    surface, draws, _, x, values, resting = descents
+    surface, draws, x, values, resting = descents
     order = np.argsort(-values)
     if not (np.isfinite(values[order[0]]) and resting[order[0]]):
         return None
@@ -62,29 +61,13 @@ def by_descents(descents: Descents) -> Search | None:
     if not scanned.resolved.all():
         return None
     if len(scanned.x):
-        x, values, resting = _joined(descents[3:], polish(surface, scanned.x))
+        x, values, resting = _joined(descents[2:], polish(surface, scanned.x))
         if values.max() > values[order[0]] + rounding.tolerance:
             return None
         order = np.argsort(-values)
     ranked, seen = (x[order], values[order], resting[order]), (scanned, True, False)
-    tried, history = len(descents.x), _weighed(descents, surface.unit(values.max()))
-    return Search(
-        None, surface, rounding, *ranked, agreeing, tried, *seen, surface.evaluations, history
-    )
-
-
-def _weighed(descents: Descents, unit: float) -> list[Document]:
-    """The history as far as the first draws tell it, weighted by powers of their likelihood."""
-    gaps, history = descents.heights - descents.heights.max(), list[Document]()
-    power = min(1 / max(-np.median(gaps[np.isfinite(gaps)]), 1e-300), unit) / 16
-    while power < unit:
-        weights = np.exp(power * gaps)
-        if history and weights.sum() ** 2 < _EFFECTIVE * np.sum(weights**2):
-            break
-        levels = np.quantile(descents.draws, _LEVELS, 0, method="inverted_cdf", weights=weights)
-        history.append({"power": power * descents.surface.model.rows, "quantiles": levels})
-        power *= 4
-    return history
+    tried = len(descents.x)
+    return Search(None, surface, rounding, *ranked, agreeing, tried, *seen, surface.evaluations, [])
 
 
 def search(
@@ -125,7 +108,7 @@ def search(
             break
 
     if descents and (better := descents.values > best + rounding.tolerance).any():
-        new = tuple(part[better] for part in descents[3:])
+        new = tuple(part[better] for part in descents[2:])
         x, values, resting = _joined((x, values, resting), new)
         rounding = surface.rounding(x[values.argmax()])
     for _ in range(_SCANS):

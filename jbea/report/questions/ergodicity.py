@@ -50,8 +50,6 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
 def draw(document: Document, figure: Figure) -> None:
     parts = document["parts"]
     drawn = [parts[name] for name in _PANELS if name in parts]
-    if "strategy" not in document["settings"]:  # a fitted decay would pass for the rate
-        drawn = [part for part in drawn if part["question"] != "decay"]
     panels = [(panel, part) for part in drawn if (panel := panel_of(part))][:2]
     if not panels and "rate" in parts:
         rate.draw(parts["rate"], figure)
@@ -69,30 +67,6 @@ def draw_drift(drift: Document, axes: Axes) -> None:
     axes.set_title(literal(f"V = {drift['lyapunov']}, m = {drift['steps']}"), fontsize="medium")
     axes.set(xscale="log", xlabel="radius", ylabel="E V(X_m) / V(x)")
     axes.set_ylim(0, 1.1 * min(max(1, *(ratio["value"] for ratio in ratios)), 5))
-    axes.legend(frameon=False)
-
-
-def draw_decay(decay: Document, axes: Axes) -> None:
-    steps, gaps = np.array(decay["steps"]), np.abs(decay["gaps"])
-    axes.errorbar(
-        steps,
-        gaps,
-        2 * np.array(decay["stderrs"]),
-        fmt="o",
-        markersize=3,
-        color=BLUE,
-        label="gap, 95% interval",
-    )
-    if decay["rate"]:
-        ends, factor = np.array(decay["fitted"]), decay["rate"]["value"]
-        line = gaps[decay["steps"].index(ends[0])] * factor ** (ends - ends[0])
-        axes.plot(
-            ends, line, color=ORANGE, zorder=3, label=f"factor {_figure(decay['rate'])} a step"
-        )
-    axes.set_title("two ensembles come together", fontsize="medium")
-    axes.set(
-        yscale="log", xlabel="step", ylabel=literal(f"gap in the mean of {decay['observable']}")
-    )
     axes.legend(frameon=False)
 
 
@@ -118,7 +92,6 @@ def draw_stationary(law: Document, axes: Axes) -> None:
 _PANELS = {
     "geometric_rate": ("at_least", geometric_rate.draw_bracket),
     "drift": ("ratios", draw_drift),
-    "decay": ("gaps", draw_decay),
     "tails": ("slopes", draw_tails),
     "spectrum": ("total_variation", draw_spectrum),
     "stationary_distribution": ("quantiles", draw_stationary),

@@ -119,7 +119,7 @@ def blocks(document: Document) -> tuple[str, list[Table]]:
 
 
 def draw(document: Document, figure: Figure) -> None:
-    """Descents have no course worth drawing."""
+    """Only populations have a history to draw."""
     curve, evolved = document["curve"], document.get("route") != "descents"
     lines = -(-min(len(document["names"]), _PANELS) // _COLUMNS) * evolved
     figure.set_size_inches(10, 2.3 * lines + (3.8 if curve else 0.8))

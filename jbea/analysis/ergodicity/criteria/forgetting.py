@@ -3,8 +3,8 @@
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
 from jbea.analysis.ergodicity.minorization import minorization_of
-from jbea.analysis.mixing.decay import decay_of
 from jbea.analysis.mixing.diagnostics import diagnostics_of
+from jbea.analysis.mixing.forgetting import extremes_come_together
 
 
 @criterion(KernelCase, Proves.PREMISE, lambda case: not case.refuted)
@@ -12,8 +12,8 @@ def forgets_its_start(case: KernelCase) -> Outcome | None:
     if (pilot := case.pilot).escaped:
         case.add("chains stay finite", False)
         return Outcome(False, "Some chains from the start ran off until they overflowed.")
-    # Without drift, a factor that was fitted over some steps would pass for a rate.
-    decay = (case.add_decay if case.proven else case.keep)(decay_of(pilot))
+    forgets = extremes_come_together(pilot)
+    case.add("chains from opposite extremes come together", forgets or None)
     checks = case.keep(diagnostics_of(pilot))
     case.add("nested R-hat", checks.holds, checks.rhat, f"threshold {checks.threshold:.4g}")
     case.add("effective sample size", None, checks.effective_size, f"{checks.frozen} chains frozen")
@@ -23,4 +23,4 @@ def forgets_its_start(case: KernelCase) -> Outcome | None:
     if not case.proven or case.parts["irreducibility"].nature == "exact":
         return None
     reason = "The kernel has drift, but its chains were not seen to forget their start."
-    return Outcome(checks.holds and decay.rate is not None, reason)
+    return Outcome(checks.holds and forgets, reason)

@@ -5,7 +5,6 @@ from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
 from jbea.analysis.ergodicity.drift import strategy_drift
 from jbea.analysis.estimation.effort import as_effort
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.mixing.decay import decay_of
 from jbea.analysis.rates import growth
 from jbea.analysis.rates.invariance import invariance
 from jbea.analysis.rates.rate import measure_rate
@@ -86,7 +85,6 @@ def geometric_drift(case: StrategyCase) -> Outcome:
     drift = case.add_drift(strategy_drift(pilot, case.visited))
     if case.elitist and (near := drift.ratios[0]):
         case.add("drift near 0", near.interval[1] < 1, near, f"at radius {drift.radii[0]:.3g}")
-    case.add_decay(decay_of(pilot, cloud=case.visited))
     if not drift.holds:
         return Outcome(False, "Z settles, but no drift was seen far out in some direction.")
     return Outcome(True, "The step size grows on a slope, Z settles, and it has geometric drift.")
