@@ -48,3 +48,4 @@ from .results.result import Result as Result
 
 __version__: str
 __all__: list[str]
+from .results.status import Status as Status

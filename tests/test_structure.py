@@ -1,7 +1,10 @@
 """The rules of docs/architecture.md that no linter knows."""
 
 import ast
+import json
 import os
+import pickle
+import runpy
 import shutil
 import subprocess
 import sys
@@ -73,3 +76,20 @@ def test_the_manuals_strategy_sampler_and_criterion_each_take_a_file_and_a_line(
     assert "median-length" in command("rate --help").replace("-\n", "-").replace(" ", "")
     verdict = command("ergodicity uniform-walk --dim 1 --set scale=2")
     assert "the median is finite" in verdict and "verdict:  geometric" in verdict
+
+
+def test_the_pages_of_statuses_and_limits_are_what_the_source_says():
+    docs = SOURCE.parent / "docs"
+    for name, text in runpy.run_path(str(docs / "make_tables.py"))["pages"]().items():
+        assert (docs / name).read_text("utf-8") == text, "run python docs/make_tables.py"
+
+
+def test_a_status_is_its_name_wherever_it_is_shown():
+    status = jbea.Status("on_bound")
+    assert status is jbea.Status.ON_BOUND and pickle.loads(pickle.dumps(status)) is status
+    assert (f"{status}", repr([status]), json.dumps(status)) == (
+        "on_bound",
+        "['on_bound']",
+        '"on_bound"',
+    )
+    assert all(each.meaning and each.remedy and each == each.name.lower() for each in jbea.Status)

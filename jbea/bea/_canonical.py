@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import jax
 
 from jbea.bea._annealed import TEMPERS
+from jbea.core import limits
 from jbea.core.constants import constant
 from jbea.core.pytree import Scalar
 from jbea.models.model import Model, as_model, parameter_shapes
@@ -65,7 +66,7 @@ def canonical(
         one_of("variation", name, ["metropolis", *VARIATIONS])
     chart = chart_of(model)
     model = freed(model, volume=(names, selection) == (("metropolis",), "proportional"))
-    population = count("population", population, least=2, most=10**7)
+    population = count("population", population, least=2, most=limits.INDIVIDUALS)
     offspring = 2 * population if offspring is None else count("offspring", offspring, population)
     if "metropolis" in names:
         dim = sum(x.size for x in jax.tree.leaves(parameter_shapes(model)))
@@ -87,5 +88,5 @@ def canonical(
         count("moves", moves),
         # A few rows may leave an improper prior improper.
         FIRST_ROWS if grow and model.initial is None else model.rows,
-        count("passes", passes, most=1000),
+        count("passes", passes, most=limits.PASSES),
     )

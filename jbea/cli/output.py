@@ -14,7 +14,7 @@ import typer
 from jbea.cli import provenance, streams
 from jbea.cli.destinations import Destinations
 from jbea.cli.parsing import options as o
-from jbea.results import InputError, PyTree, Result, first_line
+from jbea.results import InputError, PyTree, Result, Status, first_line
 
 
 class Answer(NamedTuple):
@@ -54,7 +54,7 @@ def answer(
     files += [(plot, shown.plot)] if plot else []
     writers = [("standard output", lambda: streams.say(shown.to_json() if as_json else shown))]
     write_all([*writers, *((str(each[0]), functools.partial(save, *each)) for each in files)])
-    raise typer.Exit(0 if result.status == "ok" else 1)
+    raise typer.Exit(0 if result.status == Status.OK else 1)
 
 
 def write_all(outputs: list[tuple[str, Callable[[], object]]]) -> None:

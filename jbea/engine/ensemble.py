@@ -10,6 +10,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+from jbea.core import limits
 from jbea.core.draws import Key, fold, key_words
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, cast, float_type, working_in
@@ -26,8 +27,6 @@ from jbea.engine.starts import Starts
 from jbea.engine.window import Tally, Window, window_of
 from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
 from jbea.results.memory import require_memory
-
-MOST_STEPS = 2**31 - 1
 
 
 def stored_chains() -> int | None:
@@ -102,7 +101,7 @@ class Ensemble:
         require_memory(chains * self.plan.footprint(entries) + passing, what, advice)
         share = chains * self.plan.footprint(0) / (self._hosts * self._devices)
         self.backend.require_memory(share, what, advice)
-        count("chains", chains)
+        count("chains", chains, most=limits.CHAINS)
 
     def _begin(self, setup: Setup, points: list[np.ndarray], streams: np.ndarray) -> None:
         compiled, blocks = self._program.start(), self._blocks
@@ -236,7 +235,7 @@ class Ensemble:
         The other chains stay as they are, and their rows of the window mean nothing. Without
         `hold` they may step with the rest of their block, which spares a copy of all states.
         """
-        count("steps", self.steps + steps, most=MOST_STEPS)
+        count("steps", self.steps + steps, most=limits.STEPS)
         self.require_memory(self.chains, steps // thin if thin else 0)
         flags = (np.ones(self.chains, bool) if active is None else active)[self._blocks.rows]
         flags = flags if hold else np.broadcast_to(flags.any(1, keepdims=True), flags.shape)

@@ -4,6 +4,7 @@ from dataclasses import field
 from functools import partial
 from pathlib import Path
 
+from jbea.core import limits
 from jbea.core.border.adoption import as_kernel
 from jbea.core.border.functions import blame
 from jbea.core.border.naming import describe, name_of
@@ -20,7 +21,17 @@ from jbea.engine.ensemble import Ensemble, stored_chains
 from jbea.engine.placement import waves
 from jbea.engine.placement.waves import Course
 from jbea.engine.starts import as_starts
-from jbea.results import UNSAVED, Arrays, Function, InputError, PyTree, Result, count, result
+from jbea.results import (
+    UNSAVED,
+    Arrays,
+    Function,
+    InputError,
+    PyTree,
+    Result,
+    Status,
+    count,
+    result,
+)
 from jbea.results.memory import require_memory
 
 ROUNDED = 0.01  # the share of steps that rounding may decide before it biases a mean
@@ -122,7 +133,7 @@ def run(
         what = f"{len(own):,} chains" + (f" with {steps // thin:,} trace entries" if thin else "")
         advice = "use fewer chains, or " + ("a larger thin" if thin else "keep_state=False")
         require_memory(len(own) * plan.footprint(steps // thin if thin else 0), what, advice)
-    count("chains", where.chains)
+    count("chains", where.chains, most=limits.CHAINS)
     make = partial(Ensemble, transition, key=key, dtype=dtype, batching=batching, observe=watch)
     if wave_size := stored_chains():
         advice = "resume it on a larger machine, or use a new folder"
@@ -151,7 +162,7 @@ def run(
     mean, variance = waves.statistics(found, plan)
     leaves = {name: array for name, array in found.items() if name.isdigit()}
     return Run(
-        status="incomplete" if stop else status,
+        status=Status.INCOMPLETE if stop else status,
         message=stop.message if stop else message,
         state=ensemble.unnumbered(leaves) if keep_state else None,
         first_chain=own.start,
@@ -182,13 +193,13 @@ def _of_state(observe: Function, kernel: Transition, state: PyTree) -> PyTree:
 
 def _judge(
     health: dict[str, int], measured: dict[str, int], chains: int, steps: int, dtype: str
-) -> tuple[str, str]:
+) -> tuple[Status, str]:
     if health["frozen"] == chains:
         cause = ": every step gave NaN" if measured["nan"] >= chains * steps else ""
         advice = "Check the start and the step size."
-        return "stuck", f"No chain moved in {steps:,} steps{cause}. {advice}"
+        return Status.STUCK, f"No chain moved in {steps:,} steps{cause}. {advice}"
     if measured.get("rounding", 0) > ROUNDED * chains * steps:
-        return "imprecise", (
+        return Status.IMPRECISE, (
             f"In {health['rounding']:,} steps the rounding of the log density, times its power, "
             f"neared 1, so rounding decided what was accepted. {_REMEDY[dtype]}"
         )
@@ -198,4 +209,4 @@ def _judge(
             f"{divergent:,} steps were divergent, so the chains may miss a part of the target: "
             "try a smaller step size, or other coordinates."
         )
-    return "ok", " ".join(remarks)
+    return Status.OK, " ".join(remarks)

@@ -9,14 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jbea.core import limits
 from jbea.core.border.functions import expecting
 from jbea.core.constants import NON_NEGATIVE, POSITIVE, Domain, constant, switch
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.es.sampling import Sampling, in_pairs, pairwise
 from jbea.es.selection import weights_by_rank
 from jbea.results import InputError, PyTree, count
-
-MOST = 10**6  # dimensions, or offspring
 
 Weights = Sequence[float] | np.ndarray | Array | None
 
@@ -110,7 +109,7 @@ def recombine(weights: Array, steps: Array) -> Array:
 
 
 def dimension(dim: object) -> int:
-    return count("dim", dim, most=MOST)
+    return count("dim", dim, most=limits.DIMENSION)
 
 
 def sizes(dim: int, population: int | None, parents: int | None) -> tuple[int, int, int]:
@@ -118,7 +117,7 @@ def sizes(dim: int, population: int | None, parents: int | None) -> tuple[int, i
     dim = dimension(dim)
     if population is None:
         population = 4 + math.floor(3 * math.log(dim))
-    population = count("population", population, most=MOST)
+    population = count("population", population, most=limits.OFFSPRING)
     parents = max(population // 2, 1) if parents is None else count("parents", parents)
     if parents > population:
         raise InputError(f"parents ({parents}) cannot exceed population ({population})")

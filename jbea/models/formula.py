@@ -9,10 +9,10 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax.scipy import special
 
+from jbea.core import limits
 from jbea.core.pytree import pytree, static
 from jbea.results import Function, InputError, PyTree, look_up
 
-_LONGEST, _DEEPEST = 4000, 100
 _TOKEN = re.compile(
     r"\s*(?:(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<name>[^\W\d]\w*)"
     r"|`(?P<quoted>[^`]+)`|(?P<sign>\*\*|[-+*/^(),=])|(?P<other>\S))"
@@ -95,8 +95,10 @@ class _Parser:
         return node
 
     def operand(self, depth: int) -> Node:
-        if depth > _DEEPEST:
-            raise InputError(f"the formula has more than {_DEEPEST} terms or levels of nesting")
+        if depth > limits.FORMULA_DEPTH:
+            raise InputError(
+                f"the formula has more than {limits.FORMULA_DEPTH} terms or levels of nesting"
+            )
         if self.take("-"):
             return Node("negative", children=(self.expression(_NEGATION, depth),))
         if self.take("+"):
@@ -122,8 +124,8 @@ class _Parser:
 
 def parse(text: str) -> tuple[Node, Node]:
     """The left and the right side of a formula such as `log(y) = a - b*x^2`."""
-    if len(text) > _LONGEST:
-        raise InputError(f"the formula is longer than {_LONGEST:,} characters")
+    if len(text) > limits.FORMULA_LENGTH:
+        raise InputError(f"the formula is longer than {limits.FORMULA_LENGTH:,} characters")
     parser = _Parser(text)
     left = parser.expression()
     if not parser.take("="):

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jbea.core import limits
 from jbea.core.border.adoption import adopt, as_strategy
 from jbea.core.border.audit import PastTheEndError
 from jbea.core.border.functions import blame, noise_of
@@ -20,26 +21,31 @@ from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.identity import OtherComputationError
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.es.chains import as_objective
-from jbea.es.recombining import MOST
 from jbea.es.resizing import resized
 from jbea.es.strategies.cma import cma
 from jbea.optimize.box import Box, as_box
 from jbea.optimize.ledger import SETTLED, Ledger
 from jbea.optimize.restart import Minimizer
 from jbea.optimize.rounds import Compiled, Hosted, Objective
-from jbea.results import Document, Function, InputError, PyTree, Result, count, result
+from jbea.results import Document, Function, InputError, PyTree, Result, Status, count, result
 from jbea.results.memory import require_memory
 
 _RESTARTS = 9
 _BYTES = 64  # for each coordinate of a start, while it is drawn and placed
 _FAILURES = {
-    "budget": ("unconverged", "The budget ran out before the best run had converged. Raise it."),
-    "diverged": ("unbounded", "The value falls without end. Check the sign, or give bounds."),
-    "breakdown": ("unstable", "The strategy's update gave NaN. Check its constants."),
-    "flat": ("flat", "Every point tried has the same value. Start elsewhere, or change sigma."),
-    "not_finite": ("not_finite", "No point tried has a finite value. Start elsewhere."),
-    "stalled": ("stuck", "The steps have collapsed on a slope. Try another strategy."),
-    "interrupted": ("incomplete", "Interrupted."),
+    "budget": (
+        Status.UNCONVERGED,
+        "The budget ran out before the best run had converged. Raise it.",
+    ),
+    "diverged": (Status.UNBOUNDED, "The value falls without end. Check the sign, or give bounds."),
+    "breakdown": (Status.UNSTABLE, "The strategy's update gave NaN. Check its constants."),
+    "flat": (
+        Status.FLAT,
+        "Every point tried has the same value. Start elsewhere, or change sigma.",
+    ),
+    "not_finite": (Status.NOT_FINITE, "No point tried has a finite value. Start elsewhere."),
+    "stalled": (Status.STUCK, "The steps have collapsed on a slope. Try another strategy."),
+    "interrupted": (Status.INCOMPLETE, "Interrupted."),
 }
 
 
@@ -161,7 +167,7 @@ def minimize(
                 raise
             stop, failure = "error", f"After {ledger.evaluations:,} evaluations, {error}."
 
-    status, message = ("failed", failure) if failure else _FAILURES.get(stop, ("ok", ""))
+    status, message = (Status.FAILED, failure) if failure else _FAILURES.get(stop, (Status.OK, ""))
     if stop in SETTLED:
         message = f"{len(ledger.agreeing())} of {len(ledger.runs)} runs reached this value."
         if len(ledger.agreeing()) < 2:
@@ -214,7 +220,7 @@ def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
 
 def _grown(strategy: Evolution, factor: int) -> PyTree:
     if factor > 1 and strategy.maker() and (population := member(strategy.given(), "population")):
-        strategy = resized(strategy, {"population": min(factor * population, MOST)})
+        strategy = resized(strategy, {"population": min(factor * population, limits.OFFSPRING)})
     return strategy.given()
 
 

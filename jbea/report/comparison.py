@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from jbea.report.layout import is_estimate, show
 from jbea.report.tolerances import Pair, is_record, within_chance, within_rounding
-from jbea.results import Document, Json, Result, result
+from jbea.results import Document, Json, Result, Status, result
 
 _WORDING = ("message", "note", "versions", "format", "command")  # which hold no finding
 
@@ -47,7 +47,7 @@ def compare(saved: Document, rerun: Document) -> Reproduction:
     if changed and saved["versions"] != rerun["versions"]:
         message += f" The result was saved with {show(saved['versions']).strip('()')}."
     return Reproduction(
-        status="disagrees" if differences else "ok",
+        status=Status.DISAGREES if differences else Status.OK,
         message=message,
         nature="estimate" if changed else "exact",
         identical=not changed,

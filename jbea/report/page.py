@@ -9,7 +9,7 @@ from html import escape
 from jbea.report.layout import COLOURS, Table, module_for, show
 from jbea.report.paths import without_folders
 from jbea.report.questions import fields
-from jbea.results import Document
+from jbea.results import Document, Status
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
@@ -54,7 +54,7 @@ def _table(table: Table) -> str:
 
 def _lead(document: Document) -> str:
     """The answer, or why there is none. Its style is inline, as Jupyter takes no style sheet."""
-    sound, answer = document["status"] == "ok", module_for(document).answer(document)
+    sound, answer = document["status"] == Status.OK, module_for(document).answer(document)
     lines = [] if sound else [_tag("p", f"Status: {document['status']}", _HEADLINE)]
     if answer:
         lines.append(_tag("p", answer.headline, _HEADLINE if sound else _LINE))
@@ -119,7 +119,9 @@ def page(document: Document) -> str:
         fragment(document, "h1"),
         _figure(document),
         _tag("h2", "Evidence"),
-        _tag("p", _NATURES.get(document["nature"], "") if document["status"] == "ok" else _NONE),
+        _tag(
+            "p", _NATURES.get(document["nature"], "") if document["status"] == Status.OK else _NONE
+        ),
         _facts(evidence),
         *parts,
         _tag("h2", "Settings"),

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from jbea.core import limits
 from jbea.report.layout import is_estimate
 from jbea.report.text import text
 from jbea.results import Document, Estimate, InputError, Json, first_line
 from jbea.results.memory import require_memory
 from jbea.results.result import FORMAT, Displayed
 
-_LARGEST = 200 * 10**6  # bytes
 _BYTES = 12  # of memory, for each of a file
 
 
@@ -45,8 +45,8 @@ def load(path: str | Path) -> Saved:
     path = Path(path)
     if not path.is_file():
         raise InputError(f"there is no file {path}")
-    if path.stat().st_size > _LARGEST:
-        raise InputError(f"{path} is larger than {_LARGEST // 10**6} MB, so it is no result")
+    if path.stat().st_size > limits.RESULT_MB * 10**6:
+        raise InputError(f"{path} is larger than {limits.RESULT_MB} MB, so it is no result")
     require_memory(_BYTES * path.stat().st_size, f"opening {path}", "use a larger machine")
     try:
         document = json.loads(path.read_bytes())

@@ -3,12 +3,12 @@
 import textwrap
 
 from jbea.report.layout import Table, module_for, printable
-from jbea.results import Document
+from jbea.results import Document, Status
 
 
 def text(document: Document) -> str:
     title, tables = module_for(document).blocks(document)
-    status = [] if document["status"] == "ok" else [f"status: {document['status']}"]
+    status = [] if document["status"] == Status.OK else [f"status: {document['status']}"]
     message = textwrap.wrap(document["message"], 96, break_on_hyphens=False, break_long_words=False)
     parts = [[title], *map(_lines, tables), status + message]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)

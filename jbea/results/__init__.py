@@ -4,6 +4,7 @@ from jbea.results.aliases import AnyArray, Arrays, Document, Function, Json, Nam
 from jbea.results.errors import InputError, count, first_line, look_up, one_of
 from jbea.results.estimate import Estimate, mean_of, rounded, score, with_error
 from jbea.results.result import UNSAVED, Fault, Result, result
+from jbea.results.status import Status
 
 __all__ = [
     "UNSAVED",
@@ -18,6 +19,7 @@ __all__ = [
     "Named",
     "PyTree",
     "Result",
+    "Status",
     "count",
     "first_line",
     "look_up",

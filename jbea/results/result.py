@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar, dataclass_trans
 import numpy as np
 
 from jbea.results.aliases import AnyArray, Document, Json, Named, PyTree
+from jbea.results.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,7 +50,7 @@ def result(cls: type[T]) -> type[T]:
 class Fault(NamedTuple):
     """Why there is no number: the status and the message of a result."""
 
-    status: str
+    status: Status
     message: str
 
 
@@ -85,7 +86,7 @@ class Result(Displayed):
     """An answer, with what is needed to trust it and to repeat it.
 
     Attributes:
-        status: `"ok"`, or the name of what went wrong.
+        status: A `Status`: `"ok"`, or the name of what went wrong.
         message: What was seen, and what to try.
         nature: Whether the answer is `"exact"`, a `"bound"`, an `"estimate"`, a `"heuristic"` or
             an `"assumption"`.
@@ -95,7 +96,7 @@ class Result(Displayed):
 
     question: ClassVar[str]
 
-    status: str = "ok"
+    status: Status = Status.OK
     message: str = ""
     nature: str = "estimate"
     settings: Document = field(default_factory=dict)
@@ -117,6 +118,8 @@ def plain(value: PyTree) -> Json:
         return {"question": value.question} | _fields(value)
     if dataclasses.is_dataclass(value):
         return _fields(value)
+    if isinstance(value, Status):
+        return value.value
     if isinstance(value, Named):
         return plain(value._asdict())
     if isinstance(value, Mapping):

@@ -12,13 +12,13 @@ from jbea.analysis.estimation.mean import CARRIERS, MeanOf
 from jbea.analysis.estimation.survey import Controlled
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.window import Window
-from jbea.results import Document, Fault, mean_of
+from jbea.results import Document, Fault, Status, mean_of
 
 _FEWEST, _MOST = 8, 256  # batches of each chain
 _LINKED = 0.15  # the correlation of successive batches, below which later ones add under 0.2%
 _SURE = 3  # standard errors by which it must be exceeded
 _HEAVY = Fault(
-    "heavy_tailed",
+    Status.HEAVY_TAILED,
     "A few chains carry the whole variance of a coordinate or of its square, so there is no "
     "effective sample size. The target has heavy tails, or chains stick somewhere for long.",
 )

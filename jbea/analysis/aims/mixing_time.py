@@ -12,7 +12,7 @@ from jbea.analysis.mixing.course import GROUPS
 from jbea.core.draws import Key
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
-from jbea.results import Document, Fault
+from jbea.results import Document, Fault, Status
 
 _PAIRS = 32  # for each chain that is asked for: only one pair in 100 decides the time
 _SPAN = (
@@ -34,7 +34,7 @@ class MixingTime(MeanOf, Pointwise):
             dtype=dtype or "float64",
         )
         found = mixing_of(Pilot(kernel, self._start, self._starts, key), request)
-        self.said = found.message if found.status == "ok" else self.said
+        self.said = found.message if found.status == Status.OK else self.said
         if found.course is None or found.lag is None:
             return Reading(Fault(found.status, found.message))
         sums = found.course.bounds(found.lag) / (found.unit or 1)

@@ -18,7 +18,7 @@ from jbea.core.tracing import public
 from jbea.core.vectors import flat
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
-from jbea.results import Estimate, InputError, PyTree, Result, mean_of, result, with_error
+from jbea.results import Estimate, InputError, PyTree, Result, Status, mean_of, result, with_error
 
 _RISING = 0.5  # of the log likelihood: at a maximum, a second search or a nudge changes it by less
 _GONE = 1e12  # spreads of the prior, past which a search is on its way to infinity
@@ -106,7 +106,7 @@ def independence_rate_of(pilot: Pilot) -> IndependenceRate:
             "draws from the prior reach the posterior to measure it. Use a local proposal."
         )
         return IndependenceRate(
-            status="unconverged", bounded=True, message=message, settings=settings
+            status=Status.UNCONVERGED, bounded=True, message=message, settings=settings
         )
     rate = with_error(1 - gap.value, gap.stderr, math.inf)
     return IndependenceRate(bounded=True, rate=rate, gap=gap, settings=settings)

@@ -25,7 +25,7 @@ from jbea.core.proposal import (
 from jbea.core.tracing import public
 from jbea.core.vectors import flat
 from jbea.engine.compile.once import probe
-from jbea.results import Document, InputError, PyTree, Result, result
+from jbea.results import Document, InputError, PyTree, Result, Status, result
 
 _CELLS = 1600
 _DEPTH = 40  # the grid covers log densities down to this far below the top
@@ -130,7 +130,7 @@ def spectrum_of(pilot: Pilot, threshold: float = 0.01) -> Spectrum:
         chain = _on_grid(pilot, low, high, _CELLS)
     if proposing and proposing.claimed and not follows(pilot, chain):
         message = "The kernel does not step as its log_density and log_proposal say."
-        return Spectrum(status="not_metropolis", message=message, **known)
+        return Spectrum(status=Status.NOT_METROPOLIS, message=message, **known)
     value, error, first = chain.second_eigenvalue(), 0.0, int(pilot.first[0])
     if not finite:
         shrink = 0.5 if cut else 1.0  # a grid that holds all the mass is only made coarser
@@ -139,10 +139,10 @@ def spectrum_of(pilot: Pilot, threshold: float = 0.01) -> Spectrum:
         error = abs(value - narrow)
         if cut and 1 - value < _CLOSING * (1 - narrow):
             message = f"The gap falls from {1 - narrow:.3g} to {1 - value:.3g} as the grid doubles."
-            return Spectrum(status="no_gap", message=message, **known)
+            return Spectrum(status=Status.NO_GAP, message=message, **known)
         if error > _RESOLVED * (1 - value):
             message = "No grid both covers the target and resolves the proposal."
-            return Spectrum(status="unconverged", message=message, **known)
+            return Spectrum(status=Status.UNCONVERGED, message=message, **known)
         chain, first = _on_grid(pilot, low, high, _CELLS, with_start=True), 0
     distances = chain.total_variation(first, threshold / 100)
     below = np.flatnonzero(np.array(distances) < threshold)

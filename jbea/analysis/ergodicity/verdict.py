@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jbea.analysis.ergodicity.case import Case, Condition, KernelCase, StrategyCase
-from jbea.analysis.ergodicity.criteria import CRITERIA
+from jbea.analysis.ergodicity.criteria.order import CRITERIA
 from jbea.analysis.ergodicity.criterion import judge
 from jbea.analysis.ergodicity.lyapunov import Drift
 from jbea.analysis.estimation.mean import as_homogeneous
@@ -13,7 +13,7 @@ from jbea.analysis.spectral.bracket import bracket_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.results import InputError, PyTree, Result, result
+from jbea.results import InputError, PyTree, Result, Status, result
 
 
 @result
@@ -62,7 +62,7 @@ def ergodicity(
     else:
         case = KernelCase(pilot := Pilot(kernel, start, starts, key))
         settings = pilot.settings()
-    (verdict, reason), status = judge(case, CRITERIA), "ok"
+    (verdict, reason), status = judge(case, CRITERIA), Status.OK
     if isinstance(case, KernelCase) and (frozen := case.pilot.frozen):
         status, refuted = frozen.status, verdict == "not_geometric"
         verdict = verdict if refuted else "inconclusive"

@@ -15,7 +15,7 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.progress import spanning
 from jbea.engine.stopping import Clocked
 from jbea.engine.window import Window
-from jbea.results import Fault, PyTree
+from jbea.results import Fault, PyTree, Status
 
 _LEAST_STRETCH = 16  # steps between two looks at whether all chains have stopped
 _INSPECTED = 768  # steps from the last states on which premises are checked, over all points
@@ -102,7 +102,7 @@ class Controller:
     def _unsettled(self, point: int, steps: int, pair: tuple[Window, Window]) -> Fault:
         """What is observed may be following a slower part of the state."""
         fault = self.estimand.unsettled(steps, *pair)
-        if fault.status == "unconverged" and (
+        if fault.status == Status.UNCONVERGED and (
             part := self.witness.restless(point, pair[1], forgetting=False)
         ):
             return fault._replace(message=f"{fault.message} Also, {part} was still changing.")
@@ -177,7 +177,7 @@ class Controller:
 
 def _restless(part: str, steps: int) -> Fault:
     return Fault(
-        "unconverged",
+        Status.UNCONVERGED,
         f"After {steps:,} steps {part} was still changing, and the chains feel it, so what they "
         "show now is not their limit. Raise max_burn_in. A schedule or an adaptation that never "
         "ends has no limit to measure, and a scale that drifts needs a normalize method.",

@@ -16,7 +16,7 @@ from jbea.core.pytree import pytree, static
 from jbea.engine.run import ROUNDED
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
-from jbea.results import AnyArray, Document, Fault, Function, InputError, PyTree, look_up
+from jbea.results import AnyArray, Document, Fault, Function, InputError, PyTree, Status, look_up
 
 CARRIERS = 10  # chains that must share the spread of a mean, for its error to be trusted
 _GRAIN = 2 * float(np.finfo(np.float32).eps)  # of a mean: rounding moves it by a quarter of this
@@ -114,20 +114,22 @@ class MeanOf(Average):
     def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
         means, steps = self.samples(window), window.moments["value"].steps
         if not np.isfinite(means).all():
-            return Fault("not_finite", "The observable is NaN or infinite where the chains go.")
+            return Fault(
+                Status.NOT_FINITE, "The observable is NaN or infinite where the chains go."
+            )
         if window.health["undone"].any():
-            return Fault("unstable", "The step gave NaN or overflowed. Check the kernel.")
+            return Fault(Status.UNSTABLE, "The step gave NaN or overflowed. Check the kernel.")
         if "rounding" in window.health and window.health["rounding"].mean() > ROUNDED * steps:
-            return Fault("imprecise", f"Rounding decides what is accepted, in {dtype}.")
+            return Fault(Status.IMPRECISE, f"Rounding decides what is accepted, in {dtype}.")
         if dtype == "float32" and _finer_than_float32(window):
             return Fault(
-                "imprecise",
+                Status.IMPRECISE,
                 "The position or the observable is so far from 0, for its spread, that the "
                 "rounding of float32 would outweigh the standard error. Use dtype float64.",
             )
         if self.kernel.density() and _one_path(window):
             return Fault(
-                "stuck",
+                Status.STUCK,
                 "All chains take one and the same path, up to rounding, so they do not sample the "
                 "target. A path of HMC may be a multiple of half a period: change the step size.",
             )
@@ -135,7 +137,7 @@ class MeanOf(Average):
         carried = squares.sum(0) ** 2 < min(len(means) / 16, CARRIERS) * np.sum(squares**2, 0)
         if final and carried.any():
             return Fault(
-                "heavy_tailed",
+                Status.HEAVY_TAILED,
                 "A few chains carry the whole spread of the observable, so no error can be given. "
                 "It has heavy tails or is a rare event: use more steps, or a bounded observable.",
             )
@@ -144,9 +146,9 @@ class MeanOf(Average):
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
         if (frozen := np.mean(later.moves == 0)) > 0:
             seen = f"{frozen:.1%} of the chains did not move in the last {steps // 2:,} steps"
-            return Fault("stuck", f"{seen}. Check the start and the step size.")
+            return Fault(Status.STUCK, f"{seen}. Check the start and the step size.")
         return Fault(
-            "unconverged",
+            Status.UNCONVERGED,
             f"After {steps:,} steps the chains had not forgotten where they had been. They are "
             "slow, trapped in different modes, or have no stationary distribution. Raise "
             "max_burn_in, or change the step size.",

@@ -29,7 +29,7 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
 from jbea.mcmc.constrained import Constrained
-from jbea.results import Document, Fault, Function, PyTree
+from jbea.results import Document, Fault, Function, PyTree, Status
 
 PILOT = 512  # chains that find out where a kernel goes
 COPIES = 4096  # steps from one point, which give a probability to 0.01
@@ -38,7 +38,7 @@ _LEAST_WAIT = 256  # steps of burn-in, however dear they are
 _FIRST = 16  # steps in its first stretch
 _GONE = 1e100  # a coordinate past this is on its way to overflow
 _NORMAL_MAD = 1.48  # a normal's standard deviation, in median absolute deviations
-_FROZEN = Fault("stuck", "No chain moved. Check the start and the step size.")
+_FROZEN = Fault(Status.STUCK, "No chain moved. Check the start and the step size.")
 
 
 def _vector(kernel: Transition, state: PyTree) -> Array:
@@ -110,7 +110,7 @@ class _Whereabouts(Estimand):
 
     def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
         if _gone(window).any():
-            return Fault("unstable", "Chains ran off until they overflowed.")
+            return Fault(Status.UNSTABLE, "Chains ran off until they overflowed.")
         return None if window.moves.any() else _FROZEN
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
@@ -118,8 +118,8 @@ class _Whereabouts(Estimand):
             return _FROZEN
         if frozen := np.mean(later.moves == 0):
             seen = f"{frozen:.1%} of the chains did not move in the last {steps // 2:,} steps"
-            return Fault("stuck", f"{seen}. Check the start and the step size.")
-        return Fault("unconverged", f"The chains had not settled after {steps:,} steps.")
+            return Fault(Status.STUCK, f"{seen}. Check the start and the step size.")
+        return Fault(Status.UNCONVERGED, f"The chains had not settled after {steps:,} steps.")
 
 
 class Pilot:

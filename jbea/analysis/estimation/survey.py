@@ -12,12 +12,16 @@ from jbea.core.kernel import Transition
 from jbea.core.precision import DType, float_type
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.varying import Grid
+from jbea.results import Status
 from jbea.results.memory import require_memory
 
 LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
 _FIRST = 32  # steps in the first stretch
 _SLOW = 8  # one point in so many is expected to need the longest burn-in
-_ROUNDED = ("imprecise", "stuck")  # what float32 may cause: a small step is lost far from 0
+_ROUNDED = (
+    Status.IMPRECISE,
+    Status.STUCK,
+)  # what float32 may cause: a small step is lost far from 0
 _BYTES = 256  # that a chain takes at the least
 
 

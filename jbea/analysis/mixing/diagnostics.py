@@ -6,7 +6,7 @@ from jbea.analysis.estimation.pilot import Pilot
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.tracing import public
-from jbea.results import PyTree, Result, count, result
+from jbea.results import PyTree, Result, Status, count, result
 from jbea.results.chains import effective_size, nested_rhat, rhat_threshold
 
 _GROUPS, _MEMBERS = 32, 32
@@ -63,7 +63,7 @@ def diagnostics_of(pilot: Pilot, steps: int | None = None) -> Diagnostics:
     rhat = float(np.nanmax(rhats)) if moved.any() and not np.isnan(rhats).all() else None
     threshold = rhat_threshold(_GROUPS, _MEMBERS, _ALARM / pilot.dim)
     return Diagnostics(
-        status="ok" if moved.any() else "stuck",
+        status=Status.OK if moved.any() else Status.STUCK,
         message="" if moved.any() else "No chain moved. Check the start and the step size.",
         rhat=rhat,
         threshold=threshold,

@@ -18,7 +18,7 @@ from jbea.engine.checkpoint import journal
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.engine.stopping import Clocked
-from jbea.results import Arrays, Fault, PyTree
+from jbea.results import Arrays, Fault, PyTree, Status
 from jbea.results.chains import alarm_level
 
 _PAIRS = 8192  # which show a bias of a few percent of a step, from one step each
@@ -104,7 +104,7 @@ def marginal_fault(
     side, occasion, aspect = np.unravel_index(found.argmax(), found.shape)
     what = _ASPECTS[aspect] if aspect < len(_ASPECTS) else "one coordinate of its steps"
     return Fault(
-        "invalid_coupling",
+        Status.INVALID_COUPLING,
         f"The {('first', 'second')[side]} chain of the coupled_step of `{kernel.name}` does not "
         f"have the law of step: {what} differs by {found.max():.0f} standard errors "
         f"{_OCCASIONS[occasion]}. So the meeting times bound nothing. Each side alone must move "

@@ -17,7 +17,7 @@ from jbea.engine.backends.cost import Budget
 from jbea.engine.defaults import chosen
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
-from jbea.results import Arrays, Fault, PyTree
+from jbea.results import Arrays, Fault, PyTree, Status
 
 CHAINS = 32768
 CONTRACTED = 1e-6  # of the least spread of a coordinate
@@ -86,9 +86,9 @@ class Pairing(NamedTuple):
         # That is harmless if the target has no mass there, which another sampler can tell.
         most = most or max(OUTLIER * int(first.waits.max(initial=0)), _LEAST_WAIT)
         second = self.meet(own, scouted(pilot, first.frozen, 2 * PILOT), 0, most, _SCOUTED)
-        if second.fault and second.fault.status in ("stuck", "not_contracting"):
+        if second.fault and second.fault.status in (Status.STUCK, Status.NOT_CONTRACTING):
             seen = second.fault.message.partition(" bound.")[0]
-            second = second._replace(fault=Fault("stuck", f"{seen} bound. {_NARROW}"))
+            second = second._replace(fault=Fault(Status.STUCK, f"{seen} bound. {_NARROW}"))
         return second._replace(frozen=first.frozen)
 
     def meet(
@@ -140,9 +140,9 @@ class Pairing(NamedTuple):
             "narrow part in which the chain sticks. Try another step size, or more steps."
         )
         if self.meets:
-            return Fault("stuck", f"{seen} {places}{hint}")
+            return Fault(Status.STUCK, f"{seen} {places}{hint}")
         return Fault(
-            "not_contracting",
+            Status.NOT_CONTRACTING,
             f"{seen} A common key need not bring two chains together, even if they mix well: "
             f"supply a coupled_step, or take a sampler of jbea.mcmc, which has one. "
             f"{places}{hint}",
@@ -151,7 +151,9 @@ class Pairing(NamedTuple):
     def _cause(self, fault: Fault, ends: np.ndarray, hidden: list[str]) -> Fault:
         seen = fault.message.partition(" bound.")[0] + " bound."
         if (np.abs(ends - self.pilot.centre) / _RUN_OFF > self.pilot.spread).any():
-            return Fault("unstable", f"{seen} Chains ran off: see whether the kernel is transient.")
+            return Fault(
+                Status.UNSTABLE, f"{seen} Chains ran off: see whether the kernel is transient."
+            )
         if hidden and (ends[0] == ends[1]).all(1).mean() > 1 / 2:
             names = " or ".join(f"`{name}`" for name in hidden)
             return fault._replace(

@@ -12,7 +12,7 @@ from jbea.engine.checkpoint.journal import Interrupted
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.progress import spanning
 from jbea.engine.window import Window
-from jbea.results import Fault, Json, PyTree
+from jbea.results import Fault, Json, PyTree, Status
 
 _MARKS = 4  # points of the course in each stretch
 _BAND = (0.05, 0.5, 0.95)
@@ -69,7 +69,7 @@ class Descent(Controller):
         try:
             super().measure(points, goal, latest)
         except Interrupted as stop:
-            self.readings[0] = Reading(fault := Fault("incomplete", stop.message))
+            self.readings[0] = Reading(fault := Fault(Status.INCOMPLETE, stop.message))
             if self.measured and not self.estimand.fault(self.measured[0], self.ensemble.dtype):
                 samples = self.estimand.samples(self.measured[0])[: goal.effort.chains]
                 self.readings[0] = Reading(fault, samples, burn_in, self.ensemble.steps - burn_in)

@@ -26,7 +26,7 @@ from jbea.engine.varying import Grid
 from jbea.engine.window import Window
 from jbea.es.chains import ChainState, Normalized
 from jbea.es.reduction import isotropic
-from jbea.results import Arrays, Document, Fault, PyTree, score
+from jbea.results import Arrays, Document, Fault, PyTree, Status, score
 
 _PATIENCE = 256  # generations of burn-in for each dimension: step sizes adapt at a rate of 1 / n
 _HEAVIEST = 2  # weight of ln|X|. Past 1 that of ln sigma is negative, which pays a little
@@ -46,7 +46,7 @@ def premises(problem: Problem) -> tuple[Fault | None, Document | None]:
     if not scaling.holds:
         advice = _LOCAL if not noise_of(kernel.objective) else _RUNTIME
         message = f"{scaling.message} {advice}"
-        return Fault("not_scaling_invariant", message), scaling.counterexample
+        return Fault(Status.NOT_SCALING_INVARIANT, message), scaling.counterexample
     if isotropic(kernel.strategy):
         return None, None
     return refusal(problem, invariance(kernel.strategy, key=0, dim=problem.dim).counterexamples)
@@ -61,7 +61,7 @@ def refusal(
             message = explain(name_of(problem.kernel.strategy), name, example)
             if isinstance(own := unwrapped(problem.kernel.strategy), Explained):
                 message = f"{own.obstacles()} {message} {_RUNTIME}".strip()
-            return Fault("not_invariant", message), example
+            return Fault(Status.NOT_INVARIANT, message), example
     return None, None
 
 
@@ -139,7 +139,7 @@ class RateOf(Average):
         found = growth.linear_growth(self.problem, part, key=key)
         exempt = all(map(growth.passes, found)) or growth.pinned(self.problem, key)
         faults = [
-            None if exempt or growth.passes(each) else Fault("unstable", growth.explain(each))
+            None if exempt or growth.passes(each) else Fault(Status.UNSTABLE, growth.explain(each))
             for each in found
         ]
         return faults if own else faults * grid.size

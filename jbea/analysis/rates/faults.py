@@ -5,7 +5,7 @@ import numpy as np
 from jbea.analysis.estimation.settling import CALM, Columns
 from jbea.analysis.rates.problem import Problem
 from jbea.engine.window import Window
-from jbea.results import Fault, PyTree, score
+from jbea.results import Fault, PyTree, Status, score
 
 FAR = 23  # ln|Z| at 1,000 times what float32 resolves
 TIES = 5e-4  # the chance of a tie that biases a rate by about the same share
@@ -34,17 +34,17 @@ def runaway(problem: Problem, window: Window) -> Fault | None:
         if fall < 0:
             seen += f"rises by {-fall:.3g} per generation there, and |X| grows faster still."
             return Fault(
-                "unstable", f"{seen} The mean diverges in a way that sigma does not follow."
+                Status.UNSTABLE, f"{seen} The mean diverges in a way that sigma does not follow."
             )
         return Fault(
-            "unstable",
+            Status.UNSTABLE,
             f"{seen}falls by {fall:.3g} per generation there, but |X| does not follow, so that is "
             "no convergence rate. The mean stalls, as it does on a ridge, where the optimum is not "
             "one point, or where a sigma that has become too small hardly grows again.",
         )
     if window.health["undone"].any():
         return Fault(
-            "unstable",
+            Status.UNSTABLE,
             "The strategy's update gave NaN or overflowed in "
             f"{(window.health['undone'] > 0).mean():.1%} of the chains. Check its constants.",
         )
@@ -62,9 +62,11 @@ def blurred(problem: Problem, window: Window, dtype: str) -> Fault | None:
     seen = f"Candidates tie in {ties:.2%} of comparisons, at |Z| = "
     seen += f"{np.exp(np.median(moments.mean)):.3g}"
     if dtype == "float32":
-        return Fault("imprecise", f"{seen}: float32 is too coarse to rank them. Use dtype float64.")
+        return Fault(
+            Status.IMPRECISE, f"{seen}: float32 is too coarse to rank them. Use dtype float64."
+        )
     return Fault(
-        "stuck",
+        Status.STUCK,
         f"{seen}: the objective is flat there, or rounding hides its slope. Remove any large "
         "offset from it, and start with a sigma nearer to the distance from the optimum.",
     )
@@ -76,7 +78,7 @@ def swamped(window: Window, samples: np.ndarray) -> Fault | None:
     if window.dtype == "float64" or not samples.std() / len(samples) ** 0.5 < bias:
         return None
     return Fault(
-        "imprecise",
+        Status.IMPRECISE,
         f"The standard error has fallen below {bias:.2g}, which sums of ln eta in float32 may be "
         "off by. Use dtype float64.",
     )
@@ -89,7 +91,7 @@ def unsettled(steps: int, earlier: Window, later: Window) -> Fault:
     else:
         seen = "the chains had not forgotten where they had been"
     return Fault(
-        "unconverged",
+        Status.UNCONVERGED,
         f"After {steps:,} generations {seen}. The chain is slow or unstable, and this run cannot "
         "tell which. Raise max_burn_in.",
     )

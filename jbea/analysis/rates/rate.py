@@ -27,7 +27,7 @@ from jbea.core.strategy import Strategy
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.es.objectives import sphere
-from jbea.results import Document, Estimate, Fault, Function, Json, PyTree, Result, result
+from jbea.results import Document, Estimate, Fault, Function, Json, PyTree, Result, Status, result
 
 CHAINS = 4096
 _FIRST = 16  # generations in the first stretch
@@ -146,7 +146,7 @@ def measure_rate(
         batching=batching,
     )
     descent, reading = measure(dtype=dtype)
-    if reading.fault and reading.fault.status == "imprecise":
+    if reading.fault and reading.fault.status == Status.IMPRECISE:
         again = measure(dtype="float64")  # which mends that, or shows a deeper cause behind it
         descent, reading = again if dtype is None or again[1].fault else (descent, reading)
 
@@ -170,7 +170,7 @@ def _measure(
     if not growth.passes(slope):
         descent.advance([0], _SHOWN, "burn-in")
         if not growth.pinned(estimand.problem, options["key"]):
-            return descent, Reading(Fault("unstable", growth.explain(slope)))
+            return descent, Reading(Fault(Status.UNSTABLE, growth.explain(slope)))
 
     # A few chains find the burn-in, or fail, at little cost. Then all chains must agree with them.
     budget = descent.ensemble.budget

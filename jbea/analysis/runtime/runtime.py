@@ -12,6 +12,7 @@ from jbea.analysis.estimation.effort import refuse_tracing
 from jbea.analysis.rates.problem import dim_of
 from jbea.analysis.runtime.expected import Target, target_of, with_restarts
 from jbea.analysis.runtime.race import Race, finished
+from jbea.core import limits
 from jbea.core.border.adoption import as_strategy
 from jbea.core.border.functions import ScalarFunction, blame, noise_of
 from jbea.core.border.naming import describe
@@ -30,12 +31,21 @@ from jbea.es.chains import Chain, as_objective, chain
 from jbea.es.noise import Noisy
 from jbea.es.objectives import sphere
 from jbea.es.sampling import Redrawn, Sampling
-from jbea.results import UNSAVED, Document, Function, InputError, PyTree, Result, count, result
+from jbea.results import (
+    UNSAVED,
+    Document,
+    Function,
+    InputError,
+    PyTree,
+    Result,
+    Status,
+    count,
+    result,
+)
 
 CHAINS = 2048
 TARGETS = tuple(float(f"1e{power}") for power in range(1, -9, -1))
 _BUDGET = 10_000  # evaluations for each dimension
-_MOST_TARGETS, _MOST_BUDGET = 1000, 2_000_000_000  # counts are 32-bit integers
 _RESTARTS, _POINTS = 100, 240  # the budgets that the distribution reaches to, and its points
 
 
@@ -96,11 +106,11 @@ def course_of(
         where = where._replace(point=(first := np.full(dim, first)))
     if flat(first).size != dim:
         raise InputError(f"a start has {flat(first).size} numbers, but the dimension is {dim}")
-    count("the number of targets", np.size(targets), most=_MOST_TARGETS)
+    count("the number of targets", np.size(targets), most=limits.TARGETS)
     values = np.atleast_1d(constant("targets", targets, REAL, array=True))
     if values.ndim > 1:
         raise InputError("targets must be one number, or a list of numbers")
-    budget = count("budget", _BUDGET * dim if budget is None else budget, most=_MOST_BUDGET)
+    budget = count("budget", _BUDGET * dim if budget is None else budget, most=limits.EVALUATIONS)
     settings = {
         "strategy": describe(kernel.strategy),
         "function": describe(kernel.objective),
@@ -216,7 +226,7 @@ def measure_runtime(course: Course, key: Key, dtype: DType) -> Runtime:
     if dtype != "float64" and np.isinf(times).any():
         remarks.append(f"The rounding of {dtype} may be what kept runs from a target.")
     return Runtime(
-        status="ok" if len(missed) < len(targets) else "not_reached",
+        status=Status.OK if len(missed) < len(targets) else Status.NOT_REACHED,
         message=" ".join(remarks),
         targets=targets,
         per_generation=course.evaluations,

@@ -16,6 +16,7 @@ from jbea.analysis.estimation.survey import survey
 from jbea.analysis.runtime.expected import pseudo_values
 from jbea.analysis.runtime.runtime import Course, course_of, measure_runtime
 from jbea.analysis.sensitivity.arguments import called, estimand_of
+from jbea.core import limits
 from jbea.core.border.naming import name_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
@@ -23,14 +24,13 @@ from jbea.core.precision import DType
 from jbea.core.strategy import Strategy
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.varying import Grid
-from jbea.results import Estimate, InputError, Result, mean_of, one_of, result
+from jbea.results import Estimate, InputError, Result, Status, mean_of, one_of, result
 from jbea.results.aliases import Document, PyTree
 
 T = TypeVar("T")
 
 CHAINS = 1024
 PRECISION = 0.002
-_MOST = 64  # algorithms
 _ALARM = 0.05  # the chance that any of the intervals misses
 _FIRM = 10  # standard errors from 0, from which a ratio's logarithm is close to normal
 
@@ -40,7 +40,7 @@ class Entry:
     """One algorithm. It has a `rate`, a `mean` or a `runtime` only if its status is `ok`."""
 
     name: str
-    status: str = "ok"
+    status: Status = Status.OK
     message: str = ""
     rate: Estimate | None = None
     mean: Estimate | None = None
@@ -145,7 +145,7 @@ def compare(
     remarks += [f"{entry.name} has no {quantity}: {entry.message}" for entry in failed]
     asked = {"seed": seed_of(key), "dtype": dtype, "per": per, "names": [e.name for e, _ in found]}
     return Comparison(
-        status="ok" if ranked else failed[0].status,
+        status=Status.OK if ranked else failed[0].status,
         message=" ".join(remarks),
         quantity=quantity,
         entries=[*(entry for entry, _ in ranked), *failed],
@@ -173,7 +173,7 @@ def _raced(name: str, course: Course, key: Key, dtype: DType) -> tuple[Entry, np
     target, budget = found.targets[last], course.settings["budget"]
     entry = Entry(
         name=name,
-        status="ok" if target.evaluations else "not_reached",
+        status=Status.OK if target.evaluations else Status.NOT_REACHED,
         message=found.message,
         runtime=target.evaluations,
         success=target.success,
@@ -185,8 +185,10 @@ def _raced(name: str, course: Course, key: Key, dtype: DType) -> tuple[Entry, np
 
 def _named(algorithms: object, make: Callable[[object], T]) -> dict[str, T]:
     listed = isinstance(algorithms, Mapping | list | tuple)
-    if not (listed and 2 <= len(algorithms) <= _MOST):  # type: ignore[arg-type]
-        raise InputError(f"compare takes a list, or a dict by name, of 2 to {_MOST} algorithms")
+    if not (listed and 2 <= len(algorithms) <= limits.ALGORITHMS):  # type: ignore[arg-type]
+        raise InputError(
+            f"compare takes a list, or a dict by name, of 2 to {limits.ALGORITHMS} algorithms"
+        )
     if isinstance(algorithms, Mapping):
         return {str(name): make(each) for name, each in algorithms.items()}
     assert isinstance(algorithms, list | tuple)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.analysis.estimation.settling import Columns
+from jbea.core import limits
 from jbea.core.border.naming import name_of
 from jbea.core.border.probing import Route
 from jbea.core.constants import Domain, Whole
@@ -15,7 +16,6 @@ from jbea.engine.varying import Grid
 from jbea.results import Document, InputError, PyTree, look_up
 
 STEP = 0.1  # relative. Ranks and accept steps jump, so a tiny step would measure only noise.
-MOST_ENTRIES = 256
 
 # Central, forward and backward, in steps.
 OFFSETS = np.array([[-1.0, 1, -2, 2], [0, 1, 2, 3], [0, -1, -2, -3]])
@@ -78,8 +78,8 @@ class Chosen(NamedTuple):
 def as_chosen(constants: dict[str, Constant]) -> Chosen:
     found = constants.values()
     shapes = tuple(np.shape(constant.value) for constant in found)
-    if (size := sum(int(np.prod(shape)) for shape in shapes)) > MOST_ENTRIES:
-        raise InputError(f"at most {MOST_ENTRIES} numbers can vary at once, got {size:,}")
+    if (size := sum(int(np.prod(shape)) for shape in shapes)) > limits.VARIED:
+        raise InputError(f"at most {limits.VARIED} numbers can vary at once, got {size:,}")
     paths, domains = tuple(c.path for c in found), tuple(c.domain for c in found)
     return Chosen(tuple(constants), paths, shapes, domains)
 

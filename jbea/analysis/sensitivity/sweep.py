@@ -15,6 +15,7 @@ from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.survey import survey
 from jbea.analysis.sensitivity.arguments import estimand_of
 from jbea.analysis.sensitivity.differences import owner_of
+from jbea.core import limits
 from jbea.core.border.adoption import adopt
 from jbea.core.border.functions import blame, expecting
 from jbea.core.border.naming import name_of
@@ -29,12 +30,11 @@ from jbea.engine.checkpoint.identity import require_same_arrays
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.es.resizing import resized
-from jbea.results import Estimate, InputError, Result, count, one_of, result
+from jbea.results import Estimate, InputError, Result, Status, count, one_of, result
 from jbea.results.aliases import Document, Function, Json, PyTree
 
 CHAINS = 256
 PRECISION = 0.002
-MOST_POINTS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class Point:
     """One point of a sweep. It has a `rate`, or a `mean`, only if its status is `ok`."""
 
     constants: Document
-    status: str = "ok"
+    status: Status = Status.OK
     message: str = ""
     rate: Estimate | None = None
     mean: Estimate | None = None
@@ -150,10 +150,10 @@ def sweep(
             points[number] = Point(constants=rows[number], **found)
     remark = estimand.remark(key)
 
-    failed = [point for point in points.values() if point.status != "ok"]
-    status, message = "ok", ""
+    failed = [point for point in points.values() if point.status != Status.OK]
+    status, message = Status.OK, ""
     if failed:
-        status = failed[0].status if len(failed) == len(points) else "ok"
+        status = failed[0].status if len(failed) == len(points) else Status.OK
         message = f"{len(failed)} of {len(points)} points have no {estimand.name}. At the first: "
         message += failed[0].message
     settings = plans[0][0].settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
@@ -175,8 +175,8 @@ def _axes(over: object) -> dict[str, list[Json]]:
         n: np.atleast_1d(constant(f"over[{n!r}]", v, REAL, array=True)) for n, v in over.items()
     }
     size = math.prod(map(len, axes.values()))
-    if not 0 < size <= MOST_POINTS:
-        raise InputError(f"over must make 1 to {MOST_POINTS:,} points, got {size:,}")
+    if not 0 < size <= limits.POINTS:
+        raise InputError(f"over must make 1 to {limits.POINTS:,} points, got {size:,}")
     return {
         name: list(dict.fromkeys(count(name, v) for v in values))
         if name in SIZES

@@ -16,6 +16,7 @@ from jbea.analysis.estimation.survey import survey
 from jbea.analysis.rates.estimand import RateOf
 from jbea.analysis.sensitivity.arguments import estimand_of
 from jbea.analysis.sensitivity.differences import STEP, Chosen, choose
+from jbea.core import limits
 from jbea.core.border.functions import blame
 from jbea.core.border.probing import unwrapped
 from jbea.core.draws import Key, branch, seed_of
@@ -108,7 +109,7 @@ def tune(
 
     refuse_tracing("tune", "differentiable_rate", algorithm, problem, key)
     effort = as_effort(chains, steps, None, max_burn_in)
-    iterations = count("iterations", iterations, most=10**6)
+    iterations = count("iterations", iterations, most=limits.ITERATIONS)
     estimand = estimand_of(algorithm, *problem, reduce=reduce, **options)
     chosen, given = choose(estimand.kernel, wrt, skip="temperature")
     effort = estimand.filled(effort, CHAINS, dtype, 1 + 2 * given.size)

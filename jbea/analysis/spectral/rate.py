@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from jbea.analysis.ergodicity.case import KernelCase
-from jbea.analysis.ergodicity.criteria import CRITERIA
 from jbea.analysis.ergodicity.criteria.forgetting import forgets_its_start
+from jbea.analysis.ergodicity.criteria.order import CRITERIA
 from jbea.analysis.ergodicity.criterion import Proves, judge
 from jbea.analysis.estimation.mean import as_homogeneous
 from jbea.analysis.estimation.pilot import Pilot
@@ -13,7 +13,7 @@ from jbea.analysis.spectral.bracket import GeometricRate, bracket_of
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.results import PyTree
+from jbea.results import PyTree, Status
 
 # Coupled pairs from far starts will show more than the check of forgetting does.
 _DECISIVE = [c for c in CRITERIA if c.proves != Proves.NOTHING and c is not forgets_its_start]
@@ -52,5 +52,5 @@ def geometric_rate(
         return GeometricRate(**frozen._asdict(), settings=pilot.settings())
     verdict, reason = judge(case, _DECISIVE)
     if verdict == "not_geometric":
-        return GeometricRate(status=verdict, message=reason, settings=pilot.settings())
+        return GeometricRate(status=Status.NOT_GEOMETRIC, message=reason, settings=pilot.settings())
     return bracket_of(case, None if verdict == "geometric" else reason)

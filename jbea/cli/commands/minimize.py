@@ -7,6 +7,7 @@ from typer import Argument, Option
 import jbea
 from jbea.cli.output import answering
 from jbea.cli.parsing import options as o
+from jbea.core import limits
 from jbea.results import InputError, PyTree, Result
 
 
@@ -44,7 +45,7 @@ def minimize(
     from jbea.results import count
 
     point = np.atleast_1d(values.point(start, "--start"))
-    size = len(point) if dim is None else count("dim", dim, most=10**6)
+    size = len(point) if dim is None else count("dim", dim, most=limits.DIMENSION)
     if len(point) not in (1, size):
         raise InputError(f"start has {len(point)} numbers, but the dimension is {size}")
     settings = ({} if strategy else {"active": True}) | values.constants(constants)

@@ -13,7 +13,7 @@ from jbea.cli import provenance
 from jbea.cli.output import answer
 from jbea.cli.parsing import options as o
 from jbea.report.layout import printable
-from jbea.results import Document, InputError, Result, first_line
+from jbea.results import Document, InputError, Result, Status, first_line
 
 
 def reproduce(
@@ -38,7 +38,7 @@ def reproduce(
 
         provenance.CURRENT.get().destinations.refuse_input(result)
         saved = load(result).to_dict()
-        if saved["status"] == "incomplete":
+        if saved["status"] == Status.INCOMPLETE:
             raise InputError(f"{result} was interrupted: finish it from its checkpoint first")
         try:
             if command := saved["settings"].get("command"):

@@ -7,7 +7,7 @@ import jbea
 from jbea.cli.output import Answer, answering
 from jbea.cli.parsing import options as o
 from jbea.core.columns import write_csv
-from jbea.results import InputError, PyTree
+from jbea.results import InputError, PyTree, Status
 
 _PRIOR = (
     "As in 'a=normal(0,10)'. Kinds: normal, half-normal, half-cauchy, gamma, beta, uniform, "
@@ -53,4 +53,4 @@ def sample(
         write_csv({f"row {n}": x for n, x in enumerate(found.predict().T.tolist(), 1)}, path)
 
     files: PyTree = [(csv, found.to_csv), (predictive, write_predictive)]
-    return Answer(found, [each for each in files if each[0] and found.status == "ok"])
+    return Answer(found, [each for each in files if each[0] and found.status == Status.OK])

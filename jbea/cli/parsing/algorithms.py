@@ -10,10 +10,10 @@ from jbea.analysis.rates.problem import pose
 from jbea.cli.parsing import catalogue, user_files, values
 from jbea.cli.parsing import options as o
 from jbea.cli.parsing.catalogue import DIM, SAMPLERS, STRATEGIES
+from jbea.core import limits
 from jbea.core.border.adoption import adopt, as_kernel, as_strategy
 from jbea.core.strategy import Evolution
 from jbea.core.vectors import entry_names, shaped
-from jbea.es.recombining import MOST
 from jbea.mcmc.constrained import Constrained
 from jbea.models.model import parameter_shapes
 from jbea.results import Function, InputError, PyTree, count
@@ -59,7 +59,7 @@ def sampler(name: str, target: str | None, flags: o.Placing, found: PyTree = Non
     found = catalogue.find(name, "algorithm", SAMPLERS) if found is None else found
     point, settings = values.point(flags.start, "--start"), values.constants(flags.constants)
     stated = _stated(flags.dim, point)
-    dim = DIM if stated is None else count("dim", stated, most=MOST)
+    dim = DIM if stated is None else count("dim", stated, most=limits.DIMENSION)
     if isinstance(point, list) and len(point) != dim:
         raise InputError(f"start has {len(point)} numbers, but the dimension is {dim}")
     start: PyTree = np.broadcast_to(0.0 if point is None else point, dim)

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from jbea.core import limits
 from jbea.results import Document, Function, InputError, Json, count, one_of
 
 
@@ -37,7 +38,7 @@ def spaced(text: str, name: str, whole: bool) -> list[Json]:
     if not np.isfinite([low, high]).all() or (parts[3:] and min(low, high) <= 0):
         raise InputError(f"the ends of {name} must be finite, and positive for :log")
     space = np.geomspace if parts[3:] else np.linspace
-    grid = space(low, high, count(f"the count of {name}", size, most=100_000)).tolist()
+    grid = space(low, high, count(f"the count of {name}", size, most=limits.POINTS)).tolist()
     return [round(x) if whole else float(f"{x:.12g}") for x in grid]
 
 

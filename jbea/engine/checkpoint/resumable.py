@@ -13,7 +13,7 @@ from jbea.engine.checkpoint import identity, journal
 from jbea.engine.checkpoint.schema import Schema, corrected
 from jbea.engine.checkpoint.store import Part, Save, Store, UnsavedError
 from jbea.engine.progress import showing
-from jbea.results import Function, InputError, Json, PyTree, Result, result
+from jbea.results import Function, InputError, Json, PyTree, Result, Status, result
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,7 +68,7 @@ def _resume(
             try:
                 found = function(*call.args, **call.kwargs)
             except journal.Interrupted as stop:
-                return Incomplete(status="incomplete", message=stop.message, settings=settings)
+                return Incomplete(status=Status.INCOMPLETE, message=stop.message, settings=settings)
             try:
                 kept.close()
             except UnsavedError as error:

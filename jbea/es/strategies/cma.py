@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
+from jbea.core import limits
 from jbea.core.constants import switch
 from jbea.core.devices import FUSING
 from jbea.core.precision import product
@@ -31,7 +32,6 @@ from jbea.es.strategies.csa import cumulation
 from jbea.results import Function, PyTree, count
 
 _ELIMINATED = 24  # up to this dimension a loop over rows, which vectorizes over chains, is used
-_LARGEST = 10_000  # dimensions
 
 
 class Shaped(NamedTuple):
@@ -156,7 +156,7 @@ def cma(
     The other arguments are those of `csa`.
     """
     shared = recombination(
-        count("dim", dim, most=_LARGEST), population, parents, weights, c_m, mirrored
+        count("dim", dim, most=limits.CMA_DIMENSION), population, parents, weights, c_m, mirrored
     )
     return CMA(
         **shared,

@@ -27,9 +27,13 @@ from jbea.models.families import Counting
 from jbea.models.model import Model, Summary, as_model
 from jbea.models.regression import Regression
 from jbea.models.supports import chart_of, freed
-from jbea.results import Document, InputError, count, one_of, with_error
+from jbea.results import Document, InputError, Status, count, one_of, with_error
 
-_SETTLED = ("ok", "on_bound", "irregular")  # with these, the best point is the one maximum
+_SETTLED = (
+    Status.OK,
+    Status.ON_BOUND,
+    Status.IRREGULAR,
+)  # with these, the best point is the one maximum
 _UNASKED = 24  # parameters, up to which a profile takes seconds, and so stands in for errors
 _IMPROVED = (
     "The profile met a better point than the search had found. Narrow the bounds, or raise "
@@ -85,12 +89,14 @@ def fit(
     surface = best.found.surface
     summary = model.summary(float(surface.parts(best.x[None])[2][0]))
     profiler = None
-    if profiled and best.status in ("ok", "on_bound"):
+    if profiled and best.status in (Status.OK, Status.ON_BOUND):
         widths = np.linalg.norm(best.root, axis=0) * summary.dispersion**0.5
         profiler = Profiler(surface, best.x, widths)
-        profile |= best.status == "on_bound" and len(best.x) <= _UNASKED
+        profile |= best.status == Status.ON_BOUND and len(best.x) <= _UNASKED
         if profile and profiler.profiles.improved:
-            best = best._replace(status="unconverged", message=_IMPROVED, known=best.known & False)
+            best = best._replace(
+                status=Status.UNCONVERGED, message=_IMPROVED, known=best.known & False
+            )
             profiler = None
     settings = {"model": describe(model), "method": method, "polish": polish, "profile": profile}
     settings |= {"seed": asked.seed, "chains": chains, "population": size, "dtype": "float64"}
@@ -100,7 +106,7 @@ def fit(
 def _result(
     model: Model, best: Optimum, summary: Summary, profiler: Profiler | None, settings: Document
 ) -> Fit:
-    found, chart, position, fine = best.found, best.chart, best.position, best.status == "ok"
+    found, chart, position, fine = best.found, best.chart, best.position, best.status == Status.OK
     like, unit = found.surface.like, found.surface.unit(found.values[0])
     slopes, freedom = chart.slopes(best.x, like), summary.freedom or math.inf
     root = best.root @ slopes.T * summary.dispersion**0.5

@@ -6,6 +6,7 @@ from jbea.inference.fitting.cloning import FACTOR, REGULAR, Cloning
 from jbea.inference.fitting.search import Search
 from jbea.inference.surface import CLEARLY
 from jbea.models.ranges import reaches
+from jbea.results import Status
 
 _REACH = 4  # standard deviations of the clones, within which a bound cuts them off
 _MOVING = 0.1  # of the largest share in a direction, above which a parameter is named
@@ -15,22 +16,26 @@ _SQUEEZED = 1e-6  # the slope of a transform, at which it has come to the edge o
 
 def judge(
     found: Search, cloning: Cloning, x: np.ndarray, gain: float, names: list[str]
-) -> tuple[str, str, list[dict[str, float]]]:
+) -> tuple[Status, str, list[dict[str, float]]]:
     """The status, its message, and the directions that are not identifiable."""
     surface, advice = found.surface, "Narrow the bounds, or raise population."
     if found.improved and not found.exhausted:
         seen = "Scans found better optima than the populations, and could not try them all"
-        return "unconverged", f"{seen}, so a still better one may exist. {advice}", []
+        return Status.UNCONVERGED, f"{seen}, so a still better one may exist. {advice}", []
     if found.agreeing < 2 and not found.improved:
         seen = f"Only one of {found.tried} populations reached the best value"
-        return "unconverged", f"{seen}, so a better one may exist. {advice}", []
+        return Status.UNCONVERGED, f"{seen}, so a better one may exist. {advice}", []
     convincing = found.agreeing == found.tried and not found.improved
     if reaches(surface.model) and not convincing and found.descended < _DESCENDED:
         seen = "Without bounds, too few of the searches reached the best value"
-        return "unconverged", f"{seen}, so a better one may exist. Give bounds.", []
+        return Status.UNCONVERGED, f"{seen}, so a better one may exist. Give bounds.", []
     unfinished = found.improved and not found.resting[0]
     if unfinished or gain > CLEARLY * found.rounding.tolerance:
-        return "unconverged", f"The fit was still improving when the search ended. {advice}", []
+        return (
+            Status.UNCONVERGED,
+            f"The fit was still improving when the search ended. {advice}",
+            [],
+        )
 
     ratios, axes = cloning.directions()
     loose = [_direction(axis, cloning, names) for axis in axes[ratios > FACTOR]]
@@ -40,7 +45,11 @@ def judge(
             for direction in loose
         )
         seen = f"The fit is as good after changing {listed}"
-        return "unidentifiable", f"{seen}. Fix one of these parameters, or remove its term.", loose
+        return (
+            Status.UNIDENTIFIABLE,
+            f"{seen}. Fix one of these parameters, or remove its term.",
+            loose,
+        )
 
     reach = _REACH * (cloning.more.x - x).std(0)
     edges = [
@@ -52,17 +61,21 @@ def judge(
     if edges:
         seen = f"The best point lies on the bound {', '.join(edges)}"
         advice = "The profile gives intervals. Widen the bounds, unless they are real."
-        return "on_bound", f"{seen}, where standard errors do not hold. {advice}", []
+        return Status.ON_BOUND, f"{seen}, where standard errors do not hold. {advice}", []
     if not (cloning.fewer.steady and cloning.more.steady):
-        return "unconverged", f"The cloned populations did not settle at the optimum. {advice}", []
+        return (
+            Status.UNCONVERGED,
+            f"The cloned populations did not settle at the optimum. {advice}",
+            [],
+        )
     if cloning.departure > REGULAR:
         return (
-            "irregular",
+            Status.IRREGULAR,
             "The variance does not fall as 1 / copies of the data: the likelihood has a kink or an "
             "edge at its maximum, so there are no standard errors. Use jbea.sample.",
             [],
         )
-    return "ok", "", []
+    return Status.OK, "", []
 
 
 def _direction(axis: np.ndarray, cloning: Cloning, names: list[str]) -> dict[str, float]:

@@ -16,7 +16,7 @@ from jbea.models.model import Model
 from jbea.models.ranges import reaches, straying, widened
 from jbea.models.regression import Regression
 from jbea.models.supports import Chart, chart_of, freed
-from jbea.results import PyTree
+from jbea.results import PyTree, Status
 
 TEMPERS = {"ml": "likelihood", "map": "posterior"}
 _WIDENINGS = 2
@@ -48,7 +48,7 @@ class Optimum(NamedTuple):
     root: np.ndarray
     known: np.ndarray
     exact: bool = True
-    status: str = "ok"
+    status: Status = Status.OK
     message: str = ""
     directions: tuple[dict[str, float], ...] = ()
 
@@ -59,7 +59,7 @@ class Optimum(NamedTuple):
     @property
     def strays(self) -> list[str]:
         """The parameters that press toward an open end. Along a ridge, any point is as good."""
-        pressing = self.status in ("ok", "on_bound", "irregular")
+        pressing = self.status in (Status.OK, Status.ON_BOUND, Status.IRREGULAR)
         return straying(self.model, self.position) if pressing else []
 
 
@@ -73,9 +73,9 @@ def optimum_of(model: Model, asked: Asked) -> Optimum:
         seen = f"The fit keeps improving as {' and '.join(names)} goes to infinity"
         advice = "The data do not bound it: fix it, give it bounds, or use a simpler model."
         return best._replace(
-            status="unbounded", message=f"{seen}. {advice}", known=best.known & False
+            status=Status.UNBOUNDED, message=f"{seen}. {advice}", known=best.known & False
         )
-    if best.status == "ok":
+    if best.status == Status.OK:
         names, several = best.chart.names(best.found.surface.like), len(best.optima) > 1
         said = about_modes(best.found, best.optima) if several else ""
         return best._replace(message=f"{said} {about_search(best.found, names)}".strip())
@@ -127,17 +127,17 @@ def _evolved(model: Model, asked: Asked, descents: Descents | None) -> Optimum:
     values = surface(rivals)
     x, gain = rivals[values.argmax()], values.max() - value
     status, message, directions = judge(found, cloning, x, gain, chart.names(surface.like))
-    if status != "ok" and at_edge(chart.slopes(x, surface.like)):
-        status, directions = "on_bound", []
+    if status != Status.OK and at_edge(chart.slopes(x, surface.like)):
+        status, directions = Status.ON_BOUND, []
         message = (
             "The best point lies on the edge of the support, where standard errors do not hold."
         )
-    known, root, exact = np.full(len(x), status == "ok"), cloning.more.root, False
-    if not polish and status in ("irregular", "unidentifiable", "on_bound"):
+    known, root, exact = np.full(len(x), status == Status.OK), cloning.more.root, False
+    if not polish and status in (Status.IRREGULAR, Status.UNIDENTIFIABLE, Status.ON_BOUND):
         message += " An unfinished search can look the same: try it with the polish."
-    if status == "unidentifiable":
+    if status == Status.UNIDENTIFIABLE:
         known, optima = np.abs(np.log(cloning.ratios)) < math.log(REGULAR), optima[:1]
-    if status == "ok" and polish and confirmed(curved := root_at(surface, x), cloning):
+    if status == Status.OK and polish and confirmed(curved := root_at(surface, x), cloning):
         root, exact = curved, True
     said = status, message, tuple(directions)
     return Optimum(model, chart, found, optima, x, root, known, exact, *said)

@@ -11,7 +11,7 @@ from jbea.inference.sampling.relaxation import relax
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.supports import Chart
-from jbea.results import Fault
+from jbea.results import Fault, Status
 
 _LOST = 8  # unbiased selection weights exceed the true log evidence by this once in 3,000 runs
 _ADVICE = (
@@ -43,7 +43,7 @@ def by_differences(model: Model, chart: Chart, asked: Asked, key: Key) -> Drawn:
         evidence, remark = pooled(final, state.log_evidence if further == 1 else None)
         if state.log_evidence.max() > final.logs.max() + _LOST > -np.inf:
             doubt = "The populations have lost mass that they had found earlier."
-    fault = fault or (Fault("unconverged", f"{doubt} {_ADVICE}") if doubt else None)
+    fault = fault or (Fault(Status.UNCONVERGED, f"{doubt} {_ADVICE}") if doubt else None)
     spent, remarks = (
         (state.evaluations.sum(), generations + further),
         (remark, *about_nan(islands.invalid)),

@@ -7,7 +7,7 @@ import numpy as np
 
 from jbea.inference.surface import Surface
 from jbea.models.supports import Chart
-from jbea.results import Fault
+from jbea.results import Fault, Status
 
 _ROUNDINGS = 1024  # from a bound, within which a draw is at the edge
 _BLURRED = 1e-3  # the error of a free coordinate that has been through its transform and back
@@ -23,7 +23,7 @@ def crowding(x: np.ndarray, box: Surface, chart: Chart) -> Fault | None:
     if (share := at_edge.mean(0)).max() <= _CROWDED:
         return None
     return Fault(
-        "imprecise",
+        Status.IMPRECISE,
         f"In {share.max():.1%} of the draws, {chart.names(box.like)[share.argmax()]} is at the "
         "edge of its support, to within the rounding of float64, so the posterior has mass that "
         "no float can hold. Use a prior that crowds less at that edge (a larger shape or "

@@ -20,7 +20,7 @@ from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.ranges import Ends
 from jbea.models.supports import Chart
-from jbea.results import Fault, PyTree, count
+from jbea.results import Fault, PyTree, Status, count
 from jbea.smc.guided import Opened
 
 _POPULATION = 32  # individuals, each of which gives as many draws
@@ -44,7 +44,7 @@ def by_gradients(model: Model, chart: Chart, asked: Asked, key: Key) -> Drawn:
     u, densities = (np.swapaxes(part[:, :, kept], 1, 2) for part in stretch[:3:2])
     u, densities = u.reshape(asked.chains, -1, len(names)), densities.reshape(asked.chains, -1)
     x = _closed(posterior, u)
-    fault = crowding(x, surface, chart) or (Fault("unconverged", doubt) if doubt else None)
+    fault = crowding(x, surface, chart) or (Fault(Status.UNCONVERGED, doubt) if doubt else None)
     evidence, remark = None, ""
     if not fault and model.prior.proper and u.shape[1] > 2 * len(names):
 

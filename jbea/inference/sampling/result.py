@@ -19,7 +19,7 @@ from jbea.inference.sampling.predictive import responses, spaced
 from jbea.models.model import Model, as_rows
 from jbea.models.regression import Regression
 from jbea.models.weights import weights_for
-from jbea.results import UNSAVED, Estimate, InputError, Result, count, result
+from jbea.results import UNSAVED, Estimate, InputError, Result, Status, count, result
 from jbea.results.aliases import Document, Function, PyTree
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Sample(Result):
     strands: int = field(metadata=UNSAVED)
 
     def _require_ok(self, what: str) -> None:
-        if self.status != "ok":
+        if self.status != Status.OK:
             raise InputError(f"a sample with status {self.status} supports no {what}")
 
     def expectation(self, function: Function) -> Estimate:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jbea.core import limits
 from jbea.core.border.naming import describe
 from jbea.core.constants import PROBABILITY, Numbers, constant
 from jbea.core.draws import Key, seed_of
@@ -22,7 +23,7 @@ from jbea.models.bayesian import with_priors
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression
 from jbea.models.supports import Chart, chart_of, freed
-from jbea.results import Document, count, one_of
+from jbea.results import Document, Status, count, one_of
 
 _FEW = 20  # parameters, up to which differences take seconds, and weigh modes and edges better
 _FEASIBLE = 48  # and up to which they take minutes, and so stand in if gradients fail
@@ -69,7 +70,7 @@ def sample(
     full = with_priors(as_model(model), priors)
     levels = np.ravel(constant("quantiles", quantiles, PROBABILITY, array=True))
     one_of("moves", moves, ("auto", "differences", "gradients"))
-    chains, passes = count("chains", chains, least=4), count("passes", passes, most=1000)
+    chains, passes = count("chains", chains, least=4), count("passes", passes, most=limits.PASSES)
     asked, chart = Asked(chains, population, constant("power", power), grow, passes), chart_of(full)
     drawn = _drawn(freed(full, volume=True), chart, asked, moves, key)
     draws, seed = chart.naturals(drawn.x, drawn.like), seed_of(key)
@@ -112,7 +113,12 @@ def _drawn(model: Model, chart: Chart, asked: Asked, moves: str, key: Key) -> Dr
             remark = "JAX cannot differentiate the model, so it was sampled by differences."
         else:
             too_few = asked.population is not None and asked.population < 2 * dim + 4
-            if not drawn.fault or drawn.fault.status == "imprecise" or dim > _FEASIBLE or too_few:
+            if (
+                not drawn.fault
+                or drawn.fault.status == Status.IMPRECISE
+                or dim > _FEASIBLE
+                or too_few
+            ):
                 return drawn
             remark = "Gradient moves did not settle, so it was sampled by differences."
     drawn = by_differences(model, chart, asked, key)

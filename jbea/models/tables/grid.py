@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jbea.core import limits
 from jbea.results import InputError
 from jbea.results.memory import require_memory
 
-_LARGEST = 500 * 10**6  # bytes, when unpacked
 _TEXT_BYTES, _CELL_BYTES = 7, 120  # of memory while reading, for a character and for a cell
 _FEWER = "keep fewer rows or columns, or use jbea.fit from Python"
 
@@ -56,8 +56,8 @@ class Reading(NamedTuple):
 
 
 def require_room_for_bytes(path: Path, size: int) -> None:
-    if size > _LARGEST:
-        raise InputError(f"{path} holds more than {_LARGEST // 10**6} MB: {_FEWER}")
+    if size > limits.TABLE_MB * 10**6:
+        raise InputError(f"{path} holds more than {limits.TABLE_MB} MB: {_FEWER}")
     require_memory(_TEXT_BYTES * size, f"reading {path}", _FEWER)
 
 

@@ -16,7 +16,7 @@ from jbea.report.layout import (
     subject,
     unit,
 )
-from jbea.results import Document
+from jbea.results import Document, Status
 
 _HATCHES = "///", "...", "xxx", "\\\\\\", "---", "ooo"
 
@@ -117,11 +117,11 @@ def _lines(document: Document, figure: Figure) -> None:
         found = [_measured(document, points[i]) for i in order]
         label = literal(label) if index % -(-len(lines) // 8) == 0 else ""
         band(axes, x[order], found, label, colour, marker=marker, markersize=3)
-        failed = x[[point["status"] != "ok" for point in points]]
+        failed = x[[point["status"] != Status.OK for point in points]]
         axes.plot(
             failed, 0.02 + 0 * failed, "x", color=colour, transform=axes.get_xaxis_transform()
         )
-    if any(point["status"] != "ok" for point in document["points"]):
+    if any(point["status"] != Status.OK for point in document["points"]):
         axes.plot([], [], "kx", label="no number here")
     axes.set(xlabel=literal(along), ylabel=literal(unit(document["settings"])), xscale=_scale(x))
     axes.legend(frameon=False)

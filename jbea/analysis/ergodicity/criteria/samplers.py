@@ -9,6 +9,7 @@ from jbea.analysis.ergodicity.probes.far_steps import bounded_steps, heaviest
 from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
 from jbea.analysis.estimation.pilot import COPIES
 from jbea.core.proposal import FiniteMoves, IndependentDraws, SymmetricIncrements
+from jbea.results import Status
 
 _SEEN = 5e-4  # a share of moves at which the probes at each radius would have shown some
 
@@ -129,5 +130,5 @@ def tails_on_the_line(case: KernelCase) -> Outcome:
 @criterion(KernelCase, Proves.NOTHING, lambda case: has_spectrum(case.pilot, case.proposing))
 def spectral_gap(case: KernelCase) -> None:
     exact = case.keep(spectrum_of(case.pilot))
-    gap = {"ok": True, "no_gap": False}.get(exact.status)
+    gap = {Status.OK: True, Status.NO_GAP: False}.get(exact.status)
     case.add("spectral gap", gap, exact.second_eigenvalue, exact.message or "the second eigenvalue")

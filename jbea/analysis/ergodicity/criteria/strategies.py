@@ -13,6 +13,7 @@ from jbea.analysis.rates.stationary import stationary_of
 from jbea.core.draws import branch
 from jbea.core.vectors import flat, shaped
 from jbea.engine.checkpoint.journal import Interrupted
+from jbea.results import Status
 
 _INVARIANCES = {
     "transform": "invariance to increasing transforms",
@@ -62,11 +63,11 @@ def grows_on_a_slope(case: StrategyCase) -> Outcome:
 @criterion(StrategyCase, Proves.NECESSARY | Proves.PREMISE)
 def settles(case: StrategyCase) -> Outcome:
     rate, descent = measure_rate(case.problem, as_effort(1024, 256), case.key, brief=True)
-    if case.keep(rate).status == "incomplete":
+    if case.keep(rate).status == Status.INCOMPLETE:
         raise Interrupted(rate.course["generation"][-1] if rate.course else 0, None)
     if descent is None:
         grows = rate.linear_growth and growth.passes(rate.linear_growth)
-        held = False if rate.status == "unstable" and grows else None
+        held = False if rate.status == Status.UNSTABLE and grows else None
         case.add("Z settles", held, None, rate.status)
         return Outcome(held, rate.message)
     case.add("Z settles", True, rate.rate, f"the rate, after {rate.burn_in:,} generations")

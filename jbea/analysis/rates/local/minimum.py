@@ -7,7 +7,7 @@ x^4 is positive just beside 0. So the function is compared with its quadratic on
 import numpy as np
 
 from jbea.analysis.rates.local.landscape import GONE, Landscape, Taylor
-from jbea.results import Fault
+from jbea.results import Fault, Status
 
 _NEAR = 1e-5  # of its size, within which a stated optimum is the minimum: six digits, rounded
 _SINGULAR = 1e-13  # an eigenvalue of the balanced Hessian that is a few hundred roundings of 0
@@ -35,7 +35,7 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
     first = landscape.at(start)
     if not first.finite:
         cause = "is not finite" if not np.isfinite(first.value) else "has no finite derivatives"
-        status = "not_smooth" if stated and np.isfinite(first.value) else "no_minimum"
+        status = Status.NOT_SMOOTH if stated and np.isfinite(first.value) else Status.NO_MINIMUM
         return Fault(status, f"The objective {cause} at {shown(start)}. Start elsewhere.")
     near = _NEAR * first.scale
     if (
@@ -51,13 +51,13 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
     lost = lost or (not regular and _levels_off(landscape, first, end))
     if stated and (lost or np.abs(end.point - start).max() > near):
         return Fault(
-            "wrong_optimum",
+            Status.WRONG_OPTIMUM,
             f"The `optimum` given is no minimum: the objective falls from {first.value:.12g} there "
             f"to {end.value:.12g} at {shown(end.point)}. Leave it out, and it is searched for.",
         )
     if lost:
         return Fault(
-            "no_minimum",
+            Status.NO_MINIMUM,
             f"The search from the start ended at {shown(end.point)}, where the objective is "
             f"{end.value:.6g} and does not rise again. If it has a minimum, start nearer to that.",
         )
@@ -147,26 +147,26 @@ def _cause(landscape: Landscape, at: Taylor) -> Fault:
     values, gradients = landscape.slopes(at.point + np.array([moves, -moves]))
     if not np.isfinite(values[:, 0]).all():
         seen = f"The search ended at {where}, on the edge of where the objective is finite."
-        return Fault("not_smooth", f"{seen} No quadratic describes it there. {_ELSE}")
+        return Fault(Status.NOT_SMOOTH, f"{seen} No quadratic describes it there. {_ELSE}")
     changes = np.abs(np.sum((gradients[0] - gradients[1]) * ways, -1))
     changes[changes < _CLEAR * _EPS * np.nanmax(changes, 1, keepdims=True)] = 0
     exponents = np.log(changes[1] / changes[0]) / np.log(_SPANS[1] / _SPANS[0])
     kinked = np.any(exponents < 1 - _LINEAR)
     if _is_saddle(at) and not kinked:
         return Fault(
-            "saddle",
+            Status.SADDLE,
             f"The objective has a saddle or a maximum at {where}: its Hessian has the eigenvalue "
             f"{np.linalg.eigvalsh(at.hessian)[0]:.3g}. No run ends there. Start elsewhere.",
         )
     if not kinked and (np.any(exponents > 1 + _LINEAR) or not _is_definite(at)):
         return Fault(
-            "singular",
+            Status.SINGULAR,
             f"The Hessian at {where} is singular: in some direction the objective is flatter than "
             f"any quadratic, so no quadratic gives its rate. {_ELSE}",
         )
     seen = "a kink" if kinked else "a kink, a jump, or a curvature that depends on the side"
     return Fault(
-        "not_smooth",
+        Status.NOT_SMOOTH,
         f"The objective has no Hessian at {where}, but {seen}. If it is scaling-invariant about "
         f"its minimum, give that as `optimum`, without local. {_ELSE}",
     )

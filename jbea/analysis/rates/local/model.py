@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jbea.analysis.rates.local.landscape import Landscape, Taylor
 from jbea.analysis.rates.local.minimum import factor_of, minimum_of, shown
 from jbea.analysis.rates.problem import Problem, pose
+from jbea.core import limits
 from jbea.core.border.functions import noise_of
 from jbea.core.border.naming import describe, name_of
 from jbea.core.pytree import pytree
@@ -19,7 +20,6 @@ from jbea.es.chains import as_objective
 from jbea.es.objectives import untransformed
 from jbea.results import Fault, Function, InputError, PyTree, count
 
-_MOST = 2000  # dimensions: the search factors the Hessian some dozen times
 _FACTOR = ("objective", "function", "factor")
 
 
@@ -73,7 +73,10 @@ def _factor(found: Taylor | Fault, dim: int) -> np.ndarray:
 
 def localized(problem: Problem, *, stated: bool) -> LocalProblem:
     """With `stated`, the problem's optimum must be the minimum. Else it is searched for."""
-    kernel, dim = problem.kernel, count("dim, for a local rate,", problem.dim, most=_MOST)
+    kernel, dim = (
+        problem.kernel,
+        count("dim, for a local rate,", problem.dim, most=limits.LOCAL_DIMENSION),
+    )
     if noise_of(kernel.objective):
         raise InputError(
             "a noisy function has no local rate, as noise hides its minimum: use runtime"

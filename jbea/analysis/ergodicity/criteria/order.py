@@ -1,0 +1,24 @@
+"""The criteria of geometric ergodicity, in the order in which they are tried."""
+
+from jbea.analysis.ergodicity.criteria import forgetting, samplers, steps, strategies
+
+CRITERIA = [
+    strategies.markov_chain,
+    strategies.grows_on_a_slope,
+    strategies.settles,
+    strategies.geometric_drift,
+    samplers.irreducible_and_aperiodic,
+    samplers.finite_space,
+    samplers.bounded_likelihood,
+    samplers.exponential_tails,
+    samplers.geometric_drift,
+    samplers.returns,
+    samplers.keeps_moving,
+    samplers.tails_on_the_line,
+    samplers.spectral_gap,
+    steps.keeps_pulling,
+    steps.moves_near_an_edge,
+    steps.leaves_its_orbit,
+    steps.never_overshoots,
+    forgetting.forgets_its_start,  # last, since it may withdraw a proof
+]

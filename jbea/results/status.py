@@ -1,0 +1,158 @@
+"""Every status that a result can have. The manual's page of statuses is made from this."""
+
+import enum
+from typing import Self
+
+
+class Status(enum.StrEnum):
+    """`ok`, or why a run supports no number. Each is equal to its name in lower case.
+
+    Attributes:
+        meaning: What was seen.
+        remedy: What to try. A result's `message` is more particular.
+
+    >>> Status.UNCONVERGED == "unconverged"
+    True
+    """
+
+    meaning: str
+    remedy: str
+
+    def __new__(cls, value: str, meaning: str = "", remedy: str = "") -> Self:
+        status = str.__new__(cls, value)
+        status._value_, status.meaning, status.remedy = value, meaning, remedy
+        return status
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    OK = "ok", "The run supports its answer.", "Read the message too: it may qualify the answer."
+
+    # Of any question.
+    INCOMPLETE = (
+        "incomplete",
+        "You pressed Ctrl-C.",
+        "Repeat the call. With the same `checkpoint`, it goes on where it stopped.",
+    )
+    UNCONVERGED = (
+        "unconverged",
+        "The chains had not settled, or independent searches or populations still disagreed.",
+        "Allow more work: raise `max_burn_in`, `budget` or `population`. For a fit, give bounds.",
+    )
+    UNSTABLE = (
+        "unstable",
+        "The chains ran off or gave NaN, or a strategy's step size does not follow its distance.",
+        "Check the constants. For a strategy, try a larger population, or `cma`.",
+    )
+    STUCK = (
+        "stuck",
+        "Some or all chains stopped moving, or a search stopped on a slope or a plateau.",
+        "Check the start and the step size.",
+    )
+    IMPRECISE = (
+        "imprecise",
+        "Rounding decides the ranks or the acceptances, or floats cannot hold a posterior's mass.",
+        'Use `dtype="float64"`, and remove any large offset from the function.',
+    )
+    NOT_FINITE = (
+        "not_finite",
+        "The observable is NaN or infinite where the chains go, or the objective is everywhere.",
+        "Check the function, or start elsewhere.",
+    )
+    HEAVY_TAILED = (
+        "heavy_tailed",
+        "A few chains carry the variance of the mean, so its standard error cannot be trusted.",
+        "Use more steps if it is a rare event, or else a bounded observable.",
+    )
+
+    # Of a convergence rate or a running time.
+    NOT_SCALING_INVARIANT = (
+        "not_scaling_invariant",
+        "Two points change their order when both are scaled about the optimum.",
+        "Give the right `optimum`, or use `local=True` or `runtime`.",
+    )
+    NOT_INVARIANT = (
+        "not_invariant",
+        "The strategy uses values and not only ranks, or has a scale, such as a least step size.",
+        "Remove that part, or give the strategy a `normalize` method.",
+    )
+    NO_MINIMUM = "no_minimum", "The search for a local minimum did not end.", "Try another `start`."
+    SADDLE = "saddle", "The search for a local minimum ended at a saddle.", "Try another `start`."
+    WRONG_OPTIMUM = "wrong_optimum", "The `optimum` given is no minimum.", "Leave `optimum` out."
+    SINGULAR = (
+        "singular",
+        "The local minimum is flatter than any quadratic.",
+        "Use `runtime`. If the function is scaling-invariant, give `optimum` without `local`.",
+    )
+    NOT_SMOOTH = (
+        "not_smooth",
+        "The local minimum is a kink, a jump or an edge.",
+        "Use `runtime`. If the function is scaling-invariant, give `optimum` without `local`.",
+    )
+    NOT_REACHED = (
+        "not_reached",
+        "No run reached a target within its budget.",
+        "Raise `budget`, or the targets.",
+    )
+
+    # Of a geometric rate, a mixing time or a spectrum.
+    NOT_GEOMETRIC = (
+        "not_geometric",
+        "The chain is not geometrically ergodic, so it has no geometric rate.",
+        "`ergodicity` gives the evidence. `mixing` may still bound the time from your start.",
+    )
+    NOT_CONTRACTING = (
+        "not_contracting",
+        "Coupled pairs of chains neither meet nor come together.",
+        "Give the kernel a `coupled_step`.",
+    )
+    INVALID_COUPLING = (
+        "invalid_coupling",
+        "A chain of a coupled pair does not move as the kernel does by itself.",
+        "Mend the kernel's `coupled_step`.",
+    )
+    NOT_METROPOLIS = (
+        "not_metropolis",
+        "The kernel's steps do not follow its `log_proposal` and its `log_density`.",
+        "Mend those, or use `geometric_rate`, which needs neither.",
+    )
+    NO_GAP = (
+        "no_gap",
+        "The second eigenvalue tends to 1 as the grid widens.",
+        "The chain is not geometric: `ergodicity` tells why.",
+    )
+
+    # Of a fit or a minimum.
+    UNIDENTIFIABLE = (
+        "unidentifiable",
+        "The data do not determine some combination of the parameters, which the message names.",
+        "Fix one of those parameters, or remove its term.",
+    )
+    ON_BOUND = (
+        "on_bound",
+        "The best point lies on a bound, where standard errors do not hold.",
+        "Widen the bounds, or quote the profile intervals.",
+    )
+    UNBOUNDED = (
+        "unbounded",
+        "The fit or the objective keeps improving toward infinity.",
+        "Give bounds, or use a simpler model. For an objective, check its sign.",
+    )
+    IRREGULAR = (
+        "irregular",
+        "The likelihood has a kink or an edge at its maximum.",
+        "Use `sample`.",
+    )
+    FLAT = "flat", "Every point tried has the same value.", "Start elsewhere, or change `sigma`."
+    FAILED = (
+        "failed",
+        "The objective raised an exception.",
+        "Mend it, and repeat the call. With a `checkpoint`, it goes on where it stopped.",
+    )
+
+    # Of `jbea reproduce`.
+    DISAGREES = (
+        "disagrees",
+        "A rerun differs from the saved result by more than chance and rounding allow.",
+        "See `differences`, and compare the versions.",
+    )
