@@ -21,8 +21,8 @@ from timing import installed, table
 from jbea import bea, es, mcmc
 from jbea.core.precision import working_in
 from jbea.engine.backends.backend import Accelerator
-from jbea.engine.compile import program
-from jbea.engine.compile.plan import planned
+from jbea.engine.batching import program
+from jbea.engine.batching.plan import planned
 from jbea.engine.starts import as_starts
 
 H100 = (

@@ -17,14 +17,14 @@ import jbea
 SOURCE = Path(jbea.__file__).parent
 
 
-def test_only_the_border_probes():
+def test_only_one_module_looks_up_members_by_name():
     probing = {
         path.relative_to(SOURCE).as_posix()
         for path in SOURCE.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Name) and node.id in ("getattr", "hasattr")
     }
-    assert probing == {"core/border/probing.py"}
+    assert probing == {"core/adapters/probing.py"}
 
 
 def test_each_file_of_an_algorithm_is_registered_under_its_name():

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 from jbea.bea._on_model import OnModel
-from jbea.core.border.functions import scalar_function
+from jbea.core.adapters.functions import scalar_function
 from jbea.core.constants import REAL, Numbers, constant
 from jbea.core.proposal import Proposal
 from jbea.core.pytree import Scalar, as_floats, pytree, static

@@ -5,7 +5,7 @@ import typing
 
 import jbea
 from jbea import bea, es, mcmc
-from jbea.core.border.probing import member
+from jbea.core.adapters.probing import member
 from jbea.es.objectives import TRANSFORMS
 from jbea.results import Document, Function, InputError, Json, Result
 

@@ -1,1 +1,1 @@
-"""The types that everything is written against, and the border where users' objects enter."""
+"""The types that everything is written against, and the adapters for users' objects."""

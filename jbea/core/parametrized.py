@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import jax
 import numpy as np
 
-from jbea.core.border.probing import Route, changed, fields_of, is_ours, member, unwrapped
+from jbea.core.adapters.probing import Route, changed, fields_of, is_ours, member, unwrapped
 from jbea.core.constants import POSITIVE, REAL, Domain, Whole
 from jbea.core.pytree import is_float
 from jbea.results import Named, PyTree

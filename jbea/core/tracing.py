@@ -19,7 +19,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
 from jax.interpreters import partial_eval
 
-from jbea.core.border.probing import Identity, all_ours
+from jbea.core.adapters.probing import Identity, all_ours
 from jbea.core.precision import TracedError, float_type, own_switches
 from jbea.core.pytree import is_key, kind_of, shapes
 from jbea.results import Function, PyTree

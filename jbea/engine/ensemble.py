@@ -17,11 +17,11 @@ from jbea.core.precision import DType, cast, float_type, working_in
 from jbea.engine import defaults, progress
 from jbea.engine.backends.backend import local_backend
 from jbea.engine.backends.cost import Budget
+from jbea.engine.batching.chain import Leaves
+from jbea.engine.batching.plan import Setup, planned
+from jbea.engine.batching.program import BATCHINGS, Program
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.recognition import FIRST_STEP, Recognition
-from jbea.engine.compile.chain import Leaves
-from jbea.engine.compile.plan import Setup, planned
-from jbea.engine.compile.program import BATCHINGS, Program
 from jbea.engine.placement.blocks import Blocks, numbered, unnumbered
 from jbea.engine.starts import Starts
 from jbea.engine.window import Tally, Window, window_of

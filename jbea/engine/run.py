@@ -5,21 +5,21 @@ from functools import partial
 from pathlib import Path
 
 from jbea.core import limits
-from jbea.core.border.adoption import as_kernel
-from jbea.core.border.functions import blame
-from jbea.core.border.naming import describe, name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.adoption import as_kernel
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.naming import describe, name_of
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.precision import DType, float_type
 from jbea.core.pytree import Bound
 from jbea.engine.backends.backend import local_backend
+from jbea.engine.batching.plan import planned
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.engine.compile.plan import planned
 from jbea.engine.defaults import filled
 from jbea.engine.ensemble import Ensemble, stored_chains
 from jbea.engine.placement import waves
-from jbea.engine.placement.waves import Course
+from jbea.engine.placement.waves import RunPlan
 from jbea.engine.starts import as_starts
 from jbea.results import (
     UNSAVED,
@@ -124,7 +124,7 @@ def run(
     where = as_starts(start, starts, chains, transition)
     if chains is None and where.points is None and thin is None:
         where = where._replace(chains=filled(where.chains, dtype, dim=where.dim))
-    own, course = waves.own_chains(where.chains), Course(burn_in, steps, thin, keep_state)
+    own, run_plan = waves.own_chains(where.chains), RunPlan(burn_in, steps, thin, keep_state)
     if observe is not None and not callable(observe):
         raise InputError(f"observe must be a function, got {type(observe).__name__}")
     watch = None if observe is None else Bound(_of_state, as_pytree(observe))
@@ -143,7 +143,7 @@ def run(
     for number, wave in enumerate(parts, 1):
         ensemble = waves.ensemble_of(make, where, wave)
         label = f"wave {number} of {len(parts)}: " * (len(parts) > 1)
-        kept, stop = waves.take(ensemble, course, label)
+        kept, stop = waves.take(ensemble, run_plan, label)
         if kept and not (stop and finished):
             finished.append(kept)
         if stop:
@@ -187,7 +187,7 @@ def run(
 
 
 def _of_state(observe: Function, kernel: Transition, state: PyTree) -> PyTree:
-    with blame(f"observe (`{name_of(observe)}`)"):
+    with attributing_errors(f"observe (`{name_of(observe)}`)"):
         return observe(state)
 
 

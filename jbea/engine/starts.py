@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.kernel import Transition
 from jbea.core.pytree import Bound
 from jbea.core.vectors import as_position, flat

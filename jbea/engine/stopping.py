@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.naming import name_of
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree
 from jbea.results import Function, PyTree

@@ -14,12 +14,12 @@ from jax.typing import ArrayLike
 from jbea.core.draws import U32, Key, key_words, threefry
 from jbea.core.kernel import Transition
 from jbea.core.pytree import is_key, pytree, static
-from jbea.engine.compile import chain
-from jbea.engine.compile.chain import Leaves
-from jbea.engine.compile.chains_last import chains_last
-from jbea.engine.compile.lapack import in_small_batches
-from jbea.engine.compile.plan import Plan
-from jbea.engine.compile.program import with_vmap
+from jbea.engine.batching import chain
+from jbea.engine.batching.chain import Leaves
+from jbea.engine.batching.chains_last import chains_last
+from jbea.engine.batching.lapack import in_small_batches
+from jbea.engine.batching.plan import Plan
+from jbea.engine.batching.program import with_vmap
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.results import Function, InputError, PyTree

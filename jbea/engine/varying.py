@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import Route
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import Route
 from jbea.core.kernel import Info, Transition
 from jbea.core.parametrized import Parametrized
 from jbea.core.pytree import pytree, static

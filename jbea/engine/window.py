@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from jbea.engine.compile.chain import Summary
-from jbea.engine.compile.plan import Plan
+from jbea.engine.batching.chain import Summary
+from jbea.engine.batching.plan import Plan
 from jbea.engine.placement.blocks import as_rows
+from jbea.numerics.moments import Moments
 from jbea.results import Arrays, PyTree
-from jbea.results.moments import Moments
 
 _MOMENTS = ("mean", "squares", "last")
 

@@ -1,6 +1,6 @@
 """Evolution strategies, the kernels that they make on an objective, and test functions."""
 
-from jbea.core.border.naming import exported
+from jbea.core.adapters.naming import exported
 from jbea.core.strategy import Strategy
 from jbea.es.chains import chain, normalized
 from jbea.es.noise import noisy

@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.adoption import as_strategy
-from jbea.core.border.functions import ScalarFunction, expecting, noise_of, scalar_function
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import unwrapped
+from jbea.core.adapters.adoption import as_strategy
+from jbea.core.adapters.functions import ScalarFunction, expecting, noise_of, scalar_function
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import constant
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Evolving, Info, Transition
@@ -21,8 +21,8 @@ from jbea.core.pytree import Scalar, as_floats, pytree, replace, static
 from jbea.core.strategy import Evolution, Explained, Strategy
 from jbea.core.vectors import as_position, is_single
 from jbea.es.objectives import ellipsoid, p_norm, star
-from jbea.es.recall import Recall, recall_for
 from jbea.es.reduction import Reduced
+from jbea.es.remembered_values import RememberedValues, recall_for
 from jbea.es.sampling import Sampling
 from jbea.es.selection import comparable, ties
 from jbea.results import Function, InputError, PyTree
@@ -38,7 +38,7 @@ class ChainState(NamedTuple):
     search: PyTree  # the strategy's own state, without its mean and sigma
     health: dict[str, Array]
     luck: PyTree = None  # the key of a parent's noise, if that is not drawn again
-    recall: Recall | None = None
+    recall: RememberedValues | None = None
 
 
 class Generation(NamedTuple):

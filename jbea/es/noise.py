@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.constants import NON_NEGATIVE, Domain, constant, switch
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.results import Function, InputError, PyTree

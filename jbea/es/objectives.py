@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.border.functions import noise_of
-from jbea.core.border.probing import as_pytree, unwrapped
+from jbea.core.adapters.functions import noise_of
+from jbea.core.adapters.probing import as_pytree, unwrapped
 from jbea.core.constants import POSITIVE, Domain, constant, switch
 from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jbea.core import limits
-from jbea.core.border.functions import expecting
+from jbea.core.adapters.functions import expecting
 from jbea.core.constants import NON_NEGATIVE, POSITIVE, Domain, constant, switch
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.es.sampling import Sampling, in_pairs, pairwise

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.border.adoption import as_strategy
+from jbea.core.adapters.adoption import as_strategy
 from jbea.core.draws import normal
 from jbea.core.pytree import Scalar, pytree, replace, static
 from jbea.es.sampling import Redrawn, Sampling

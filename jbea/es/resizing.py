@@ -4,9 +4,9 @@ import inspect
 
 import numpy as np
 
-from jbea.core.border.adoption import as_strategy
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import member
+from jbea.core.adapters.adoption import as_strategy
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import member
 from jbea.core.strategy import Evolution
 from jbea.results import InputError, PyTree, one_of
 

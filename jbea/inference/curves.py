@@ -4,9 +4,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.core.border.functions import blame
-from jbea.core.border.probing import as_pytree
-from jbea.engine.compile.once import probe
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.probing import as_pytree
+from jbea.engine.batching.once import probe
 from jbea.results import Function, PyTree
 from jbea.results.memory import require_memory
 
@@ -22,5 +22,5 @@ def _curves(function: Function, draws: PyTree, x: PyTree, rows: Array) -> PyTree
 def curves(function: Function, draws: PyTree, x: PyTree, rows: int | None = None) -> np.ndarray:
     size, rows = len(jax.tree.leaves(draws)[0]), rows or len(jax.tree.leaves(x)[0])
     require_memory(_BYTES * size * rows, f"{size:,} draws of {rows:,} rows", "ask for fewer")
-    with blame("predict"):
+    with attributing_errors("predict"):
         return np.asarray(_curves(as_pytree(function), draws, x, np.zeros(rows)))

@@ -9,7 +9,7 @@ from jbea.bea._canonical import canonical
 from jbea.core.draws import Key, branch, fold, key_words, wrap
 from jbea.core.pytree import is_float
 from jbea.core.vectors import flat
-from jbea.engine.compile.once import probe
+from jbea.engine.batching.once import probe
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
 from jbea.models.distribution import Distribution

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.functions import blame
+from jbea.core.adapters.functions import attributing_errors
 from jbea.core.precision import cast, working_in
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backends.backend import local_backend
-from jbea.engine.compile.once import compiled
+from jbea.engine.batching.once import compiled
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
 from jbea.models.regression import Regression
@@ -35,7 +35,7 @@ def _parts(model: Model, population: PyTree) -> tuple[Array, Array, Array]:
 
 
 def _derivatives(
-    model: Model, population: PyTree, bases: Array, prior_weight: Array | None, *, wary: bool
+    model: Model, population: PyTree, bases: Array, prior_weight: Array | None, *, robust: bool
 ) -> tuple[Array, Array]:
     def one(parameters: PyTree, basis: Array) -> tuple[Array, Array]:
         x, unravel = ravel_pytree(parameters)
@@ -44,8 +44,8 @@ def _derivatives(
             return unravel(x + basis @ z)
 
         here = jnp.zeros_like(x)
-        with blame("the polish (switch it off for a model without derivatives)"):
-            gradient, curvature = model.derivatives(here, placed, wary=wary)
+        with attributing_errors("the polish (switch it off for a model without derivatives)"):
+            gradient, curvature = model.derivatives(here, placed, robust=robust)
             if prior_weight is None:
                 return gradient, curvature
             slope = jax.grad(lambda z: model.prior.log_prob(placed(z)))
@@ -57,12 +57,12 @@ def _derivatives(
 
 @compiled
 def _plain(*arguments: PyTree) -> tuple[Array, Array]:
-    return _derivatives(*arguments, wary=False)
+    return _derivatives(*arguments, robust=False)
 
 
 @compiled
 def _wary(*arguments: PyTree) -> tuple[Array, Array]:
-    return _derivatives(*arguments, wary=True)
+    return _derivatives(*arguments, robust=True)
 
 
 class Rounding(NamedTuple):

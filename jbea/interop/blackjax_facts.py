@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.naming import name_of
-from jbea.core.border.peers import FROM_BLACKJAX
-from jbea.core.border.probing import fields_of, member, method
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.peers import FROM_BLACKJAX
+from jbea.core.adapters.probing import fields_of, member, method
 from jbea.results import Document, Function, InputError, PyTree
 
 MASS = "inverse_mass_matrix"

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.functions import ScalarFunction, blame
-from jbea.core.border.naming import Described
-from jbea.core.border.probing import Foreign, Route, fields_of
+from jbea.core.adapters.functions import ScalarFunction, attributing_errors
+from jbea.core.adapters.naming import Described
+from jbea.core.adapters.probing import Foreign, Route, fields_of
 from jbea.core.constants import COUNT, FRACTION, POSITIVE, REAL, Domain, constant
 from jbea.core.kernel import HasPosterior, Info, Transition
 from jbea.core.parametrized import Constant
@@ -63,7 +63,7 @@ class BlackJAX(Transition[Adapted], Described):
 
     def init(self, position: PyTree, key: Array) -> Adapted:
         position = as_floats(position)
-        with blame(f"the init of `{self.name}`"):
+        with attributing_errors(f"the init of `{self.name}`"):
             sampler = self._sampler(position)
             inner = sampler.init(position, key)
             report = jax.eval_shape(lambda inner: sampler.step(jax.random.key(0), inner)[1], inner)
@@ -80,7 +80,7 @@ class BlackJAX(Transition[Adapted], Described):
             inner = inner._replace(random_generator_arg=own)
         if state.drawn is not None:
             key, lot = jax.random.split(key)
-        with blame(f"the step of `{self.name}`"):
+        with attributing_errors(f"the step of `{self.name}`"):
             inner, report = self._sampler(state.position).step(key, inner)
         if state.drawn is not None:
             chosen = jax.random.categorical(lot, jnp.log(inner.weights))

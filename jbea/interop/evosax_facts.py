@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.probing import fields_of
+from jbea.core.adapters.probing import fields_of
 from jbea.results import PyTree
 
 STEPS = {"std": 1, "sigma": 1}  # the names of the step size, whose power of the scale is 1
@@ -14,7 +14,7 @@ FIXED = ("std_init", "std_min", "mu_eff", "chi_n", "h_inv")  # tuned only if nam
 
 # By the nearest class: the fields through which the scale drifts, each with its power. The first
 # measures it. LM_MA_ES and Rm_ES inherit from these, and have no such field.
-_CARRIERS: dict[str, dict[str, int]] = {
+_SCALE_FIELDS: dict[str, dict[str, int]] = {
     "LM_MA_ES": {},
     "Rm_ES": {},
     "MA_ES": {"M": 1},
@@ -26,8 +26,8 @@ def lineage(algorithm: object) -> list[str]:
     return [kind.__name__ for kind in type(algorithm).__mro__]
 
 
-def carriers(algorithm: object, state: PyTree) -> dict[str, int]:
-    found = next((_CARRIERS[name] for name in lineage(algorithm) if name in _CARRIERS), {})
+def scale_fields(algorithm: object, state: PyTree) -> dict[str, int]:
+    found = next((_SCALE_FIELDS[name] for name in lineage(algorithm) if name in _SCALE_FIELDS), {})
     return found if found.keys() <= fields_of(state).keys() and state.mean.ndim == 1 else {}
 
 
@@ -37,7 +37,7 @@ def geometric_mean(x: Array) -> Array:
 
 def carried(algorithm: object, state: PyTree) -> Array:
     """The factor by which the steps are longer than `std` says."""
-    for name in carriers(algorithm, state):
+    for name in scale_fields(algorithm, state):
         x = fields_of(state)[name]
         return geometric_mean(x) if x.ndim == 1 else jnp.sqrt(jnp.sum(x**2) / len(x))
     return jnp.ones(())
@@ -48,7 +48,7 @@ def by_symmetric_root(algorithm: object, state: PyTree, candidates: Array) -> Ar
 
     These candidates have the same law, and follow C continuously, as paired runs need.
     """
-    if "D" not in carriers(algorithm, state) or "B" not in fields_of(state):
+    if "D" not in scale_fields(algorithm, state) or "B" not in fields_of(state):
         return candidates
     mean, axes, lengths = state.mean[None], state.B, state.D[None]
     return jnp.asarray(mean + ((candidates - mean) @ axes / lengths @ axes * lengths) @ axes.T)
@@ -56,7 +56,7 @@ def by_symmetric_root(algorithm: object, state: PyTree, candidates: Array) -> Ar
 
 def in_triangular_form(algorithm: object, state: PyTree) -> PyTree:
     """MA_ES's factor M turns at random for ever, which changes no law but never settles."""
-    if "M" not in carriers(algorithm, state):
+    if "M" not in scale_fields(algorithm, state):
         return state
     turn, upper = jnp.linalg.qr(state.M.T)
     signs = jnp.sign(jnp.diag(upper))

@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.naming import Described
-from jbea.core.border.peers import FROM_EVOSAX, is_evosax
-from jbea.core.border.probing import Foreign, fields_of
+from jbea.core.adapters.naming import Described
+from jbea.core.adapters.peers import FROM_EVOSAX, is_evosax
+from jbea.core.adapters.probing import Foreign, fields_of
 from jbea.core.constants import FRACTION
 from jbea.core.draws import wrap
 from jbea.core.parametrized import Constant, Parametrized, constants_in
@@ -89,7 +89,7 @@ class Evosax(Parametrized, Described, Explained):
     def normalize(self, state: Searching) -> Searching:
         """Moves the scale that has drifted into a covariance back into `std`."""
         algorithm, inner = self.algorithm.wrapped, state.inner
-        powers = facts.carriers(algorithm, inner) | {"std": -1}
+        powers = facts.scale_fields(algorithm, inner) | {"std": -1}
         return state._replace(inner=_scaled(inner, powers, 1 / facts.carried(algorithm, inner)))
 
     def isotropic(self, state: Searching) -> Searching:
@@ -129,7 +129,7 @@ class Evosax(Parametrized, Described, Explained):
             "It adds 1e-8 to its covariance, which shrinks as a run goes on. This rate holds until "
             "that floor is met; a run that goes on past it has another."
         )
-        covariance = "C" in facts.carriers(self.algorithm.wrapped, self._first())
+        covariance = "C" in facts.scale_fields(self.algorithm.wrapped, self._first())
         return (clamped * bool(ceiling < np.inf) + floored * covariance).strip()
 
 

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.border.naming import Described, name_of
-from jbea.core.border.peers import FROM_NUMPYRO
-from jbea.core.border.probing import Foreign
+from jbea.core.adapters.naming import Described, name_of
+from jbea.core.adapters.peers import FROM_NUMPYRO
+from jbea.core.adapters.probing import Foreign
 from jbea.core.constants import NON_NEGATIVE, constant
 from jbea.core.kernel import FreeDensity
 from jbea.core.precision import own_switches, working_in

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.distributions import is_proper, transform_of
-from jbea.core.border.functions import blame
-from jbea.core.border.probing import Foreign
+from jbea.core.adapters.distributions import is_proper, transform_of
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.probing import Foreign
 from jbea.core.pytree import pytree, static
 from jbea.results import Document, InputError, PyTree
 
@@ -50,7 +50,7 @@ class Sites:
                 )
             return supply(site) if is_latent(site) else None
 
-        with blame(f"the NumPyro model `{self.name}`"):
+        with attributing_errors(f"the NumPyro model `{self.name}`"):
             substituted = handlers.substitute(self.model.wrapped, substitute_fn=value)
             found: Document = handlers.trace(substituted).get_trace()
         return found
@@ -87,7 +87,7 @@ class Sites:
         return found
 
     def _log_prob(self, site: Document, *, checked: bool) -> Array:
-        with blame(f"the site {site['name']!r} of `{self.name}`"):
+        with attributing_errors(f"the site {site['name']!r} of `{self.name}`"):
             terms = site["fn"].log_prob(site["value"])
             total = jnp.sum(terms if site["scale"] is None else site["scale"] * terms)
             inside = jnp.all(site["fn"].support(site["value"])) if checked else True

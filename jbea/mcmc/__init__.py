@@ -1,6 +1,6 @@
 """Samplers: proposals and couplings around the one Metropolis test."""
 
-from jbea.core.border.naming import exported
+from jbea.core.adapters.naming import exported
 from jbea.mcmc.combining import cycle, gibbs, mixture
 
 # isort: off

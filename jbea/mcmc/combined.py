@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.border.functions import ScalarFunction, require_same_shapes
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import Route
+from jbea.core.adapters.functions import ScalarFunction, require_same_shapes
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import Route
 from jbea.core.constants import NON_NEGATIVE
 from jbea.core.kernel import Coupling, Info, Transition
 from jbea.core.parametrized import Constant
 from jbea.core.pytree import pytree, replace, select, static
 from jbea.core.tracing import dependence
-from jbea.engine.compile.plan import begin
+from jbea.engine.batching.plan import begin
 from jbea.mcmc.metropolis import squared_distance
 from jbea.results import Function, PyTree
 

@@ -6,17 +6,17 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.core.border.adoption import adopt, as_kernel
-from jbea.core.border.function_kernel import kernel as function_kernel
-from jbea.core.border.functions import ScalarFunction
-from jbea.core.border.naming import Described, name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.adoption import adopt, as_kernel
+from jbea.core.adapters.function_kernel import kernel as function_kernel
+from jbea.core.adapters.functions import ScalarFunction
+from jbea.core.adapters.naming import Described, name_of
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.constants import NON_NEGATIVE, Numbers, constant
 from jbea.core.kernel import FreeDensity, Kernel, Transition
 from jbea.core.pytree import pytree
 from jbea.mcmc.combined import Combined, Cycle, Gibbs, Mixture
 from jbea.mcmc.constrained import Constrained
-from jbea.mcmc.guided import Guided
+from jbea.mcmc.gradient_based import GradientSampler
 from jbea.mcmc.metropolis import as_log_density
 from jbea.results import Function, InputError, PyTree
 
@@ -30,7 +30,7 @@ def _combined(
     inner = [k for k in kernels if isinstance(k, Constrained)]
     if len(inner) == len(kernels) and target is None:
         return Constrained(_combined(kind, [k.kernel for k in inner], None, *more), inner[0].chart)
-    targets = [k.target for k in kernels if isinstance(k, Guided)]
+    targets = [k.target for k in kernels if isinstance(k, GradientSampler)]
     shared = len(targets) == len(kernels) and all(_same(each, targets[0]) for each in targets)
     return kind(kernels, target, shared, *more)
 

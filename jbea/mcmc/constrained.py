@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.functions import ScalarFunction
-from jbea.core.border.naming import Described, name_of
-from jbea.core.border.probing import Route
+from jbea.core.adapters.functions import ScalarFunction
+from jbea.core.adapters.naming import Described, name_of
+from jbea.core.adapters.probing import Route
 from jbea.core.kernel import FreeDensity, Info, Transition
 from jbea.core.parametrized import Constant
 from jbea.core.pytree import Bound, as_floats, pytree, replace
-from jbea.engine.compile.once import probe
+from jbea.engine.batching.once import probe
 from jbea.engine.starts import Starts
 from jbea.results import Function, InputError, PyTree
 

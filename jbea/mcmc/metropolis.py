@@ -9,9 +9,9 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from jbea.core.border.functions import ScalarFunction, require_same_shapes, scalar_function
-from jbea.core.border.kernels import claim_of
-from jbea.core.border.probing import is_ours
+from jbea.core.adapters.functions import ScalarFunction, require_same_shapes, scalar_function
+from jbea.core.adapters.kernels import claim_of
+from jbea.core.adapters.probing import is_ours
 from jbea.core.constants import POSITIVE, Domain
 from jbea.core.kernel import HasPosterior, Info, Transition
 from jbea.core.proposal import Proposal, Proposing

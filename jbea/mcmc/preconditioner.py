@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jbea.core.border.naming import Described
+from jbea.core.adapters.naming import Described
 from jbea.core.constants import POSITIVE, REAL, Domain, constant, is_structured, scales
 from jbea.core.precision import product
 from jbea.core.pytree import pytree

@@ -11,9 +11,9 @@ from jax.flatten_util import ravel_pytree
 from jax.scipy.special import betaln
 from jax.typing import ArrayLike, DTypeLike
 
-from jbea.core.border.functions import blame
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.constants import NON_NEGATIVE, Domain, constant
 from jbea.core.draws import normal_and_exponential
 from jbea.core.proposal import (
@@ -140,7 +140,7 @@ class Symmetric(Proposal):
 
     def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
         first, second = jax.random.split(key)
-        with blame(f"the proposal `{self.name}`"):
+        with attributing_errors(f"the proposal `{self.name}`"):
             return self.function(position, first), 0.0, exponential(second)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import jax
 import numpy as np
 
-from jbea.core.border.functions import scalar_function
+from jbea.core.adapters.functions import scalar_function
 from jbea.core.precision import working_in
 from jbea.core.tracing import public
 from jbea.models.families import Counting, Family, Scored, as_family
@@ -17,17 +17,21 @@ from jbea.models.priors import log_uniform, open_box
 from jbea.models.ranges import Ends, as_ends, search_box
 from jbea.models.redundancy import is_redundant
 from jbea.models.regression import (
+    HalfDeviance,
     LeastSquares,
     Mean,
     Regression,
     Response,
     ScoredRegression,
-    Shortfall,
     scale_name,
     scale_range,
 )
 from jbea.models.weights import Weighing, as_weighing, for_each_row, weighted
 from jbea.results import Function, InputError, PyTree
+
+
+class TooFewRowsError(InputError):
+    """For a table, the rows that were left out may be why."""
 
 
 def _assembled(
@@ -44,10 +48,10 @@ def _assembled(
     rows, size = len(data["y"]), sum(low.size for low, _ in free.values())
     if rows < size + unknown:
         errors = " and the size of the errors" * unknown
-        raise InputError(f"{rows} rows are too few for {size} parameters{errors}")
+        raise TooFewRowsError(f"{rows} rows are too few for {size} parameters{errors}")
     box, function = search_box(free, data["x"], data["y"]), scalar_function(curve, "curve")
     if isinstance(family, Scored):
-        response: Response = Shortfall(function, family, fixed)
+        response: Response = HalfDeviance(function, family, fixed)
         kind: type[Regression] = LeastSquares if unknown else ScoredRegression
     else:
         scale = scale_name(ends | fixed) if unknown else None
@@ -196,7 +200,10 @@ def formula_model(
         values = for_each_row(weighing.kind, weighing.values, len(read.kept))
         weighing = weighing._replace(values=values[read.kept])
     ends |= {name: open_box(None, None) for name in unbounded}
-    model = _assembled(curve, {"x": x, "y": y}, ends, held, law, weighing, read.where)
+    try:
+        model = _assembled(curve, {"x": x, "y": y}, ends, held, law, weighing, read.where)
+    except TooFewRowsError as error:
+        raise InputError(f"{error}. {read.remarks}".strip(". ")) from None
     said = [read.remarks]
     said += [f"Took {', '.join(x)} from the table, and the rest for parameters."] * bool(
         unbounded and x

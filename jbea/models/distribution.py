@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.distributions import is_distribution, is_proper, log_prob_of
-from jbea.core.border.functions import blame
-from jbea.core.border.naming import Described
-from jbea.core.border.probing import as_pytree, unwrapped
+from jbea.core.adapters.distributions import is_distribution, is_proper, log_prob_of
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.naming import Described
+from jbea.core.adapters.probing import as_pytree, unwrapped
 from jbea.core.pytree import pytree, static
 from jbea.mcmc.proposals import Sampled
 from jbea.models.priors import support_ends
@@ -29,7 +29,7 @@ class Distribution(Described, Sampled):
 
     @property
     def proper(self) -> bool:
-        with blame(f"the {self.role}"):
+        with attributing_errors(f"the {self.role}"):
             return all(map(is_proper, self._leaves()))
 
     def _leaves(self) -> list[PyTree]:
@@ -37,7 +37,7 @@ class Distribution(Described, Sampled):
 
     def each(self, function: Function, *trees: PyTree) -> PyTree:
         """`function(part, *its share of each tree)`, shaped like the parameters."""
-        with blame(f"the {self.role}"):
+        with attributing_errors(f"the {self.role}"):
             return jax.tree.map(function, self.parts, *trees, is_leaf=_is_part)
 
     def sample(self, key: Array) -> PyTree:

@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jbea.core.border.functions import ScalarFunction, scalar_function
-from jbea.core.border.naming import Described
-from jbea.core.border.peers import adapter_for
-from jbea.core.border.probing import as_pytree, member
+from jbea.core.adapters.functions import ScalarFunction, scalar_function
+from jbea.core.adapters.naming import Described
+from jbea.core.adapters.peers import adapter_for
+from jbea.core.adapters.probing import as_pytree, member
 from jbea.core.constants import NON_NEGATIVE, constant
 from jbea.core.kernel import HasPosterior
 from jbea.core.pytree import Scalar, pytree
 from jbea.core.vectors import as_position
-from jbea.engine.compile.slopes import with_slopes
+from jbea.engine.batching.slopes import with_slopes
 from jbea.models.distribution import Distribution, as_distribution
 from jbea.results import Document, Function, InputError, Named, PyTree
 
@@ -182,18 +182,18 @@ class Model(HasPosterior, Described):
         """What the greatest value of `total` says about the fit."""
         return Summary(best)
 
-    def derivatives(self, x: Array, unravel: Function, *, wary: bool) -> tuple[Array, Array]:
+    def derivatives(self, x: Array, unravel: Function, *, robust: bool) -> tuple[Array, Array]:
         """The gradient of the log likelihood at a flat `x`, and minus its Hessian.
 
         Args:
-            wary: Whether to take the slower way, which passes through 0 and infinity.
+            robust: Whether to take the slower way, which passes through 0 and infinity.
         """
 
         def term(row: PyTree) -> tuple[Array, Array]:
             def value(x: Array) -> Array:
                 return self.log_likelihood(unravel(x), row)
 
-            if wary:
+            if robust:
                 gradient, curvature = with_slopes(lambda x: with_slopes(value, x)[1], x)
             else:
                 slope = jax.grad(value)

@@ -14,7 +14,7 @@ from jax import Array
 from jax.scipy.special import betaln, gammaln, xlog1py, xlogy
 from jax.typing import ArrayLike
 
-from jbea.core.border.distributions import ends_of, log_prob_of
+from jbea.core.adapters.distributions import ends_of, log_prob_of
 from jbea.core.constants import REAL, Domain, Numbers, constant
 from jbea.core.pytree import pytree
 from jbea.mcmc.proposals import Sampled

@@ -28,7 +28,7 @@ Ends = tuple[PyTree, PyTree]
 
 
 @pytree
-class Reach(Uniform):
+class OpenRange(Uniform):
     """Stands for a range with an infinite end. It is even over the decades down to `finest`.
 
     Attributes:
@@ -64,7 +64,7 @@ class Ranged(Model):
     """A model with bounds and no prior: what stands in its place is where a search starts."""
 
 
-def _reach(ends: Ends, x: PyTree, y: PyTree) -> Reach:
+def _reach(ends: Ends, x: PyTree, y: PyTree) -> OpenRange:
     opened, anchor = np.isinf(ends), np.clip(0, *ends)
     columns = [column for column in jax.tree.leaves(x) if np.ptp(column)] or [np.arange(2.0)]
     across, up = np.array([np.abs(column).max() for column in columns]), np.abs(flat(y)).max() or 1
@@ -73,7 +73,7 @@ def _reach(ends: Ends, x: PyTree, y: PyTree) -> Reach:
     low, high = np.where(opened, (anchor - far, anchor + far), ends)
     span = np.array([np.clip(end(flat(columns)), low, high) for end in (np.min, np.max)])
     span = np.where(span[0] < span[1], span, (low, high))
-    return Reach(*typing.cast(PyTree, (low, high, opened, anchor, sizes.min() / _MARGIN, span)))
+    return OpenRange(*typing.cast(PyTree, (low, high, opened, anchor, sizes.min() / _MARGIN, span)))
 
 
 def as_ends(bounds: PyTree) -> dict[str, Ends]:
@@ -108,17 +108,17 @@ def search_box(bounds: dict[str, Ends], x: PyTree, y: PyTree) -> dict[str, Unifo
     return box
 
 
-def reaches(model: Model) -> dict[str, Reach]:
+def open_ranges(model: Model) -> dict[str, OpenRange]:
     parts = model.prior.parts if isinstance(model.prior.parts, dict) else {}
-    return {name: part for name, part in parts.items() if isinstance(part, Reach)}
+    return {name: part for name, part in parts.items() if isinstance(part, OpenRange)}
 
 
 def given_ends(part: Uniform) -> Ends:
-    opened = np.asarray(part.opened) if isinstance(part, Reach) else (False, False)
+    opened = np.asarray(part.opened) if isinstance(part, OpenRange) else (False, False)
     return np.where(opened[0], -np.inf, part.low), np.where(opened[1], np.inf, part.high)
 
 
-def _outward(part: Reach, x: PyTree) -> np.ndarray:
+def _outward(part: OpenRange, x: PyTree) -> np.ndarray:
     """For each end, whether it is open and `x` has gone far toward it."""
     with np.errstate(all="ignore"):
         shares = (x - part.anchor) / (np.array([part.low, part.high]) - part.anchor)
@@ -126,11 +126,13 @@ def _outward(part: Reach, x: PyTree) -> np.ndarray:
 
 
 def straying(model: Model, position: PyTree) -> list[str]:
-    return [name for name, part in reaches(model).items() if _outward(part, position[name]).any()]
+    return [
+        name for name, part in open_ranges(model).items() if _outward(part, position[name]).any()
+    ]
 
 
 def widened(model: Model, names: list[str]) -> Model:
-    def wider(part: Reach) -> Reach:
+    def wider(part: OpenRange) -> OpenRange:
         ends = np.array([part.low, part.high])
         low, high = np.where(part.opened, part.anchor + _WIDER * (ends - part.anchor), ends)
         return dataclasses.replace(part, low=low, high=high)

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.engine.compile.once import probe
+from jbea.engine.batching.once import probe
 from jbea.models.formula import Curve
 
 _DRAWS, _ROWS = 24, 96  # of parameters, and of rows for each

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.border.functions import ScalarFunction
+from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.pytree import pytree, static
-from jbea.engine.compile.slopes import with_slopes
+from jbea.engine.batching.slopes import with_slopes
 from jbea.models.families import Family, NormalErrors, Scaled, Scored
 from jbea.models.formula import Curve
 from jbea.models.model import Model, Summary, as_rows
@@ -56,7 +56,7 @@ class Response:
 
 
 @pytree
-class Shortfall(Response):
+class HalfDeviance(Response):
     """The same less that of a perfect fit, at the scale 1. It keeps its digits as it nears 0."""
 
     def __call__(self, parameters: PyTree, row: PyTree) -> Array:
@@ -153,7 +153,7 @@ class Regression(Ranged):
 
 @jax.tree_util.register_pytree_node_class
 class ScoredRegression(Regression):
-    """The model of a `Shortfall`, for errors of known size and for counts."""
+    """The model of a `HalfDeviance`, for errors of known size and for counts."""
 
     @property
     def family(self) -> Scored:
@@ -168,7 +168,7 @@ class ScoredRegression(Regression):
         perfect = self.family.saturated(self.data["y"], self.weights).sum()
         return Summary(float(perfect + best), deviance=2 * abs(best))
 
-    def derivatives(self, x: Array, unravel: Function, *, wary: bool) -> tuple[Array, Array]:
+    def derivatives(self, x: Array, unravel: Function, *, robust: bool) -> tuple[Array, Array]:
         """Always wary, and with the expected curvature (Fisher's), which is never indefinite."""
 
         def term(row: PyTree) -> tuple[Array, Array]:

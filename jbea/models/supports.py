@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.distributions import is_thin, log_prob_of, support_of, transform_of
-from jbea.core.border.functions import ScalarFunction
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.distributions import is_thin, log_prob_of, support_of, transform_of
+from jbea.core.adapters.functions import ScalarFunction
+from jbea.core.adapters.naming import name_of
 from jbea.core.pytree import pytree, static
 from jbea.core.vectors import entry_names, flat, shaped
-from jbea.engine.compile.once import probe
+from jbea.engine.batching.once import probe
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
 from jbea.results import InputError, PyTree

@@ -6,7 +6,7 @@ from jbea.report.layout import is_estimate, show
 from jbea.report.tolerances import Pair, is_record, within_chance, within_rounding
 from jbea.results import Document, Json, Result, Status, result
 
-_WORDING = ("message", "note", "versions", "format", "command")  # which hold no finding
+_WORDING = ("message", "note", "versions", "format", "command", "table")  # which hold no finding
 
 
 @result
@@ -74,7 +74,7 @@ def _pairs(pair: Pair) -> Iterator[Pair]:
             yield pair.entry("length", len(old), len(new))
         for index, entries in enumerate(zip(old, new, strict=False)):
             yield from _pairs(pair.entry(index, *entries))
-    elif "settings" not in pair.path or isinstance(old, int | float):
+    else:
         yield pair
 
 

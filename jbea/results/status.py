@@ -147,7 +147,7 @@ class Status(enum.StrEnum):
     FAILED = (
         "failed",
         "The objective raised an exception.",
-        "Mend it, and repeat the call. With a `checkpoint`, it goes on where it stopped.",
+        "Mend the cause, and repeat the call. A `checkpoint` serves if the function is unchanged.",
     )
 
     # Of `jbea reproduce`.

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.functions import require_same_shapes
+from jbea.core.adapters.functions import require_same_shapes
 from jbea.core.kernel import Info, Transition
 from jbea.core.precision import own_switches
 from jbea.core.pytree import Scalar, as_floats, pytree, select, static

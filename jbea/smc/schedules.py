@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.border.functions import blame
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.constants import Numbers, constant, is_structured, scales
 from jbea.core.pytree import Scalar, pytree
 from jbea.results import Function, PyTree
@@ -55,7 +55,7 @@ def as_schedule(name: str, value: Schedule, *, array: bool = False) -> PyTree:
 
 def value_at(schedule: Schedule | None, step: Array) -> PyTree:
     """Kept within the positive, finite numbers, so that it may divide and be divided."""
-    with blame(f"the schedule `{name_of(schedule)}`"):
+    with attributing_errors(f"the schedule `{name_of(schedule)}`"):
         value = schedule(step) if callable(schedule) else schedule
         return jax.tree.map(_within_range, value) if is_structured(value) else _within_range(value)
 

@@ -7,8 +7,8 @@ import pytest
 from support import Best
 
 from jbea import es
-from jbea.analysis.rates.invariance import invariance
-from jbea.analysis.rates.scaling import scaling_invariance
+from jbea.analysis.rate.invariance import invariance
+from jbea.analysis.rate.scaling import scaling_invariance
 
 
 @pytest.mark.parametrize(

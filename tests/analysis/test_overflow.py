@@ -7,7 +7,7 @@ import pytest
 
 import jbea
 from jbea import bea
-from jbea.engine.compile.saturation import saturated
+from jbea.engine.batching.saturation import saturated
 
 
 def quartic(x):

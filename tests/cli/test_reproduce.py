@@ -79,6 +79,9 @@ def test_report_writes_a_page_and_never_over_its_result(command):
     assert command("report r.json -o page.html").code == 0
     assert "data:image/png" in Path("page.html").read_text()
     command("report r.json -o r.json").refused("would overwrite")
+    shutil.copy(SAVED / "fit.json", "fit.json")
+    shutil.copy(ROOT / "examples/uptake.csv", "renamed.csv")
+    command("report fit.json -o renamed.csv").refused("from which the result was made")
 
 
 def test_a_result_names_no_folder_of_its_sender_and_finds_its_files_beside_it(command, monkeypatch):

@@ -12,8 +12,8 @@ import jbea
 from jbea.core.draws import normal
 from jbea.core.precision import own_switches
 from jbea.engine.backends.backend import local_backend
-from jbea.engine.compile import rules
-from jbea.engine.compile.chains_last import chains_last
+from jbea.engine.batching import rules
+from jbea.engine.batching.chains_last import chains_last
 
 SIZE, CHAINS = 4, 16
 MATRIX = np.random.default_rng(0).normal(size=(SIZE, SIZE)).astype("float32") / 2

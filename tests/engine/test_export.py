@@ -15,18 +15,18 @@ import jbea
 from jbea import bea, es, mcmc
 from jbea.analysis.ergodicity import independence
 from jbea.analysis.mixing.pairs import lagged
-from jbea.analysis.rates import growth
+from jbea.analysis.rate import growth
 from jbea.cli.parsing.catalogue import STRATEGIES
-from jbea.core.border.functions import scalar_function
+from jbea.core.adapters.functions import scalar_function
 from jbea.core.precision import working_in
 from jbea.engine.backends.backend import Accelerator
-from jbea.engine.compile.plan import planned
-from jbea.engine.compile.program import Program
+from jbea.engine.batching.plan import planned
+from jbea.engine.batching.program import Program
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Varied
-from jbea.optimize.box import as_box
-from jbea.optimize.restart import Minimizer
-from jbea.optimize.rounds import Minimizing, Objective
+from jbea.inference.minimizing.box import as_box
+from jbea.inference.minimizing.restart import Minimizer
+from jbea.inference.minimizing.rounds import Minimizing, Objective
 
 X, WALK = np.ones(3), bea.random_walk(bea.normal_target)
 SPHERE = Objective(scalar_function(es.sphere, "objective"), X)

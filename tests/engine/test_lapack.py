@@ -12,8 +12,8 @@ from scipy import stats
 import jbea
 from jbea import mcmc
 from jbea.core.tracing import Trace
-from jbea.engine.compile import lapack
-from jbea.engine.compile.interpreter import holds
+from jbea.engine.batching import lapack
+from jbea.engine.batching.interpreter import holds
 
 ROUTINES = {
     "cholesky": jnp.linalg.cholesky,

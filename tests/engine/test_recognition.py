@@ -137,8 +137,12 @@ class Target:
         return helper(x - self.shift) / self.scale
 
 
+class Settings:
+    power = 2
+
+
 def helper(x):
-    return -(x**2) / WIDTH
+    return -(x**Settings.power) / WIDTH
 
 
 def test_the_digests_of_code_follow_attributes_helpers_and_globals(monkeypatch):
@@ -151,6 +155,7 @@ def test_the_digests_of_code_follow_attributes_helpers_and_globals(monkeypatch):
         (globals(), "WIDTH", 2.0),
         (globals(), "helper", lambda x: -abs(x)),
         (Target, "shift", 1.0),
+        (Settings, "power", 4),
     ):
         with monkeypatch.context() as edit:
             (edit.setitem if isinstance(owner, dict) else edit.setattr)(owner, name, value)

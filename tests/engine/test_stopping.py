@@ -4,8 +4,8 @@ from support import agrees
 
 import jbea
 from jbea.analysis.estimation.controller import until_stopped
-from jbea.core.border.adoption import as_kernel
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.adoption import as_kernel
+from jbea.core.adapters.probing import as_pytree
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
 from jbea.engine.stopping import Stopping

@@ -5,7 +5,7 @@ from support import Best, agrees
 
 import jbea
 from jbea import es
-from jbea.analysis.rates.growth import slope
+from jbea.analysis.rate.growth import slope
 
 
 @pytest.mark.parametrize("strategy", [es.csa(3), es.one_plus_one(3), Best(3)])

@@ -11,7 +11,7 @@ from support import agrees
 
 import jbea
 from jbea import bea
-from jbea.core.border.naming import describe
+from jbea.core.adapters.naming import describe
 
 T = np.arange(61.0)
 NOISE = np.random.default_rng(3).normal(size=61)

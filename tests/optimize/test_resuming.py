@@ -54,11 +54,22 @@ def bowl(x):
         lambda x: 1.0 * (1e-4 < bowl(x) < 1e-1),  # on the way to it
     ],
 )
-def test_an_edit_that_spares_the_start_is_refused(tmp_path, edit):
+def test_a_change_of_what_it_loads_is_refused_though_it_spares_the_start(tmp_path, edit):
+    def loading(x):
+        return bowl(x) + (tmp_path / "edited").exists() * edit(x)
+
     options = {"key": 0, "host": True, "chains": 1, "restarts": 0, "checkpoint": tmp_path}
-    jbea.minimize(bowl, [0.0, 0.0], **options)
+    jbea.minimize(loading, [0.0, 0.0], **options)
+    (tmp_path / "edited").touch()
     with refused("another computation: the value at evaluation"):
-        jbea.minimize(lambda x: bowl(x) + edit(x), [0.0, 0.0], **options)
+        jbea.minimize(loading, [0.0, 0.0], **options)
+
+
+def test_an_edit_of_its_code_that_few_stored_points_meet_is_computed_again(tmp_path):
+    options = {"key": 0, "host": True, "bounds": (-6, 6), "budget": 1500, "checkpoint": tmp_path}
+    jbea.minimize(lambda x: bowl(x + 2), [3.0, 3.0], **options)
+    found = jbea.minimize(lambda x: bowl(x + 2) - 100 * max(0, x[0] - 5.5), [3.0, 3.0], **options)
+    assert found.value == pytest.approx(-25, abs=1e-3) and "has changed" in found.message
 
 
 def test_a_function_that_cannot_be_tested_is_evaluated_again_and_nothing_is_deleted(tmp_path):

@@ -15,7 +15,7 @@ from jbea.engine.backends.backend import CPU
 from jbea.engine.checkpoint import journal
 from jbea.engine.window import Tally
 
-from .calls import NUMBERS, RESUMABLE, numbers_of
+from .calls import RESUMABLE
 from .interface import interface
 
 
@@ -53,7 +53,6 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True)
     write(folder / "interface.json", interface())
-    write(folder / "numbers.json", {name: numbers_of(call()) for name, call in NUMBERS.items()})
     taken = {n: cut(call, at, folder / "checkpoints" / n) for n, (at, call) in RESUMABLE.items()}
     write(folder / "checkpoints/steps.json", taken)
     for receipt in folder.rglob("commit_success.txt"):  # Orbax notes an absolute path in it

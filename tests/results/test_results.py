@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from jbea.numerics.moments import Moments
 from jbea.results import Estimate, mean_of, with_error
-from jbea.results.moments import Moments
 from jbea.results.result import plain
 
 

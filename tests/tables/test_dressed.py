@@ -36,6 +36,7 @@ LABELS = {
     np.sum: ["Total", "Summe", "Total (n=6)", "Yhteensä", "合計", "Σ", ""],
     np.mean: ["Mean", "Mittelwert", "Avg", "Keskiarvo", ""],
 }
+NAMED = ("Mean", "Mittelwert", "Avg")
 CAUSES = {  # for each doubt that a file may leave, what its refusal says
     "second table": "second table",
     "footer": "a total or an average",
@@ -58,6 +59,7 @@ class Dressed:
         self.x = np.repeat(x, self.repeats).astype(float)
         slope, digits = self.pick([(2, 2), (2, 3), (200, 0), (-30, 1), (0.01, 4)])
         self.y = np.round(slope * (3 + self.x + random.normal(size=len(self.x))), digits)
+        self.digits = 2 * bool(np.any(self.x % 1)), digits
         self.rows = self.dress()
 
     def chance(self, share):
@@ -111,7 +113,11 @@ class Dressed:
         if self.chance(0.3):
             spreads = [round(float(np.std(column, ddof=1)), 4) for column in (self.x, self.y)]
             rows.append(["SD"] * labelled + spreads)
-        if not (apart or labelled):  # it may be an observation
+        # It may be an observation: a mean that is as round as the data may be a centre point.
+        first = next(row for row in rows if row)
+        fine = [round(first[n - 2], digits) != first[n - 2] for n, digits in enumerate(self.digits)]
+        unnamed_mean = first[-1] != round(float(self.y.sum()), 4) and first[0] not in NAMED
+        if not (apart or labelled) or (unnamed_mean and not any(fine)):
             self.doubts.add("footer")
         return rows
 

@@ -9,6 +9,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
 from openpyxl.styles import PatternFill
 from support import refused
 
@@ -101,8 +103,108 @@ def test_a_doubt_is_refused_and_rows_settle_it(read, text, cause):
         assert numbers(read(text, rows=rows)) == [X, Y]
 
 
+SERIES = [
+    [0, 25, 50, 75, 100, 150, 200],
+    [0, 10, 20, 30, 40, 50],
+    [1000, 500, 250, 125, 62.5, 31.25, 15.6, 0],
+    [2000, 1500, 1000, 750, 500, 250, 125, 25, 0],
+    [0, 1, 2, 4, 8, 16, 32, 64],
+    [0, 5, 10, 15, 20, 50],
+]
+
+
+@pytest.mark.parametrize("series", SERIES)
+def test_the_standards_of_a_calibration_are_no_statistics_of_each_other(read, series):
+    """Though 150 is the sum of 25, 50 and 75, and the responses are in proportion."""
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        y = np.round(np.array(series) / max(series) * random.normal(1, 0.01, len(series)), 3)
+        rows = (f"{f'Std{n}' if x else 'Blank'},{x},{y[n]}\n" for n, x in enumerate(series))
+        assert numbers(read("s,x,y\n" + "".join(rows))) == [series, y.tolist()]
+
+
+def test_a_control_at_the_centre_is_never_left_out(read):
+    standards = "s,x,y\n" + "".join(f"S{n},{10 * n},0.{n}01\n" for n in range(1, 6))
+    with refused("line 7 seems to hold a total or an average"):
+        read(standards + "QC,30,0.301\n")
+    table = read(standards + "QC,30,0.307\n")
+    assert len(table.lines) == 6 and "Used line 7 (QC)" in table.remarks
+
+
+COUNTRIES = (
+    "c,x,y\nAustria,1,2.1\nBelgium,2,3.9\nChile,3,6.2\nDenmark,4,7.8\nEgypt,5,10.3\nFiji,6,11.9\n"
+)
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Yhteensä,21,7.4",
+        "TOTAL 1),9,9",
+        "Weighted average,3.9,7.7",
+        "%CV,53.5,53.2",
+        "Source: X,2021,12",
+    ],
+)
+def test_a_footer_that_is_no_plain_statistic_is_refused(read, footer):
+    with refused("line 8 is labelled.*--rows 2:7"):
+        read(COUNTRIES + footer)
+
+
+def test_the_description_of_a_data_frame_under_it_and_a_period_under_years(read):
+    frame = pd.DataFrame({"x": X, "y": Y})
+    assert numbers(read(pd.concat([frame, frame.describe()]).to_csv())) == [X, Y]
+    with refused("line 8 is set apart from the rows above, or labelled unlike"):
+        read(frame.set_axis(range(2001, 2007)).to_csv() + "2001-2006,4.6,910\n")
+
+
+def test_the_remedy_for_subtotals_leaves_out_each_and_keeps_each_group(read):
+    groups = "g,x,y\nA1,1,2.1\nA2,2,3.9\nA3,4,8.2\nSum,7,14.2\n"
+    groups += "B1,5,9.8\nB2,6,12\nB3,8,16.3\nSum,19,38.1\n"
+    with refused("line 5 seems to hold a total.*--rows 2:4,6:8,"):
+        read(groups)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (COUNTRIES.replace("Austria", "1,2,3\nAustria"), "line 2 seems to number the columns"),
+        (COUNTRIES.replace("Austria", "A,1,2\nAustria"), "line 2 seems to number the columns"),
+        ("x\ty\t\t\n1\t2.1\t2.0\t2.2\n2\t3.9\t4.1\t4\n3\t6.2\t6\t5.9\n", "merged over replicates"),
+        ("x,y,z\n1,950,3\n2,1,203,\n3,980,4\n", "line 3 has more cells than the others"),
+        ("x,y\n1,2\n(0.1),(0.2)\n3,4\n(0.1),(0.3)\n", "or the error of the value above"),
+        ("x,y\n18:00:00,1\n20:00:00,2\n22:00:00,3\n06:00:00,4\n", "may be on the next day"),
+    ],
+)
+def test_numbers_that_may_mean_something_else_are_refused(read, text, cause):
+    with refused(cause):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "header", ["c,x,y\nComments,300,300", "c,x,y\n,000,(1000)", "c,x,y\n5s,14n,14n"]
+)
+def test_units_that_look_like_numbers(read, header):
+    assert numbers(read(LABELLED.replace("id,x,y", header))) == [X, Y]
+
+
+@pytest.mark.parametrize("header", ["x (s)  y (V)", "% x y", "#L x y", "# Columns: x y"])
+def test_a_header_between_spaces(read, header):
+    assert numbers(read(PLAIN.replace(",", " ").replace("x y", header))) == [X, Y]
+
+
+def test_a_raised_digit_is_no_digit_and_a_formula_of_the_rows_above_no_observation(sheet):
+    power = CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "3"))
+    with refused(r"'10³' \(row 2, column x\)"):
+        sheet([["x", "y"], [power, 2], [5, 3]])
+    table = sheet([["x", "y"], *zip(X, Y, strict=True), ["=GEOMEAN(A2:A7)", "=MAX(B2:B5)"]])
+    assert numbers(table) == [X, Y] and table.left_out == {SUMMARY: [8]}
+
+
 def test_a_total_may_stand_first(read):
-    with refused("line 2 seems to hold a total or an average of the rows below.*--rows 3:8"):
+    with refused(
+        "line 2 seems to hold a total or an average of other rows.*--rows 3:8, or --rows 2:8"
+    ):
         read(LABELLED.replace("A,", "World,27,5401\nA,"))
 
 

@@ -11,7 +11,7 @@ from jbea.analysis.ergodicity.hypotheses import established
 from jbea.analysis.ergodicity.lyapunov import Drift
 from jbea.analysis.ergodicity.tails import Tails, tails_of
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.rates.problem import Problem
+from jbea.analysis.rate.problem import Problem
 from jbea.core.draws import Key
 from jbea.core.proposal import Proposal, rests_on
 from jbea.results import Estimate, Result

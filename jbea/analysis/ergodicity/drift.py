@@ -9,8 +9,8 @@ from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.ergodicity.probes.overflow import within_range
 from jbea.analysis.ergodicity.tails import RADII, Tails, ridges, tails_of
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.rates.problem import evolves
-from jbea.core.border.functions import scalar_function
+from jbea.analysis.rate.problem import evolves
+from jbea.core.adapters.functions import scalar_function
 from jbea.core.constants import constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel

@@ -26,7 +26,7 @@ from jbea.core.proposal import (
 )
 from jbea.core.pytree import Bound
 from jbea.core.vectors import flat
-from jbea.engine.compile.once import probe
+from jbea.engine.batching.once import probe
 from jbea.results import PyTree
 
 _APART = 5  # standard errors: some hundred comparisons then reject a true claim once in 10,000

@@ -9,7 +9,7 @@ from jax import Array
 from jbea.analysis.ergodicity.hypotheses import established, log_weight, proposed
 from jbea.analysis.ergodicity.probes.mode_search import CLIMBERS, climb
 from jbea.analysis.estimation.pilot import COPIES, Pilot
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.proposal import IndependentDraws, rests_on

@@ -2,7 +2,7 @@
 
 from jbea.analysis.ergodicity.spectrum import finite_chain
 from jbea.analysis.estimation.mean import as_homogeneous
-from jbea.core.border.naming import describe
+from jbea.core.adapters.naming import describe
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.proposal import (
     FiniteMoves,

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jbea.analysis.ergodicity.probes.mode_search import summit
 from jbea.analysis.estimation.pilot import COPIES, Pilot
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel, Transition
@@ -24,7 +24,7 @@ from jbea.core.proposal import (
 )
 from jbea.core.tracing import public
 from jbea.core.vectors import flat
-from jbea.engine.compile.once import probe
+from jbea.engine.batching.once import probe
 from jbea.results import Document, InputError, PyTree, Result, Status, result
 
 _CELLS = 1600

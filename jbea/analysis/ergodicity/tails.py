@@ -7,7 +7,7 @@ import numpy as np
 from jbea.analysis.ergodicity.probes.mode_search import CLIMBERS, climb, directions, summit
 from jbea.analysis.ergodicity.probes.overflow import within_range
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.tracing import public

@@ -5,11 +5,11 @@ from pathlib import Path
 from jbea.analysis.ergodicity.case import Case, Condition, KernelCase, StrategyCase
 from jbea.analysis.ergodicity.criteria.order import CRITERIA
 from jbea.analysis.ergodicity.criterion import judge
+from jbea.analysis.ergodicity.geometric.bracket import bracket_of
 from jbea.analysis.ergodicity.lyapunov import Drift
 from jbea.analysis.estimation.mean import as_homogeneous
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.rates.problem import problem_of
-from jbea.analysis.spectral.bracket import bracket_of
+from jbea.analysis.rate.problem import problem_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.engine.checkpoint.resumable import resumable

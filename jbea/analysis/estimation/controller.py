@@ -7,10 +7,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jbea.analysis.estimation.effort import Doubling, Goal
 from jbea.analysis.estimation.estimand import Estimand
+from jbea.analysis.estimation.sample_size import Doubling, Goal
 from jbea.analysis.estimation.settling import drifts
-from jbea.analysis.estimation.witness import Witness
+from jbea.analysis.estimation.state_drift import StateDriftMonitor
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.progress import spanning
 from jbea.engine.stopping import Clocked
@@ -45,7 +45,7 @@ class Controller:
         self.ensemble, self.estimand, self.chains = ensemble, estimand, ensemble.chains // points
         self.taken = np.zeros(points, int)
         self.readings: dict[int, Reading] = {}
-        self.witness = Witness(ensemble, estimand, points)
+        self.monitor = StateDriftMonitor(ensemble, estimand, points)
         self._now: PyTree = None  # what was last observed of each chain
 
     def advance(self, points: list[int], steps: int, label: str) -> Window:
@@ -67,11 +67,11 @@ class Controller:
         """Doubles the steps of each point until two stretches agree. Returns those that do."""
         ready, first = [], int(self.taken[points].max()) // 2
         self.last = self.advance(points, max(first, doubling.first), "burn-in")
-        self.witness.look()
+        self.monitor.look()
         while points:
             earlier, steps = self.last, 2 * int(self.taken[points].max())
             self.last = self.advance(points, steps // 2, f"burn-in to {steps:,}")
-            self.witness.look()
+            self.monitor.look()
             for point in points:
                 pair = self.at(point, earlier), self.at(point, self.last)
                 found = self._progress(point, pair, steps, doubling)
@@ -88,7 +88,7 @@ class Controller:
         """Whether a point has settled after `steps`, or why it never will."""
         estimand = self.estimand
         calm = steps >= doubling.least and estimand.settled(*pair)
-        part = self.witness.restless(point, pair[1], forgetting=True) if calm else None
+        part = self.monitor.restless(point, pair[1], forgetting=True) if calm else None
         if (calm or estimand.hopeless(*pair)) and (
             fault := estimand.fault(pair[1], self.ensemble.dtype)
         ):
@@ -97,20 +97,20 @@ class Controller:
             return True
         if 2 * steps > doubling.most:
             return _restless(part, steps) if part else self._unsettled(point, steps, pair)
-        return self.witness.flaw(point, 1) or False
+        return self.monitor.flaw(point, 1) or False
 
     def _unsettled(self, point: int, steps: int, pair: tuple[Window, Window]) -> Fault:
         """What is observed may be following a slower part of the state."""
         fault = self.estimand.unsettled(steps, *pair)
         if fault.status == Status.UNCONVERGED and (
-            part := self.witness.restless(point, pair[1], forgetting=False)
+            part := self.monitor.restless(point, pair[1], forgetting=False)
         ):
             return fault._replace(message=f"{fault.message} Also, {part} was still changing.")
         return fault
 
     def _give_up(self, point: int, fault: Fault) -> None:
         """A premise that has failed is the deeper cause."""
-        self.readings[point] = Reading(self.witness.flaw(point, 1) or fault)
+        self.readings[point] = Reading(self.monitor.flaw(point, 1) or fault)
 
     def measure(self, points: list[int], goal: Goal, latest: int) -> None:
         """Reads each point, unless it was still drifting: then this stretch was burn-in too.
@@ -121,9 +121,9 @@ class Controller:
         estimand, burn_in, dtype = self.estimand, self.taken.copy(), self.ensemble.dtype
 
         def samples(window: Window) -> np.ndarray:
-            return estimand.samples(window)[: goal.effort.chains]
+            return estimand.samples(window)[: goal.sample_size.chains]
 
-        self.witness.look()
+        self.monitor.look()
         steps = goal.first(int(burn_in[points].max()))
         with spanning(steps):
             first = self.advance(points, steps - steps // 2, "measuring")
@@ -132,10 +132,10 @@ class Controller:
             whole = first.then(second) if steps > 1 else first
             windows = {point: self.at(point, whole) for point in points}
             fine = {p: samples(w) for p, w in windows.items() if not estimand.fault(w, dtype)}
-            if goal.effort.steps or not fine or not (more := goal.more(fine, steps)):
+            if goal.sample_size.steps or not fine or not (more := goal.more(fine, steps)):
                 break
             first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
-        self.witness.look()
+        self.monitor.look()
         for point, window in windows.items():
             pair = self.at(point, first), self.at(point, second)
             if fault := estimand.fault(window, dtype, final=True):
@@ -157,13 +157,13 @@ class Controller:
         self, point: int, window: Window, burn_in: int
     ) -> tuple[Fault | None, str | None]:
         """After a measurement: a premise that fails, and a part of the state that still moves."""
-        witness, steps = self.witness, _INSPECTED // len(self.taken)
-        flaw, part = witness.flaw(point, steps), witness.restless(point, window, forgetting=False)
-        if witness.blind and not (flaw or part):  # the checkpoint is older than these checks
-            witness, window = witness.caught_up(point, burn_in)
+        monitor, steps = self.monitor, _INSPECTED // len(self.taken)
+        flaw, part = monitor.flaw(point, steps), monitor.restless(point, window, forgetting=False)
+        if monitor.blind and not (flaw or part):  # the checkpoint is older than these checks
+            monitor, window = monitor.caught_up(point, burn_in)
             flaw, part = (
-                witness.flaw(point, steps),
-                witness.restless(point, window, forgetting=True),
+                monitor.flaw(point, steps),
+                monitor.restless(point, window, forgetting=True),
             )
         return flaw, part
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jbea.analysis.estimation.effort import Effort
+from jbea.analysis.estimation.sample_size import SampleSize
 from jbea.analysis.estimation.settling import settled
 from jbea.core.draws import Key
 from jbea.core.kernel import Transition
@@ -82,10 +82,12 @@ class Average(Estimand):
     @abstractmethod
     def settings(self) -> Document: ...
 
-    def filled(self, effort: Effort, usual: int, dtype: DType, points: int = 1) -> Effort:
+    def filled(
+        self, sample_size: SampleSize, usual: int, dtype: DType, points: int = 1
+    ) -> SampleSize:
         """With `usual` chains at each point, or more on an accelerator, unless it has its own."""
         more = filled(usual, dtype or self.dtype, dim=self.starts(2).dim, points=points)
-        return effort._replace(chains=effort.chains or more)
+        return sample_size._replace(chains=sample_size.chains or more)
 
     @abstractmethod
     def starts(self, chains: int) -> Starts: ...

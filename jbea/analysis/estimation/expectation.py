@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from jbea.analysis.aims import aim_of
-from jbea.analysis.estimation.effort import PRECISION, as_effort, refuse_tracing, within
 from jbea.analysis.estimation.mean import Observable
+from jbea.analysis.estimation.sample_size import PRECISION, as_sample_size, refuse_tracing, within
 from jbea.analysis.estimation.survey import survey
+from jbea.analysis.sensitivity.measures import aim_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
@@ -66,17 +66,19 @@ def expectation(
     0.5
     """
     refuse_tracing("expectation", "differentiable_expectation", kernel, start, observable, key)
-    effort = as_effort(chains, steps, precision, max_burn_in)
+    sample_size = as_sample_size(chains, steps, precision, max_burn_in)
     estimand = aim_of(kernel, start, observable, starts, single=False)
-    effort = estimand.filled(effort, CHAINS, dtype)
+    sample_size = estimand.filled(sample_size, CHAINS, dtype)
     with showing(progress):
-        goal = within(effort.precision or PRECISION)
+        goal = within(sample_size.precision or PRECISION)
         # A mean near 0 reaches no relative precision, so the default budget is small.
-        (reading,) = survey(estimand, Grid(), effort, goal, key=key, dtype=dtype, patience=1 / 8)
-    settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key)}
+        (reading,) = survey(
+            estimand, Grid(), sample_size, goal, key=key, dtype=dtype, patience=1 / 8
+        )
+    settings = estimand.settings() | sample_size._asdict() | {"seed": seed_of(key)}
     if reading.fault:
         return Expectation(**reading.fault._asdict(), settings=settings)
-    missed = effort.precision and goal({0: reading.samples}) > 1
+    missed = sample_size.precision and goal({0: reading.samples}) > 1
     return Expectation(
         mean=estimand.pool(reading.samples),
         burn_in=reading.burn_in,

@@ -7,18 +7,19 @@ import numpy as np
 
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.settling import columns, settled
-from jbea.core.border.adoption import as_kernel
-from jbea.core.border.functions import blame, expecting
-from jbea.core.border.naming import describe, name_of
-from jbea.core.border.probing import as_pytree, fields_of
+from jbea.core.adapters.adoption import as_kernel
+from jbea.core.adapters.functions import attributing_errors, expecting
+from jbea.core.adapters.naming import describe, name_of
+from jbea.core.adapters.probing import as_pytree, fields_of
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree, static
 from jbea.engine.run import ROUNDED
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
+from jbea.numerics.kish import kish_ess
 from jbea.results import AnyArray, Document, Fault, Function, InputError, PyTree, Status, look_up
 
-CARRIERS = 10  # chains that must share the spread of a mean, for its error to be trusted
+LEAST_KISH_ESS = 10  # chains that must share the spread of a mean, for its error to be trusted
 _GRAIN = 2 * float(np.finfo(np.float32).eps)  # of a mean: rounding moves it by a quarter of this
 _ROUNDINGS = 1024  # that a chain may gather in its steps
 _LINGERING = 256  # steps after which an observable that is not finite is no effect of the start
@@ -54,7 +55,7 @@ class Watch:
                 | {n: x for n, x in reported.items() if x is not None}
             )
             return look_up("field of the state", self.field, known)
-        with blame(f"the observable `{name_of(self.function)}`"):
+        with attributing_errors(f"the observable `{name_of(self.function)}`"):
             try:
                 return self.function(position)
             except (AttributeError, KeyError, TypeError) as error:
@@ -133,8 +134,8 @@ class MeanOf(Average):
                 "All chains take one and the same path, up to rounding, so they do not sample the "
                 "target. A path of HMC may be a multiple of half a period: change the step size.",
             )
-        squares = (means - means.mean(0)) ** 2
-        carried = squares.sum(0) ** 2 < min(len(means) / 16, CARRIERS) * np.sum(squares**2, 0)
+        sharing = kish_ess((means - means.mean(0)) ** 2)
+        carried = (sharing > 0) & (sharing < min(len(means) / 16, LEAST_KISH_ESS))
         if final and carried.any():
             return Fault(
                 Status.HEAVY_TAILED,

@@ -9,13 +9,13 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.analysis.estimation.controller import Controller
-from jbea.analysis.estimation.effort import LEAST_PATIENCE, Doubling
 from jbea.analysis.estimation.estimand import Estimand
 from jbea.analysis.estimation.mean import as_homogeneous
+from jbea.analysis.estimation.sample_size import LEAST_PATIENCE, Doubling
 from jbea.analysis.estimation.settling import settled
-from jbea.core.border.functions import ScalarFunction, scalar_function
-from jbea.core.border.kernels import ForeignKernel
-from jbea.core.border.naming import describe
+from jbea.core.adapters.functions import ScalarFunction, scalar_function
+from jbea.core.adapters.kernels import ForeignKernel
+from jbea.core.adapters.naming import describe
 from jbea.core.draws import Key, branch, fold, key_words, seed_of, wrap
 from jbea.core.kernel import FreeDensity, Transition
 from jbea.core.precision import working_in
@@ -23,8 +23,8 @@ from jbea.core.pytree import Bound, is_float
 from jbea.core.tracing import dependence
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backends.backend import local_backend
-from jbea.engine.compile.once import probe
-from jbea.engine.compile.plan import begin, planned
+from jbea.engine.batching.once import probe
+from jbea.engine.batching.plan import begin, planned
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
@@ -146,7 +146,7 @@ class Pilot:
                 self.kernel, self.starts(1), _vector, "float64", local_backend("float64")
             )[0]
             with working_in("float64"):
-                self.kernel = self.kernel.restartable(plan.position, plan.state, plan.seat)
+                self.kernel = self.kernel.restartable(plan.position, plan.state, plan.start_leaves)
         self.chains = self.ensemble(self.starts(PILOT), 0)
         self.like = jax.tree.map(lambda x: x[0], self.kernel.position(self.chains.state))
         self.first = flat(self.like)

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from jbea.engine.window import Window
+from jbea.numerics.convergence import alarm_level, standings
 from jbea.results import PyTree
-from jbea.results.chains import alarm_level, standings
 
 Columns = TypeVar("Columns", np.ndarray, Array)
 

@@ -4,8 +4,15 @@ from abc import abstractmethod
 from functools import partial
 
 from jbea.analysis.estimation.controller import Controller, Reading
-from jbea.analysis.estimation.effort import LEAST_PATIENCE, Doubling, Effort, Excess, Goal, Samples
 from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.sample_size import (
+    LEAST_PATIENCE,
+    Doubling,
+    Excess,
+    Goal,
+    Samples,
+    SampleSize,
+)
 from jbea.analysis.estimation.settling import FEWEST
 from jbea.core.draws import Key, branch
 from jbea.core.kernel import Transition
@@ -36,13 +43,15 @@ class Pointwise(Average):
     """Needs ensembles of its own, so the points are read one by one, with one key."""
 
     @abstractmethod
-    def read(self, kernel: Transition, effort: Effort, key: Key, dtype: DType) -> Reading: ...
+    def read(
+        self, kernel: Transition, sample_size: SampleSize, key: Key, dtype: DType
+    ) -> Reading: ...
 
 
 def survey(
     estimand: Average,
     grid: Grid,
-    effort: Effort,
+    sample_size: SampleSize,
     excess: Excess,
     *,
     key: Key,
@@ -50,11 +59,14 @@ def survey(
     patience: float = 1,
 ) -> list[Reading]:
     """A point that fails does not spoil the rest. `patience` scales the budget of work."""
-    total, chains = grid.size * (effort.chains or 0), max(effort.chains or 0, LEAST_CHAINS)
+    total, chains = (
+        grid.size * (sample_size.chains or 0),
+        max(sample_size.chains or 0, LEAST_CHAINS),
+    )
     require_memory(_BYTES * total, f"{total:,} chains", "use fewer chains or points")
     if isinstance(estimand, Pointwise):
         kernels = (grid.kernel_at(estimand.kernel, point) for point in range(grid.size))
-        return [estimand.read(kernel, effort, key, dtype) for kernel in kernels]
+        return [estimand.read(kernel, sample_size, key, dtype) for kernel in kernels]
     (grid, faults), dtype = estimand.completed(grid), dtype or estimand.dtype
     for check in (estimand.premises, partial(estimand.screen, key=branch(key, 0))):
         if not all(faults):
@@ -68,8 +80,8 @@ def survey(
         ensemble = part.ensemble(estimand.kernel, starts, estimand.watch, key=key, dtype=dtype)
         budget = ensemble.budget.times(patience)
         shared = budget.over(max(ensemble.chains // _SLOW, chains, FEWEST))
-        most = effort.max_burn_in or max(shared, estimand.patience, LEAST_PATIENCE)
-        goal = Goal(effort, left, budget.over(ensemble.chains))
+        most = sample_size.max_burn_in or max(shared, estimand.patience, LEAST_PATIENCE)
+        goal = Goal(sample_size, left, budget.over(ensemble.chains))
         controller = (
             estimand.controller(ensemble, part.size)
             if isinstance(estimand, Controlled)

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.mixing.course import GROUPS, Course, of_distances, of_waits
+from jbea.analysis.mixing.distances import GROUPS, PairDistances, of_distances, of_waits
 from jbea.analysis.mixing.meetings import CHAINS, CONTRACTED, OUTLIER, Meetings, Pairing
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -55,7 +55,7 @@ class Mixing(Result):
     mixing_time: int | None = None
     lag: int | None = None
     unmet: int = 0
-    course: Course | None = field(default=None, metadata=UNSAVED)
+    course: PairDistances | None = field(default=None, metadata=UNSAVED)
 
 
 class Request(NamedTuple):

@@ -6,8 +6,8 @@ from jbea.analysis.estimation.pilot import Pilot
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.tracing import public
+from jbea.numerics.convergence import effective_size, nested_rhat, rhat_threshold
 from jbea.results import PyTree, Result, Status, count, result
-from jbea.results.chains import effective_size, nested_rhat, rhat_threshold
 
 _GROUPS, _MEMBERS = 32, 32
 _ALARM = 1e-3  # how often perfect draws may fail, over all coordinates

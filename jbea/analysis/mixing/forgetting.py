@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jbea.analysis.estimation.pilot import PILOT, Pilot
-from jbea.analysis.rates.problem import evolves
+from jbea.analysis.rate.problem import evolves
 
 _CHAINS, _FEWEST = 16384, 2048  # that are followed from the two extremes
 _GROUPS = 32  # of chains, whose spread gives the gap's error

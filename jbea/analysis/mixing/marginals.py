@@ -18,8 +18,8 @@ from jbea.engine.checkpoint import journal
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.engine.stopping import Clocked
+from jbea.numerics.convergence import alarm_level
 from jbea.results import Arrays, Fault, PyTree, Status
-from jbea.results.chains import alarm_level
 
 _PAIRS = 8192  # which show a bias of a few percent of a step, from one step each
 _WRONG = 5  # standard errors: a true coupling is refused once in a million calls

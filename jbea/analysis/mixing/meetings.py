@@ -6,9 +6,9 @@ import numpy as np
 
 from jbea.analysis.estimation.controller import until_stopped
 from jbea.analysis.estimation.pilot import PILOT, Pilot
+from jbea.analysis.mixing.exploration import explored
 from jbea.analysis.mixing.marginals import marginal_fault
 from jbea.analysis.mixing.pairs import Distant, Met, lagged
-from jbea.analysis.mixing.scouts import scouted
 from jbea.core.draws import branch
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
@@ -85,7 +85,7 @@ class Pairing(NamedTuple):
             return first
         # That is harmless if the target has no mass there, which another sampler can tell.
         most = most or max(OUTLIER * int(first.waits.max(initial=0)), _LEAST_WAIT)
-        second = self.meet(own, scouted(pilot, first.frozen, 2 * PILOT), 0, most, _SCOUTED)
+        second = self.meet(own, explored(pilot, first.frozen, 2 * PILOT), 0, most, _SCOUTED)
         if second.fault and second.fault.status in (Status.STUCK, Status.NOT_CONTRACTING):
             seen = second.fault.message.partition(" bound.")[0]
             second = second._replace(fault=Fault(Status.STUCK, f"{seen} bound. {_NARROW}"))

@@ -7,11 +7,11 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
-from jbea.core.border.functions import blame
+from jbea.core.adapters.functions import attributing_errors
 from jbea.core.draws import coarsely
 from jbea.core.kernel import Transition
 from jbea.core.pytree import as_floats, is_float, pytree, select, static
-from jbea.engine.compile.plan import begin
+from jbea.engine.batching.plan import begin
 from jbea.engine.stopping import Clocked, Stopping
 from jbea.results import PyTree
 
@@ -64,7 +64,10 @@ class Lagged(Stopping):
         return self.held(state, self.coupled(state, key))
 
     def coupled(self, state: Clocked, key: Array) -> PyTree:
-        with blame(f"the coupled step of `{self.name}`", users=False), coarsely(self.coarse):
+        with (
+            attributing_errors(f"the coupled step of `{self.name}`", users=False),
+            coarsely(self.coarse),
+        ):
             leader, follower = self.kernel.coupling().step(state.inner[0], state.inner[1], key)
         return leader, follower
 

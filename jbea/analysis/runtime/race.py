@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.functions import ScalarFunction
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.functions import ScalarFunction
+from jbea.core.adapters.naming import name_of
 from jbea.core.draws import U32, Key, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType

@@ -8,23 +8,23 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jbea.analysis.estimation.effort import refuse_tracing
-from jbea.analysis.rates.problem import dim_of
+from jbea.analysis.estimation.sample_size import refuse_tracing
+from jbea.analysis.rate.problem import dim_of
 from jbea.analysis.runtime.expected import Target, target_of, with_restarts
 from jbea.analysis.runtime.race import Race, finished
 from jbea.core import limits
-from jbea.core.border.adoption import as_strategy
-from jbea.core.border.functions import ScalarFunction, blame, noise_of
-from jbea.core.border.naming import describe
-from jbea.core.border.probing import unwrapped
+from jbea.core.adapters.adoption import as_strategy
+from jbea.core.adapters.functions import ScalarFunction, attributing_errors, noise_of
+from jbea.core.adapters.naming import describe
+from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import REAL, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import DType, float_type
 from jbea.core.pytree import replace
 from jbea.core.strategy import Strategy
 from jbea.core.vectors import flat, is_single
+from jbea.engine.batching.once import probe
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.engine.compile.once import probe
 from jbea.engine.defaults import filled
 from jbea.engine.starts import Starts, as_starts
 from jbea.es.chains import Chain, as_objective, chain
@@ -73,7 +73,7 @@ class Runtime(Result):
     times: np.ndarray = field(metadata=UNSAVED)
 
 
-class Course(NamedTuple):
+class RuntimeProblem(NamedTuple):
     """The checked arguments of `runtime`."""
 
     race: Race
@@ -82,7 +82,7 @@ class Course(NamedTuple):
     settings: Document
 
 
-def course_of(
+def runtime_problem(
     strategy: PyTree,
     f: Function = sphere,
     start: PyTree = None,
@@ -94,7 +94,7 @@ def course_of(
     dim: int | None = None,
     noise_free: Function | None = None,
     chains: int | None = None,
-) -> Course:
+) -> RuntimeProblem:
     rule, kernel = as_strategy(strategy), chain(strategy, f, sigma=sigma)
     if chains is None and (starts is None or callable(starts)):
         chains = filled(CHAINS, "float64", dim=rule.dim or dim or 1)
@@ -126,14 +126,14 @@ def course_of(
     evaluations = int(_candidates(kernel, first)) - kernel.remembers
     kernel = replace(kernel, strategy=Redrawn(rule)) if isinstance(rule, Sampling) else kernel
     race = Race(kernel, _judge(kernel.objective, noise_free), values, np.array(budget, np.int32))
-    return Course(race, where, evaluations, settings)
+    return RuntimeProblem(race, where, evaluations, settings)
 
 
 def _first(starts: Starts) -> PyTree:
     """Something in the shape of one start."""
     if starts.draw is None:
         return jax.tree.map(lambda x: x[0], starts.points) if starts.point is None else starts.point
-    with blame("starts"):
+    with attributing_errors("starts"):
         shapes = jax.eval_shape(lambda draw: draw(jax.random.key(0)), starts.draw)
     return jax.tree.map(lambda x: np.zeros(x.shape), shapes)
 
@@ -196,13 +196,13 @@ def runtime(
     """
     refuse_tracing("runtime", "differentiable_rate", strategy, f, sigma, start, key)
     where: Document = {"starts": starts, "sigma": sigma, "dim": dim, "chains": chains}
-    course = course_of(
+    course = runtime_problem(
         strategy, f, start, targets=targets, budget=budget, noise_free=noise_free, **where
     )
     return measure_runtime(course, key, dtype)
 
 
-def measure_runtime(course: Course, key: Key, dtype: DType) -> Runtime:
+def measure_runtime(course: RuntimeProblem, key: Key, dtype: DType) -> Runtime:
     dtype, budget = float_type(dtype or "float64"), course.settings["budget"]
     last = finished(course.race, course.starts, key=key, dtype=dtype)
     times = np.where(last.hits > 0, last.hits, np.inf)

@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Callable
 from typing import TypeVar
 
-from jbea.analysis.aims import aim_of
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.mean import MeanOf
-from jbea.analysis.rates.posing import rate_of
-from jbea.core.border.adoption import adopt
-from jbea.core.border.naming import name_of
+from jbea.analysis.rate.simplification import rate_of
+from jbea.analysis.sensitivity.measures import aim_of
+from jbea.core.adapters.adoption import adopt
+from jbea.core.adapters.naming import name_of
 from jbea.core.strategy import Evolution
 from jbea.results import InputError, PyTree
 

@@ -10,14 +10,14 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import stdtrit
 
-from jbea.analysis.estimation.effort import Effort, as_effort, refuse_tracing, within
 from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.sample_size import SampleSize, as_sample_size, refuse_tracing, within
 from jbea.analysis.estimation.survey import survey
 from jbea.analysis.runtime.expected import pseudo_values
-from jbea.analysis.runtime.runtime import Course, course_of, measure_runtime
+from jbea.analysis.runtime.runtime import RuntimeProblem, measure_runtime, runtime_problem
 from jbea.analysis.sensitivity.arguments import called, estimand_of
 from jbea.core import limits
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
@@ -112,7 +112,7 @@ def compare(
     (['xnes', 'csa'], 1.8)
     """
     refuse_tracing("compare", "differentiable_rate", algorithms, problem, key)
-    effort = as_effort(chains, steps, precision, max_burn_in)
+    sample_size = as_sample_size(chains, steps, precision, max_burn_in)
     per = one_of("per", per, ("generation", "evaluation"))
     if "targets" in options or "budget" in options:
         if steps or precision or max_burn_in or reduce:
@@ -120,7 +120,9 @@ def compare(
                 "runtimes take no steps, precision, max_burn_in or reduce: give chains"
             )
         quantity, sense, options = "runtime", -1.0, options | {"chains": chains}
-        courses = _named(algorithms, lambda each: called(course_of, each, *problem, **options))
+        courses = _named(
+            algorithms, lambda each: called(runtime_problem, each, *problem, **options)
+        )
         found = [_raced(name, course, key, dtype) for name, course in courses.items()]
         settings = found[0][0].settings
     else:
@@ -130,10 +132,14 @@ def compare(
         first = next(iter(made.values()))
         if any(each.name != first.name for each in made.values()):
             raise InputError("compare takes either strategies or kernels, and not some of each")
-        efforts = (each.filled(effort, CHAINS, dtype) for each in made.values())
-        effort = min(efforts, key=lambda each: each.chains or 0)
-        quantity, sense, settings = first.name, first.sense, first.settings() | effort._asdict()
-        found = [_averaged(name, each, effort, per, key, dtype) for name, each in made.items()]
+        efforts = (each.filled(sample_size, CHAINS, dtype) for each in made.values())
+        sample_size = min(efforts, key=lambda each: each.chains or 0)
+        quantity, sense, settings = (
+            first.name,
+            first.sense,
+            first.settings() | sample_size._asdict(),
+        )
+        found = [_averaged(name, each, sample_size, per, key, dtype) for name, each in made.items()]
 
     ranked = sorted((f for f in found if len(f[1])), key=lambda f: -sense * f[1].mean())
     pairs, positive = list(itertools.combinations(ranked, 2)), quantity == "runtime"
@@ -155,11 +161,11 @@ def compare(
 
 
 def _averaged(
-    name: str, estimand: Average, effort: Effort, per: str, key: Key, dtype: DType
+    name: str, estimand: Average, sample_size: SampleSize, per: str, key: Key, dtype: DType
 ) -> tuple[Entry, np.ndarray]:
     """The entry, and a sample from each chain if it has a number."""
-    goal = within(effort.precision or PRECISION)
-    (reading,) = survey(estimand, Grid(), effort, goal, key=key, dtype=dtype)
+    goal = within(sample_size.precision or PRECISION)
+    (reading,) = survey(estimand, Grid(), sample_size, goal, key=key, dtype=dtype)
     entry = Entry(name=name, evaluations=estimand.evaluations, settings=estimand.settings())
     if reading.fault:
         return replace(entry, **reading.fault._asdict()), np.zeros(0)
@@ -168,7 +174,7 @@ def _averaged(
     return replace(entry, **found), samples
 
 
-def _raced(name: str, course: Course, key: Key, dtype: DType) -> tuple[Entry, np.ndarray]:
+def _raced(name: str, course: RuntimeProblem, key: Key, dtype: DType) -> tuple[Entry, np.ndarray]:
     found, last = measure_runtime(course, key, dtype), int(np.argmin(course.settings["targets"]))
     target, budget = found.targets[last], course.settings["budget"]
     entry = Entry(

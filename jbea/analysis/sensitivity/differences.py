@@ -7,8 +7,8 @@ import numpy as np
 
 from jbea.analysis.estimation.settling import Columns
 from jbea.core import limits
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import Route
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import Route
 from jbea.core.constants import Domain, Whole
 from jbea.core.kernel import Transition
 from jbea.core.parametrized import Constant

@@ -15,14 +15,14 @@ from jax.custom_derivatives import SymbolicZero
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.mean import MeanOf, Observable
 from jbea.analysis.estimation.settling import FEWEST
-from jbea.analysis.rates import growth
-from jbea.analysis.rates.estimand import RateOf
-from jbea.analysis.rates.posing import UNSTATED, rate_of
-from jbea.analysis.rates.reached import first_states
+from jbea.analysis.rate import growth
+from jbea.analysis.rate.estimand import RateOf
+from jbea.analysis.rate.reached import first_states
+from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
 from jbea.analysis.sensitivity.traced_average import TracedAverage
-from jbea.core.border.adoption import as_kernel
-from jbea.core.border.strategies import ForeignStrategy
+from jbea.core.adapters.adoption import as_kernel
+from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.constants import Domain
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel

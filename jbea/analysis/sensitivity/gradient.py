@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from jbea.analysis.aims import aim_of
 from jbea.analysis.estimation.controller import Reading
-from jbea.analysis.estimation.effort import Effort, as_effort, refuse_tracing
 from jbea.analysis.estimation.estimand import Average
 from jbea.analysis.estimation.mean import Observable
+from jbea.analysis.estimation.sample_size import SampleSize, as_sample_size, refuse_tracing
 from jbea.analysis.estimation.survey import survey
-from jbea.analysis.rates.posing import UNSTATED, rate_of
+from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.sensitivity.differences import COARSE, FINE, OFFSETS, STEP, Chosen, choose
+from jbea.analysis.sensitivity.measures import aim_of
 from jbea.core.draws import Key, branch, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
@@ -85,11 +85,11 @@ def rate_gradient(
     The other arguments are those of `convergence_rate`.
     """
     refuse_tracing("rate_gradient", "differentiable_rate", strategy, f, key)
-    effort = as_effort(chains, steps, precision, max_burn_in)
+    sample_size = as_sample_size(chains, steps, precision, max_burn_in)
     estimand = rate_of(
         strategy, f, start=start, sigma=sigma, optimum=optimum, dim=dim, local=local, reduce=reduce
     )
-    return _gradient(estimand, wrt, effort, key, dtype)
+    return _gradient(estimand, wrt, sample_size, key, dtype)
 
 
 @resumable("expectation_gradient")
@@ -120,27 +120,31 @@ def expectation_gradient(
     -0.16
     """
     refuse_tracing("expectation_gradient", "differentiable_expectation", kernel, observable, key)
-    effort = as_effort(chains, steps, precision, max_burn_in)
-    return _gradient(aim_of(kernel, start, observable, starts), wrt, effort, key, dtype)
+    sample_size = as_sample_size(chains, steps, precision, max_burn_in)
+    return _gradient(aim_of(kernel, start, observable, starts), wrt, sample_size, key, dtype)
 
 
 def _gradient(
-    estimand: Average, wrt: str | Sequence[str] | None, effort: Effort, key: Key, dtype: DType
+    estimand: Average,
+    wrt: str | Sequence[str] | None,
+    sample_size: SampleSize,
+    key: Key,
+    dtype: DType,
 ) -> Gradient:
     chosen, x = choose(estimand.kernel, wrt)
-    effort = estimand.filled(effort, CHAINS, dtype, 1 + _VALUES * x.size)
-    settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key)}
+    sample_size = estimand.filled(sample_size, CHAINS, dtype, 1 + _VALUES * x.size)
+    settings = estimand.settings() | sample_size._asdict() | {"seed": seed_of(key)}
     settings |= {"wrt": list(chosen.names), "dtype": dtype}
     known: Document = {"constants": chosen.named(x), "settings": settings}
     value, stderr, step = np.zeros((3, x.size))
     stderr += math.inf
     entries, faults = list(range(x.size)), {}
     for halving in range(_HALVINGS + 1):
-        trial = _Trial(chosen, x, entries, STEP / 2**halving, effort.precision or PRECISION)
+        trial = _Trial(chosen, x, entries, STEP / 2**halving, sample_size.precision or PRECISION)
         readings = survey(
             estimand,
             trial.grid,
-            effort,
+            sample_size,
             trial.excess,
             key=branch(key, halving),
             dtype=dtype,
@@ -169,7 +173,7 @@ def _gradient(
         return Gradient(
             status=faults[entry].status, message=message + faults[entry].message, **known
         )
-    errors, freedom = chosen.named(stderr), (effort.chains or 2) - 1
+    errors, freedom = chosen.named(stderr), (sample_size.chains or 2) - 1
     gradient = {n: with_error(v, errors[n], freedom) for n, v in chosen.named(value).items()}
     idle = [name for name, found in gradient.items() if not np.any(found.stderr)]
     message = f"The step does not read {', '.join(idle)}. " * bool(idle) + estimand.remark(key)

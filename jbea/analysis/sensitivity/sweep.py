@@ -10,15 +10,15 @@ from pathlib import Path
 import chex
 import numpy as np
 
-from jbea.analysis.estimation.effort import as_effort, refuse_tracing, within
 from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.sample_size import as_sample_size, refuse_tracing, within
 from jbea.analysis.estimation.survey import survey
 from jbea.analysis.sensitivity.arguments import estimand_of
 from jbea.analysis.sensitivity.differences import owner_of
 from jbea.core import limits
-from jbea.core.border.adoption import adopt
-from jbea.core.border.functions import blame, expecting
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.adoption import adopt
+from jbea.core.adapters.functions import attributing_errors, expecting
+from jbea.core.adapters.naming import name_of
 from jbea.core.columns import write_csv
 from jbea.core.constants import REAL, Numbers, Whole, constant
 from jbea.core.draws import Key, seed_of
@@ -124,7 +124,7 @@ def sweep(
     [0.08, 0.13]
     """
     refuse_tracing("sweep", "differentiable_rate", algorithm, problem, key)
-    effort = as_effort(chains, steps, precision, max_burn_in)
+    sample_size = as_sample_size(chains, steps, precision, max_burn_in)
     axes, per = _axes(over), one_of("per", per, ("generation", "evaluation"))
     indices = list(itertools.product(*(range(len(values)) for values in axes.values())))
     rows = [{n: axes[n][i] for n, i in zip(axes, index, strict=True)} for index in indices]
@@ -139,11 +139,13 @@ def sweep(
             varying = [{k: v for k, v in rows[n].items() if k not in counts} for n in some]
             plans.append((counted, _grid(counted, varying), some))
     points: dict[int, Point] = {}
-    efforts = (estimand.filled(effort, CHAINS, dtype, grid.size) for estimand, grid, _ in plans)
-    effort = min(efforts, key=lambda each: each.chains or 0)
+    efforts = (
+        estimand.filled(sample_size, CHAINS, dtype, grid.size) for estimand, grid, _ in plans
+    )
+    sample_size = min(efforts, key=lambda each: each.chains or 0)
     for estimand, grid, numbers in plans:
-        goal = within(effort.precision or PRECISION)
-        readings = survey(estimand, grid, effort, goal, key=key, dtype=dtype)
+        goal = within(sample_size.precision or PRECISION)
+        readings = survey(estimand, grid, sample_size, goal, key=key, dtype=dtype)
         for number, (fault, samples, burn_in, taken, _) in zip(numbers, readings, strict=True):
             found: Document = fault._asdict() if fault else {estimand.name: estimand.pool(samples)}
             found |= {"evaluations": estimand.evaluations, "burn_in": burn_in, "steps": taken}
@@ -156,7 +158,9 @@ def sweep(
         status = failed[0].status if len(failed) == len(points) else Status.OK
         message = f"{len(failed)} of {len(points)} points have no {estimand.name}. At the first: "
         message += failed[0].message
-    settings = plans[0][0].settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
+    settings = (
+        plans[0][0].settings() | sample_size._asdict() | {"seed": seed_of(key), "dtype": dtype}
+    )
     if "reduced" in settings:
         settings["reduced"] = any(plan[0].settings()["reduced"] for plan in plans)
     return Sweep(
@@ -190,7 +194,7 @@ def _sized(
 ) -> Average:
     if (found := adopt(algorithm)) is None and callable(algorithm):
         given = {"dim": options["dim"]} if options.get("dim") else {}
-        with blame(f"`{name_of(algorithm)}`, which should make the algorithm,"):
+        with attributing_errors(f"`{name_of(algorithm)}`, which should make the algorithm,"):
             algorithm = algorithm(**given | sizes)
         require_same_arrays(algorithm, "the algorithm")
     elif isinstance(found, Evolution):

@@ -3,14 +3,15 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jbea.analysis.estimation.mean import CARRIERS
+from jbea.analysis.estimation.mean import LEAST_KISH_ESS
 from jbea.analysis.estimation.traced import measured
-from jbea.analysis.rates.faults import TIES, gone
-from jbea.analysis.rates.growth import PINNED, THRESHOLD
+from jbea.analysis.rate.faults import TIES, gone
+from jbea.analysis.rate.growth import PINNED, THRESHOLD
 from jbea.analysis.sensitivity.differences import Chosen
 from jbea.core.pytree import pytree, static
 from jbea.engine.run import ROUNDED
 from jbea.engine.traced import Traced
+from jbea.numerics.kish import kish_ess
 from jbea.results import PyTree
 
 _ON_SLOPE = 256  # generations, to settle and then to measure
@@ -33,7 +34,8 @@ class TracedAverage:
         if self.on_slope is None:
             means = seen.mean["value"]
             squares = (means - means.mean()) ** 2 / (means.var() + 1e-30)
-            sound &= seen.moves.all() & (squares.sum() ** 2 >= CARRIERS * jnp.sum(squares**2))
+            sharing = kish_ess(squares)
+            sound &= seen.moves.all() & ((sharing >= LEAST_KISH_ESS) | (sharing == 0))
             sound &= jnp.mean(seen.health.get("rounding", 0.0)) <= ROUNDED * self.steps
             return jnp.where(sound, means.mean(), jnp.nan)
 

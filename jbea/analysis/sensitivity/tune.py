@@ -9,16 +9,22 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from jbea.analysis.estimation.controller import Reading
-from jbea.analysis.estimation.effort import PRECISION, Effort, as_effort, refuse_tracing, within
 from jbea.analysis.estimation.estimand import Average
+from jbea.analysis.estimation.sample_size import (
+    PRECISION,
+    SampleSize,
+    as_sample_size,
+    refuse_tracing,
+    within,
+)
 from jbea.analysis.estimation.settling import DRIFTING
 from jbea.analysis.estimation.survey import survey
-from jbea.analysis.rates.estimand import RateOf
+from jbea.analysis.rate.estimand import RateOf
 from jbea.analysis.sensitivity.arguments import estimand_of
 from jbea.analysis.sensitivity.differences import STEP, Chosen, choose
 from jbea.core import limits
-from jbea.core.border.functions import blame
-from jbea.core.border.probing import unwrapped
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.probing import unwrapped
 from jbea.core.draws import Key, branch, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
@@ -108,12 +114,12 @@ def tune(
     import optax
 
     refuse_tracing("tune", "differentiable_rate", algorithm, problem, key)
-    effort = as_effort(chains, steps, None, max_burn_in)
+    sample_size = as_sample_size(chains, steps, None, max_burn_in)
     iterations = count("iterations", iterations, most=limits.ITERATIONS)
     estimand = estimand_of(algorithm, *problem, reduce=reduce, **options)
     chosen, given = choose(estimand.kernel, wrt, skip="temperature")
-    effort = estimand.filled(effort, CHAINS, dtype, 1 + 2 * given.size)
-    settings = estimand.settings() | effort._asdict() | {"seed": seed_of(key), "dtype": dtype}
+    sample_size = estimand.filled(sample_size, CHAINS, dtype, 1 + 2 * given.size)
+    settings = estimand.settings() | sample_size._asdict() | {"seed": seed_of(key), "dtype": dtype}
     settings |= {"wrt": list(chosen.names), "iterations": iterations}
     settings["optimizer"] = "default" if optimizer is None else {"name": "the user's optimizer"}
     if optimizer is None:
@@ -121,13 +127,13 @@ def tune(
     if not isinstance(optimizer, Optimizer):
         raise InputError("optimizer must be an optax optimizer, such as optax.adam(0.1)")
 
-    ascent = _Ascent(estimand, chosen, effort, key, dtype)
+    ascent = _Ascent(estimand, chosen, sample_size, key, dtype)
     u = ascent.footing(ascent.free(given))
     if not isinstance(u, np.ndarray):
         return Tuning(**u._asdict(), settings=settings)
     path, slopes = ascent.climb(u, optimizer, iterations)
     late = len(path) * 3 // 4
-    final = Effort(1024, None, None, effort.max_burn_in)
+    final = SampleSize(1024, None, None, sample_size.max_burn_in)
     for u in (np.mean(path[late:], 0), *path[:-4:-1]):  # the average may be unstable
         x = ascent.bound(u)
         tuned, initial = ascent.read(np.array([x, given]), final, PRECISION, 1)
@@ -172,9 +178,14 @@ class _Ascent:
     """Works in coordinates u that range over all real numbers."""
 
     def __init__(
-        self, estimand: Average, chosen: Chosen, effort: Effort, key: Key, dtype: DType
+        self, estimand: Average, chosen: Chosen, sample_size: SampleSize, key: Key, dtype: DType
     ) -> None:
-        self.estimand, self.chosen, self.effort, self.dtype = estimand, chosen, effort, dtype
+        self.estimand, self.chosen, self.sample_size, self.dtype = (
+            estimand,
+            chosen,
+            sample_size,
+            dtype,
+        )
         self.keys = (branch(key, index) for index in itertools.count())
         self.low, self.high = chosen.bounds
         self.history: list[Document] = []
@@ -194,23 +205,31 @@ class _Ascent:
             np.select([np.isfinite(x) for x in (high - low, low, high)], cases, np.sinh(u))
         )
 
-    def read(self, x: np.ndarray, effort: Effort, share: float, patience: float) -> list[Reading]:
+    def read(
+        self, x: np.ndarray, sample_size: SampleSize, share: float, patience: float
+    ) -> list[Reading]:
         grid, key = self.chosen.grid(x), next(self.keys)
         return survey(
-            self.estimand, grid, effort, within(share), key=key, dtype=self.dtype, patience=patience
+            self.estimand,
+            grid,
+            sample_size,
+            within(share),
+            key=key,
+            dtype=self.dtype,
+            patience=patience,
         )
 
     def around(self, u: np.ndarray, reach: float, patience: float) -> tuple[np.ndarray, np.ndarray]:
         """The centre, the points above it and those below it; NaN where there is no value."""
         points = u + reach * np.vstack([0 * u, np.eye(u.size), -np.eye(u.size)])
-        readings = self.read(self.bound(points), self.effort, _ROUGH, patience)
+        readings = self.read(self.bound(points), self.sample_size, _ROUGH, patience)
         return points, self.estimand.sense * np.array(
             [np.nan if r.fault else r.samples.mean() for r in readings]
         )
 
     def footing(self, u: np.ndarray) -> np.ndarray | Fault:
         """The start if it has a value, else the best of some distant points, else the fault."""
-        (reading,) = self.read(self.bound(u[None]), self.effort, 1, 1 / 4)
+        (reading,) = self.read(self.bound(u[None]), self.sample_size, 1, 1 / 4)
         if not reading.fault:
             return u
         points, values = self.around(u, _DISTANT, 1 / 4)
@@ -220,7 +239,7 @@ class _Ascent:
         self, u: np.ndarray, optimizer: Optimizer, iterations: int
     ) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The stable points that were visited, and the relative slope at each."""
-        with blame("the optimizer"):
+        with attributing_errors("the optimizer"):
             state = optimizer.init(u)
         path: list[np.ndarray] = []
         slopes: list[np.ndarray] = []
@@ -236,7 +255,7 @@ class _Ascent:
             values = np.nan_to_num(values, nan=np.nanmin(values) - _WORSE * size)
             slope = np.subtract(*values[1:].reshape(2, -1)) / (2 * STEP * size)
             safe, path, slopes = u, [*path, u], [*slopes, slope]
-            with blame("the optimizer"):
+            with attributing_errors("the optimizer"):
                 update, state = optimizer.update(-slope, state, u)
             u = u + np.clip(np.nan_to_num(np.asarray(update, float)), -_LONGEST, _LONGEST)
         return path or [safe], slopes or [0 * safe]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from jbea.cli import streams
+from jbea.cli import provenance, streams
 from jbea.cli.destinations import Destinations
 from jbea.cli.output import write_all
 from jbea.cli.parsing import options as o
@@ -26,6 +26,12 @@ def report(
 
     document, output = load(result).to_dict(), output or result.with_suffix(".html")
     Destinations({"--output": output}).refuse_input(result)
+    recorded = document["settings"].get("command", {}).get("files", {})
+    named = [Path(name).name for name in recorded]
+    if output.is_file() and (
+        output.name in named or provenance.digest(output) in recorded.values()
+    ):
+        raise InputError(f"the page would overwrite {output}, from which the result was made")
     try:
         html = page(document)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

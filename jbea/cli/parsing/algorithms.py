@@ -6,12 +6,12 @@ import jax
 import numpy as np
 
 from jbea import bea, mcmc
-from jbea.analysis.rates.problem import pose
+from jbea.analysis.rate.problem import as_problem
 from jbea.cli.parsing import catalogue, user_files, values
 from jbea.cli.parsing import options as o
 from jbea.cli.parsing.catalogue import DIM, SAMPLERS, STRATEGIES
 from jbea.core import limits
-from jbea.core.border.adoption import adopt, as_kernel, as_strategy
+from jbea.core.adapters.adoption import adopt, as_kernel, as_strategy
 from jbea.core.strategy import Evolution
 from jbea.core.vectors import entry_names, shaped
 from jbea.mcmc.constrained import Constrained
@@ -114,7 +114,7 @@ def chain(name: str, flags: o.Either) -> Arguments:
     """A kernel and its start: a sampler, or the normalized chain of a strategy."""
     if "kernel" in (given := either(name, flags)):
         return given
-    problem = pose(**given)
+    problem = as_problem(**given)
     return {"kernel": problem.kernel, "start": problem.start}
 
 

@@ -4,11 +4,11 @@ import inspect
 
 from jbea import bea, es, mcmc
 from jbea.cli.parsing import user_files, values
-from jbea.core.border.adoption import adopt
-from jbea.core.border.function_kernel import kernel
-from jbea.core.border.functions import blame
-from jbea.core.border.naming import name_of
-from jbea.core.border.probing import fields_of
+from jbea.core.adapters.adoption import adopt
+from jbea.core.adapters.function_kernel import kernel
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import fields_of
 from jbea.core.constants import Whole, constant
 from jbea.core.draws import Key
 from jbea.core.parametrized import Parametrized
@@ -60,7 +60,7 @@ def configured(found: PyTree, name: str, dim: int | None, constants: Document) -
         values.check_names(found, constants, f"constant of {name}:", "dim")
         if "dim" in inspect.signature(found).parameters:
             constants = constants | {"dim": DIM if dim is None else dim}
-        with blame(name):
+        with attributing_errors(name):
             return found(**constants)
     if isinstance(found, Parametrized):
         others = fields_of(found).keys() - found.constants().keys()  # such as a schedule
@@ -122,7 +122,7 @@ def _with_parameters(made: Function, parameters: Document) -> PyTree:
     def keyed(x: PyTree, key: Key) -> PyTree:
         return bound(x, key)
 
-    with blame(name_of(made)):
+    with attributing_errors(name_of(made)):
         chosen = keyed if list(inspect.signature(made).parameters)[1:2] == ["key"] else bound
     chosen.__name__ = name_of(made)
     return chosen

@@ -11,7 +11,7 @@ from jbea import bea
 from jbea.cli import provenance
 from jbea.cli.parsing import user_files, values
 from jbea.cli.parsing.options import Modelling
-from jbea.core.border.functions import blame
+from jbea.core.adapters.functions import attributing_errors
 from jbea.models.formula import parse
 from jbea.models.model import Source
 from jbea.models.parameters import Recorder, completed, free_of, held_at
@@ -83,7 +83,7 @@ def _from_file(
 ) -> bea.Model:
     """`name` is `log_likelihood(parameters, row)`; both arguments are dicts."""
     function, row = user_files.load(file, name), Recorder()
-    with blame(f"the log likelihood `{name}` (its parameters: {', '.join(bounds)})"):
+    with attributing_errors(f"the log likelihood `{name}` (its parameters: {', '.join(bounds)})"):
         jax.eval_shape(lambda p: function(Recorder(p), row), dict.fromkeys([*bounds, *fixed], 1.0))
     if not row:
         raise InputError(f"the log likelihood `{name}` reads no column, as in row['y']")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from jbea.cli import provenance
-from jbea.core.border.probing import member
+from jbea.core.adapters.probing import member
 from jbea.results import InputError, PyTree, first_line
 
 _REFERENCE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[^:]*)(?::(?P<parameters>.*))?)?", re.I)

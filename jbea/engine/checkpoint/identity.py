@@ -18,7 +18,7 @@ import numpy as np
 from jax.extend.core import Primitive
 
 import jbea
-from jbea.core.border.probing import Identity
+from jbea.core.adapters.probing import Identity
 from jbea.core.tracing import Trace
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.store import Part, Save

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import logging
 import numbers
+import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -17,7 +18,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 import jax
 import numpy as np
 
-from jbea.core.border.probing import member, unwrapped
+from jbea.core.adapters.probing import member, unwrapped
 from jbea.engine.placement.blocks import numbered
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -54,8 +55,7 @@ def _variables(owner: object) -> Iterator[tuple[str, object]]:
         yield from _read_by(owner)
     elif isinstance(owner, type):
         for base in owner.__mro__:
-            methods = [each for each in vars(base).values() if isinstance(each, FunctionType)]
-            if not _is_ours(base) and not all(map(_in_library, methods)):
+            if _is_users(sys.modules.get(base.__module__)):
                 yield from ((n, x) for n, x in vars(base).items() if n[:2] != "__" or callable(x))
     elif isinstance(owner, MethodType):
         yield "method", (owner.__func__, owner.__self__)
@@ -96,9 +96,13 @@ def _in_library(function: FunctionType) -> bool:
     return function.__code__.co_filename.startswith((*_LIBRARIES, "<frozen"))
 
 
-def _is_users(module: ModuleType) -> bool:
-    file = vars(module).get("__file__")
-    return bool(file) and not str(file).startswith(_LIBRARIES) and module.__name__[:4] != "jbea"
+def _is_users(module: ModuleType | None) -> bool:
+    """A notebook has no file, and a file that was only executed has no module."""
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = vars(module).get("__file__") or ""
+    library = file.startswith(_LIBRARIES) or module.__name__.partition(".")[0] == "jbea"
+    return module.__name__ not in sys.builtin_module_names and not library
 
 
 def _names_in(code: CodeType) -> set[str]:

@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from jbea.core.tracing import Trace
+from jbea.engine.batching.interpreter import holds
+from jbea.engine.batching.plan import Plan, Setup
+from jbea.engine.batching.program import agreement
 from jbea.engine.checkpoint import identity, journal
 from jbea.engine.checkpoint.python_code import code_digests
-from jbea.engine.compile.interpreter import holds
-from jbea.engine.compile.plan import Plan, Setup
-from jbea.engine.compile.program import agreement
 from jbea.results import Arrays
 
 FIRST_STEP = "a first step of {} chains"

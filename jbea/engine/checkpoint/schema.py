@@ -15,9 +15,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jbea.core.border.adoption import adopt
-from jbea.core.border.distributions import is_thin
-from jbea.core.border.naming import LISTED, describe
+from jbea.core.adapters.adoption import adopt
+from jbea.core.adapters.distributions import is_thin
+from jbea.core.adapters.naming import LISTED, describe
 from jbea.core.draws import seed_of
 from jbea.core.kernel import Transition
 from jbea.core.precision import float_type

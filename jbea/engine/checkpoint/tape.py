@@ -1,7 +1,7 @@
 """The values of a function that the host calls, kept so that a resumed call does not pay again.
 
-No trace shows such a function. So some of the stored points are evaluated anew as the replay
-reaches them, and the tape serves only if they all repeat.
+No trace shows such a function. So the tape serves only if its Python code is unchanged, and if some
+of the stored points, evaluated anew as the replay reaches them, all repeat their values.
 """
 
 import time
@@ -12,6 +12,7 @@ import numpy as np
 
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.identity import OtherComputationError
+from jbea.engine.checkpoint.python_code import code_digests
 from jbea.engine.checkpoint.store import Part
 
 _SAME = 1e-9  # relatively: another machine's rounding stays below it, unless terms cancel
@@ -22,11 +23,13 @@ _TESTED_SHARE, _FEWEST, _MOST = 1 / 32, 3, 16  # of the stored values, in each o
 class Tape:
     """Holds the values in the order of their calls, each with the hash of its argument."""
 
-    def __init__(self, kept: journal.Journal) -> None:
+    def __init__(self, kept: journal.Journal, function: object) -> None:
         stored = kept.notes[journal.TAPE].arrays if journal.TAPE in kept.notes else {}
         self._hashes, self._values = (list(stored.get(n, ())) for n in ("hashes", "values"))
         self._journal, self._cursor, self.unsaved = kept, 0, False
         self._tested = _calls_to_test(np.array(self._values, float))
+        self._function, self._code = function, code_digests(function)
+        self._stored_code = stored.get("code", np.zeros(0, np.int64))
         kept.tape = self
 
     def part(self) -> Part:
@@ -36,7 +39,7 @@ class Tape:
     def _first(self, calls: int) -> Part:
         hashes, values = self._hashes[:calls], self._values[:calls]
         arrays = {"hashes": np.array(hashes, np.uint32), "values": np.array(values, float)}
-        return Part(journal.TAPE, arrays)
+        return Part(journal.TAPE, arrays | {"code": self._stored_code})
 
     def value(self, x: np.ndarray, compute: Callable[[], float]) -> float:
         call, digest = self._cursor, zlib.crc32(x.tobytes())
@@ -47,8 +50,19 @@ class Tape:
             raise journal.InapplicableError(cause, [self._first(call)] if call else [])
         elif call in self._tested:
             self._test(call, compute)
+        if not call:
+            self._compare_code()
         self._cursor += 1
         return float(self._values[call])
+
+    def _compare_code(self) -> None:
+        """After a first evaluation: what that has changed, such as a count, is no constant."""
+        if not self._code.issuperset(self._stored_code.tolist()):
+            raise journal.InapplicableError(
+                "the function's Python code, or a value that it reads, has changed"
+            )
+        constant = self._code & code_digests(self._function)
+        self._stored_code = np.array(sorted(constant), np.int64)
 
     def _record(self, digest: int, compute: Callable[[], float]) -> None:
         if self.unsaved and time.monotonic() >= self._journal.due:
@@ -75,10 +89,10 @@ class Tape:
         raise OtherComputationError(seen)
 
 
-def current_tape() -> Tape | None:
+def current_tape(function: object) -> Tape | None:
     """That of the present call, if it has a checkpoint."""
     kept = journal.current()
-    return Tape(kept) if kept else None
+    return Tape(kept, function) if kept else None
 
 
 def _calls_to_test(values: np.ndarray) -> set[int]:

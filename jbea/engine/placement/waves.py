@@ -9,20 +9,20 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jbea.core.vectors import flat
+from jbea.engine.batching.plan import Plan
 from jbea.engine.checkpoint import journal
-from jbea.engine.compile.plan import Plan
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.placement.blocks import numbered
 from jbea.engine.placement.hosts import gathered
 from jbea.engine.starts import Starts
 from jbea.engine.window import Window
+from jbea.numerics.moments import Moments
 from jbea.results import Arrays, Estimate, InputError, PyTree, with_error
-from jbea.results.moments import Moments
 
 _POOLED = ("chains", "steps", "mean", "squares", "health", "measured", "frozen")
 
 
-class Course(NamedTuple):
+class RunPlan(NamedTuple):
     burn_in: int
     steps: int
     thin: int | None
@@ -50,26 +50,26 @@ def ensemble_of(make: Callable[..., Ensemble], starts: Starts, wave: range) -> E
 
 
 def take(
-    ensemble: Ensemble, course: Course, label: str
+    ensemble: Ensemble, run_plan: RunPlan, label: str
 ) -> tuple[Arrays | None, journal.Interrupted | None]:
     """What is kept of a wave, and the interruption that cut it short, if any."""
     early: Arrays = {}
 
     def compute() -> Arrays:
-        if course.burn_in:
-            early.update(ensemble.advance(course.burn_in, label=f"{label}burn-in").health)
-        window = ensemble.advance(course.steps, thin=course.thin, label=f"{label}running")
-        return _kept(ensemble, window, early, course)
+        if run_plan.burn_in:
+            early.update(ensemble.advance(run_plan.burn_in, label=f"{label}burn-in").health)
+        window = ensemble.advance(run_plan.steps, thin=run_plan.thin, label=f"{label}running")
+        return _kept(ensemble, window, early, run_plan)
 
     try:
         return journal.remembered(f"{label}all steps", compute, nested=True), None
     except journal.Interrupted as stop:
-        window = stop.window if stop.steps > course.burn_in else None
-        return _kept(ensemble, window, early, course) if window else None, stop
+        window = stop.window if stop.steps > run_plan.burn_in else None
+        return _kept(ensemble, window, early, run_plan) if window else None, stop
 
 
-def _kept(ensemble: Ensemble, window: Window, early: Arrays, course: Course) -> Arrays:
-    steps, chains = ensemble.steps - course.burn_in, ensemble.chains
+def _kept(ensemble: Ensemble, window: Window, early: Arrays, run_plan: RunPlan) -> Arrays:
+    steps, chains = ensemble.steps - run_plan.burn_in, ensemble.chains
     means = flat(jax.tree.map(lambda moments: moments.mean, window.moments), 1)
     squares = flat(jax.tree.map(lambda moments: moments.squares, window.moments), 1)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -82,10 +82,10 @@ def _kept(ensemble: Ensemble, window: Window, early: Arrays, course: Course) -> 
     pooled["health"] = [(n + early.get(name, 0)).sum() for name, n in window.health.items()]
     pooled["measured"] = [n.sum() for n in window.health.values()]
     kept = {name: np.asarray(pooled[name])[None] for name in _POOLED}
-    if course.keep_state:
+    if run_plan.keep_state:
         kept |= numbered(ensemble.state) | {"chain_means": means}
-    if course.thin:
-        kept["trace"] = flat(window.trace, 2)[:, : steps // course.thin].astype(ensemble.dtype)
+    if run_plan.thin:
+        kept["trace"] = flat(window.trace, 2)[:, : steps // run_plan.thin].astype(ensemble.dtype)
     return kept
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.engine.compile.once import probe
-from jbea.engine.compile.slopes import with_slopes
+from jbea.engine.batching.once import probe
+from jbea.engine.batching.slopes import with_slopes
 from jbea.models.families import Counting, Family, NormalErrors
 from jbea.models.regression import Regression
+from jbea.numerics.bisection import bisect
 from jbea.results import Estimate, Function, PyTree, with_error
 
 _NODES = 32  # equally likely values of the curve, over which a new response is averaged
@@ -68,13 +69,14 @@ def prediction(
         return with_error(mean, spread, freedom)
     wider = with_error(0, 1, freedom).interval[1] / with_error(0, 1).interval[1]
     nodes = ndtri((np.arange(_NODES)[:, None, None] + 0.5) / _NODES)
-    levels, (low, high) = np.array([[0.025], [0.975]]), (-_FAR * spread, _FAR * spread)
+    levels = np.array([[0.025], [0.975]])
     with np.errstate(all="ignore"):
         means = family.moved(mean, nodes * stderr)
-        for _ in range(_HALVINGS):
-            middle = (low + high) / 2
-            below = family.cdf(mean + middle, means, weight).mean(0) < levels
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
+
+        def below(gap: np.ndarray) -> np.ndarray:
+            return np.asarray(family.cdf(mean + gap, means, weight).mean(0) < levels)
+
+        _, high = bisect(below, -_FAR * spread, _FAR * spread, _HALVINGS)
     ends = mean + wider * high
     if isinstance(family, Counting):  # the step of the distribution lies just below
         ends = np.floor(ends / family.grain(weight) + _ROUNDING) * family.grain(weight)

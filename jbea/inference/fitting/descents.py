@@ -9,7 +9,7 @@ from jbea.inference.fitting.polish import polish
 from jbea.inference.islands import first_draws
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
-from jbea.models.ranges import reaches
+from jbea.models.ranges import open_ranges
 
 MOST_ROWS = 10_000  # past which populations, that see most rows only at their end, are quicker
 _ENOUGH = 0.75  # of the descents, whose agreement ends the rest
@@ -31,7 +31,7 @@ def descend(model: Model, key: Key) -> Descents:
     spread = np.abs(draws - draws.mean(0)).mean(0)
     surface = Surface(model, like, np.where(spread > 0, spread, 1), with_prior=False)
     order = np.argsort(-(heights := surface(draws)))
-    half = (_OPEN_STARTS if reaches(model) else _STARTS) // 2
+    half = (_OPEN_STARTS if open_ranges(model) else _STARTS) // 2
     others = np.linspace(half, max(np.isfinite(heights).sum() // 2, 2 * half), half).astype(int)
     return Descents(
         surface,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jbea.core.border.naming import describe
+from jbea.core.adapters.naming import describe
 from jbea.core.constants import switch
 from jbea.core.draws import Key, seed_of
 from jbea.core.vectors import by_name, entry_names, flat, shaped

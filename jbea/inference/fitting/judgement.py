@@ -5,7 +5,7 @@ import numpy as np
 from jbea.inference.fitting.cloning import FACTOR, REGULAR, Cloning
 from jbea.inference.fitting.search import Search
 from jbea.inference.surface import CLEARLY
-from jbea.models.ranges import reaches
+from jbea.models.ranges import open_ranges
 from jbea.results import Status
 
 _REACH = 4  # standard deviations of the clones, within which a bound cuts them off
@@ -26,7 +26,7 @@ def judge(
         seen = f"Only one of {found.tried} populations reached the best value"
         return Status.UNCONVERGED, f"{seen}, so a better one may exist. {advice}", []
     convincing = found.agreeing == found.tried and not found.improved
-    if reaches(surface.model) and not convincing and found.descended < _DESCENDED:
+    if open_ranges(surface.model) and not convincing and found.descended < _DESCENDED:
         seen = "Without bounds, too few of the searches reached the best value"
         return Status.UNCONVERGED, f"{seen}, so a better one may exist. Give bounds.", []
     unfinished = found.improved and not found.resting[0]

@@ -13,7 +13,7 @@ from jbea.inference.fitting.descents import MOST_ROWS, Descents, descend
 from jbea.inference.fitting.judgement import about_modes, about_search, at_edge, judge
 from jbea.inference.fitting.search import Search, by_descents, modes, search
 from jbea.models.model import Model
-from jbea.models.ranges import reaches, straying, widened
+from jbea.models.ranges import open_ranges, straying, widened
 from jbea.models.regression import Regression
 from jbea.models.supports import Chart, chart_of, freed
 from jbea.results import PyTree, Status
@@ -85,7 +85,7 @@ def optimum_of(model: Model, asked: Asked) -> Optimum:
 def _within(model: Model, asked: Asked) -> Optimum:
     descents = None
     if isinstance(model, Regression) and asked.polish and model.rows <= MOST_ROWS:
-        descents = descend(model, asked.seed) if asked.quick or reaches(model) else None
+        descents = descend(model, asked.seed) if asked.quick or open_ranges(model) else None
     # Populations that a checkpoint holds go on.
     if (
         descents
@@ -144,7 +144,7 @@ def _evolved(model: Model, asked: Asked, descents: Descents | None) -> Optimum:
 
 
 def searched(model: Model) -> dict[str, tuple[PyTree, PyTree]]:
-    return {name: (part.low, part.high) for name, part in reaches(model).items()}
+    return {name: (part.low, part.high) for name, part in open_ranges(model).items()}
 
 
 def about_ranges(model: Model) -> str:

@@ -12,7 +12,7 @@ from jbea.core.tracing import public
 from jbea.core.vectors import by_name, flat, shaped
 from jbea.inference.fitting.polish import polish
 from jbea.inference.surface import Surface
-from jbea.models.ranges import given_ends, reaches, straying, widened
+from jbea.models.ranges import given_ends, open_ranges, straying, widened
 from jbea.results import PyTree, with_error
 
 _STEPS = 200  # for each end. Some ten are usual, and a long valley takes many short ones
@@ -50,7 +50,7 @@ class Profiler:
         sought = x, reach * self._widths, summary.dispersion * reach**2 / 2
         ends, far, improved = _ends(surface, *sought)
         if far.any():  # an end that moves with a range that only the search has is none
-            wider = widened(surface.model, list(reaches(surface.model)))
+            wider = widened(surface.model, list(open_ranges(surface.model)))
             surface = Surface(wider, *self._parts[1:], with_prior=self._with_prior)
             near, (ends, far, improved) = ends, _ends(surface, *sought)
             moved = ~np.isclose(ends - x, near - x, _SAME, 0)
@@ -62,7 +62,7 @@ class Profiler:
 def _limits(surface: Surface) -> np.ndarray:
     """The box, with infinity for an end that only the search has."""
     limits = shaped(np.array([surface.low, surface.high]), surface.like)
-    for name, part in reaches(surface.model).items():
+    for name, part in open_ranges(surface.model).items():
         limits[name] = np.array(given_ends(part))
     return flat(limits, 1)
 

@@ -5,8 +5,8 @@ from dataclasses import field
 import jax
 import numpy as np
 
-from jbea.core.border.functions import blame
-from jbea.core.border.probing import as_pytree
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.precision import cast, working_in
 from jbea.core.tracing import public
 from jbea.inference.fitting.bands import Uncertainty, absolute, confidence, linearized, prediction
@@ -115,7 +115,7 @@ class Fit(Result):
         if (function := self.model.predict if function is None else function) is None:
             raise InputError("the model has no predict function: pass one as `function`")
         rows = curve.predictors(rows) if curve else as_rows(rows)
-        with working_in("float64"), blame("predict"):
+        with working_in("float64"), attributing_errors("predict"):
             position, rows = cast((self.position, rows), "float64")
             if band is None:
                 return np.asarray(jax.device_get(jax.vmap(function, (None, 0))(position, rows)))

@@ -14,7 +14,7 @@ from jbea.inference.fitting.scan import Scan, knots_of, scan
 from jbea.inference.islands import Islands
 from jbea.inference.surface import CLEARLY, Rounding, Surface
 from jbea.models.model import Model
-from jbea.models.ranges import reaches
+from jbea.models.ranges import open_ranges
 from jbea.models.supports import Chart
 from jbea.results import Document, PyTree
 
@@ -55,7 +55,7 @@ def by_descents(descents: Descents) -> Search | None:
         return None
     best, rounding = x[order[0]], surface.rounding(x[order[0]])
     agreeing = int(np.sum(values >= values.max() - rounding.tolerance))
-    if agreeing < (_MOSTLY_OPEN if reaches(surface.model) else _MOSTLY) * len(x):
+    if agreeing < (_MOSTLY_OPEN if open_ranges(surface.model) else _MOSTLY) * len(x):
         return None
     scanned = scan(surface, best, knots_of(draws, surface), rounding.tolerance)
     if not scanned.resolved.all():

@@ -6,22 +6,22 @@ import numpy as np
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import cast, working_in
 from jbea.core.vectors import shaped
-from jbea.engine.compile.once import compiled, probe
+from jbea.engine.batching.once import compiled, probe
 from jbea.inference.islands import first_draws, nowhere
 from jbea.inference.sampling.bridge_sampling import bridged, pooled
 from jbea.inference.sampling.drawn import Asked, Drawn, about_nan
 from jbea.inference.sampling.edges import crowding
-from jbea.inference.sampling.stretches import settle
-from jbea.inference.sampling.swarms import (
-    Swarms,
+from jbea.inference.sampling.gradient_smc import (
+    GradientSMC,
     temper,
 )
+from jbea.inference.sampling.stretches import settle
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.ranges import Ends
 from jbea.models.supports import Chart
 from jbea.results import Fault, PyTree, Status, count
-from jbea.smc.guided import Opened
+from jbea.smc.hamiltonian import UnconstrainedPosterior
 
 _POPULATION = 32  # individuals, each of which gives as many draws
 _NEAR = 0.25  # of their median: draws of one sign that come this near to 0 may have a bound there
@@ -31,14 +31,14 @@ def by_gradients(model: Model, chart: Chart, asked: Asked, key: Key) -> Drawn:
     size = _POPULATION if asked.population is None else count("population", asked.population, 8)
     x, like = first_draws(model, asked.chains * size, key)
     surface = Surface(model, like, x.std(0), with_prior=True)
-    posterior = Opened(model, asked.power, like, *_ends(surface, x))
-    swarms = Swarms(posterior, x.reshape(asked.chains, size, -1), key)
-    if not np.isfinite(swarms.state.log_density).any():
+    posterior = UnconstrainedPosterior(model, asked.power, like, *_ends(surface, x))
+    smc = GradientSMC(posterior, x.reshape(asked.chains, size, -1), key)
+    if not np.isfinite(smc.state.log_density).any():
         raise nowhere(model, len(x))
     random, names = np.random.default_rng(seed_of(key)), chart.names(like)
-    paths, stretch, doubt = temper(swarms, asked.passes, random)
+    paths, stretch, doubt = temper(smc, asked.passes, random)
     if not doubt:
-        stretch, doubt = settle(swarms, paths, asked.passes, names)
+        stretch, doubt = settle(smc, paths, asked.passes, names)
 
     kept = slice(None if asked.population is None else -1, None)
     u, densities = (np.swapaxes(part[:, :, kept], 1, 2) for part in stretch[:3:2])
@@ -54,19 +54,19 @@ def by_gradients(model: Model, chart: Chart, asked: Asked, key: Key) -> Drawn:
 
         evidence, remark = pooled(bridged(u, densities, log_density, random), None)
     spent, remarks = (
-        (swarms.gradients * model.rows, swarms.ensemble.steps),
-        (remark, *about_nan(swarms.invalid)),
+        (smc.gradients * model.rows, smc.ensemble.steps),
+        (remark, *about_nan(smc.invalid)),
     )
     return Drawn("gradients", x, like, size, *spent, fault, size, evidence, remarks)
 
 
 @probe
-def _closed(posterior: Opened, u: jax.Array) -> jax.Array:
+def _closed(posterior: UnconstrainedPosterior, u: jax.Array) -> jax.Array:
     return jax.vmap(jax.vmap(posterior.closed))(u)[0]
 
 
 @compiled
-def _densities(posterior: Opened, u: jax.Array) -> jax.Array:
+def _densities(posterior: UnconstrainedPosterior, u: jax.Array) -> jax.Array:
     origin, gain = jax.lax.map(posterior.scores, u, batch_size=_POPULATION)
     return jax.numpy.where(origin + gain < np.inf, origin + gain, -np.inf)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.inference.islands import Islands
-from jbea.results.chains import alarm_level, standings
+from jbea.numerics.convergence import alarm_level, standings
 
 _STRETCHES = (1, 1, 2, 4, 8, 16)  # generations: each doubles those at the final target
 _DRIFT = 3  # standard errors. A false alarm costs only another stretch

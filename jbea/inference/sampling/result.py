@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
-from jbea.core.border.functions import blame
-from jbea.core.border.naming import name_of
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.naming import name_of
 from jbea.core.columns import write_csv
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import working_in
@@ -68,7 +68,7 @@ class Sample(Result):
     def expectation(self, function: Function) -> Estimate:
         """The posterior mean of `function(parameters)` (equations 4 and 5)."""
         self._require_ok("expectation")
-        with working_in("float64"), blame(f"the function `{name_of(function)}`"):
+        with working_in("float64"), attributing_errors(f"the function `{name_of(function)}`"):
             values = np.asarray(jax.vmap(jax.vmap(function))(self.draws), float)
         return mean_over(values, self.strands)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jbea.core import limits
-from jbea.core.border.naming import describe
+from jbea.core.adapters.naming import describe
 from jbea.core.constants import PROBABILITY, Numbers, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.vectors import by_name
@@ -14,11 +14,11 @@ from jbea.engine.checkpoint.resumable import resumable
 from jbea.inference.islands import dimension
 from jbea.inference.sampling.differences import by_differences
 from jbea.inference.sampling.drawn import Asked, Drawn
+from jbea.inference.sampling.gradient_smc import NoGradientError
 from jbea.inference.sampling.gradients import by_gradients
 from jbea.inference.sampling.pooling import mean_over
 from jbea.inference.sampling.predictive import curve_of, pairs_of
 from jbea.inference.sampling.result import Sample
-from jbea.inference.sampling.swarms import NoGradientError
 from jbea.models.bayesian import with_priors
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from jbea.inference.sampling.metric import widest
-from jbea.inference.sampling.relaxation import drifting
-from jbea.inference.sampling.swarms import (
+from jbea.inference.sampling.gradient_smc import (
     ACCEPTED,
     LENGTH,
+    GradientSMC,
     Stretch,
-    Swarms,
     adapted,
     paths_of,
 )
-from jbea.smc.guided import Paths
+from jbea.inference.sampling.metric import widest
+from jbea.inference.sampling.relaxation import drifting
+from jbea.smc.hamiltonian import Paths
 
 _STRETCHES = (4, 8, 32, 32, 64, 128, 256)  # paths, for each of `passes`
-_WORTH = 8  # independent draws in a chain's stretch, so that it has long forgotten its start
+_LEAST_ESS = 8  # independent draws in a chain's stretch, so that it has long forgotten its start
 _DIVERGENT = 5e-4  # the share of paths that may diverge. Each shows a place that none can enter
 _SLOWER, _SLOWEST = 0.6, 0.1  # factors on the step size against divergences: each time, and in all
 _MOST_LEAPS = 128
@@ -26,19 +26,19 @@ _FUNNEL = (
 )
 
 
-def settle(swarms: Swarms, paths: Paths, passes: int, names: list[str]) -> tuple[Stretch, str]:
+def settle(smc: GradientSMC, paths: Paths, passes: int, names: list[str]) -> tuple[Stretch, str]:
     """Nothing adapts within a stretch."""
     root, step_size, length, caution = np.asarray(paths.root), float(paths.step_size), LENGTH, 1.0
     for steps in _STRETCHES:
         paths = paths_of(1.0, root, step_size, length, _MOST_LEAPS)
-        stretch = swarms.move(paths, passes * steps, "moving at the final target")
+        stretch = smc.move(paths, passes * steps, "moving at the final target")
         diverging = stretch.divergent > _DIVERGENT
         doubt = f"{stretch.divergent:.2%} {_FUNNEL}" if diverging else _unsettled(stretch, names)
         if (not doubt and steps > _STRETCHES[0]) or (diverging and caution < _SLOWEST):
             break
-        if _worth(stretch).min() * _STRETCHES[-1] / steps < _WORTH:  # the longest would not do
+        if _ess(stretch).min() * _STRETCHES[-1] / steps < _LEAST_ESS:  # the longest would not do
             break
-        root = swarms.shape(stretch.u, stretch.gradient)
+        root = smc.shape(stretch.u, stretch.gradient)
         length = LENGTH * max(widest(stretch.u.reshape(-1, len(names)), root), 1)
         if diverging:
             caution, step_size = caution * _SLOWER, step_size * _SLOWER
@@ -52,7 +52,7 @@ def _chains(stretch: Stretch) -> np.ndarray:
     return both.reshape(-1, *both.shape[2:])
 
 
-def _worth(stretch: Stretch) -> np.ndarray:
+def _ess(stretch: Stretch) -> np.ndarray:
     """Of one chain, in independent draws of each coordinate and of the log density."""
     chains = _chains(stretch)
     with np.errstate(all="ignore"):
@@ -60,11 +60,11 @@ def _worth(stretch: Stretch) -> np.ndarray:
 
 
 def _unsettled(stretch: Stretch, names: list[str]) -> str:
-    chains, worth, names = _chains(stretch), _worth(stretch), [*names, "the log density"]
-    if worth.min() < min(_WORTH, chains.shape[1] / 2):
+    chains, ess, names = _chains(stretch), _ess(stretch), [*names, "the log density"]
+    if ess.min() < min(_LEAST_ESS, chains.shape[1] / 2):
         return (
-            f"In {names[worth.argmin()]}, an individual's last stretch was worth only "
-            f"{worth.min():.1f} independent draws. It mixes slowly, as in a funnel, or there are "
+            f"In {names[ess.argmin()]}, an individual's last stretch was worth only "
+            f"{ess.min():.1f} independent draws. It mixes slowly, as in a funnel, or there are "
             "several modes. Raise passes, write a hierarchy's effects as mean + scale * z, or for "
             "modes use moves='differences'."
         )

@@ -10,7 +10,7 @@ from jbea.core.kernel import Coupling, HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.couplings import merged
-from jbea.mcmc.guided import POSITIVE_DENSITY, Guided, Sloped, guided
+from jbea.mcmc.gradient_based import POSITIVE_DENSITY, GradientSampler, GradientState, guided
 from jbea.mcmc.proposals import NORMAL
 from jbea.results import Function, PyTree
 
@@ -20,31 +20,33 @@ def _signed(z: Array, u: Array, slope: Array) -> Array:
 
 
 @pytree
-class Barker(Guided):
+class Barker(GradientSampler):
     """y = x + h L w, where w has the density 2 phi(w) sigmoid(w slope) in each coordinate."""
 
     name = "barker"
 
-    def _slope(self, state: Sloped, gradient: Array) -> Array:
+    def _slope(self, state: GradientState, gradient: Array) -> Array:
         return self.step_size * self.unpacked(state)[1].transposed(gradient)
 
-    def _end(self, state: Sloped, w: Array) -> Array:
+    def _end(self, state: GradientState, w: Array) -> Array:
         x, root = self.unpacked(state)
         return x + self.step_size * root.times(w)
 
-    def _settle(self, state: Sloped, y: Array, w: Array, threshold: Array) -> Sloped:
+    def _settle(self, state: GradientState, y: Array, w: Array, threshold: Array) -> GradientState:
         proposed = self.at(y, state.position)
         back = log_sigmoid(-w * self._slope(state, proposed.gradient))
         forth = log_sigmoid(w * self._slope(state, state.gradient))
         return self.test(state, proposed, jnp.sum(back - forth), threshold)
 
-    def step(self, state: Sloped, key: Array) -> Sloped:
+    def step(self, state: GradientState, key: Array) -> GradientState:
         slope, (sizing, signing) = self._slope(state, state.gradient), jax.random.split(key)
         z, threshold = NORMAL.draw(sizing, slope.size, slope.dtype)
         w = _signed(z, jax.random.uniform(signing, z.shape, z.dtype), slope)
         return self._settle(state, self._end(state, w), w, threshold)
 
-    def coupled_step(self, first: Sloped, second: Sloped, key: Array) -> tuple[Sloped, Sloped]:
+    def coupled_step(
+        self, first: GradientState, second: GradientState, key: Array
+    ) -> tuple[GradientState, GradientState]:
         """Coordinates over a step apart take mirrored steps, and the others common ones."""
         (x, root), keys = self.unpacked(first), jax.random.split(key, 4)
         gap = root.solve(x - self.unpacked(second)[0]) / self.step_size

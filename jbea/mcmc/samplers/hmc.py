@@ -9,7 +9,7 @@ from jbea.core.constants import COUNT, Domain
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.mcmc.combined import Cycle
-from jbea.mcmc.guided import Guided, Point, Sloped, guided
+from jbea.mcmc.gradient_based import GradientSampler, GradientState, Point, guided
 from jbea.mcmc.preconditioner import Root
 from jbea.mcmc.proposals import NORMAL
 from jbea.mcmc.samplers.mala import MALA
@@ -20,13 +20,13 @@ _JITTER = 0.1  # of the step size: too short a step to do HMC's work, and soon w
 
 
 @pytree
-class HMC(Guided):
+class HMC(GradientSampler):
     name = "hmc"
-    domains: ClassVar[dict[str, Domain]] = Guided.domains | {"leapfrog_steps": COUNT}
+    domains: ClassVar[dict[str, Domain]] = GradientSampler.domains | {"leapfrog_steps": COUNT}
 
     leapfrog_steps: int = static()
 
-    def step(self, state: Sloped, key: Array) -> Sloped:
+    def step(self, state: GradientState, key: Array) -> GradientState:
         (x, root), h = self.unpacked(state), self.step_size
         first, threshold = NORMAL.draw(key, x.size, x.dtype)
 

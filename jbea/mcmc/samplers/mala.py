@@ -8,14 +8,14 @@ from jbea.core.kernel import Coupling, HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.couplings import reflected
-from jbea.mcmc.guided import POSITIVE_DENSITY, Guided, Sloped, guided
+from jbea.mcmc.gradient_based import POSITIVE_DENSITY, GradientSampler, GradientState, guided
 from jbea.mcmc.preconditioner import Root
 from jbea.mcmc.proposals import NORMAL
 from jbea.results import Function, PyTree
 
 
 @pytree
-class MALA(Guided):
+class MALA(GradientSampler):
     """y = x + sqrt(2 h) L (lean(x) + z), for a standard normal z."""
 
     name = "mala"
@@ -23,20 +23,22 @@ class MALA(Guided):
     def lean(self, root: Root, gradient: Array) -> Array:
         return jnp.sqrt(self.step_size / 2) * root.transposed(gradient)
 
-    def _end(self, state: Sloped, z: Array | float) -> Array:
+    def _end(self, state: GradientState, z: Array | float) -> Array:
         x, root = self.unpacked(state)
         return x + jnp.sqrt(2 * self.step_size) * root.times(self.lean(root, state.gradient) + z)
 
-    def settle(self, state: Sloped, y: Array, z: Array, threshold: Array) -> Sloped:
+    def settle(self, state: GradientState, y: Array, z: Array, threshold: Array) -> GradientState:
         root, proposed = self.unpacked(state)[1], self.at(y, state.position)
         leans = self.lean(root, state.gradient + proposed.gradient)  # the way back is -(z + leans)
         return self.test(state, proposed, -jnp.sum(leans * (z + leans / 2)), threshold)
 
-    def step(self, state: Sloped, key: Array) -> Sloped:
+    def step(self, state: GradientState, key: Array) -> GradientState:
         z, threshold = NORMAL.draw(key, state.gradient.size, state.gradient.dtype)
         return self.settle(state, self._end(state, z), z, threshold)
 
-    def coupled_step(self, first: Sloped, second: Sloped, key: Array) -> tuple[Sloped, Sloped]:
+    def coupled_step(
+        self, first: GradientState, second: GradientState, key: Array
+    ) -> tuple[GradientState, GradientState]:
         gap = self.unpacked(first)[1].solve(self._end(first, 0.0) - self._end(second, 0.0))
         z, other, meet, threshold = reflected(NORMAL, gap / jnp.sqrt(2 * self.step_size), key)
         x = self._end(first, z)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.border.functions import ScalarFunction
+from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.constants import constant, scales
 from jbea.core.kernel import Coupling, HasPosterior, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree

@@ -6,7 +6,7 @@ from jax.flatten_util import ravel_pytree
 
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.pytree import Scalar, pytree
-from jbea.mcmc.guided import Sloped, guided
+from jbea.mcmc.gradient_based import GradientState, guided
 from jbea.mcmc.samplers.mala import MALA
 from jbea.results import Function, PyTree
 
@@ -15,11 +15,11 @@ from jbea.results import Function, PyTree
 class ULA(MALA):
     name = "ula"
 
-    def settle(self, state: Sloped, y: Array, z: Array, threshold: Array) -> Sloped:
+    def settle(self, state: GradientState, y: Array, z: Array, threshold: Array) -> GradientState:
         x, unravel = ravel_pytree(state.position)
         _, value, gradient = self.at(y, state.position)
         jump = jnp.sum((y - x) ** 2)
-        return Sloped(unravel(y), value, jnp.ones((), bool), jump, state.health, gradient)
+        return GradientState(unravel(y), value, jnp.ones((), bool), jump, state.health, gradient)
 
     def proposing(self) -> None:
         """No test keeps it inside the support."""

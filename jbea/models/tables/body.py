@@ -12,6 +12,8 @@ from jbea.results import InputError
 
 UNITS, BELOW, OUTSIDE = "units", "below the table", "outside the rows given"
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # and no spreadsheet's error
+_COMMAS = "Decimal commas need quotation marks or another separator, and so do those of thousands"
+_UNNAMED = "Give each column a name, also one that only labels the rows"
 _ORDERED = 20  # rows before a break, in which a column must be ordered to be expected to run on
 _TITLES = 200  # rows with a label alone that are examined: a table with more has missing values
 
@@ -59,7 +61,9 @@ class Body:
         self._end_at_another_table()
         if not self.declared:
             self._end_at_notes()
+            self._require_no_column_numbers()
         self._require_widths()
+        self._require_no_replicates()
 
     def leave_out(self, rows: np.ndarray, reason: str) -> None:
         if len(lines := self.grid.lines[rows]):
@@ -73,11 +77,14 @@ class Body:
             f"{self.reading.label}, {self.reading.noun} {self.grid.lines[row]} {cause}"
         )
 
-    def ask_for_rows(self, row: int, cause: str) -> InputError:
-        """A refusal with its remedy: the rows before this one, or else all."""
+    def ask_for_rows(self, row: int, cause: str, without: list[int] | None = None) -> InputError:
+        """A refusal with its remedies: all the rows, or those but `without` or before `row`."""
         lines = self.grid.lines
-        part = f"{lines[0]}:{lines[row - 1]}" if row else f"{lines[1 % len(lines)]}:{lines[-1]}"
-        advice = f"Say which {self.reading.noun}s hold the observations, as in --rows {part}"
+        kept = np.arange(row) if without is None else np.delete(np.arange(len(lines)), without)
+        stretches = np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)
+        ranges = ",".join(f"{lines[part[0]]}:{lines[part[-1]]}" for part in stretches if len(part))
+        fewer = f"--rows {ranges}, or " if ranges else ""
+        advice = f"Say which hold the observations: {fewer}--rows {lines[0]}:{lines[-1]} for all"
         return self.refusal(row, f"{cause}. {advice}")
 
     def _holds_units(self, row: int) -> bool:
@@ -189,6 +196,30 @@ class Body:
             noted = ~observed[rows] & (forms[rows] != Form.MISSING).any(axis=1)
             self.leave_out(rows[apart | noted], BELOW)
 
+    def _require_no_column_numbers(self) -> None:
+        """Statistical offices number the columns under the header, as 1, 2, 3 or A, 1, 2."""
+        if len(self.grid.lines) > 2 and len(cells := self.grid.texts(0)) > 2:
+            numbers = [str(number) for number in range(1, len(cells) + 1)]
+            first, second, third = map(shape_of, self.grid.cells[:3, 0])
+            unlike = first != second == third and first in ("9", "a")
+            if (cells == numbers and (unlike or len(cells) > 4)) or (
+                unlike and cells[1:] == numbers[:-1]
+            ):
+                raise self.ask_for_rows(0, "seems to number the columns", without=[0])
+
+    def _require_no_replicates(self) -> None:
+        """In a text, a name that was merged over replicates stands above the first alone."""
+        header, cells = [*self._header.cells, ""], self.grid.cells
+        for place in self.places:
+            if place + 1 < cells.shape[1] and not header[place + 1] and cells[:, place + 1].any():
+                own, beside = read_columns(cells[:, place : place + 2])[1].T
+                if 2 * np.sum(np.abs(own - beside) < np.nanstd(own) / 2) > len(own) > 2:
+                    raise InputError(
+                        f"in {self.reading.label}, {header[place]!r} is followed by like numbers "
+                        "without a name, as if merged over replicates: name that column, or put "
+                        "the replicates under one another"
+                    )
+
     def _require_widths(self) -> None:
         mark, named, cells = self.reading.separator, len(self._header.cells), self.grid.cells
         if not mark:
@@ -196,11 +227,21 @@ class Body:
         unnamed = self.reading.text[self._header_line - 1].rstrip('\n" ').endswith(mark)
         for row in np.flatnonzero((cells[:, named:] != "").any(axis=1)).tolist():
             if not unnamed or (mark == "," and cells[row, named].isdigit()):
-                hint = " Decimal commas need quotation marks, or another separator."
-                count = f"has {len(self.grid.texts(row))} cells, but the header has {named}."
-                raise self.refusal(row, count + (hint if mark == "," else ""))
-        for row in np.flatnonzero(cells[:, named - 1] == "")[:1] if mark == " " else ():
-            raise self.refusal(row, "has too few cells, and spaces do not show which is missing")
+                count = f"has {len(self.grid.texts(row))} cells, but the header has {named}"
+                raise self.refusal(row, f"{count}. {_COMMAS if mark == ',' else _UNNAMED}")
+        if mark == ",":  # an empty last cell hides that another was split
+            texts = [self.reading.text[line - 1] for line in (self._header_line, *self.grid.lines)]
+            commas = np.array([-1 if '"' in text else text.count(",") for text in texts])
+            usual = max(commas[0], np.median(commas), named - 1)
+            for row in np.flatnonzero(commas[1:] > usual).tolist():
+                if re.search(r"\d,\d", texts[row + 1]) and commas[1:].min() == usual:
+                    raise self.refusal(row, f"has more cells than the others. {_COMMAS}")
+        for row in np.flatnonzero(cells[:, named - 1] == "")[:1].tolist() if mark == " " else ():
+            raise self.refusal(
+                row,
+                "has fewer cells than the header has words, and spaces do not show which go "
+                "together. Quote names that have spaces, and write NA for a missing value",
+            )
 
 
 def shape_of(label: object) -> str:

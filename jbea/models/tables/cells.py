@@ -18,7 +18,9 @@ _DASHES = {"-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", ".", "?", *_DASHES}
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DITTO = {'"', "''", "\N{DITTO MARK}", "\N{RIGHT DOUBLE QUOTATION MARK}", '-"-', "ditto"}
-_ASCII = str.maketrans("\N{MINUS SIGN}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "--.")
+_ASCII = str.maketrans(
+    "\N{MINUS SIGN}\N{EN DASH}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "---."
+)
 _SPACES = (
     " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 )
@@ -159,12 +161,24 @@ def require_numbers(
             raise InputError(f"{named(row)} is {what}: write the whole column in one way")
 
 
+def require_no_bracketed_rows(forms: np.ndarray, named: Naming) -> None:
+    """Brackets in every second row are how papers give standard errors."""
+    if len(forms) > 3 and np.array_equal(forms == Form.ACCOUNTED, np.arange(len(forms)) % 2):
+        raise InputError(
+            f"{named(1)} and every second cell below it could be negative, or the error of the "
+            "value above: write them with a minus, or give the errors a column of their own"
+        )
+
+
 def require_no_midnight(forms: np.ndarray, values: np.ndarray, named: Naming) -> None:
     """A clock starts again after 24 hours, and so does a duration that is shown as one."""
     rows, day = np.flatnonzero(forms == Form.DURATION), _SECONDS["days"]
     steps = np.diff(values[rows])
     if len(steps) and values[rows].max() < day:
-        for step in np.flatnonzero((steps < -day / 2) & (day + steps <= 2 * steps.max()))[:1]:
+        runs_on = (steps < -day / 2) & (day + steps <= 2 * steps.max())
+        # A series that begins again does not begin before the first did.
+        earlier = (steps < -day / 4) & (values[rows[1:]] < values[rows[0]])
+        for step in np.flatnonzero(runs_on | (earlier & (np.mean(steps >= 0) > 0.6)))[:1]:
             raise InputError(
                 f"{named(rows[step + 1])} may be on the next day: count the hours on, as in "
                 "25:00:00. If a new series begins there, give --rows with both its ends"

@@ -19,6 +19,8 @@ _WORKBOOKS, _OTHERS = (".xlsx", ".xlsm"), (".xls", ".xlsb", ".ods", ".numbers")
 
 
 def readings(path: Path, separator: str | None, sheet: str | None) -> list[Reading]:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a folder, a pipe or a device: save the table as a file")
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     if path.suffix.lower() in _WORKBOOKS:
@@ -80,8 +82,7 @@ def _split(path: Path, lines: list[str], mark: str, rows: int | None) -> Grid:
     cells = np.frompyfunc(str.strip, 1, 1)(cells)
     filled = (cells != "").any(axis=1)
     gaps = np.concatenate([[False], ~filled])[:-1]
-    grid = Grid(cells, numbers, gaps, np.zeros(len(cells), bool), np.zeros(cells.shape, bool))
-    return grid.rows(filled)
+    return Grid.plain(cells, numbers, gaps).rows(filled)
 
 
 def _with_dittos(line: str, mark: str, usual: int) -> str:

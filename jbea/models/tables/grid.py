@@ -23,6 +23,7 @@ class Grid(NamedTuple):
         gaps: Whether a blank row lies before it.
         hidden: Whether a workbook hides it.
         merged: Whether a cell only shows the value of one above it, with which it is merged.
+        aggregated: Whether it is a formula of a range of rows above it.
     """
 
     cells: np.ndarray
@@ -30,6 +31,14 @@ class Grid(NamedTuple):
     gaps: np.ndarray
     hidden: np.ndarray
     merged: np.ndarray
+    aggregated: np.ndarray
+
+    @classmethod
+    def plain(cls, cells: np.ndarray, lines: np.ndarray, gaps: np.ndarray) -> "Grid":
+        """With nothing hidden, merged or calculated."""
+        return cls(
+            cells, lines, gaps, np.zeros(len(cells), bool), *np.zeros((2, *cells.shape), bool)
+        )
 
     def rows(self, chosen: np.ndarray | slice) -> "Grid":
         return Grid(*(field[chosen] for field in self))

@@ -12,6 +12,9 @@ from jbea.results import InputError
 
 UNIT_ROWS = 3  # under the header, at most: Origin writes units and comments, loggers as many
 _PREAMBLE = 400  # lines above the header, at most
+_DESCRIBING = re.compile("units?:?|comments?:?|long name", re.IGNORECASE)  # as Origin labels them
+# Units that look like numbers: thousands, and the widths of the US Geological Survey's columns.
+_LIKE_NUMBERS = re.compile(r"'?000s?|\(1?[ ,.']?000s?\)|\d+[dns]")
 
 
 class Wanted(NamedTuple):
@@ -137,7 +140,7 @@ def _candidates(mark: str, grid: Grid, wanted: Wanted, start: int) -> Iterator[H
             continue
         if row and all(read(cell)[0] != Form.WORD for cell in cells) and not claims(cells, wanted):
             continue
-        cells = cells[1:] if mark == " " and cells[:1] == ["#"] else cells
+        cells = _between_spaces(cells) if mark == " " else cells
         if row and not grid.gaps[row] and not any(map(is_value, cells)):
             cells = _joined(grid.texts(row - 1), cells, wanted)
         found = claims(cells, wanted)
@@ -149,6 +152,14 @@ def _candidates(mark: str, grid: Grid, wanted: Wanted, start: int) -> Iterator[H
             numeric = _starts_numbers(cells, below) and mark != " "
         fit = len(found.keys() & wanted.needed), len(places), numeric
         yield Header(fit, (mark != " " and len(cells) > 1, len(cells) == len(below)), row, cells)
+
+
+def _between_spaces(words: list[str]) -> list[str]:
+    """The names in a line, without the mark of a comment before them, and each with its unit."""
+    line = re.sub(
+        r"^[#%]L? (?i:columns?: )?", "", " ".join(word.replace(" ", "\0") for word in words)
+    )
+    return [name.replace("\0", " ") for name in re.findall(r"\S+(?: [(\[]\S*[)\]])?", line)]
 
 
 def _joined(upper: list[str], lower: list[str], wanted: Wanted) -> list[str]:
@@ -173,6 +184,8 @@ def are_units(places: Iterable[int], cells: list[str]) -> bool:
     """A row with words in a wanted column and no measurement, or one that numbers the columns."""
     filled = list(filter(None, cells))
     if len(filled) > 1 and filled == [f"({number + 1})" for number in range(len(filled))]:
+        return True
+    if filled and (_DESCRIBING.fullmatch(filled[0]) or all(map(_LIKE_NUMBERS.fullmatch, filled))):
         return True
     forms = {read(cells[place])[0] for place in places if place < len(cells)}
     return max(forms, default=None) == Form.WORD and not any(map(is_value, cells))

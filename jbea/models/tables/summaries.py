@@ -1,4 +1,9 @@
-"""Rows of totals and averages, told by their arithmetic, so that no label or language is needed."""
+"""Rows among the observations that are none: totals, averages and their like.
+
+Arithmetic tells them in any language, and a label that is unlike the others bears it out. To leave
+out a true observation would be as wrong as to fit a total, so only a footer that is beyond doubt is
+left out. Any other suspected row is refused.
+"""
 
 import re
 from collections import Counter
@@ -7,174 +12,175 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jbea.models.tables.body import BELOW, Body, shape_of
+from jbea.models.tables.body import Body, shape_of
 from jbea.models.tables.cells import Form, read_column, read_columns
+from jbea.models.tables.statistics import Statistics
 
-_SURE_WORDS = "(grand |sub-?)?totals?|sum|mean|average"
-_WORDS = (
-    f"{_SURE_WORDS}|avg|median|min(imum)?|max(imum)?|sd|std.*|sem?|count|n|summe|gesamt|mittelwert|"
-    "somme|moyenne|suma|soma|promedio|m[eé]dia|totale|totaal|итого|всего|合計|合计|总计|平均"
+_SUMS = (
+    "(sub)?totals?|sum|(geo)?mean|average|avg|overall|summe|(ins)?gesamt|mittelwert|somme|moyenne|"
+    "ensemble|suma|soma|promedio|totale|totaal|итого|всего|合計|合计|总计|平均"
 )
-_SURE, _LABEL = (re.compile(rf"({w})[.:]?\s*(\(.*\))?:?", re.I) for w in (_SURE_WORDS, _WORDS))
-_FOOTER = 8  # rows, at most
+_OTHERS = r"median|min(imum)?|max(imum)?|sd|st\.?d\.? ?(dev|ev|err)?|sem?|count|n|all|%? ?cv ?%?"
+_SUM_WORD = re.compile(rf"\b({_SUMS})\b", re.IGNORECASE)
+_STATISTIC = re.compile(rf"({_SUMS}|{_OTHERS})[.:]?\s*(\(.*\))?:?", re.IGNORECASE)
+_FOOTER = 12  # rows, at most
 _EXAMINED = 500  # rows within the body that may be subtotals, at most
 # The chance that an observation matches a statistic, below which a row is suspected or known.
 _PLAIN, _MARKED, _NAMED, _KNOWN = 3e-3, 0.03, 0.3, 1e-3
+_SUSPECTED = "seems to hold a total or an average of other rows"
 
 
-class Match(NamedTuple):
-    """Of a row with the statistics of other rows."""
+class Labels(NamedTuple):
+    """For each row, what its words tell."""
 
-    chance: float  # that an observation would match as well
-    whole: bool  # whether each of its numbers is some statistic
-
-
-class Marks(NamedTuple):
-    """What sets each row apart from the others, besides its numbers."""
-
-    unlike: np.ndarray  # its label has another shape than most, or stands among numbers
-    named: np.ndarray  # it has a word such as "Total" or "SD"
-    sure: dict[int, str]  # its label is such a word, and one that means nothing else
+    texts: np.ndarray  # its label, left of the numbers or among them
+    unlike: np.ndarray  # that has another shape than those of the first rows
+    numbered: np.ndarray  # it has their shape, and that holds a number, as S7 after S6
+    named: np.ndarray  # it is the name of a statistic, such as "Total" or "SD"
+    usual: str  # the shape of the first rows' labels
 
 
-def leave_out_summaries(body: Body, mark: str) -> None:
-    """A footer that is known to be one is left out. Any other such row is refused."""
+def leave_out_summaries(body: Body, mark: str) -> list[str]:
+    """Returns a remark on last rows that are unlike the others and are used all the same."""
     forms, values = read_columns(body.grid.cells[:, body.places], mark)
     hidden = read_columns(body.hidden, mark)[1]  # which a total may count
-    marks, gaps = _marks(body, forms), body.grid.gaps
+    labels, gaps = _labels(body, forms), body.grid.gaps
     complete = np.isfinite(values).all(axis=1)
-    end, known = _footer(values, hidden, marks, gaps)
-    if not known and complete[end:].any():
-        raise body.ask_for_rows(end, "seems to hold a total or an average of the rows above")
-    _require_no_subtotal(body, values[:end], marks, complete)
-    for row, label in marks.sure.items():
-        alone = list(marks.sure.values()).count(label) == 1
-        if row < end and alone and (row == 0 or marks.named[row:end].all()):
-            if complete[row]:
-                raise body.ask_for_rows(row, f"is labelled {label!r}, so it seems no observation")
-            end = row or end
-    last = np.flatnonzero(gaps[1:end]) + 1
-    short = len(last) == 1 and end - last[0] <= min(_FOOTER, end / 2)
-    if short and marks.unlike[last[0] : end].all() and complete[last[0] : end].any():
-        raise body.ask_for_rows(last[0], "is set apart, and labelled unlike the rows above")
-    body.leave_out(np.arange(end, len(values)), "a summary of the rows above" if known else BELOW)
+
+    end, known = _footer(values, hidden, labels, gaps)
+    if (calculated := _calculated_footer(body)) < len(values):
+        end, known = min(end, calculated), known or calculated <= end
+    doubts = {} if known else dict.fromkeys(range(end, len(values)), _SUSPECTED)
+    doubts |= dict.fromkeys(_subtotals(values[:end], labels, gaps[:end]), _SUSPECTED)
+    doubts = _by_label(labels, gaps[:end], values) | doubts
+    if refused := sorted(row for row in doubts if complete[row]):
+        raise body.ask_for_rows(refused[0], doubts[refused[0]], without=list(doubts))
+
+    last = [row for row in _unlike_at_the_end(labels, end) if complete[row]]
+    said = [f"{body.reading.noun} {body.grid.lines[row]} ({labels.texts[row]:.20})" for row in last]
+    # A suspected row that lacks a number is no observation under either reading.
+    outside = np.array(sorted({*doubts, *range(end, len(values))}), int)
+    body.leave_out(outside, "a summary of the rows above")
+    return [f"Used {', '.join(said)}, though labelled unlike the rows above."] if said else []
 
 
-def _marks(body: Body, forms: np.ndarray) -> Marks:
-    cells = body.grid.cells
-    unlike, named = (forms == Form.WORD).any(axis=1), np.zeros(len(cells), bool)
-    sure: dict[int, str] = {}
-    labelled = False
-    for place, column in enumerate(cells.T):
-        if not (column != "").any():
-            continue
-        forms = read_column(column)[0]
-        codes, labels = pd.factorize(np.where(forms >= Form.NUMBER, "0", column))
-        rows = np.flatnonzero(np.array([bool(_LABEL.fullmatch(str(x))) for x in labels])[codes])
-        # To the right of the numbers, only a column that holds little else has labels.
-        sparse = (column != "").sum() <= 2 * len(rows) < len(cells)
-        named[rows] |= place <= min(body.places) or sparse
-        if place <= min(body.places):
-            sure |= {row: column[row] for row in rows.tolist() if _SURE.fullmatch(column[row])}
-        if not labelled and place < min(body.places):
-            shapes, labelled = np.array(list(map(shape_of, labels)))[codes], True
-            usual, count = Counter(shapes.tolist()).most_common(1)[0]
-            unlike |= (shapes != usual) & (count >= len(cells) / 2)
-    return Marks(unlike, named, dict(sorted(sure.items())))
+def _labels(body: Body, forms: np.ndarray) -> Labels:
+    cells, first = body.grid.cells, min(body.places)
+    place = next((p for p in range(first) if (cells[:, p] != "").any()), None)
+    texts = np.full(len(cells), "", object) if place is None else cells[:, place]
+    # Numbers are all alike, and so need no look each.
+    codes, kinds = pd.factorize(np.where(read_column(texts)[0] >= Form.NUMBER, "0", texts))
+    shapes = np.array(list(map(shape_of, kinds)))[codes]
+    early = shapes[: max(len(cells) - _FOOTER, min(4, len(cells) - 1), 1)].tolist()
+    usual, count = Counter(early).most_common(1)[0]
+    alike = 3 * count >= 2 * len(early)
+
+    among = forms[:, body.places.index(first)] == Form.WORD
+    texts = np.where(among, cells[:, first], texts)
+    named = np.zeros(len(cells), bool)
+    for column in (texts, *cells.T[first:]):
+        rows = [row for row, cell in enumerate(column) if _names_a_statistic(cell)]
+        # Beside the numbers, only a column that holds little else has labels.
+        if column is texts or (column != "").sum() <= 2 * len(rows) < len(cells):
+            named[rows] = True
+    unlike = among | ((shapes != usual) & alike)
+    return Labels(texts, unlike, ~unlike & alike & ("9" in usual), named, usual)
+
+
+def _names_a_statistic(cell: object) -> bool:
+    return isinstance(cell, str) and not cell[:1].isdigit() and bool(_STATISTIC.fullmatch(cell))
+
+
+def _calculated_footer(body: Body) -> int:
+    """Where the last rows begin whose formulas take a range above, if the first rows' do not."""
+    calculated = np.asarray(body.grid.aggregated[:, body.places].any(axis=1))
+    start = len(calculated) - int(np.cumprod(calculated[::-1]).sum())
+    return start if len(calculated) - start <= min(_FOOTER, start) else len(calculated)
 
 
 def _footer(
-    values: np.ndarray, hidden: np.ndarray, marks: Marks, gaps: np.ndarray
+    values: np.ndarray, hidden: np.ndarray, labels: Labels, gaps: np.ndarray
 ) -> tuple[int, bool]:
     """Where the rows begin that sum up those above them, and whether that is beyond doubt."""
     size = len(values)
     for start in range(max(size - _FOOTER, 2), size):
         rows = np.arange(start, size)
-        marked = (gaps[rows].cumsum() > 0) | marks.unlike[rows] | marks.named[rows]
-        for above in (
-            values[:start],
-            *([np.vstack([values[:start], hidden])] if len(hidden) else []),
-        ):
-            statistics = _Statistics(above)
-            found = [statistics.match(values[r], m) for r, m in zip(rows, marked, strict=True)]
-            chances, whole = np.array(found).T
-            limits = np.where(marked | _out_of_order(values, start), _MARKED, _PLAIN)
-            limits = np.where(marks.named[rows], _NAMED, limits)
-            sums_up = (chances < limits) & ((whole > 0) | (chances < _KNOWN))
-            if sums_up.any() and (marked | (whole > 0)).all():
-                labelled = marks.named[rows] | (marked & (chances < _KNOWN))
-                return start, bool(marked[0] and (sums_up & labelled).any())
+        if labels.numbered[rows].any():
+            continue
+        named = labels.named[rows]
+        marked = (gaps[rows].cumsum() > 0) | labels.unlike[rows] | named
+        limits = np.where(marked | _out_of_order(values, start), _MARKED, _PLAIN)
+        counted = [values[:start], np.vstack([values[:start], hidden])] if len(hidden) else []
+        for statistics in map(Statistics, counted or [values[:start]]):
+            found = [
+                statistics.match(values[row], None) if any_kind else statistics.match(values[row])
+                for row, any_kind in zip(rows, marked, strict=True)
+            ]
+            chance, whole, computed = map(np.array, zip(*found, strict=True))
+            sums_up = whole & (chance < np.where(named, _NAMED, limits))
+            if (whole | named).all() and sums_up.any():
+                sure = named | (marked & computed & (chance < _KNOWN))
+                return start, bool(marked.all() and sure[0] and (sums_up & sure).any())
+            if marked.all() and sums_up[0]:  # the other rows may be anything
+                return start, False
     return size, True
 
 
-def _require_no_subtotal(
-    body: Body, values: np.ndarray, marks: Marks, complete: np.ndarray
-) -> None:
+def _subtotals(values: np.ndarray, labels: Labels, gaps: np.ndarray) -> list[int]:
     """Within the body, a row that is set apart may sum up its group, and the first row all."""
-    size, gaps = len(values), body.grid.gaps[: len(values)]
-    starts, labelled = np.flatnonzero(gaps), (marks.unlike | marks.named)[:size]
-    apart = labelled | gaps | np.append(gaps[1:], gaps.any())
-    rows = np.flatnonzero(apart & complete[:size])[:_EXAMINED]
-    for row in rows[rows > 1]:
-        firsts = {0, *starts[starts < row - 1][-1:]}
-        match = min(_Statistics(values[first:row]).match(values[row], False) for first in firsts)
+    size = len(values)
+    labelled = (labels.unlike | labels.named)[:size]
+    apart = (labelled | gaps | np.append(gaps[1:], gaps.any())) & ~labels.numbered[:size]
+    rows, found = np.flatnonzero(apart)[:_EXAMINED], list[int]()
+    for row in rows[rows > 1].tolist():
+        groups = [*np.flatnonzero(gaps[: row - 1])[-1:], *(last + 1 for last in found[-1:])]
+        above = (np.delete(values[:row], found, axis=0), *(values[first:row] for first in groups))
+        match = min(Statistics(each).match(values[row]) for each in above)
         chance = match.chance * len(rows)
-        if (chance < _MARKED and marks.named[row]) or (chance < _PLAIN and match.whole):
-            raise body.ask_for_rows(row, "seems to hold a total or an average of the rows above")
-    if size > 3 and complete[0]:
-        match = _Statistics(values[1:]).match(values[0], False)
+        if (chance < _MARKED and labels.named[row]) or (chance < _PLAIN and match.whole):
+            found.append(row)
+    if size > 3 and not labels.numbered[0]:
+        match = Statistics(values[1:]).match(values[0])
         if match.whole and match.chance < (_MARKED if labelled[0] else _KNOWN):
-            raise body.ask_for_rows(0, "seems to hold a total or an average of the rows below")
+            found.append(0)
+    return found
+
+
+def _by_label(labels: Labels, gaps: np.ndarray, values: np.ndarray) -> dict[int, str]:
+    """The first or last rows whose label raises a doubt that arithmetic has not settled."""
+    end, texts = len(gaps), [str(text) for text in labels.texts[: len(gaps)]]
+    counts = Counter(texts)
+
+    def is_doubtful(row: int) -> bool:
+        if counts[texts[row]] > 1 or labels.numbered[row]:  # a category, or one of a series
+            return False
+        if _SUM_WORD.search(texts[row]) or (labels.named[row] and len(texts[row]) > 2):
+            return True
+        summed = Statistics(values[:row]).match(values[row], ("sum",)).chance < _PLAIN
+        return bool(texts[row]) and (summed or texts[row].lower().startswith("source"))
+
+    doubtful = [0] if end > 1 and _SUM_WORD.search(texts[0]) and is_doubtful(0) else []
+    for row in range(end - 1, max(end - _FOOTER, 1) - 1, -1):
+        if not is_doubtful(row):
+            break
+        doubtful.append(row)
+    doubts = {
+        row: f"is labelled {texts[row]!r:.40}, so it seems no observation" for row in doubtful
+    }
+
+    last = _unlike_at_the_end(labels, end)
+    set_apart = bool(last) and np.flatnonzero(gaps[1:]).tolist() == [last[0] - 1]
+    if set_apart or labels.usual == "9":  # words are far from an index or from years
+        doubts |= dict.fromkeys(last, "is set apart from the rows above, or labelled unlike them")
+    return doubts
+
+
+def _unlike_at_the_end(labels: Labels, end: int) -> list[int]:
+    count = int(np.cumprod(labels.unlike[:end][::-1]).sum())
+    return list(range(end - count, end)) if count <= _FOOTER else []
 
 
 def _out_of_order(values: np.ndarray, row: int) -> bool:
     """Whether a column that has risen all the way falls back in this row."""
     steps = np.diff(values[: row + 1], axis=0)
     return row > 3 and bool(((steps[:-1] >= 0).all(axis=0) & (steps[-1] < 0)).any())
-
-
-class _Statistics:
-    def __init__(self, rows: np.ndarray) -> None:
-        self._columns = [column[np.isfinite(column)] for column in rows.T]
-
-    def match(self, row: np.ndarray, marked: bool) -> Match:
-        """Any row may be a sum or a mean. Only a `marked` one is suspected of other statistics."""
-        chances: dict[str, float] = {}
-        whole = True
-        for value, column in zip(row, self._columns, strict=True):
-            if not np.isfinite(value) or len(column) < 2:
-                continue
-            found = _matching(value, column)
-            whole = whole and bool(found)
-            for name in found if marked else found.keys() & {"sum", "mean"}:
-                chances[name] = chances.get(name, 1.0) * found[name]
-        return Match(min(chances.values(), default=1.0), whole)
-
-
-def _matching(value: float, column: np.ndarray) -> dict[str, float]:
-    """The statistics that round to `value`, each with the chance that an observation does so."""
-    size, mean, sd = len(column), column.mean(), column.std(ddof=1)
-    exact = {"count": size, "min": column.min(), "max": column.max()}
-    rounded = {"mean": mean, "median": np.median(column), "sd": sd, "sem": sd / size**0.5}
-    rounded |= {"population sd": column.std(), "variance": sd**2}
-    if np.count_nonzero(column) > 2:  # 0, 1, 2 are followed by their sum in any table
-        rounded["sum"] = column.sum()
-    # The rows may be shown with fewer digits than were added up.
-    shown = min(map(_last_digit, column[:20]))
-    blur = dict.fromkeys(rounded, shown / size**0.5) | {"sum": shown * size**0.5}
-    # Cauchy's density, since an observation may lie far out.
-    density = sd / np.pi / (sd**2 + (value - mean) ** 2) if sd else float(value == mean) * 1e9
-    found = {}
-    for name, statistic in (exact | rounded).items():
-        slack = _last_digit(value) / 2 + (blur[name] if shown < 1 else 0) if name in rounded else 0
-        if abs(value - statistic) <= slack + 1e-9 * abs(value):
-            # An extreme or a median is often the value of another observation.
-            repeated = name in ("min", "max", "median") and value in column
-            found[name] = min(1 / size if repeated else max(2 * slack, shown) * density, 1.0)
-    return found
-
-
-def _last_digit(value: float) -> float:
-    """The place of its last decimal, or 1 for a whole number."""
-    decimals = np.format_float_positional(value, 12, fractional=False, trim=".").partition(".")[2]
-    return 10.0 ** -len(decimals)

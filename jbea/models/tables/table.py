@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jbea.core.border.probing import member
+from jbea.core.adapters.probing import member
 from jbea.core.files import portable_name
 from jbea.models.tables.body import OUTSIDE, UNITS, Body, Spans, within
 from jbea.models.tables.cells import (
@@ -18,6 +18,7 @@ from jbea.models.tables.cells import (
     Naming,
     is_value,
     read_column,
+    require_no_bracketed_rows,
     require_no_midnight,
     require_numbers,
 )
@@ -191,11 +192,10 @@ def _from_file(
 
     # A file with commas between its cells has decimal points, as a rule.
     mark = mark or columns().decimal_mark(unused, "." if reading.separator == "," else "")
-    if not body.declared and len(body.grid.lines):
-        leave_out_summaries(body, mark)
+    said = leave_out_summaries(body, mark) if len(body.grid.lines) and not body.declared else []
     table = columns().read(mark, ", or leave its row out with --rows", clocks=not body.declared)
     merged = [name for name, place in places.items() if body.grid.merged[:, place].any()]
-    said = [f"Read the merged cells in {name} as the value of each row." for name in merged]
+    said += [f"Read the merged cells in {name} as the value of each row." for name in merged]
     hashed = [str(cell).startswith("#") for cell in body.grid.cells[:, 0]]
     if any(hashed) and not all(hashed) and 0 not in body.places:
         said.append(f"Used {sum(hashed):,} rows whose label begins with #, as others do not.")
@@ -275,6 +275,7 @@ class _Columns(NamedTuple):
             forms, columns[name] = read_column(cells, mark)
             try:
                 require_numbers(cells, forms, columns[name], self.naming(name), advice)
+                require_no_bracketed_rows(forms, self.naming(name))
                 if clocks:
                     require_no_midnight(forms, columns[name], self.naming(name))
             except InputError as error:

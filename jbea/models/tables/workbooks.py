@@ -4,6 +4,7 @@ openpyxl's rows are as wide as their last formatted cell, and tell nothing of me
 rows or formulas. So the sheets are read with the parser underneath them.
 """
 
+import datetime
 import functools
 import io
 import itertools
@@ -15,6 +16,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS, STRIP_RE
 from openpyxl.utils import get_column_letter
@@ -25,6 +27,8 @@ from jbea.models.tables.grid import Grid, Reading, require_room_for_bytes, requi
 from jbea.results import InputError, PyTree, first_line, one_of
 
 _RECALCULATED = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_RANGE = re.compile(r"(?<![!\w$])\$?[A-Z]+\$?(\d+):\$?[A-Z]+\$?(\d+)")  # on the same sheet
+_RAISED = str.maketrans("0123456789+-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻")
 _UNCALCULATED = Unreadable(
     "a formula",
     "has not been calculated. A formula has a value only once a spreadsheet has saved it: open "
@@ -39,7 +43,8 @@ def sheets(path: Path, name: str | None) -> list[Reading]:
         try:
             with zipfile.ZipFile(path) as archive:
                 require_room_for_bytes(path, sum(entry.file_size for entry in archive.infolist()))
-            reader = ExcelReader(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+            content = io.BytesIO(path.read_bytes())
+            reader = ExcelReader(content, read_only=True, data_only=True, rich_text=True)
             reader.read()
         except (InputError, OSError):
             raise
@@ -62,20 +67,28 @@ def sheets(path: Path, name: str | None) -> list[Reading]:
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
     """Attributes:
+    aggregated: The row and column of each formula that takes a range of the rows above it.
     hidden: The numbers of the hidden rows.
     zeros: For each column, the rows of its formulas, as long as they all give 0.
     """
 
     def __init__(self, sheet: PyTree, source: PyTree) -> None:
         book = sheet.parent
-        times = {style for style in book._date_formats if _shows_no_date(book, style)}
-        super().__init__(source, sheet._shared_strings, True, book.epoch, book._date_formats, times)
+        self._times = {style for style in book._date_formats if _shows_no_date(book, style)}
+        dates = set(book._date_formats) - self._times
+        super().__init__(source, sheet._shared_strings, True, book.epoch, dates, rich_text=True)
+        self.aggregated: list[tuple[int, int]] = []
         self.hidden: set[int] = set()
         self.zeros: dict[int, list[int] | None] = {}
 
     def parse_cell(self, element: Element) -> PyTree:
         cell = super().parse_cell(element)
-        if element.find(FORMULA_TAG) is not None:
+        if cell["style_id"] in self._times and type(cell["value"]) in (int, float):
+            cell["value"] = datetime.timedelta(days=cell["value"])
+        if (formula := element.find(FORMULA_TAG)) is not None:
+            ranges = _RANGE.findall(formula.text or "")
+            if any(int(first) < int(last) < cell["row"] for first, last in ranges):
+                self.aggregated.append((cell["row"], cell["column"]))
             if cell["value"] is None and element.get("t") != "str":  # else it gives an empty text
                 cell["value"] = _UNCALCULATED
             elif cell["value"]:
@@ -93,7 +106,15 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
                 yield number, filled
 
 
+def _as_shown(part: str | TextBlock) -> str:
+    """An exponent or the mark of a footnote must not become a digit."""
+    raised = isinstance(part, TextBlock) and part.font and part.font.vertAlign == "superscript"
+    return str(part).translate(_RAISED) if raised else str(part)
+
+
 def _stripped(value: PyTree) -> PyTree:
+    if isinstance(value, CellRichText):
+        value = "".join(map(_as_shown, value))
     return "" if value is None else value.strip() if isinstance(value, str) else value
 
 
@@ -101,7 +122,8 @@ def _shows_no_date(book: PyTree, style: int) -> bool:
     """Then the cell holds a duration, also if the format shows only what is beyond whole days."""
     number = book._cell_styles[style].numFmtId
     shown = BUILTIN_FORMATS.get(number) or book._number_formats[number - 164]
-    return ":" in shown and not re.search("[dy]", STRIP_RE.sub("", shown), re.IGNORECASE)
+    letters = STRIP_RE.sub("", shown).lower()
+    return bool(re.search(r"[hs]|\[m", letters)) and not re.search("[dy]", letters)
 
 
 def _grid(label: str, sheet: PyTree, placeholders: bool, most: int | None) -> Grid:
@@ -119,8 +141,11 @@ def _grid(label: str, sheet: PyTree, placeholders: bool, most: int | None) -> Gr
     cells = np.full((len(lines), len(columns)), "", object)
     for row, values in enumerate(rows.values()):
         cells[row] = [values.get(column, "") for column in columns]
-    gaps, hidden = np.diff(lines, prepend=0) > 1, np.isin(lines, list(parser.hidden))
-    grid = Grid(cells, lines, gaps, hidden, np.zeros(cells.shape, bool))
+    grid = Grid.plain(cells, lines, np.diff(lines, prepend=0) > 1)
+    grid.hidden[:] = np.isin(lines, list(parser.hidden))
+    for number, column in parser.aggregated:
+        if column in rows.get(number, ()):
+            grid.aggregated[np.searchsorted(lines, number), columns.index(column)] = True
     for area in parser.merged_cells.mergeCell if parser.merged_cells else ():
         if area.min_col in rows.get(area.min_row, ()):
             _spread(grid, columns, area)

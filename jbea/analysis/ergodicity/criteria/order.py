@@ -1,8 +1,12 @@
 """The criteria of geometric ergodicity, in the order in which they are tried."""
 
-from jbea.analysis.ergodicity.criteria import forgetting, samplers, steps, strategies
+# mypy reaches this list before the decorators of its entries.
+# mypy: disable-error-code="has-type"
 
-CRITERIA = [
+from jbea.analysis.ergodicity.criteria import forgetting, samplers, steps, strategies
+from jbea.analysis.ergodicity.criterion import Criterion
+
+CRITERIA: list[Criterion] = [
     strategies.markov_chain,
     strategies.grows_on_a_slope,
     strategies.settles,

@@ -3,13 +3,13 @@
 from jbea.analysis.ergodicity.case import StrategyCase
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
 from jbea.analysis.ergodicity.drift import strategy_drift
-from jbea.analysis.estimation.effort import as_effort
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.rates import growth
-from jbea.analysis.rates.invariance import invariance
-from jbea.analysis.rates.rate import measure_rate
-from jbea.analysis.rates.scaling import scaling_invariance
-from jbea.analysis.rates.stationary import stationary_of
+from jbea.analysis.estimation.sample_size import as_sample_size
+from jbea.analysis.rate import growth
+from jbea.analysis.rate.invariance import invariance
+from jbea.analysis.rate.rate import measure_rate
+from jbea.analysis.rate.scaling import scaling_invariance
+from jbea.analysis.rate.stationary import stationary_of
 from jbea.core.draws import branch
 from jbea.core.vectors import flat, shaped
 from jbea.engine.checkpoint.journal import Interrupted
@@ -62,7 +62,7 @@ def grows_on_a_slope(case: StrategyCase) -> Outcome:
 
 @criterion(StrategyCase, Proves.NECESSARY | Proves.PREMISE)
 def settles(case: StrategyCase) -> Outcome:
-    rate, descent = measure_rate(case.problem, as_effort(1024, 256), case.key, brief=True)
+    rate, descent = measure_rate(case.problem, as_sample_size(1024, 256), case.key, brief=True)
     if case.keep(rate).status == Status.INCOMPLETE:
         raise Interrupted(rate.course["generation"][-1] if rate.course else 0, None)
     if descent is None:

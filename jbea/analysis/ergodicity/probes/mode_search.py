@@ -7,7 +7,7 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.engine.compile.once import probe
+from jbea.engine.batching.once import probe
 from jbea.es.strategies.one_plus_one import one_plus_one
 from jbea.results import Function, PyTree
 

@@ -14,9 +14,9 @@ from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import pytree
 from jbea.core.tracing import Trace
-from jbea.engine.compile.once import probe
-from jbea.engine.compile.plan import begin
-from jbea.engine.compile.saturation import has_exponentials, saturated
+from jbea.engine.batching.once import probe
+from jbea.engine.batching.plan import begin
+from jbea.engine.batching.saturation import has_exponentials, saturated
 from jbea.results import Function, PyTree
 
 _STEPS = 128  # tried at each radius

@@ -6,6 +6,7 @@ from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.ergodicity.probes.overflow import REMOTE
 from jbea.analysis.ergodicity.tails import Tails
 from jbea.analysis.estimation.pilot import Pilot
+from jbea.numerics.bisection import bisect
 
 NEARNESS = 8.0 ** -np.arange(9)  # to an edge, as a share of its distance from an inner point
 _COPIES = 2048
@@ -23,11 +24,11 @@ def ends(
 
     If it does not, the ray has met a wall: a tail so light that it soon overflows.
     """
-    inside, outside = np.zeros(len(rays)), np.full(len(rays), reach)
-    for _ in range(_HALVINGS):
-        middle = (inside + outside) / 2
-        within = pilot.heights(centre + middle[:, None] * rays) > -REMOTE
-        inside, outside = np.where(within, middle, inside), np.where(within, outside, middle)
+
+    def within(lengths: np.ndarray) -> np.ndarray:
+        return pilot.heights(centre + lengths[:, None] * rays) > -REMOTE
+
+    inside, outside = bisect(within, np.zeros(len(rays)), np.full(len(rays), reach), _HALVINGS)
     return inside, pilot.heights(centre + outside[:, None] * rays) == -np.inf
 
 

@@ -1,0 +1,168 @@
+"""A user's kernel as a `Transition`."""
+
+import contextlib
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from jax import Array
+from jax.tree_util import PyTreeDef
+from jax.typing import ArrayLike
+
+from jbea.core.adapters.functions import attributing_errors, guarded, users_method
+from jbea.core.adapters.naming import Described, name_of
+from jbea.core.adapters.probing import (
+    as_pytree,
+    field_of,
+    fields_of,
+    flag,
+    member,
+    method,
+    takes,
+    unwrapped,
+)
+from jbea.core.adapters.strategies import ForeignStrategy, is_strategy
+from jbea.core.kernel import Coupling, Evolving, Info, Transition
+from jbea.core.parametrized import Constant, by_short_name, constants_in
+from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposing, SymmetricIncrements
+from jbea.core.pytree import pytree, static
+from jbea.results import Function, InputError, PyTree
+
+_KINDS = {kind.kind: kind for kind in (SymmetricIncrements, IndependentDraws, FiniteMoves)}
+_POSING = ("sigma", "optimum", "radius")  # the fields of a strategy's chain that state its problem
+
+
+@pytree
+class ForeignKernel(Transition[PyTree], Described):
+    """Gives each optional member of `Kernel` its type.
+
+    Attributes:
+        whole: Makes all the state the position.
+        start_leaves: Or else the position's structure, and the state's leaves that hold it.
+    """
+
+    kernel: PyTree
+    whole: bool = static(default=False)
+    start_leaves: tuple[PyTreeDef, tuple[int, ...]] | None = static(default=None)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.kernel)
+
+    @property
+    def described(self) -> PyTree:
+        return self.kernel
+
+    def given(self) -> PyTree:
+        return unwrapped(self.kernel)
+
+    def init(self, position: PyTree, key: Array) -> PyTree:
+        with attributing_errors(f"the init of `{self.name}`"):
+            return self.kernel.init(position, key)
+
+    def step(self, state: PyTree, key: Array) -> PyTree:
+        return guarded(
+            f"the step of `{self.name}`", lambda k, *a: k.step(*a), self.kernel, state, key
+        )
+
+    def position(self, state: PyTree) -> PyTree:
+        if self.start_leaves:
+            return jax.tree.unflatten(
+                self.start_leaves[0], map(jax.tree.leaves(state).__getitem__, self.start_leaves[1])
+            )
+        return state if self.whole else field_of(state, "position", state)
+
+    def restartable(
+        self, start: PyTree, state: PyTree, start_leaves: tuple[int, ...] | None
+    ) -> "ForeignKernel":
+        """The kernel with a position that `init` takes.
+
+        If a start is a whole state, its field `position` is only one coordinate of it. If a state
+        has no such field, the position is where `init` puts the start: at `start_leaves`.
+        """
+        if start_leaves and not method(self.kernel, "start_at"):
+            return ForeignKernel(
+                self.kernel, start_leaves=(jax.tree.structure(start), start_leaves)
+            )
+        part = self.position(state)
+        start, inner, state = map(jax.tree.structure, (start, part, state))
+        if not start == state != inner or method(self.kernel, "start_at"):
+            return self
+        if density := self.density():
+            with contextlib.suppress(InputError):
+                jax.eval_shape(density, part)
+                return self  # the density is of that field alone
+        return ForeignKernel(self.kernel, whole=True)
+
+    def info(self, state: PyTree) -> Info:
+        health, accepted, log_eta = (field_of(state, name) for name in Info._fields)
+        counts = dict(health if isinstance(health, Mapping) else fields_of(health))
+        return Info(counts, accepted, log_eta)
+
+    def observe(self, state: PyTree) -> PyTree:
+        return (users_method(self.kernel, "observe") or super().observe)(state)
+
+    def refusals(self, state: PyTree) -> dict[str, Array]:
+        return dict((users_method(self.kernel, "refusals") or super().refusals)(state))
+
+    def start_at(self, position: PyTree) -> PyTree:
+        return (users_method(self.kernel, "start_at") or super().start_at)(position)
+
+    @property
+    def batched(self) -> bool:
+        return flag(self.kernel, "batched", True)
+
+    @property
+    def homogeneous(self) -> bool:
+        return flag(self.kernel, "homogeneous", True)
+
+    def origin(self) -> Function | None:
+        return users_method(self.kernel, "draw_start")
+
+    def density(self) -> Function | None:
+        return users_method(self.kernel, "log_density")
+
+    def stride(self) -> ArrayLike | None:
+        scale = member(self.kernel, "scale")
+        numeric = isinstance(scale, int | float | np.ndarray | np.number | Array)
+        return scale if numeric and np.max(scale) > 0 else None
+
+    def coupling(self) -> Coupling:
+        step = users_method(self.kernel, "coupled_step")
+        return Coupling(step, meets=True, claimed=True) if step else super().coupling()
+
+    def proposing(self) -> Proposing | None:
+        return claim_of(self.kernel)
+
+    def evolving(self) -> Evolving | None:
+        strategy, objective, optimum, sigma = (member(self.kernel, n) for n in Evolving._fields)
+        if not (is_strategy(strategy) and callable(objective)):
+            return None
+        return Evolving(ForeignStrategy(as_pytree(strategy)), objective, optimum, sigma)
+
+    def constants(self) -> dict[str, Constant]:
+        found = list(constants_in(self.kernel, ("kernel",)))
+        if self.evolving():  # then those of the strategy come first, and count as its own too
+            inner = list(constants_in(self.kernel.strategy, ("kernel", "strategy")))
+            rest = [each for each in found if each.path[1] != "strategy"]
+            rest = [each._replace(own=each.own and each.path[1] not in _POSING) for each in rest]
+            found = inner + sorted(rest, key=lambda each: each.path[1] != "objective")
+        return by_short_name(found, hidden=1)
+
+
+def claim_of(kernel: PyTree) -> Proposing | None:
+    """What the `kind` of a user's proposal says, if it has the members that go with that."""
+    proposal = member(kernel, "proposal")
+    hypothesis = _KINDS.get(str(member(proposal, "kind")))
+    log_q = users_method(kernel, "log_proposal")
+    log_q = log_q if takes(log_q, 2) else None
+    complete = {
+        SymmetricIncrements: True,
+        IndependentDraws: log_q and takes(method(proposal, "propose"), 3),
+        FiniteMoves: log_q
+        and method(kernel, "log_density")
+        and np.ndim(member(proposal, "probabilities")) == 2,
+    }
+    if hypothesis and complete[hypothesis]:
+        return Proposing(hypothesis, True, proposal, log_q)
+    return None

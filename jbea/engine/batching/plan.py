@@ -1,0 +1,208 @@
+"""A kernel, traced for one chain. Bad shapes are refused here, and no later step runs its code."""
+
+import contextlib
+import functools
+from functools import partial
+from itertools import compress
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jbea.core.adapters.functions import attributing_errors, require_same_shapes
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import all_ours, as_pytree
+from jbea.core.draws import U32, wrap
+from jbea.core.kernel import Transition
+from jbea.core.precision import cast, working_in
+from jbea.core.pytree import as_floats, is_float, is_key, like, shapes
+from jbea.core.tracing import Trace, inputs_of, once
+from jbea.core.vectors import shaped
+from jbea.engine.backends.backend import Backend
+from jbea.engine.backends.cost import cost_of
+from jbea.engine.batching.layout import Layout
+from jbea.engine.starts import Starts
+from jbea.results import Function, InputError, PyTree
+
+WORDS = jax.ShapeDtypeStruct((2,), U32)
+
+
+class Setup(NamedTuple):
+    kernel: Transition
+    observe: Function | None  # `kernel, state -> pytree`, in place of the kernel's own
+    draw: Function | None  # of starts
+    position: PyTree  # or None, if starts are drawn
+
+
+class Plan:
+    """Built inside `working_in(dtype)`. Two plans are equal if their traces are.
+
+    Attributes:
+        start: `kernel, draw, position, words -> state, complaints`.
+        step: `kernel, state, key -> state, health counts`.
+        change: `kernel, new, old -> whether the step is spoiled, has moved, comes after the end`.
+        look: `kernel, observe, state -> what is observed`.
+        position, state, observed: The shapes of a start, a state, and what is observed.
+        start_leaves: Those of the state that hold the start, if the position has more than those.
+        health: The names of the counts, sorted.
+        cost: Of one step.
+        built_in: Whether it holds no code but ours.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        kernel, observe, draw, position = setup
+        self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
+        self.built_in = all_ours(jax.tree.structure(setup))
+        drawn = Trace(_drawn, draw, position, WORDS)
+        self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)
+        self.state, health = self.step.out  # so a field that init sets to 0 may become a float
+        if self.state != begin.out:
+            self.step = _traced_step(kernel, self.state)
+        self.start = Trace(partial(_start, begin, self.state), kernel, draw, position, WORDS)
+        self._layout = layout = Layout(kernel, self.position, self.state, self.step)
+        self.start_leaves = layout.start_leaves
+        self.change = Trace(partial(_change, layout.telling), kernel, self.state, self.state)
+        self.look = Trace(_observed, kernel, observe, self.state)
+        self.observed, self.health = self.look.out, sorted(health)
+        cost = cost_of(self.step.program)
+        self.cost = cost._replace(work=cost.work + 1)  # and the making of its key
+        self.traces = self.start, self.step, self.change, self.look
+        self._key = *(t.key for t in self.traces), jax.tree.structure(self.observed), *self.health
+        self._hash = hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plan) and self._key == other._key
+
+    @property
+    def size(self) -> int:
+        """How many numbers are observed."""
+        return sum(leaf.size for leaf in jax.tree.leaves(self.observed))
+
+    @functools.cached_property
+    def hidden(self) -> dict[int, str]:
+        """The leaves of the state, besides the position's, that bear on what is observed later.
+
+        By their number, with their path. A count that no step reads is not among them.
+        """
+        paths = jax.tree.leaves_with_path(self.state)
+        first, size = len(self.shapes[0]), len(paths)  # the kernel's own leaves come first
+
+        def read_by(trace: Trace, outputs: list[bool], offset: int) -> np.ndarray:
+            return inputs_of(trace.program, outputs)[offset : offset + size]
+
+        seen = [True] * len(jax.tree.leaves(self.observed))
+        wanted = read_by(self.look, seen, first + len(self.shapes[1]))
+        while ((read := read_by(self.step, wanted.tolist(), first)) & ~wanted).any():
+            wanted |= read
+        return {
+            number: jax.tree_util.keystr(path, simple=True, separator=".")
+            for number, (path, leaf) in enumerate(paths)
+            if read[number] and leaf.size and not is_key(leaf) and number not in self._layout.placed
+        }
+
+    def footprint(self, entries: int) -> int:
+        """The bytes that one chain takes, with so many entries in its trace."""
+        state: int = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.state))
+        return 2 * state + (48 + 16 * entries) * self.size + 64
+
+    def unpack(self, packed: PyTree) -> PyTree:
+        """What is observed, from its entries along the last axis."""
+        return shaped(packed, self.observed)
+
+
+def planned(
+    kernel: Transition, starts: Starts, observe: Function | None, dtype: str, backend: Backend
+) -> tuple[Plan, Setup]:
+    """The plan, and the arrays that it was made for."""
+    point = starts.point if starts.points is None else jax.tree.map(lambda x: x[0], starts.points)
+    setup = cast(Setup(kernel, as_pytree(observe), starts.draw, point), dtype)
+    with working_in(dtype), backend.tracing():
+        return once((Plan, type(backend)), setup, lambda: Plan(setup)), setup
+
+
+def begin(kernel: Transition, position: PyTree, key: Array) -> PyTree:
+    with attributing_errors(f"the init of `{name_of(kernel)}`", users=False):
+        return jax.tree.map(jnp.asarray, kernel.init(position, key))
+
+
+def _drawn(draw: Function | None, position: PyTree, words: Array) -> PyTree:
+    if draw is None:
+        return position
+    with attributing_errors(f"starts (`{name_of(draw)}`)"):
+        return jax.tree.map(jnp.asarray, draw(jax.random.fold_in(wrap(words), 2**32 - 1)))
+
+
+def _first_step(setup: Setup, drawn: Trace) -> tuple[Trace, Trace]:
+    """An integer start stays so if the kernel keeps it so, as on a finite space."""
+    kernel, _, draw, position = setup
+
+    def traces(convert: Function) -> tuple[Trace, Trace]:
+        def first(kernel: Transition, *given: PyTree) -> PyTree:
+            position = convert(drawn(*given))
+            return begin(kernel, position, jax.random.fold_in(wrap(given[-1]), 2**32 - 2))
+
+        found = Trace(first, kernel, draw, position, WORDS)
+        return found, _traced_step(kernel, found.out)
+
+    if not all(map(is_float, jax.tree.leaves(drawn.out))):
+        with contextlib.suppress(InputError):
+            first, step = traces(lambda position: position)
+            if kernel.position(first.out) == kernel.position(step.out[0]):
+                return first, step
+    return traces(as_floats)
+
+
+def checked_step(kernel: Transition, state: PyTree, key: Array) -> tuple[PyTree, dict[str, PyTree]]:
+    """A step that the engine undoes will count in `undone` and in `nan`."""
+    label = f"the step of `{name_of(kernel)}`"
+    with attributing_errors(label, users=False):
+        new, info = kernel.advance(state, key)
+        new = jax.tree.map(jnp.asarray, new)
+    label = label.replace("{", "{{").replace("}", "}}")
+    require_same_shapes(state, new, label + " must keep the state's shape {}, but returned {}")
+    return new, {"nan": 0, "undone": 0} | info.health
+
+
+def _traced_step(kernel: Transition, state: PyTree) -> Trace:
+    return Trace(checked_step, kernel, state, jax.eval_shape(wrap, WORDS))
+
+
+def _start(first: Trace, model: PyTree, kernel: Transition, *given: PyTree) -> PyTree:
+    state = like(first(kernel, *given), model)
+    floats = filter(is_float, jax.tree.leaves(kernel.position(state)))
+    finite = jnp.array([jnp.isfinite(x).all() for x in floats], bool).all()
+    overflow = f"a start is not finite in {jnp.result_type(float)}"
+    return state, {overflow: jnp.logical_not(finite)} | kernel.refusals(state)
+
+
+def _change(
+    telling: list[bool], kernel: Transition, new: PyTree, old: PyTree
+) -> tuple[Array, Array, Array | None]:
+    """A step is spoiled if it made the position infinite, or put NaN anywhere in the state."""
+    position = {id(leaf) for leaf in jax.tree.leaves(kernel.position(new))}
+
+    def spoils(a: Array, b: Array) -> ArrayLike:
+        if not is_float(a):
+            return False
+        return ~jnp.isfinite(a) if id(a) in position else jnp.isnan(a) & ~jnp.isnan(b)
+
+    def anywhere(test: Function, *trees: PyTree) -> Array:
+        pairs = zip(*map(jax.tree.leaves, trees), strict=True)
+        flags = [jnp.any(test(a, b)) for a, b in pairs if not is_key(a)]
+        return functools.reduce(jnp.logical_or, flags, jnp.zeros((), bool))
+
+    spoiled = anywhere(spoils, new, old)
+    places = (jax.tree.leaves(kernel.position(state)) for state in (new, old))
+    moved = anywhere(jnp.not_equal, *(list(compress(x, telling)) for x in places)) & ~spoiled
+    return spoiled, moved, kernel.stopped(old)
+
+
+def _observed(kernel: Transition, observe: Function | None, state: PyTree) -> PyTree:
+    with attributing_errors(f"the observe of `{name_of(kernel)}`", users=False):
+        return as_floats(observe(kernel, state) if observe else kernel.observe(state))

@@ -1,0 +1,225 @@
+"""A kernel compiled for one block of chains, and the fence around the chains-last path."""
+
+import functools
+import itertools
+import warnings
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
+from jax.stages import Compiled, Wrapped
+
+from jbea.core.pytree import is_float, is_key
+from jbea.engine.backends import host
+from jbea.engine.backends.backend import Backend
+from jbea.engine.batching import chain
+from jbea.engine.batching.chain import Leaves
+from jbea.engine.batching.chains_last import chains_last
+from jbea.engine.batching.lapack import in_small_batches
+from jbea.engine.batching.once import sharding_on
+from jbea.engine.batching.plan import WORDS, Plan
+from jbea.engine.placement.blocks import numbered, unnumbered
+from jbea.results import Arrays, Function, InputError, PyTree, first_line
+from jbea.results.errors import BatchingWarning
+from jbea.results.memory import is_exhaustion
+
+BATCHINGS = ("chains_last", "vmap")
+_TRACE_ELEMENTS = 2**22  # the most that one chunk of one block may add to the trace
+_KEPT = 16  # plans whose programs outlive a call, at some megabytes each; an analysis needs a few
+_SHARED, _SPLIT = PartitionSpec(), PartitionSpec("chains")
+_SCHEDULE = jax.ShapeDtypeStruct((len(chain.Schedule._fields),), np.int32)
+_AGREEING = 0.9  # the share of chains that must match: rounding may turn a comparison in a few
+_SINGLE = 1e-5  # a step in float64 may draw, or compute a part, in float32
+_WORSE = 0.3  # by this much the share must fall short of what a nudge of the states leaves
+
+Staged = tuple[Wrapped, PyTree]  # a jitted function of a block, and the shapes of its arguments
+
+
+def with_vmap(function: Function) -> Function:
+    def batched(shared: PyTree, own: PyTree) -> PyTree:
+        if jax.tree.leaves(own)[0].shape[-1] > 1:
+            return jax.vmap(function, (None, -1), -1)(shared, own)
+        out = function(shared, jax.tree.map(lambda x: x[..., 0], own))  # a `cond` stays a branch
+        return jax.tree.map(lambda x: x[..., None], out)
+
+    return batched
+
+
+@dataclass
+class _Known:
+    """What the programs of all equal plans share."""
+
+    plan: Plan  # the first of them, from which all are compiled
+    batching: str
+    trusted: bool
+    compiled: dict[Hashable, Future[Compiled]] = field(default_factory=dict)
+
+
+@functools.lru_cache(maxsize=_KEPT)
+def _cell(*key: Hashable) -> list[_Known]:
+    return []
+
+
+class Program:
+    """The executables of one plan. Each maps `shared, own, words` to arrays of a block.
+
+    Attributes:
+        shared, split: The shardings of what all chains share, and of a block.
+    """
+
+    def __init__(self, plan: Plan, width: int, batching: str, backend: Backend) -> None:
+        self.plan, self.width, self.backend = plan, width, backend
+        self.length = backend.chunk_length(plan.cost, width)
+        self.rows = min(max(_TRACE_ELEMENTS // max(plan.size * width, 1), 2), self.length + 1)
+        self._mesh = Mesh(np.array(backend.devices), ("chains",))
+        self.shared: Sharding = NamedSharding(self._mesh, _SHARED)
+        self.split: Sharding = NamedSharding(self._mesh, _SPLIT)
+        if len(backend.devices) == 1:
+            self.shared = self.split = sharding_on(backend.devices[0])
+        cell = _cell(plan, width, batching, backend)
+        if not (cell and (cell[0].plan is plan or all(t.intact for t in cell[0].plan.traces))):
+            cell[:] = [_Known(plan, batching, trusted=batching == "vmap")]
+        self._known = cell[0]
+
+    @property
+    def batching(self) -> str:
+        return self._known.batching
+
+    def _staged(self, batched: Function, shared: PyTree, own: PyTree, *, donate: bool) -> Staged:
+        block = in_small_batches(batched, self._known.plan.traces, self.backend.devices[0])
+
+        def on_device(shared: PyTree, *own: PyTree) -> PyTree:
+            out = block(shared, jax.tree.map(lambda x: x[0], own))
+            return jax.tree.map(lambda x: x[None], out)
+
+        def wide(x: PyTree) -> PyTree:
+            return jax.ShapeDtypeStruct((self._mesh.size, *x.shape, self.width), x.dtype)
+
+        function: Function = on_device
+        if self._mesh.size > 1:
+            specs: dict[str, PyTree] = {"in_specs": (_SHARED, _SPLIT, _SPLIT), "out_specs": _SPLIT}
+            function = jax.shard_map(on_device, mesh=self._mesh, check_vma=False, **specs)
+        jitted = jax.jit(
+            function,
+            in_shardings=(self.shared, self.split, self.split),
+            out_shardings=self.split,
+            donate_argnums=(1,) * donate,
+        )
+        return jitted, (shared, *jax.tree.map(wide, (own, WORDS)))
+
+    def staged_start(self) -> Staged:
+        """`(kernel, draw), positions, words -> states, refusals`, all as lists of leaves."""
+        kernel, _, draw, position = self.plan.shapes
+        start = with_vmap(lambda *given: list(map(jax.tree.leaves, self._known.plan.start(*given))))
+        return self._staged(start, (kernel, draw), position, donate=False)
+
+    def staged_chunk(self, batching: str, rows: int, fixed: int) -> Staged:
+        """`((kernel, observe), schedule), states, words -> states, summary`; donates `states`."""
+        one = functools.partial(chain.chunk, self._known.plan, rows, fixed=fixed)
+        batched = (chains_last if batching == "chains_last" else with_vmap)(one)
+
+        def advance(shared: PyTree, own: PyTree) -> PyTree:
+            return batched((*shared[0], chain.Schedule(*shared[1])), own)
+
+        shared, state = (tuple(self.plan.shapes[:2]), _SCHEDULE), jax.tree.leaves(self.plan.state)
+        return self._staged(advance, shared, state, donate=True)
+
+    def _compile(
+        self, stage: Callable[..., Staged], purpose: str, *how: Hashable
+    ) -> Future[Compiled]:
+        """Lowers here, under this thread's config, and compiles on another core."""
+        name, known = (purpose, *how), self._known.compiled
+        if name not in known:
+            jitted, shapes = stage(*how)
+            lowered = jitted.lower(*shapes)
+            known[name] = host.threads().submit(lowered.compile, self.backend.options(purpose))
+        return known[name]
+
+    def start(self) -> Compiled:
+        return self._compile(self.staged_start, "quick").result()
+
+    def sizes(self, steps: int, length: int) -> Iterator[int]:
+        """The chunks that make up `steps`."""
+        for size in (length, *self.backend.fixed_chunks):
+            yield from itertools.repeat(size, steps // size)
+            steps %= size
+        yield from [steps] * (steps > 0)
+
+    def chunk(
+        self, shared: PyTree, states: Leaves, words: Array, size: int, *, traced: bool
+    ) -> Compiled:
+        """The executable for `size` steps.
+
+        Until the chains-last path has matched `jax.vmap` in a step from `states`, it is on trial.
+        """
+        rows = self.rows if traced else 0
+        if self.batching == "chains_last":
+            try:
+                fast = self._compile(self.staged_chunk, "fast", self.batching, rows, 0)
+                fault = None if self._known.trusted else self._fault(fast, shared, states, words)
+                if fault is None:
+                    return fast.result()
+            except Exception as error:
+                if isinstance(error, InputError) or is_exhaustion(error):
+                    raise
+                fault = first_line(error)
+            self._known.batching, name = "vmap", self.plan.name
+            message = f"`{name}` runs under jax.vmap, which is slower, since chains last failed"
+            warnings.warn(f"{message} ({fault})", BatchingWarning, stacklevel=2)
+        fixed = size if self.backend.fixed_chunks else 0
+        return self._compile(self.staged_chunk, "plain", "vmap", rows, fixed).result()
+
+    def _reference(self) -> Future[Compiled]:
+        return self._compile(self.staged_chunk, "check", "vmap", 0, 0)
+
+    def trial(
+        self, shared: PyTree, states: Leaves, words: Array, compiled: Future[Compiled] | None = None
+    ) -> Arrays:
+        """One step from a copy of `states`, by default under `jax.vmap`."""
+        copy = unnumbered({n: x.copy() for n, x in numbered(states).items()}, states)
+        self.backend.require_room(step := (compiled or self._reference()).result())
+        after, summary = step(
+            (shared, np.array([0, 1, 1, 1], np.int32)), jax.device_put(copy, self.split), words
+        )
+        after = jax.tree.map(lambda x: jax.random.key_data(x).sum(-1) if is_key(x) else x, after)
+        return numbered((after, np.asarray(summary.sums)[:, 3], summary.counts))
+
+    def _fault(
+        self, fast: Future[Compiled], shared: PyTree, states: Leaves, words: Array
+    ) -> str | None:
+        expected = self.trial(shared, states, words)
+        share = agreement(self.trial(shared, states, words, fast), expected)
+        self._known.trusted = share > _AGREEING
+        if self._known.trusted:
+            return None
+        # Some states are so sensitive that any rounding changes the step. Those decide nothing.
+        nudged = jax.tree.map(lambda x: x * (1 + 4 * _eps(x)) if is_float(x) else x, states)
+        if share < agreement(self.trial(shared, nudged, words), expected) - _WORSE:
+            return f"only {share:.0%} of chains agree after one step"
+        return None
+
+
+def _eps(array: PyTree) -> float:
+    return float(jax.numpy.finfo(array.dtype).eps)
+
+
+def agreement(first: Arrays, second: Arrays, *, roundings: int | None = None) -> float:
+    """The share of a block's chains in which all arrays are the same, up to rounding.
+
+    That is half of the digits, or else so many `roundings`.
+    """
+    same = np.ones((), bool)
+    for pair in zip(first.values(), second.values(), strict=True):
+        a, b = (np.moveaxis(x, 0, -2).reshape(-1, len(x) * x.shape[-1]) for x in pair)
+        if is_float(a):
+            sizes = np.where(np.isfinite(b), np.abs(b), 0)
+            share = roundings * _eps(a) if roundings else max(_eps(a) ** 0.5, _SINGLE)
+            slack = share * (sizes.max(0, initial=0) + sizes.mean(1, keepdims=True) / 8)
+            same = same & np.isclose(a, b, rtol=0, atol=slack, equal_nan=True).all(0)
+        else:
+            same = same & (a == b).all(0)
+    return float(np.mean(same))

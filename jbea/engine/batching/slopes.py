@@ -1,0 +1,45 @@
+"""Derivatives that stay finite where a function passes through 0 or infinity on its way.
+
+At x = 0, (x / a)^b is 0 for all a and b, but the chain rule multiplies 0 by infinity, and the NaN
+spreads to every parameter. A value that is pinned there does not move, so its slope is taken as 0
+in the operation where it arises, and all others stay exact.
+"""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.extend.core import JaxprEqn
+
+from jbea.core.pytree import is_float
+from jbea.engine.batching.interpreter import evaluate, within
+from jbea.engine.batching.rules import bind
+from jbea.results import Function, PyTree
+
+
+def with_slopes(function: Function, x: Array) -> tuple[Array, Array]:
+    """The value at a vector, and the Jacobian, whose last axis is that of `x`."""
+    program = jax.make_jaxpr(function)(x)
+
+    def along(direction: Array) -> PyTree:
+        return jax.jvp(lambda x: evaluate(_apply, program, x)[0], (x,), (direction,))
+
+    value, slopes = jax.vmap(along, out_axes=(None, -1))(jnp.eye(len(x), dtype=x.dtype))
+    return value, slopes
+
+
+def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
+    own_rule = eqn.primitive.name.startswith("custom_")  # which opening the call would lose
+    out = bind(eqn, *values) if own_rule else within(_apply, eqn, *values)
+    return [_pinned(x) if is_float(x) else x for x in map(jnp.asarray, out)]
+
+
+@jax.custom_jvp
+def _pinned(x: Array) -> Array:
+    return x
+
+
+@_pinned.defjvp
+def _finite_slope(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    return primals[0], jnp.where(jnp.isfinite(tangents[0]), tangents[0], 0)

@@ -1,0 +1,116 @@
+"""Values of the objective that a strategy remembers, while its chain is being normalized.
+
+Each normalization makes them stale. So the chain keeps the point behind each such value, scales it
+with the mean, and evaluates it anew in each generation. Those evaluations are not counted.
+"""
+
+import contextlib
+from collections.abc import Callable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jbea.core.draws import U32
+from jbea.core.pytree import is_float, pytree, replace, static
+from jbea.core.strategy import Evolution
+from jbea.core.tracing import dependence
+from jbea.core.vectors import by_name
+from jbea.results import InputError, PyTree
+
+_MOVED = {"mean", "sigma"}
+
+
+@pytree
+class RememberedValues:
+    """A row for each entry of the fields, in turn.
+
+    Attributes:
+        known: Whether the entry is the value of its point. What `init` put there is not.
+        luck: The words of the key of each point's noise, which stays as it was.
+    """
+
+    fields: tuple[str, ...] = static()
+    points: Array
+    known: Array
+    luck: Array
+
+    def entries(self, search: PyTree) -> Array:
+        leaves = by_name(search)
+        return jnp.concatenate([jnp.ravel(leaves[name]) for name in self.fields])
+
+    def refreshed(self, search: PyTree, values: Array) -> PyTree:
+        """`search`, with these values of the points."""
+        leaves, rest = by_name(search), jnp.where(self.known, values, self.entries(search))
+        for name in self.fields:
+            own, rest = jnp.split(rest, [leaves[name].size])
+            leaves[name] = own.reshape(leaves[name].shape).astype(leaves[name].dtype)
+        return jax.tree.unflatten(jax.tree.structure(search), list(leaves.values()))
+
+    def after(
+        self, before: PyTree, told: PyTree, candidates: Array, values: Array, luck: Array | None
+    ) -> Self:
+        """Each entry that `tell` leaves is a candidate's value, or was an entry before."""
+        offered = jnp.concatenate([values, jnp.where(self.known, self.entries(before), jnp.nan)])
+        same = (self.entries(told)[:, None] == offered[None]) & jnp.isfinite(offered)[None]
+
+        def follow(new: Array, old: Array) -> Array:
+            return jnp.concatenate([new, old]).at[jnp.argmax(same, 1)].get(mode="promise_in_bounds")
+
+        luck = self.luck if luck is None else follow(luck, self.luck)
+        return type(self)(self.fields, follow(candidates, self.points), same.any(1), luck)
+
+    def moved(self, change: Callable[[Array], Array]) -> Self:
+        new: Self = replace(self, points=change(self.points))
+        return new
+
+
+def recall_for(rule: Evolution, search: PyTree) -> RememberedValues | None:
+    """For a first state, if the strategy will keep values in it and read them later."""
+    fields: tuple[str, ...] = ()
+    if rule.may_remember():
+        # A tell that hands the values to the host cannot be followed.
+        with contextlib.suppress(InputError):
+            fields = _remembered(rule, jax.tree.map(jnp.asarray, search))
+    if not fields:
+        return None
+    size, mean = sum(jnp.size(by_name(search)[name]) for name in fields), search.mean
+    points = jnp.zeros((size, mean.size), mean.dtype)
+    return RememberedValues(fields, points, jnp.zeros(size, bool), jnp.zeros((size, 2), U32))
+
+
+def _remembered(rule: Evolution, search: PyTree) -> tuple[str, ...]:
+    """A derivative follows a value through sorts and selections, and ends at a comparison."""
+    leaves, structure = by_name(search), jax.tree.structure(search)
+    asked = jax.eval_shape(lambda: rule.ask(search, jax.random.key(0))[0])
+    values = jnp.zeros(len(asked), search.mean.dtype)
+    floats = np.array([name for name, leaf in leaves.items() if is_float(leaf)])
+
+    def generation(values: Array, some: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
+        state = jax.tree.unflatten(structure, list((leaves | some).values()))
+        candidates, state = rule.ask(state, jax.random.key(0))
+        return candidates, by_name(rule.tell(state, values))
+
+    def reached(held: set[str]) -> set[str]:
+        given = values, {name: leaves[name] for name in held}
+
+        def tangents(*moves: PyTree) -> list[Array]:
+            found = jax.jvp(lambda *args: generation(*args)[1], given, moves)[1]
+            return [found[name] for name in floats]
+
+        return set(floats[dependence(jax.make_jaxpr(tangents)(*given)).any(1)].tolist())
+
+    held: set[str] = set()
+    while not held & _MOVED and (more := reached(held) - held):
+        held |= more
+    if not held or held & _MOVED:  # then it uses values as numbers, and has no normalized chain
+        return ()
+
+    names = sorted(leaves)
+    reads = dependence(jax.make_jaxpr(lambda some: generation(values, some))(leaves))
+    wanted = reads[0] | np.isin(names, list(_MOVED))
+    for _ in names:
+        wanted = wanted | reads[1:][wanted].any(0)
+    return tuple(name for name, read in zip(names, wanted, strict=True) if read and name in held)

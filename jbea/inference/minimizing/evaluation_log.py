@@ -1,0 +1,133 @@
+"""The books of a minimization: evaluations spent, the best point, and how each run ended."""
+
+import math
+
+import jax
+import numpy as np
+
+from jbea.engine.batching.once import compiled
+from jbea.engine.checkpoint.tape import current_tape
+from jbea.inference.minimizing.box import Box
+from jbea.inference.minimizing.restart import STOPS
+from jbea.inference.minimizing.rounds import Objective
+from jbea.results import Document, PyTree
+
+SETTLED = ("value_tolerance", "step_tolerance", "stagnation")
+_SAME_VALUE = 1e-9  # relatively; two runs into one minimum end far closer
+_AGAINST_RIVALS = 4  # runs. Two land in the widest of many basins too easily
+_FINEST = 1e-11  # of a coordinate's scale: the steps at which a run ends, as in pycma
+_SAME_POINT = 1e4  # times that: the root of rounding, as well as a minimum can be placed
+_NUDGE = 1e5  # times that: a step that is well above it
+_DIGITS = 1e-12  # of a coordinate's own size, well above its rounding
+_RUNG, _REACH = 100, 1e40  # the factor from one trial step to the next, and to the last
+
+
+class EvaluationLog:
+    """Attributes:
+    resolution: The step in each coordinate that ends a run. A wide box or a far start says
+        nothing of how finely the function varies, so neither raises it.
+    """
+
+    def __init__(self, objective: Objective, box: Box, start: np.ndarray, host: bool) -> None:
+        self.objective, self.box, self.host = objective, box, host
+        self.resolution = _FINEST * np.minimum(box.unit, np.abs(start) + (start == 0)).clip(max=1)
+        self.x, self.value, self.highest = start, math.inf, -math.inf
+        self.evaluations = self.nan = 0
+        self.history: dict[str, list[float]] = {"evaluations": [], "value": []}
+        self.runs: list[Document] = []
+        self._ends: list[np.ndarray] = []
+        self.tape = current_tape(objective.function) if host else None
+        self._level = math.nan  # the value at which no slope was found
+
+    def offer(self, x: np.ndarray, value: float) -> None:
+        if value < self.value:
+            self.x, self.value = x.copy(), float(value)
+            marks, values = self.history.values()
+            if len(marks) > 1 and self.evaluations < 1.01 * marks[-2]:  # keeps the history short
+                del marks[-1], values[-1]
+            marks.append(self.evaluations)
+            values.append(self.value)
+
+    def evaluate(self, x: np.ndarray) -> float:
+        if self.tape:
+            return self._count(x, self.tape.value(x, lambda: self.objective.on_host(x)))
+        if self.host:
+            return self._count(x, self.objective.on_host(x))
+        return self._count(x, float(_one(self.objective, x)))
+
+    def _count(self, x: np.ndarray, value: float) -> float:
+        self.evaluations += 1
+        self.nan += math.isnan(value)
+        self.highest = max(self.highest, math.inf if math.isnan(value) else value)
+        self.offer(x, value)
+        return value
+
+    def absorb(self, before: PyTree, after: PyTree, population: int) -> None:
+        """What compiled runs have done between two of their records."""
+        self.evaluations += population * int(np.sum(after.generations - before.generations))
+        self.nan += int(np.sum(after.nan - before.nan))
+        self.highest = max(self.highest, after.highest.max())
+        self.offer(after.x[after.value.argmin()], after.value.min())
+
+    def close(self, record: PyTree, population: int) -> None:
+        for run in np.flatnonzero(record.generations):
+            self._ends.append(record.x[run])
+            self.runs.append(
+                {
+                    "population": population,
+                    "evaluations": population * int(record.generations[run]),
+                    "value": float(record.value[run]),
+                    "stop": STOPS[record.stop[run]],
+                }
+            )
+
+    def agreeing(self) -> list[Document]:
+        """The runs that ended at the best value or at the best point, the best first."""
+        near = _SAME_POINT * self.resolution + _DIGITS * np.abs(self.x)
+        found = [
+            run
+            for run, x in zip(self.runs, self._ends, strict=True)
+            if math.isclose(run["value"], self.value, rel_tol=_SAME_VALUE)
+            or (np.abs(x - self.x) < near).all()
+        ]
+        return sorted(found, key=lambda run: run["value"])
+
+    def agreed(self) -> bool:
+        """Whether enough runs have settled at the best value: more, if others ended elsewhere."""
+        here, anywhere = (
+            sum(run["stop"] in SETTLED for run in runs) for runs in (self.agreeing(), self.runs)
+        )
+        return here >= (2 if here == anywhere else _AGAINST_RIVALS)
+
+    def slopes(self, budget: int) -> np.ndarray | None:
+        """If a step along some coordinate still lowers the value: a step size for each.
+
+        In each direction the step grows from the finest until the value rises.
+        """
+        if self.value == self._level or not math.isfinite(self.value):
+            return None
+        value, sizes = self.value, _NUDGE * self.resolution + 10 * _DIGITS * np.abs(self.x)
+        for index, finest in enumerate(sizes.copy()):
+            sizes[index] = max(self._climb(index, sign * finest, budget) for sign in (-1, 1))
+        if self.value < value - _SAME_VALUE / 10 * abs(value):
+            return np.asarray(sizes)
+        self._level = self.value
+        return None
+
+    def _climb(self, index: int, step: float, budget: int) -> float:
+        """The longest step that did not raise the value, or else the first."""
+        x, least, longest, last = self.x.copy(), self.value, abs(step), _REACH * abs(step)
+        origin, ends = x[index], (self.box.low[index], self.box.high[index])
+        while self.evaluations < budget and abs(step) < last:
+            x[index], before = np.clip(origin + step, *ends), x[index]
+            if x[index] == before:
+                break
+            if not (value := self.evaluate(x)) <= least + _SAME_VALUE / 10 * abs(least):
+                break
+            least, longest, step = min(least, value), abs(x[index] - origin), _RUNG * step
+        return float(longest)
+
+
+@compiled
+def _one(objective: Objective, x: jax.Array) -> jax.Array:
+    return objective.traced(x[None])[0]

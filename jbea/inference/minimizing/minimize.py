@@ -1,0 +1,273 @@
+"""`jbea.minimize`: restarts of any strategy, side by side, with growing populations."""
+
+import math
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jbea.core import limits
+from jbea.core.adapters.adoption import adopt, as_strategy
+from jbea.core.adapters.audit import PastTheEndError
+from jbea.core.adapters.functions import attributing_errors, noise_of
+from jbea.core.adapters.naming import describe, name_of
+from jbea.core.adapters.probing import member
+from jbea.core.constants import REAL, constant
+from jbea.core.draws import Key, branch, seed_of
+from jbea.core.precision import cast, working_in
+from jbea.core.strategy import Evolution, Strategy
+from jbea.core.vectors import as_position, flat, shaped
+from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.identity import OtherComputationError
+from jbea.engine.checkpoint.resumable import resumable
+from jbea.es.chains import as_objective
+from jbea.es.resizing import resized
+from jbea.es.strategies.cma import cma
+from jbea.inference.minimizing.box import Box, as_box
+from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
+from jbea.inference.minimizing.restart import Minimizer
+from jbea.inference.minimizing.rounds import Compiled, Hosted, Objective
+from jbea.results import Document, Function, InputError, PyTree, Result, Status, count, result
+from jbea.results.memory import require_memory
+
+_RESTARTS = 9
+_BYTES = 64  # for each coordinate of a start, while it is drawn and placed
+_FAILURES = {
+    "budget": (
+        Status.UNCONVERGED,
+        "The budget ran out before the best run had converged. Raise it.",
+    ),
+    "diverged": (Status.UNBOUNDED, "The value falls without end. Check the sign, or give bounds."),
+    "breakdown": (Status.UNSTABLE, "The strategy's update gave NaN. Check its constants."),
+    "flat": (
+        Status.FLAT,
+        "Every point tried has the same value. Start elsewhere, or change sigma.",
+    ),
+    "not_finite": (Status.NOT_FINITE, "No point tried has a finite value. Start elsewhere."),
+    "stalled": (Status.STUCK, "The steps have collapsed on a slope. Try another strategy."),
+    "interrupted": (Status.INCOMPLETE, "Interrupted."),
+}
+
+
+@result
+class Minimum(Result):
+    """The best point ever evaluated, whatever the status. A lower minimum may lie elsewhere.
+
+    Attributes:
+        position: Shaped like the start.
+        value: The objective there, which bounds its minimum from above.
+        stop: Why the search ended there. With the status `ok`: `goal`, `value_tolerance` (the
+            values differ by rounding only), `step_tolerance` or `stagnation`. Otherwise `budget`,
+            `diverged`, `breakdown`, `flat`, `not_finite`, `stalled`, `error` or `interrupted`.
+        evaluations: Of the objective, in all.
+        runs: The `population`, `evaluations`, `value` and `stop` of each.
+        history: The best `value` against the `evaluations`.
+    """
+
+    question = "minimize"
+
+    position: PyTree
+    value: float
+    stop: str
+    evaluations: int
+    runs: list[Document]
+    history: dict[str, list[float]]
+
+
+@resumable("minimize")
+def minimize(
+    f: Function,
+    start: PyTree,
+    *,
+    key: Key,
+    strategy: Strategy | Function | None = None,
+    sigma: PyTree = None,
+    bounds: PyTree = None,
+    budget: int | None = None,
+    goal: float | None = None,
+    chains: int | None = None,
+    restarts: int | None = None,
+    host: bool | None = None,
+    checkpoint: str | Path | None = None,
+    progress: bool | None = None,
+) -> Minimum:
+    """Minimizes `f` without derivatives, in float64. NaN ranks last.
+
+    Args:
+        f: A function of one point.
+        start: An array, or any pytree of arrays.
+        strategy: One for the dimension, or a function that makes it from `dim`; by default
+            `es.cma(dim, active=True)`. A built-in one doubles its population at each restart.
+        sigma: The first step size: a number, or shaped like the start. By default a quarter of the
+            range between two bounds, and else half the start's size, but at least 1.
+        bounds: `(low, high)`, each a number, None or shaped like the start; a list with such a
+            tuple for each coordinate; or, if the start is a dict, such pairs by name. `f` is never
+            called outside them. A bound of 1e19 or more stands for infinity.
+        budget: The most evaluations; by default 100,000 for each dimension.
+        goal: A value that is good enough to stop at.
+        chains: Runs side by side; by default 4, or fewer if the budget is small.
+        restarts: Further rounds of `chains` runs. By default up to 9: until the budget is spent
+            or the goal reached, if either is given, and else until two runs agree, or four if
+            others end elsewhere.
+        host: Whether to call `f` with NumPy arrays, point by point. By default only if JAX cannot
+            trace it or it draws random numbers of its own; say True for one with side effects.
+        checkpoint: A folder to save to and resume from. It keeps every value that the host has
+            computed. A resumed call evaluates up to 32 of those points again, to notice an edit.
+
+    >>> from jbea import es
+    >>> minimize(es.rosenbrock, [-1.2, 1.0], key=0).position.round(6).tolist()
+    [1.0, 1.0]
+    """
+    start, seed = cast(as_position(start), "float64"), seed_of(key)
+    start = jax.tree.map(lambda leaf: leaf.astype(float), start)
+    x, box, function = flat(start), as_box(start, bounds, sigma), as_objective(f)
+    if noise_of(function):
+        raise InputError("the best value of a noisy objective is mere luck: average the noise out")
+    rule, objective = _as_strategy(strategy, x.size), Objective(function, start)
+    until_agreed = budget is None and goal is None and restarts is None
+    budget = 100_000 * x.size if budget is None else count("budget", budget, most=2**62)
+    enough = -math.inf if goal is None else constant("goal", goal, REAL)
+    chains = min(max(budget // (20_000 * x.size), 1), 4) if chains is None else chains
+    chains, restarts = count("chains", chains), _RESTARTS if restarts is None else restarts
+    restarts = count("restarts", restarts, least=0)
+    require_memory(_BYTES * chains * x.size, f"the starts of {chains:,} runs", "use fewer chains")
+
+    with working_in("float64"):
+        log = EvaluationLog(objective, box, x, not _traceable(objective) if host is None else host)
+        log.evaluate(x)
+        spendable = budget - min(4 * x.size, budget // 20)  # the rest is for `slopes`
+        sizes = box.near(x) if sigma is None else None
+        failure, earliest = "", int(sizes is not None)  # the round that first sees the whole box
+        try:
+            for round_ in range(restarts + 1):
+                random = np.random.default_rng(branch(seed, round_))
+                if sizes is None:
+                    units, u = box, box.scattered(x, chains, random)
+                    u[0] = u[0] if round_ else box.coordinates(x)
+                else:  # from the best point, with steps that suit it
+                    units = Box(box.low, box.high, sizes)
+                    u = np.tile(units.coordinates(log.x), (chains, 1))
+                finest = log.resolution / units.unit
+                made = Minimizer(_grown(rule, 2**round_), units, finest, enough)
+                if log.value <= enough or not _round(log, made, u, spendable, seed, round_):
+                    break
+                stops = {run["stop"] for run in log.runs}
+                if "diverged" in stops or log.value <= enough or round_ == restarts:
+                    break
+                sizes, blind = log.slopes(spendable), stops == {"flat"} and round_ >= 2
+                done = round_ >= earliest and sizes is None and (log.agreed() or blind)
+                if until_agreed and done:
+                    break
+            stop = _stop(log, enough, budget)
+        except KeyboardInterrupt:
+            stop = "interrupted"
+        except InputError as error:
+            early = log.evaluations == 1 and function.label not in str(error)
+            if early or isinstance(error, OtherComputationError):
+                raise
+            stop, failure = "error", f"After {log.evaluations:,} evaluations, {error}."
+
+    status, message = (Status.FAILED, failure) if failure else _FAILURES.get(stop, (Status.OK, ""))
+    if stop in SETTLED:
+        message = f"{len(log.agreeing())} of {len(log.runs)} runs reached this value."
+        if len(log.agreeing()) < 2:
+            message += " A lower one may exist."
+        elif len(log.agreeing()) < len(log.runs):
+            message += " That shows it is easy to find, not that none is lower."
+        message += " It misses the goal." * (goal is not None)
+    if stop in ("interrupted", "error") and journal.active():
+        message += " Repeat the call, with the same checkpoint, to go on."
+    if log.nan:
+        message += f" The objective was NaN {log.nan:,} times."
+    return Minimum(
+        status=status,
+        message=message.strip(),
+        nature="bound",
+        position=shaped(log.x, start),
+        value=log.value,
+        stop=stop,
+        evaluations=log.evaluations,
+        runs=log.runs,
+        history=log.history,
+        settings={
+            "strategy": describe(rule.given()),
+            "function": describe(function),
+            "dim": x.size,
+            "start": describe(start),
+            "sigma": describe(box.unit),
+            "bounds": None if bounds is None else describe((box.low, box.high)),
+            "budget": budget,
+            "goal": goal,
+            "chains": chains,
+            "restarts": restarts,
+            "host": bool(log.host),
+            "seed": seed,
+            "dtype": "float64",
+        },
+    )
+
+
+def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
+    if given is None:
+        return cma(dim, active=True)
+    if adopt(given) is None and callable(given):
+        with attributing_errors(f"`{name_of(given)}`, which should make the strategy,"):
+            given = given(dim)
+    if (strategy := as_strategy(given)).dim not in (None, dim):
+        raise InputError(f"start has {dim} numbers, but the strategy has dim {strategy.dim}")
+    return strategy
+
+
+def _grown(strategy: Evolution, factor: int) -> PyTree:
+    if factor > 1 and strategy.maker() and (population := member(strategy.given(), "population")):
+        strategy = resized(strategy, {"population": min(factor * population, limits.OFFSPRING)})
+    return strategy.given()
+
+
+def _traceable(objective: Objective) -> bool:
+    """A function that fails for another reason will fail again, with its cause, on the host."""
+    try:
+        jax.eval_shape(lambda x: objective.traced(x), flat(objective.like)[None])
+    except PastTheEndError:
+        raise
+    except InputError:
+        return False
+    return True
+
+
+def _round(
+    log: EvaluationLog, minimizer: Minimizer, u: np.ndarray, budget: int, seed: int, number: int
+) -> bool:
+    """Runs from each row of `u`. Returns whether all have stopped within the budget."""
+    key = branch(seed, number)
+    runs: Hosted | Compiled = (
+        Hosted(minimizer, log.evaluate, u, key)
+        if log.host
+        else Compiled(minimizer, log.objective, u, key)
+    )
+    try:
+        while going := int(np.sum(runs.record.stop == 0)):
+            most = (budget - log.evaluations) // (going * runs.population)
+            if most < 1 or log.value <= minimizer.goal:
+                return False
+            before = runs.record
+            runs.advance(most)
+            if not log.host:
+                log.absorb(before, runs.record, runs.population)
+        return True
+    finally:
+        log.close(runs.record, runs.population)
+
+
+def _stop(log: EvaluationLog, goal: float, budget: int) -> str:
+    if log.value <= goal:
+        return "goal" if goal > -math.inf else "diverged"
+    stops = [run["stop"] for run in log.agreeing()]
+    if log.value == math.inf:
+        return "not_finite"
+    if log.value == log.highest and "flat" in stops:
+        return "flat"
+    if not stops:  # no run came back to the start's value
+        stops = [run["stop"] for run in log.runs]
+    stop = next((stop for stop in stops if stop not in ("budget", "flat")), "budget")
+    return "stalled" if stop in SETTLED and log.slopes(budget) is not None else stop

@@ -1,0 +1,149 @@
+"""One run of a minimization: a strategy, the best point so far, and the reasons to stop."""
+
+import typing
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.naming import name_of
+from jbea.core.pytree import is_float, like, pytree, replace, select
+from jbea.es.chains import with_draws
+from jbea.inference.minimizing.box import Box
+from jbea.results import PyTree
+
+STOPS = (
+    "budget",  # of a run that has not stopped by itself
+    "goal",
+    "diverged",
+    "breakdown",
+    "flat",
+    "value_tolerance",
+    "step_tolerance",
+    "stagnation",
+)
+_ROUNDINGS = 64  # differences of this many roundings count as none
+_LEVEL = 1e-9  # values that differ by more are steep, and small steps do not yet end a run
+_DEEPER = 1e-20  # the further factor on the steps at which they do, as at a jump
+_CALM = 10  # generations for which a tolerance must hold
+_BLIND = 96  # generations that look for any change of the value
+_GONE = 1e20  # times as far out as its start, a run has diverged
+
+
+class Record(NamedTuple):
+    u: Array  # the best point, in the box's coordinates
+    x: Array
+    value: Array
+    highest: Array
+    stop: Array  # an index into STOPS
+    generations: Array
+    nan: Array
+
+
+class Restart(NamedTuple):
+    position: Array  # where the run began
+    search: PyTree
+    record: Record
+    asked: tuple[Array, Array]  # the candidates, as u and as x
+    calm: Array  # generations in a row within the tolerance of the values, and of the steps
+    trend: Array  # a running mean of the middle values, and its least so far
+    idle: Array  # generations since the best value or that mean improved
+
+
+@pytree
+class Minimizer:
+    """Ask and tell, so that the objective may be evaluated in compiled code or on the host."""
+
+    strategy: PyTree
+    box: Box
+    resolution: PyTree  # a step this small in every coordinate ends a run
+    goal: PyTree
+
+    def init(self, u: Array, key: Array) -> Restart:
+        def generation(search: PyTree) -> PyTree:
+            candidates, search = self.strategy.ask(search, key)
+            return candidates, self.strategy.tell(search, jnp.zeros(len(candidates)))
+
+        with attributing_errors(f"the strategy `{name_of(self.strategy)}`"):
+            search = self.strategy.init(u, jnp.ones(()))
+            candidates, later = jax.eval_shape(generation, search)
+        search = like(with_draws(search, later), later)
+        none, far, rows = jnp.int32(0), jnp.full((), jnp.inf, u.dtype), jnp.zeros_like(candidates)
+        record = Record(u, self.box.point(u), far, -far, none, none, none)
+        calm, trend = jnp.zeros(2, jnp.int32), jnp.stack([far, far])
+        return Restart(u, search, record, (rows, rows), calm, trend, none)
+
+    def ask(self, state: Restart, key: Array) -> Restart:
+        u, search = self.strategy.ask(state.search, key)
+        return state._replace(search=search, asked=(u, self.box.point(u)))
+
+    def tell(self, state: Restart, raw: Array) -> Restart:
+        (u, x), old = state.asked, state.record
+        values = jnp.where(jnp.isnan(raw) | ~jnp.isfinite(x).all(1), jnp.inf, raw)
+        first, low, high = jnp.argmin(values), values.min(), values.max()
+        better = low < old.value
+        record = Record(
+            u=jnp.where(better, u[first], old.u),
+            x=jnp.where(better, x[first], old.x),
+            value=jnp.where(better, low, old.value),
+            highest=jnp.maximum(old.highest, high),
+            stop=old.stop,
+            generations=old.generations + 1,
+            nan=old.nan + jnp.sum(jnp.isnan(raw), dtype=jnp.int32),
+        )
+        blind = record.highest == record.value
+        search = self._next(state, values, record, blind)
+
+        grain = _ROUNDINGS * jnp.finfo(u.dtype).eps
+        top = jnp.where(values < jnp.inf, values, low).max()
+        resolution = self.resolution * jnp.where(top - low > _LEVEL * (1 + abs(low)), _DEEPER, 1)
+        small = jnp.abs(u - state.search.mean) <= resolution + grain * jnp.abs(u)
+        level = (high - low <= grain * jnp.abs(low)) & ((high > low) | (low == record.value))
+        calm = jnp.where(jnp.stack([level, small.all()]) & ~blind, state.calm + 1, 0)
+
+        # Comparing all pairs would find the median; the mean of the ends is enough for a trend.
+        middle = (low + top) / 2
+        mean, least = state.trend
+        mean = jnp.where(jnp.isfinite(mean + middle), 0.9 * mean + 0.1 * middle, middle)
+        idle = jnp.where(better | (mean < least), 0, state.idle + 1)
+
+        floats = [leaf for leaf in jax.tree.leaves(search) if is_float(leaf)]
+        reasons = [
+            (record.value <= self.goal) & (self.goal > -jnp.inf),
+            (low == -jnp.inf) | (jnp.abs(record.u) > _GONE * (1 + jnp.abs(state.position))).any(),
+            jnp.array([jnp.isnan(leaf).any() for leaf in floats]).any(),
+            blind & (record.generations >= _BLIND),
+            *(calm >= _CALM),
+            ~blind & (idle > 100 + 100 * u.shape[1] ** 1.5 / len(u)),
+        ]
+        record = record._replace(stop=jnp.select(reasons, list(range(1, len(STOPS))), 0))
+        trend = jnp.stack([mean, jnp.minimum(mean, least)])
+        record = select(old.stop > 0, old, like(record, old))
+        new = Restart(state.position, search, record, state.asked, calm, trend, idle)
+        return typing.cast(Restart, jax.tree.map(_without_nan, new))
+
+    def _next(self, state: Restart, values: Array, record: Record, blind: Array) -> PyTree:
+        """The strategy's update, unless all values tie, which tells it nothing.
+
+        A run that has seen one value only stays, and tries each scale in turn. One that has
+        strayed onto a plateau, or where all is NaN, returns to its best point.
+        """
+        search = self.strategy.tell(state.search, values)
+        lost = (values.min() == values.max()) & (values.min() > record.value)
+        scale = 2.0 ** (record.generations % 8 - 2)
+        # Steps wider than a closed box only land on its mirror images, and would grow unchecked.
+        room = (self.box.high - self.box.low) / self.box.unit
+        spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) / room) ** 2))
+        sigma = search.sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
+        return replace(
+            search,
+            mean=jnp.select([blind, lost], [state.position, record.u], search.mean),
+            sigma=jnp.select([blind, lost], [scale, state.search.sigma / 2], sigma),
+        )
+
+
+def _without_nan(leaf: Array) -> Array:
+    """The engine would undo a step that ends in NaN, and with it the reason to stop."""
+    return jnp.where(jnp.isnan(leaf), 0, leaf) if is_float(leaf) else leaf

@@ -1,0 +1,126 @@
+"""Small populations with gradient moves, and their way from the origin to the posterior."""
+
+import bisect
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from jbea.core.draws import Key
+from jbea.engine.backends.backend import local_backend
+from jbea.engine.batching.plan import planned
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.starts import Starts
+from jbea.inference.islands import MOST_GENERATIONS
+from jbea.inference.sampling.metric import root_from
+from jbea.numerics.kish import kish_ess
+from jbea.results import InputError, PyTree
+from jbea.smc.hamiltonian import HamiltonianMoves, Paths, UnconstrainedPosterior
+from jbea.smc.tempering import KEPT
+
+_DENSE = 400  # coordinates, past which a full preconditioner costs more than a gradient
+ACCEPTED = 0.85  # the share of paths that the step size aims at
+LENGTH = 3.0  # of the longest path, in sd: half a period of a normal, and a quarter on average
+_GRAIN = 0.01  # of the logarithm of an increment
+_EARLY_LEAPS = 12  # in a path, at most: on the way, a population need only keep up
+_SNAPSHOTS = 32  # of a stretch
+
+
+class NoGradientError(InputError):
+    """JAX cannot differentiate the model."""
+
+
+class Stretch(NamedTuple):
+    """The axes are (population, individual, snapshot, ...)."""
+
+    u: np.ndarray
+    gradient: np.ndarray
+    log_density: np.ndarray
+    accepted: float
+    divergent: float
+
+
+class GradientSMC:
+    def __init__(self, posterior: UnconstrainedPosterior, x: np.ndarray, key: Key) -> None:
+        self.dense, self.invalid, self.gradients = x.shape[-1] <= _DENSE, 0, 0
+        kernel, starts = HamiltonianMoves(posterior, self.dense), Starts(None, x.mT, None, len(x))
+        try:
+            planned(kernel, starts, None, "float64", local_backend("float64"))
+        except InputError as error:
+            raise NoGradientError(str(error)) from error
+        self.ensemble = Ensemble(kernel, starts, key=key, dtype="float64")
+        self.ensemble.advance(1, thin=1, label="scoring")  # as later, to share a program
+        self.state: PyTree = self.ensemble.state
+
+    def shape(self, u: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        rows = (x.reshape(-1, x.shape[-1]) for x in (u, gradient))
+        return root_from(*rows, dense=self.dense)
+
+    def move(self, paths: Paths, steps: int, label: str) -> Stretch:
+        chains, size = self.state.gain.shape
+        each = jax.tree.map(lambda x: np.broadcast_to(x, (chains, *np.shape(x))), paths)
+        self.ensemble.state = self.state._replace(paths=each)
+        window = self.ensemble.advance(steps, thin=max(steps // _SNAPSHOTS, 1), label=label)
+        self.state, total = self.ensemble.state, steps * chains * size
+        self.gradients += total * (int(paths.leaps) + 1)
+        shares = (window.health[name].sum() / total for name in ("accepted", "divergent"))
+        self.invalid = int(window.health["nan"].sum())
+        return Stretch(*(np.moveaxis(x, -1, 1) for x in window.trace), *shares)
+
+
+def temper(
+    smc: GradientSMC, passes: int, random: np.random.Generator
+) -> tuple[Paths, Stretch, str]:
+    """Each generation goes as far as leaves `KEPT` of all individuals effective."""
+    state, share, accepted = smc.state, 0.0, 1.0
+    u = state.position.mT
+    root, step_size = smc.shape(u, 0 * u) / u.shape[-1], 1.0
+    for _ in range(MOST_GENERATIONS):
+        if accepted > ACCEPTED / 2:  # else the moves are first made to work
+            state, before = smc.state, share
+            gains = np.where(np.isfinite(state.log_density), state.gain, -np.inf)
+            share = _raised(gains, share)
+            smc.state = state._replace(
+                position=_selected(state.position, (share - before) * gains, random)
+            )
+        paths = paths_of(share, root, step_size, LENGTH, _EARLY_LEAPS)
+        stretch = smc.move(paths, passes, "tempering")
+        accepted, root = stretch.accepted, smc.shape(stretch.u, stretch.gradient)
+        step_size = adapted(step_size, accepted)
+        if share == 1:
+            return paths_of(1.0, root, step_size, LENGTH, _EARLY_LEAPS), stretch, ""
+    seen = f"The populations had not taken in the data after {MOST_GENERATIONS} generations"
+    return paths, stretch, f"{seen}. Give the prior or `initial` a scale nearer the posterior's."
+
+
+def paths_of(share: float, root: np.ndarray, step_size: float, length: float, most: int) -> Paths:
+    parts: PyTree = share, root, step_size, np.int32(min(math.ceil(length / step_size), most))
+    return Paths(*parts)
+
+
+def adapted(step_size: float, accepted: float) -> float:
+    return float(np.clip(step_size * math.exp(1.5 * (accepted - ACCEPTED)), 1e-12, 1.5))
+
+
+def _raised(gains: np.ndarray, share: float) -> float:
+    gaps = (possible := gains[np.isfinite(gains)]) - possible.max()
+
+    def bearable(log_amount: float) -> bool:
+        return bool(kish_ess(np.exp(math.exp(log_amount) * gaps)) >= KEPT * len(gaps))
+
+    logs = np.arange(math.log(1 - share), math.log(np.finfo(float).tiny), -_GRAIN)
+    first = bisect.bisect_left(logs, True, hi=len(logs) - 1, key=bearable)
+    return share + math.exp(logs[first]) if first else 1.0
+
+
+def _selected(u: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Systematic selection within each population. One that has died out takes another's."""
+    size, alive = u.shape[-1], np.isfinite(weights).any(1)
+    chosen = []
+    for island in np.where(alive, np.arange(len(u)), alive.argmax()):
+        ends = np.cumsum(softmax(weights[island]))
+        marks = (np.arange(size) + random.uniform()) / size * ends[-1]
+        chosen.append(u[island][:, np.searchsorted(ends, marks, "right").clip(max=size - 1)])
+    return np.array(chosen)

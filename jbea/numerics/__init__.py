@@ -1,0 +1,1 @@
+"""Numerical pieces that know no kernel: each takes and gives arrays."""
