@@ -36,7 +36,7 @@ LABELS = {
     np.sum: ["Total", "Summe", "Total (n=6)", "Yhteensä", "合計", "Σ", ""],
     np.mean: ["Mean", "Mittelwert", "Avg", "Keskiarvo", ""],
 }
-NAMED = ("Mean", "Mittelwert", "Avg")
+NAMED = ("Total", "Summe", "Total (n=6)", "合計", "Mean", "Mittelwert", "Avg")
 CAUSES = {  # for each doubt that a file may leave, what its refusal says
     "second table": "second table",
     "footer": "a total or an average",
@@ -117,7 +117,7 @@ class Dressed:
         first = next(row for row in rows if row)
         fine = [round(first[n - 2], digits) != first[n - 2] for n, digits in enumerate(self.digits)]
         unnamed_mean = first[-1] != round(float(self.y.sum()), 4) and first[0] not in NAMED
-        if not (apart or labelled) or (unnamed_mean and not any(fine)):
+        if not (apart or first[0] in ("", *NAMED)) or (unnamed_mean and not any(fine)):
             self.doubts.add("footer")
         return rows
 

@@ -59,7 +59,7 @@ def numbers(table):
     ("text", "left_out"),
     [
         (LABELLED + "\nTotal (n=6),27,5401\n", {SUMMARY: [9]}),
-        (LABELLED + "Yhteensä,27,5401\n", {SUMMARY: [8]}),
+        (LABELLED + "\nYhteensä,27,5401\n", {SUMMARY: [9]}),
         (LABELLED + "\n,27,5401\n", {SUMMARY: [9]}),
         (LABELLED + "\nAvg,4.5,900.2\nSD,1.87,373.9\nCV%,42,42\n", {SUMMARY: [9, 10, 11]}),
         (LABELLED + "Max,7,1398\nMin,2,402\n", {SUMMARY: [8, 9]}),
@@ -86,6 +86,7 @@ def test_what_lies_outside_the_body_is_counted(read, text, left_out):
     ("text", "cause"),
     [
         (PLAIN + "27,5401\n", "line 8 seems to hold a total"),
+        (LABELLED + "Yhteensä,27,5401\n", "line 8 seems to hold a total"),
         (PLAIN + "4.5,900.2\n", "line 8 seems to hold a total"),
         (LABELLED + "Total,99,9999\n", "line 8 is labelled 'Total'"),
         (LABELLED + "\nSlope,200,3\n", "line 9 is set apart"),

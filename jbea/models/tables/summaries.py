@@ -54,7 +54,8 @@ def leave_out_summaries(body: Body, mark: str) -> list[str]:
     doubts |= dict.fromkeys(_subtotals(values[:end], labels, gaps[:end]), _SUSPECTED)
     doubts = _by_label(labels, gaps[:end], values) | doubts
     if refused := sorted(row for row in doubts if complete[row]):
-        raise body.ask_for_rows(refused[0], doubts[refused[0]], without=list(doubts))
+        twins = np.flatnonzero(labels.named).tolist()  # other subtotals must not slip in with it
+        raise body.ask_for_rows(refused[0], doubts[refused[0]], without=[*doubts, *twins])
 
     last = [row for row in _unlike_at_the_end(labels, end) if complete[row]]
     said = [f"{body.reading.noun} {body.grid.lines[row]} ({labels.texts[row]:.20})" for row in last]
@@ -108,7 +109,10 @@ def _footer(
         if labels.numbered[rows].any():
             continue
         named = labels.named[rows]
-        marked = (gaps[rows].cumsum() > 0) | labels.unlike[rows] | named
+        below_gap = gaps[rows].cumsum() > 0
+        marked = below_gap | labels.unlike[rows] | named
+        # Directly under the others, an unknown word may be the name of a control sample.
+        apart = below_gap | (labels.unlike[rows] & (labels.texts[rows] == ""))
         limits = np.where(marked | _out_of_order(values, start), _MARKED, _PLAIN)
         counted = [values[:start], np.vstack([values[:start], hidden])] if len(hidden) else []
         for statistics in map(Statistics, counted or [values[:start]]):
@@ -119,7 +123,7 @@ def _footer(
             chance, whole, computed = map(np.array, zip(*found, strict=True))
             sums_up = whole & (chance < np.where(named, _NAMED, limits))
             if (whole | named).all() and sums_up.any():
-                sure = named | (marked & computed & (chance < _KNOWN))
+                sure = named | (apart & computed & (chance < _KNOWN))
                 return start, bool(marked.all() and sure[0] and (sums_up & sure).any())
             if marked.all() and sums_up[0]:  # the other rows may be anything
                 return start, False
