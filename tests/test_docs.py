@@ -1,7 +1,8 @@
 """The examples in the manual run, and what it names exists."""
 
+import importlib
+import inspect
 import re
-import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -52,6 +53,9 @@ def test_the_table_of_sources_names_real_code_and_tests():
         assert all(f"def test_{name}(" in tests for name in re.findall("`(.*?)`", names))
 
 
-def test_the_reference_is_what_the_docstrings_say():
-    pages = runpy.run_path(str(ROOT / "docs/build_reference.py"))["pages"]()
-    assert pages == {path.name: path.read_text("utf-8") for path in ROOT.glob("docs/reference/*")}
+@pytest.mark.parametrize("name", ["jbea", "jbea.es", "jbea.bea", "jbea.mcmc", "jbea.interop"])
+def test_every_public_name_is_in_the_reference(name):
+    package = importlib.import_module(name)
+    public = {each for each in package.__all__ if not inspect.ismodule(getattr(package, each))}
+    pages = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/reference/*.md"))
+    assert set(re.findall(rf"^::: {re.escape(name)}\.(\w+)$", pages, re.M)) == public
