@@ -56,7 +56,7 @@ def test_a_type_checker_sees_the_real_types(tmp_path):
 @pytest.mark.slow
 def test_the_manuals_strategy_sampler_and_criterion_each_take_a_file_and_a_line(tmp_path):
     package = shutil.copytree(SOURCE, tmp_path / "jbea")
-    for block in (SOURCE.parent / "docs/architecture.md").read_text("utf-8").split("```py\n")[1:]:
+    for block in (SOURCE.parent / "CONTRIBUTING.md").read_text("utf-8").split("```py\n")[1:]:
         place, _, code = block.partition("```")[0].partition("\n")
         path = package / place.split()[1].rstrip(",")
         if not path.exists():

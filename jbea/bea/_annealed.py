@@ -63,9 +63,6 @@ class Annealed(Metropolis):
         fixed = self.fixed(position, power)
         return jnp.where(fixed > -jnp.inf, fixed + power * self.value(position), -jnp.inf)
 
-    def density(self) -> Function:
-        return self.log_density
-
     def at_start(self, state: Walker) -> Array:
         return self.log_density(state.position)
 

@@ -5,7 +5,7 @@ from jax import Array
 
 from jbea.mcmc.metropolis import Metropolis, Walker
 from jbea.models.model import Model
-from jbea.results import Function, PyTree
+from jbea.results import PyTree
 
 
 class OnModel(Metropolis):
@@ -17,9 +17,6 @@ class OnModel(Metropolis):
 
     def draw_start(self, key: Array) -> PyTree:
         return self.target.origin.sample(key)
-
-    def origin(self) -> Function:
-        return self.draw_start
 
     def refusals(self, state: Walker) -> dict[str, Array]:
         """A draw from the prior may have likelihood 0; the first proposal that has not is taken."""

@@ -4,7 +4,6 @@ from jax import Array
 
 from jbea.bea._annealed import AnnealedModel
 from jbea.core.constants import constant
-from jbea.core.kernel import Coupling
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.metropolis import Walker
 from jbea.mcmc.proposals import Independent
@@ -19,9 +18,6 @@ class SingleChain(AnnealedModel):
     def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
         """Both are offered the same point, and meet when both accept it."""
         return self.step(first, key), self.step(second, key)
-
-    def coupling(self) -> Coupling:
-        return Coupling(self.coupled_step, meets=True)
 
 
 def single_chain(model: Model, *, temperature: Scalar = 1.0) -> SingleChain:

@@ -74,7 +74,7 @@ class Evolving(NamedTuple):
 
 
 class Transition(Parametrized, ABC, Generic[State]):
-    """The inner form of any kernel. What only some can do is a value of its own type, or None."""
+    """A `Kernel` that has all the optional members. One that does not apply is None."""
 
     @abstractmethod
     def init(self, position: PyTree, key: Array) -> State: ...
@@ -118,11 +118,13 @@ class Transition(Parametrized, ABC, Generic[State]):
         """The object that was handed in."""
         return self
 
-    def origin(self) -> Function | None:
+    @property
+    def draw_start(self) -> Function | None:
         """What draws a start from a key."""
         return None
 
-    def density(self) -> Function | None:
+    @property
+    def log_density(self) -> Function | None:
         """The log density that the step leaves invariant or, if it takes no test, aims at."""
         return None
 
@@ -136,8 +138,15 @@ class Transition(Parametrized, ABC, Generic[State]):
     def evolving(self) -> Evolving | None:
         return None
 
+    @property
+    def coupled_step(self) -> Function | None:
+        """Steps two states, each as `step` would, so that their positions can become equal."""
+        return None
+
     def coupling(self) -> Coupling:
         """Any kernel couples by a common key, though such pairs need not meet."""
+        if self.coupled_step:
+            return Coupling(self.coupled_step, meets=True)
         return Coupling(lambda x, y, key: (self.step(x, key), self.step(y, key)), meets=False)
 
     def meeting_form(self) -> "tuple[Transition, str] | None":

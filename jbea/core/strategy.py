@@ -54,9 +54,8 @@ class Explained(ABC):
 
 
 class Evolution(ABC):
-    """The inner form of any strategy. What only some can do is a function or None."""
+    """A `Strategy` that has all the optional members. One that does not apply is None."""
 
-    elitist: ClassVar[bool] = False
     name: ClassVar[str]
     dim: int | None
 
@@ -73,28 +72,28 @@ class Evolution(ABC):
         """The object that was handed in."""
         return self
 
-    def keeps_parent(self) -> bool:
+    @property
+    def elitist(self) -> bool:
         """Whether the first candidate is the parent."""
-        return self.elitist
+        return False
 
     def may_remember(self) -> bool:
         """Whether a state may hold values of the objective from earlier generations."""
         return False
 
-    def normalizer(self) -> Function | None:
+    @property
+    def normalize(self) -> Function | None:
         """What rescales the fields of a state that have the unit of sigma."""
         return None
 
-    def rounder(self) -> Function | None:
+    @property
+    def isotropic(self) -> Function | None:
         """Of a strategy that learns a shape: what makes that shape round in a state."""
         return None
 
-    def maker(self) -> Function | None:
+    @property
+    def constructor(self) -> Function | None:
         """What makes such a strategy from `dim` and its fields: by default, `es.<name>`."""
         ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jbea."))
         made: Function | None = vars(sys.modules[ours.__module__]).get(vars(ours).get("name", ""))
         return made
-
-    @property
-    def constructor(self) -> Function | None:
-        return self.maker()

@@ -38,13 +38,13 @@ class Starts(NamedTuple):
 
 
 def _own_start(kernel: PyTree, key: Array) -> PyTree:
-    return kernel.origin()(key)
+    return kernel.draw_start(key)
 
 
 def as_starts(
     start: PyTree, starts: PyTree, chains: int | None, kernel: Transition | None = None
 ) -> Starts:
-    if start is None and starts is None and kernel and kernel.origin():
+    if start is None and starts is None and kernel and kernel.draw_start:
         starts = Bound(_own_start, kernel)
     if (start is None) == (starts is None):
         raise InputError("give either start (one point) or starts (one per chain, or a function)")

@@ -80,7 +80,7 @@ class Chain(Transition[ChainState]):
     def remembers(self) -> bool:
         """Whether the first candidate is a parent whose value a real run would not ask for."""
         noise = noise_of(self.objective)
-        return self.rule.keeps_parent() and not (noise and noise.reevaluate)
+        return self.rule.elitist and not (noise and noise.reevaluate)
 
     @property
     def rule(self) -> Evolution:
@@ -201,7 +201,7 @@ class Normalized(Chain):
         one = jnp.ones_like(state.sigma)
         search, state, *_ = self._generation(state, self._search(state, one), key)
         eta = search.sigma
-        if normalize := self.rule.normalizer():
+        if normalize := self.rule.normalize:
             # It may divide the mean by the new scale itself, or leave that scale in sigma.
             probe = normalize(replace(search, mean=jnp.ones_like(search.mean)))
             search, eta = normalize(search), probe.sigma / probe.mean[0]
@@ -235,7 +235,7 @@ class Normalized(Chain):
         A scaling-invariant function ranks them the same at any scale, and here it neither
         overflows nor saturates, however large Z is.
         """
-        size = jnp.sum(mean**2) + (0 if self.rule.keeps_parent() else mean.size)
+        size = jnp.sum(mean**2) + (0 if self.rule.elitist else mean.size)
         scale = self.radius / jnp.sqrt(jnp.where(size > 0, size, 1))
         centre = self._centre(mean.size)[None]
         return jnp.asarray(centre + lax.optimization_barrier(scale) * candidates)

@@ -27,7 +27,7 @@ _NEVER = 1e-9  # the chance that all tries fail, and a rejected one is taken
 def isotropic(strategy: object) -> bool:
     """Whether it is built in and learns no shape, and so has every invariance by its making."""
     rule = as_strategy(strategy)
-    return isinstance(rule, Sampling) and not rule.rounder()
+    return isinstance(rule, Sampling) and not rule.isotropic
 
 
 def chi(draws: Array, freedom: np.ndarray, dtype: PyTree) -> Array:

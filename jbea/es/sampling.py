@@ -48,8 +48,9 @@ class Redrawn(Evolution):
     def given(self) -> Sampling:
         return self.strategy
 
-    def keeps_parent(self) -> bool:
-        return self.strategy.keeps_parent()
+    @property
+    def elitist(self) -> bool:
+        return self.strategy.elitist
 
     def may_remember(self) -> bool:
         return self.strategy.may_remember()

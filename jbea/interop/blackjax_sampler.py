@@ -110,7 +110,8 @@ class BlackJAX(Transition[Adapted], Described):
             return {}
         return refusals_of(self.target.label, fields["logdensity"], fields.get("logdensity_grad"))
 
-    def density(self) -> Function | None:
+    @property
+    def log_density(self) -> Function | None:
         return facts.target_of(self.constructor.wrapped, self.arguments.wrapped, self.target)
 
     def constants(self) -> dict[str, Constant]:

@@ -120,11 +120,13 @@ class Combined(Transition[Combination]):
     def homogeneous(self) -> bool:
         return all(kernel.homogeneous for kernel in self.kernels)
 
-    def origin(self) -> Function | None:
-        return next(filter(None, (kernel.origin() for kernel in self.kernels)), None)
+    @property
+    def draw_start(self) -> Function | None:
+        return next(filter(None, (kernel.draw_start for kernel in self.kernels)), None)
 
-    def density(self) -> Function | None:
-        return self.target or next(filter(None, (k.density() for k in self.kernels)), None)
+    @property
+    def log_density(self) -> Function | None:
+        return self.target or next(filter(None, (k.log_density for k in self.kernels)), None)
 
     def constants(self) -> dict[str, Constant]:
         """The kernels' own. A name that two of them have takes the kernel's number: `1.scale`."""

@@ -65,8 +65,8 @@ class Constrained(Transition[Shown], Described):
         inside = jnp.isfinite(ravel_pytree(self.kernel.position(state.free))[0]).all()
         return self.kernel.refusals(state.free) | {_OUTSIDE: ~inside}
 
-    def origin(self) -> Function:
-        return lambda key: self.chart.natural(self.chart.draw_start(key))
+    def draw_start(self, key: Array) -> PyTree:
+        return self.chart.natural(self.chart.draw_start(key))
 
     def draw_latent(self, key: Array) -> PyTree:
         """A start without the values that follow from the others."""

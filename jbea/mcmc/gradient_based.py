@@ -16,7 +16,7 @@ from jbea.core.pytree import Scalar, as_floats, pytree
 from jbea.mcmc.constrained import constrained
 from jbea.mcmc.metropolis import Walker, as_log_density, decide, refusals_of, walker
 from jbea.mcmc.preconditioner import Preconditioner, Root, as_preconditioner
-from jbea.results import Function, PyTree
+from jbea.results import PyTree
 
 POSITIVE_DENSITY = Proposing(GradientLed, False, GradientLed(), None)
 
@@ -91,9 +91,6 @@ class GradientSampler(Transition[GradientState]):
 
     def log_density(self, position: PyTree) -> Array:
         return self.target(position)
-
-    def density(self) -> Function:
-        return self.log_density
 
     def stride(self) -> ArrayLike:
         return self.step_size * self.preconditioner.deviations()

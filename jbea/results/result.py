@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -54,8 +54,18 @@ class Fault(NamedTuple):
     message: str
 
 
+class Views(Protocol):
+    def text(self, document: Document) -> str: ...
+
+    def html(self, document: Document) -> str: ...
+
+    def figure(self, document: Document, path: str | Path | None) -> "Figure": ...
+
+
 class Displayed(abc.ABC):
     """Text, JSON, HTML and figures are all made from `to_dict()`."""
+
+    _views: ClassVar[Views]  # the package sets them as it loads, since `report` lies above this
 
     @abc.abstractmethod
     def to_dict(self) -> Document: ...
@@ -66,19 +76,13 @@ class Displayed(abc.ABC):
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """A matplotlib figure of the result, saved to `path` if one is given."""
-        from jbea.report.figure import plot
-
-        return plot(self.to_dict(), path)
+        return self._views.figure(self.to_dict(), path)
 
     def __repr__(self) -> str:
-        from jbea.report.text import text
-
-        return text(self.to_dict())
+        return self._views.text(self.to_dict())
 
     def _repr_html_(self) -> str:
-        from jbea.report.page import fragment
-
-        return fragment(self.to_dict())
+        return self._views.html(self.to_dict())
 
 
 @result

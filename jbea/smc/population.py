@@ -13,7 +13,7 @@ from jbea.core.precision import own_switches
 from jbea.core.pytree import Scalar, as_floats, pytree, select, static
 from jbea.engine.backends.backend import CPU, traced_for
 from jbea.models.model import Model
-from jbea.results import Function, InputError, PyTree
+from jbea.results import InputError, PyTree
 from jbea.smc import tempering
 from jbea.smc.moves import Moved, Tuning, first_tuning, metropolis
 from jbea.smc.schedules import Schedule, value_at
@@ -73,9 +73,6 @@ class Canonical(Transition[Population]):
 
     def draw_start(self, key: Array) -> PyTree:
         return self.model.origin.sample(key)
-
-    def origin(self) -> Function:
-        return self.draw_start
 
     def position(self, state: Population) -> PyTree:
         return state.position

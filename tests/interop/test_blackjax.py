@@ -35,7 +35,7 @@ def test_a_sampler_samples_the_target_that_it_names(name):
         pytest.skip("not in this version of BlackJAX")
     kernel = interop.from_blackjax(getattr(blackjax, name), NORMAL, **(QUICK | SLOW)[name])
     precision = 2 if name in ("elliptical_slice", "mgrad_gaussian") else 1  # they add a prior
-    assert kernel.density()(jnp.ones(2)) == pytest.approx(-precision)
+    assert kernel.log_density(jnp.ones(2)) == pytest.approx(-precision)
     found = jbea.run(
         kernel,
         ONES,

@@ -148,7 +148,7 @@ COUNTRIES = (
     ],
 )
 def test_a_footer_that_is_no_plain_statistic_is_refused(read, footer):
-    with refused("line 8 is labelled.*--rows 2:7"):
+    with refused("line 8 (is labelled|seems to hold a total).*--rows 2:7"):
         read(COUNTRIES + footer)
 
 

@@ -69,7 +69,7 @@ class StrategyCase(Case):
 
     def __init__(self, problem: Problem, key: Key) -> None:
         super().__init__()
-        self.problem, self.key, self.elitist = problem, key, problem.kernel.rule.keeps_parent()
+        self.problem, self.key, self.elitist = problem, key, problem.kernel.rule.elitist
 
 
 class KernelCase(Case):

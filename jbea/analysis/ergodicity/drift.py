@@ -103,7 +103,7 @@ def strategy_drift(pilot: Pilot, visited: np.ndarray, steps: int | None = None) 
     """In random directions, and in those of the states `visited`, the farthest out included."""
     norms = np.linalg.norm(visited, axis=1)
     parts = pilot.kernel.evolving()
-    elitist = parts is not None and parts.strategy.keeps_parent()
+    elitist = parts is not None and parts.strategy.elitist
     radii = np.median(norms) * 10.0 ** np.array([-4, -2] * elitist + [0, 1, 2, 3, 4])
     rows = np.argsort(-norms)[np.linspace(0, len(norms) - 1, 8).astype(int)]
     probes = _rays(pilot, np.zeros(pilot.dim), radii, 8)

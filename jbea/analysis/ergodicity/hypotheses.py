@@ -90,7 +90,7 @@ def _symmetric_increments(pilot: Pilot) -> bool:
 def log_weight(kernel: PyTree, position: PyTree) -> Array:
     """ln(target / proposal), which for the single-chain BEA is the log likelihood."""
     proposal = kernel.proposing().log_q(position, position)
-    return jnp.where(proposal > -jnp.inf, kernel.density()(position) - proposal, -jnp.inf)
+    return jnp.where(proposal > -jnp.inf, kernel.log_density(position) - proposal, -jnp.inf)
 
 
 def proposed(kernel: PyTree, position: PyTree, key: Array) -> PyTree:

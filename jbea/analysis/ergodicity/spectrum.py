@@ -158,7 +158,7 @@ def spectrum_of(pilot: Pilot, threshold: float = 0.01) -> Spectrum:
 @probe
 def _tabulate(kernel: PyTree, points: PyTree) -> tuple[Array, Array]:
     pairs = jax.vmap(jax.vmap(kernel.proposing().log_q, (None, 0)), (0, None))
-    return jax.vmap(kernel.density())(points), pairs(points, points)
+    return jax.vmap(kernel.log_density)(points), pairs(points, points)
 
 
 def _metropolis(kernel: Transition, points: PyTree, log_cells: ArrayLike) -> Discrete:

@@ -69,7 +69,7 @@ def ergodicity(
         reason = f"{frozen.message} {reason * refuted}".strip()
     elif isinstance(case, KernelCase) and verdict == "geometric":
         case.keep(bracket_of(case, None))
-    if problem and problem.kernel.rule.rounder():
+    if problem and problem.kernel.rule.isotropic:
         reason += (
             " The criteria of growth and drift are proven only for isotropic strategies, and V "
             "ignores the covariance."

@@ -128,7 +128,7 @@ class MeanOf(Average):
                 "The position or the observable is so far from 0, for its spread, that the "
                 "rounding of float32 would outweigh the standard error. Use dtype float64.",
             )
-        if self.kernel.density() and _one_path(window):
+        if self.kernel.log_density and _one_path(window):
             return Fault(
                 Status.STUCK,
                 "All chains take one and the same path, up to rounding, so they do not sample the "

@@ -80,7 +80,7 @@ def _evaluate(function: Function, positions: PyTree) -> Array:
 
 
 def _log_density(kernel: Transition, position: PyTree) -> Array:
-    return scalar_function(kernel.density(), "log density")(position)
+    return scalar_function(kernel.log_density, "log density")(position)
 
 
 def _charted(given: tuple[Function, FreeDensity], free: PyTree) -> PyTree:
@@ -160,7 +160,7 @@ class Pilot:
     @property
     def density(self) -> Function | None:
         """The log density as a pytree, if the kernel has one."""
-        return Bound(_log_density, self.kernel) if self.kernel.density() else None
+        return Bound(_log_density, self.kernel) if self.kernel.log_density else None
 
     def heights(self, x: np.ndarray) -> np.ndarray:
         """The log density at each vector."""

@@ -42,7 +42,7 @@ class Slope(Normalized):
     def step(self, state: ChainState, key: jax.Array) -> ChainState:
         if recall := state.recall:
             state = state._replace(recall=recall.moved(lambda x: x - state.position[None]))
-        if rounded := self.rule.rounder():
+        if rounded := self.rule.isotropic:
             state = state._replace(search=rounded(state.search))
         return super().step(state._replace(position=jnp.zeros_like(state.position)), key)
 

@@ -100,7 +100,7 @@ def invariance(strategy: Strategy, *, key: Key, dim: int | None = None) -> Invar
             )
     if examples.keys() <= {"translation"} and isinstance(rule, ForeignStrategy):
         examples = departures(rule, first_states(rule, start), _FOLLOWED, *examples) | examples
-    for example in examples.values() if rule.normalizer() else ():
+    for example in examples.values() if rule.normalize else ():
         example["normalizes"] = True
     return Invariance(
         holds=not examples,

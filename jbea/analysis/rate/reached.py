@@ -87,7 +87,7 @@ def departures(
 
 
 def _told(rule: Evolution, example: Document) -> Document:
-    return example | ({"normalizes": True} if rule.normalizer() else {})
+    return example | ({"normalizes": True} if rule.normalize else {})
 
 
 @probe
@@ -105,7 +105,7 @@ def _paths(strategy: PyTree, states: ChainState, views: View, words: Array) -> P
 
         def raw(view: View) -> Array:
             search = state.search
-            if normalize := rule.normalizer():  # from a sigma of 1 / a, it scales fields by a
+            if normalize := rule.normalize:  # from a sigma of 1 / a, it scales fields by a
                 scaled = normalize(replace(search, mean=state.position, sigma=1 / view.scale))
                 search = like(replace(scaled, mean=None, sigma=None), search)
             position = view.shift + view.scale * state.position

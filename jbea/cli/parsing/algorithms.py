@@ -71,7 +71,7 @@ def sampler(name: str, target: str | None, flags: o.Placing, found: PyTree = Non
             start = _shaped(point, jax.eval_shape(own.draw_latent, jax.random.key(0)))
         return {
             "kernel": own,
-            "start": None if point is None and as_kernel(own).origin() else start,
+            "start": None if point is None and as_kernel(own).draw_start else start,
         }
 
     density = catalogue.function(target or "normal", "target", catalogue.TARGETS)
@@ -82,7 +82,7 @@ def sampler(name: str, target: str | None, flags: o.Placing, found: PyTree = Non
         raise InputError("single-chain needs a prior: give --target FILE.py:NAME of a bea.Model")
     values.check_names(found, settings, f"constant of {name}:", "log_density", "model")
     settings = (_DEFAULTS[found](dim) if found in _DEFAULTS else {}) | settings
-    if (kernel := found(density, **settings)).origin() is start is None:
+    if (kernel := found(density, **settings)).draw_start is start is None:
         raise InputError(f"give {name} a --start")
     return {"kernel": kernel, "start": start}
 

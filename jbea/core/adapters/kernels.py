@@ -29,7 +29,7 @@ from jbea.core.pytree import pytree, static
 from jbea.results import Function, InputError, PyTree
 
 _KINDS = {kind.kind: kind for kind in (SymmetricIncrements, IndependentDraws, FiniteMoves)}
-_POSING = ("sigma", "optimum", "radius")  # the fields of a strategy's chain that state its problem
+_OF_THE_PROBLEM = ("sigma", "optimum", "radius")  # among the fields of a strategy's chain
 
 
 @pytree
@@ -88,7 +88,7 @@ class ForeignKernel(Transition[PyTree], Described):
         start, inner, state = map(jax.tree.structure, (start, part, state))
         if not start == state != inner or method(self.kernel, "start_at"):
             return self
-        if density := self.density():
+        if density := self.log_density:
             with contextlib.suppress(InputError):
                 jax.eval_shape(density, part)
                 return self  # the density is of that field alone
@@ -116,10 +116,12 @@ class ForeignKernel(Transition[PyTree], Described):
     def homogeneous(self) -> bool:
         return flag(self.kernel, "homogeneous", True)
 
-    def origin(self) -> Function | None:
+    @property
+    def draw_start(self) -> Function | None:
         return users_method(self.kernel, "draw_start")
 
-    def density(self) -> Function | None:
+    @property
+    def log_density(self) -> Function | None:
         return users_method(self.kernel, "log_density")
 
     def stride(self) -> ArrayLike | None:
@@ -127,9 +129,12 @@ class ForeignKernel(Transition[PyTree], Described):
         numeric = isinstance(scale, int | float | np.ndarray | np.number | Array)
         return scale if numeric and np.max(scale) > 0 else None
 
+    @property
+    def coupled_step(self) -> Function | None:
+        return users_method(self.kernel, "coupled_step")
+
     def coupling(self) -> Coupling:
-        step = users_method(self.kernel, "coupled_step")
-        return Coupling(step, meets=True, claimed=True) if step else super().coupling()
+        return super().coupling()._replace(claimed=self.coupled_step is not None)
 
     def proposing(self) -> Proposing | None:
         return claim_of(self.kernel)
@@ -145,7 +150,9 @@ class ForeignKernel(Transition[PyTree], Described):
         if self.evolving():  # then those of the strategy come first, and count as its own too
             inner = list(constants_in(self.kernel.strategy, ("kernel", "strategy")))
             rest = [each for each in found if each.path[1] != "strategy"]
-            rest = [each._replace(own=each.own and each.path[1] not in _POSING) for each in rest]
+            rest = [
+                each._replace(own=each.own and each.path[1] not in _OF_THE_PROBLEM) for each in rest
+            ]
             found = inner + sorted(rest, key=lambda each: each.path[1] != "objective")
         return by_short_name(found, hidden=1)
 

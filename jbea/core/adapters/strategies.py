@@ -59,19 +59,23 @@ class ForeignStrategy(Evolution):
             chex.assert_equal_shape([jnp.asarray(state.mean), mean])
         return state
 
-    def keeps_parent(self) -> bool:
+    @property
+    def elitist(self) -> bool:
         return flag(self._strategy, "elitist")
 
     def may_remember(self) -> bool:
         return True
 
-    def normalizer(self) -> Function | None:
+    @property
+    def normalize(self) -> Function | None:
         return users_method(self._strategy, "normalize")
 
-    def rounder(self) -> Function | None:
+    @property
+    def isotropic(self) -> Function | None:
         return users_method(self._strategy, "isotropic")
 
-    def maker(self) -> Function | None:
+    @property
+    def constructor(self) -> Function | None:
         make = method(self._strategy, "constructor")
         if not (make and is_ours(make)):
             return make

@@ -17,7 +17,6 @@ import jax
 import numpy as np
 from jax.extend.core import Primitive
 
-import jbea
 from jbea.core.adapters.probing import Identity
 from jbea.core.tracing import Trace
 from jbea.engine.checkpoint import journal
@@ -47,7 +46,7 @@ class Likeness(NamedTuple):
 def _versions() -> str:
     """jbea's is a digest of its source, which also tells two commits of one version apart."""
     source = hashlib.sha256()
-    for path in sorted(Path(jbea.__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[2].rglob("*.py")):
         source.update(path.read_bytes())
     return f"JAX {jax.__version__} and jbea {source.hexdigest()[:12]}"
 

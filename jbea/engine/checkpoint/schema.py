@@ -123,7 +123,7 @@ def _keeps_noise(call: inspect.BoundArguments, saved: Document) -> bool:
     rule = adopt(call.args[0])
     if isinstance(rule, Transition) and (parts := rule.evolving()):
         rule = parts.strategy
-    return not isinstance(rule, Evolution) or rule.keeps_parent()
+    return not isinstance(rule, Evolution) or rule.elitist
 
 
 def _varies_on_thin_support(call: inspect.BoundArguments, saved: Document) -> bool:

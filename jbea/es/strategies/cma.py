@@ -29,7 +29,7 @@ from jbea.es.recombining import (
 )
 from jbea.es.selection import weights_by_rank
 from jbea.es.strategies.csa import cumulation
-from jbea.results import Function, PyTree, count
+from jbea.results import PyTree, count
 
 _ELIMINATED = 24  # up to this dimension a loop over rows, which vectorizes over chains, is used
 
@@ -60,9 +60,6 @@ class CMA(Learning):
         mean, sigma, *_ = first_state(self.dim, mean, sigma)
         zeros, identity = jnp.zeros_like(mean), jnp.eye(self.dim, dtype=mean.dtype)
         return Shaped(mean, sigma, identity, zeros, zeros, jnp.ones_like(sigma))
-
-    def rounder(self) -> Function:
-        return self.isotropic
 
     def isotropic(self, state: Shaped) -> Shaped:
         return state._replace(factor=jnp.eye(self.dim, dtype=state.factor.dtype))

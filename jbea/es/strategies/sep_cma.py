@@ -12,7 +12,7 @@ from jbea.core.pytree import Scalar, pytree
 from jbea.es.covariance import Learning, learning_rates
 from jbea.es.recombining import Weights, first_state, recombination, recombine
 from jbea.es.strategies.csa import cumulation
-from jbea.results import Function, PyTree
+from jbea.results import PyTree
 
 
 class Scaled(NamedTuple):
@@ -33,9 +33,6 @@ class SepCMA(Learning):
         mean, sigma, *_ = first_state(self.dim, mean, sigma)
         zeros = jnp.zeros_like(mean)
         return Scaled(mean, sigma, zeros + 1, zeros, zeros, jnp.ones_like(sigma))
-
-    def rounder(self) -> Function:
-        return self.isotropic
 
     def isotropic(self, state: Scaled) -> Scaled:
         return state._replace(scales=jnp.ones_like(state.scales))

@@ -219,7 +219,11 @@ def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
 
 
 def _grown(strategy: Evolution, factor: int) -> PyTree:
-    if factor > 1 and strategy.maker() and (population := member(strategy.given(), "population")):
+    if (
+        factor > 1
+        and strategy.constructor
+        and (population := member(strategy.given(), "population"))
+    ):
         strategy = resized(strategy, {"population": min(factor * population, limits.OFFSPRING)})
     return strategy.given()
 

@@ -6,7 +6,7 @@ from jax import Array
 from jax.nn import log_sigmoid, sigmoid
 
 from jbea.core.draws import normal
-from jbea.core.kernel import Coupling, HasPosterior, Transition
+from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.couplings import merged
@@ -65,9 +65,6 @@ class Barker(GradientSampler):
         x = self._end(first, w)
         y = jnp.where(meet.all(), x, self._end(second, v + gap))
         return self._settle(first, x, w, threshold), self._settle(second, y, v + gap, threshold)
-
-    def coupling(self) -> Coupling:
-        return Coupling(self.coupled_step, meets=True)
 
     def proposing(self) -> Proposing:
         return POSITIVE_DENSITY

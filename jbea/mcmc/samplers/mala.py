@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jbea.core.kernel import Coupling, HasPosterior, Transition
+from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.couplings import reflected
@@ -44,9 +44,6 @@ class MALA(GradientSampler):
         x = self._end(first, z)
         y = jnp.where(meet, x, self._end(second, other))
         return self.settle(first, x, z, threshold), self.settle(second, y, other, threshold)
-
-    def coupling(self) -> Coupling:
-        return Coupling(self.coupled_step, meets=True)
 
     def proposing(self) -> Proposing | None:
         return POSITIVE_DENSITY

@@ -6,7 +6,7 @@ from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.constants import constant, scales
-from jbea.core.kernel import Coupling, HasPosterior, Transition
+from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree
 from jbea.core.vectors import per_coordinate
 from jbea.mcmc.constrained import constrained
@@ -31,12 +31,6 @@ class RandomWalk(Metropolis):
 
     def log_density(self, position: PyTree) -> Array:
         return self.target(position) / self.temperature
-
-    def density(self) -> Function:
-        return self.log_density
-
-    def coupling(self) -> Coupling:
-        return Coupling(self.coupled_step, meets=True)
 
     def init(self, position: PyTree, key: Array) -> Walker:
         position = as_floats(position)

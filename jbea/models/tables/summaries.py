@@ -160,8 +160,14 @@ def _by_label(labels: Labels, gaps: np.ndarray, values: np.ndarray) -> dict[int,
             return False
         if _SUM_WORD.search(texts[row]) or (labels.named[row] and len(texts[row]) > 2):
             return True
-        summed = Statistics(values[:row]).match(values[row], ("sum",)).chance < _PLAIN
-        return bool(texts[row]) and (summed or texts[row].lower().startswith("source"))
+        return texts[row].lower().startswith("source")
+
+    def holds_a_sum(row: int) -> bool:
+        """Beside a number of the usual size, such as a weighted mean. A standard has none."""
+        above, own = values[:row], values[row]
+        usual = (own > np.fmin.reduce(above)) & (own < np.fmax.reduce(above))
+        summed = Statistics(above).match(own, ("sum",)).chance < _PLAIN
+        return bool(texts[row]) and not labels.numbered[row] and summed and bool(usual.any())
 
     doubtful = [0] if end > 1 and _SUM_WORD.search(texts[0]) and is_doubtful(0) else []
     for row in range(end - 1, max(end - _FOOTER, 1) - 1, -1):
@@ -171,6 +177,9 @@ def _by_label(labels: Labels, gaps: np.ndarray, values: np.ndarray) -> dict[int,
     doubts = {
         row: f"is labelled {texts[row]!r:.40}, so it seems no observation" for row in doubtful
     }
+
+    if end > 3 and holds_a_sum(end - 1):
+        doubts.setdefault(end - 1, _SUSPECTED)
 
     last = _unlike_at_the_end(labels, end)
     set_apart = bool(last) and np.flatnonzero(gaps[1:]).tolist() == [last[0] - 1]

@@ -51,8 +51,9 @@ class _Still(Transition[PyTree]):
     def step(self, state: PyTree, key: Array) -> PyTree:
         return state
 
-    def density(self) -> Function | None:
-        return self.kernel.density()
+    @property
+    def log_density(self) -> Function | None:
+        return self.kernel.log_density
 
 
 def within_range(
@@ -81,7 +82,7 @@ def _outcome(kernel: Transition, position: PyTree, key: Array) -> tuple[Array, A
     first, second = jax.random.split(key)
     state = kernel.step(begin(kernel, kernel.start_at(position), first), second)
     step = ravel_pytree(kernel.position(state))[0] - ravel_pytree(position)[0]
-    density = kernel.density()
+    density = kernel.log_density
     return step, jnp.sum(density(position)) if density else jnp.zeros(())
 
 
