@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.draws import Key
+from jbea.inference.fitting.candidates import Candidates
 from jbea.inference.fitting.polish import polish
 from jbea.inference.islands import first_draws
 from jbea.inference.surface import Surface
@@ -20,9 +21,7 @@ _STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at t
 class Descents(NamedTuple):
     surface: Surface
     draws: np.ndarray  # from the starting distribution
-    x: np.ndarray
-    values: np.ndarray
-    resting: np.ndarray
+    ends: Candidates
 
 
 def descend(model: Model, key: Key) -> Descents:
@@ -33,8 +32,5 @@ def descend(model: Model, key: Key) -> Descents:
     order = np.argsort(-(heights := surface(draws)))
     half = (_OPEN_STARTS if open_ranges(model) else _STARTS) // 2
     others = np.linspace(half, max(np.isfinite(heights).sum() // 2, 2 * half), half).astype(int)
-    return Descents(
-        surface,
-        draws,
-        *polish(surface, draws[order[[*range(half), *others]]], enough=_ENOUGH),
-    )
+    starts = draws[order[[*range(half), *others]]]
+    return Descents(surface, draws, polish(surface, starts, enough=_ENOUGH))

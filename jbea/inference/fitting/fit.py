@@ -20,6 +20,7 @@ from jbea.inference.fitting.optimum import (
     optimum_of,
     searched,
 )
+from jbea.inference.fitting.populations import Populations
 from jbea.inference.fitting.profile import Profiler
 from jbea.inference.fitting.result import Fit
 from jbea.inference.islands import population_for
@@ -29,11 +30,8 @@ from jbea.models.regression import Regression
 from jbea.models.supports import chart_of, freed
 from jbea.results import Document, InputError, Status, count, one_of, with_error
 
-_SETTLED = (
-    Status.OK,
-    Status.ON_BOUND,
-    Status.IRREGULAR,
-)  # with these, the best point is the one maximum
+# With these statuses, the best point is the one maximum.
+_SETTLED = Status.OK, Status.ON_BOUND, Status.IRREGULAR
 _UNASKED = 24  # parameters, up to which a profile takes seconds, and so stands in for errors
 _IMPROVED = (
     "The profile met a better point than the search had found. Narrow the bounds, or raise "
@@ -107,7 +105,7 @@ def _result(
     model: Model, best: Optimum, summary: Summary, profiler: Profiler | None, settings: Document
 ) -> Fit:
     found, chart, position, fine = best.found, best.chart, best.position, best.status == Status.OK
-    like, unit = found.surface.like, found.surface.unit(found.values[0])
+    like, unit = found.surface.like, found.surface.unit(found.candidates.values[0])
     slopes, freedom = chart.slopes(best.x, like), summary.freedom or math.inf
     root = best.root @ slopes.T * summary.dispersion**0.5
     uncertainty, covariance = Uncertainty(root, freedom, summary.dispersion), root.T @ root + 0.0
@@ -123,10 +121,6 @@ def _result(
     )
     counts = curve and isinstance(curve.response.family, Counting)
     said = best.message, beside.remark * fine, about_ranges(best.model)
-    history = {
-        "size": [moment["power"] / unit for moment in found.history],
-        "quantiles": [moment["quantiles"] for moment in found.history],
-    }
     return Fit(
         status=best.status,
         message=" ".join(filter(None, (*said, model.source.remarks))),
@@ -147,24 +141,33 @@ def _result(
         correlation=axes.T @ axes if fine else None,
         modes=[
             {
-                "position": chart.naturals(found.x[i], like),
-                "shortfall": float((found.values[0] - found.values[i]) * unit),
+                "position": chart.naturals(found.candidates.x[i], like),
+                "shortfall": float(
+                    (found.candidates.values[0] - found.candidates.values[i]) * unit
+                ),
             }
             for i in best.optima
         ],
         unidentifiable=list(best.directions),
         searched=searched(best.model),
         polished=settings["polish"],
-        route="populations" if found.islands else "descents",
+        route="populations" if found.populations else "descents",
         cloned=not best.exact,
         evaluations=int(found.evaluations),
-        history=history if found.history else None,
+        history=_history(found.populations, unit) if found.populations else None,
         curve=beside.curve,
         model=model,
         uncertainty=uncertainty if fine else None,
         profiler=profiler,
         settings=settings,
     )
+
+
+def _history(populations: Populations, unit: float) -> Document:
+    return {
+        "size": [generation["power"] / unit for generation in populations.history],
+        "quantiles": [generation["quantiles"] for generation in populations.history],
+    }
 
 
 def _criteria(best: Optimum, summary: Summary, settings: Document) -> Document:

@@ -19,7 +19,7 @@ def judge(
 ) -> tuple[Status, str, list[dict[str, float]]]:
     """The status, its message, and the directions that are not identifiable."""
     surface, advice = found.surface, "Narrow the bounds, or raise population."
-    if found.improved and not found.exhausted:
+    if found.improved and not found.scans.exhausted:
         seen = "Scans found better optima than the populations, and could not try them all"
         return Status.UNCONVERGED, f"{seen}, so a still better one may exist. {advice}", []
     if found.agreeing < 2 and not found.improved:
@@ -29,7 +29,7 @@ def judge(
     if open_ranges(surface.model) and not convincing and found.descended < _DESCENDED:
         seen = "Without bounds, too few of the searches reached the best value"
         return Status.UNCONVERGED, f"{seen}, so a better one may exist. Give bounds.", []
-    unfinished = found.improved and not found.resting[0]
+    unfinished = found.improved and not found.candidates.resting[0]
     if unfinished or gain > CLEARLY * found.rounding.tolerance:
         return (
             Status.UNCONVERGED,
@@ -88,8 +88,8 @@ def _direction(axis: np.ndarray, cloning: Cloning, names: list[str]) -> dict[str
 
 
 def about_modes(found: Search, optima: list[int]) -> str:
-    best = found.values[0]
-    equal = int(np.sum(best - found.values[optima] <= found.rounding.tolerance))
+    best = found.candidates.values[0]
+    equal = int(np.sum(best - found.candidates.values[optima] <= found.rounding.tolerance))
     parts = [f"{equal} equally good modes"] * (equal > 1)
     parts += [f"{len(optima) - equal} more nearly as good as the best"] * (len(optima) > equal)
     return (
@@ -105,11 +105,11 @@ def at_edge(slopes: np.ndarray) -> bool:
 
 def about_search(found: Search, names: list[str]) -> str:
     """What agreement does not show, if the search has met other local optima."""
-    scanned, said = found.scanned, []
+    scanned, said = found.scans.last, []
     if found.improved:
         missed = f"which all {found.tried} populations had missed"
         said.append(f"A scan or a descent found this optimum, {missed}.")
-    elif found.agreeing < found.tried and found.islands:
+    elif found.agreeing < found.tried and found.populations:
         said.append(f"{found.agreeing} of {found.tried} populations reached this optimum.")
     for axis in np.flatnonzero(scanned.rugged):
         coarse = ", more than a scan could resolve" * (not scanned.resolved[axis])

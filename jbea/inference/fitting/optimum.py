@@ -1,4 +1,8 @@
-"""The best point of a model, how well it is known, and how it was found."""
+"""The best point of a model, how well it is known, and how it was found.
+
+A fit has four stages. `descents` or `populations` give candidates, and `search` refines them with
+scans. `curvature` or `cloning` gives the covariance, and `judgement` the status.
+"""
 
 import math
 from typing import NamedTuple
@@ -6,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.vectors import flat
-from jbea.engine.checkpoint import journal
 from jbea.inference.fitting.cloning import REGULAR, clone
 from jbea.inference.fitting.curvature import confirmed, is_peak, root_at
 from jbea.inference.fitting.descents import MOST_ROWS, Descents, descend
 from jbea.inference.fitting.judgement import about_modes, about_search, at_edge, judge
-from jbea.inference.fitting.search import Search, by_descents, modes, search
+from jbea.inference.fitting.populations import evolve
+from jbea.inference.fitting.search import Search, by_descents, by_populations, modes
 from jbea.models.model import Model
 from jbea.models.ranges import open_ranges, straying, widened
 from jbea.models.regression import Regression
@@ -86,13 +90,7 @@ def _within(model: Model, asked: Asked) -> Optimum:
     descents = None
     if isinstance(model, Regression) and asked.polish and model.rows <= MOST_ROWS:
         descents = descend(model, asked.seed) if asked.quick or open_ranges(model) else None
-    # Populations that a checkpoint holds go on.
-    if (
-        descents
-        and asked.quick
-        and not journal.upcoming()
-        and (best := _descended(model, descents))
-    ):
+    if descents and asked.quick and (best := _descended(model, descents)):
         return best
     return _evolved(model, asked, descents)
 
@@ -102,7 +100,7 @@ def _descended(model: Model, descents: Descents) -> Optimum | None:
     if not (found := by_descents(descents)):
         return None
     surface, optima = found.surface, modes(found)
-    x = found.x[optima[0]]
+    x = found.candidates.x[optima[0]]
     if not (
         surface.contains(x).all()
         and is_peak(surface, x, root := root_at(surface, x), found.rounding)
@@ -113,13 +111,15 @@ def _descended(model: Model, descents: Descents) -> Optimum | None:
 
 def _evolved(model: Model, asked: Asked, descents: Descents | None) -> Optimum:
     chart, free, polish = chart_of(model), freed(model, volume=asked.method == "ml"), asked.polish
-    options = {"temper": TEMPERS[asked.method], "population": asked.population}
-    found = search(free, chart, asked.chains, descents, key=asked.seed, polished=polish, **options)
+    temper, size = TEMPERS[asked.method], asked.population
+    evolved = evolve(
+        free, chart, asked.chains, key=asked.seed, polished=polish, temper=temper, size=size
+    )
+    found = by_populations(evolved, descents, polished=polish)
     surface, optima = found.surface, modes(found)
-    x, value = found.x[optima[0]], found.values[optima[0]]
-    assert found.islands
+    x, value = found.candidates.x[optima[0]], found.candidates.values[optima[0]]
     cloning = clone(
-        found.islands, surface, x, value, found.rounding, curved=polish, seed=asked.seed
+        evolved.islands, surface, x, value, found.rounding, curved=polish, seed=asked.seed
     )
 
     # The population's mean is the Bayes estimate (29), which tends to the optimum (28).

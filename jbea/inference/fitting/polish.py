@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jbea.inference.fitting.candidates import Candidates
 from jbea.inference.surface import Surface
 
 _ITERATIONS = 300
@@ -58,7 +59,7 @@ def quadratic(
 
 def polish(
     surface: Surface, x: np.ndarray, pinned: np.ndarray | None = None, enough: float = 1.0
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> Candidates:
     """The points reached, their values, and whether each has come to rest.
 
     Args:
@@ -87,7 +88,7 @@ def polish(
             x[active[better]], values[active[better]] = trial[better], found[better]
             damping[active] = np.maximum(damping[active] * np.where(better, 0.2, 4), 1e-18)
             moving[active] = ~last & (damping[active] < _STIFFEST)
-    return x, values, ~moving
+    return Candidates(x, values, ~moving)
 
 
 def _newton(

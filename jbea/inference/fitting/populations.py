@@ -1,0 +1,100 @@
+"""Candidates from populations that evolve apart, in rounds, until enough of them agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jbea.core.draws import Key, branch
+from jbea.core.vectors import flat
+from jbea.inference.fitting.candidates import Candidates
+from jbea.inference.fitting.polish import polish
+from jbea.inference.fitting.scan import knots_of
+from jbea.inference.islands import Islands
+from jbea.inference.surface import Surface
+from jbea.models.model import Model
+from jbea.models.supports import Chart
+from jbea.results import Document
+
+_ROUNDS = 4  # of fresh populations, at most
+_BASIN, _DIGITS = 4.0, 1e5  # copies of the data: enough for the polish, and enough without it
+_SLACK = 0.5  # of those copies, since an estimated dispersion keeps moving the goal
+_LEVELS = (0.05, 0.5, 0.95)
+
+
+class Populations(NamedTuple):
+    """What all rounds have found. The first four fields are of the last round.
+
+    Attributes:
+        knots: Where to scan each coordinate, from the first individuals.
+        history: The data that counted in each generation, and quantiles of each parameter.
+        agreeing: How many of the `tried` populations reached the best value.
+    """
+
+    islands: Islands
+    surface: Surface
+    knots: list[np.ndarray]
+    history: list[Document]
+    candidates: Candidates
+    agreeing: int
+    tried: int
+    evaluations: float
+
+
+def evolve(
+    model: Model, chart: Chart, count: int, *, key: Key, polished: bool, temper: str, size: int
+) -> Populations:
+    """Each round has `count` populations of `size`. `model` is in the coordinates of `chart`."""
+    goal = _BASIN if polished else _DIGITS
+    candidates, owners, evaluations = None, np.zeros(0, int), 0.0
+    for round_ in range(_ROUNDS):
+        seed = branch(key, round_)
+        islands = Islands(model, count, key=seed, power=goal, temper=temper, population=size)
+        spread = np.median(islands.state.spread, 0)
+        surface = Surface(model, islands.like, spread, with_prior=temper == "posterior")
+        knots = knots_of(islands.x.reshape(-1, len(spread)), surface)
+        history, leaders = [], []
+        for _ in islands.evolve(slack=_SLACK):
+            history.append(_standing(islands, chart))
+            leaders.append(_leaders(islands, surface.with_prior))
+        evaluations += islands.state.evaluations.sum()
+
+        starts = _starts(np.array(leaders), islands, model.rows, polished=polished)
+        each, x = starts.shape[1], starts.reshape(-1, starts.shape[-1])
+        arrived = np.repeat(islands.arrived(_SLACK), each)
+        new = polish(surface, x) if polished else Candidates(x, surface(x), arrived)
+        candidates = new if candidates is None else candidates.joined(new)
+        owners = np.append(owners, np.repeat(np.arange(count) + round_ * count, each))
+
+        level = candidates.highest - surface.rounding(candidates.best).tolerance
+        agreeing = len(set(owners[candidates.at_least(level)]))
+        if agreeing >= count:  # all of the first round, or as many over several
+            break
+    assert candidates is not None
+    tried = (round_ + 1) * count
+    return Populations(islands, surface, knots, history, candidates, agreeing, tried, evaluations)
+
+
+def _standing(islands: Islands, chart: Chart) -> Document:
+    """Where the leading island stands: the data that counts, and quantiles of each parameter."""
+    top = int(np.argmax(islands.log_likelihood.max(1)))
+    return {
+        "power": islands.state.data.size[top],
+        "quantiles": np.quantile(flat(chart.naturals(islands.x[top], islands.like), 1), _LEVELS, 0),
+    }
+
+
+def _leaders(islands: Islands, with_prior: bool) -> np.ndarray:
+    """Each island's best individual, and one from each end: they need not share a basin."""
+    fitness = islands.log_likelihood + (islands.state.scores.prior if with_prior else 0)
+    x = islands.x
+    return np.stack([x[np.arange(len(x)), fitness.argmax(1)], x[:, 0], x[:, -1]], 1)
+
+
+def _starts(snapshots: np.ndarray, islands: Islands, rows: int, *, polished: bool) -> np.ndarray:
+    """Candidates, by island. Early generations remember basins that selection has since lost."""
+    size = int(np.clip(2**17 // rows, 0, 8))
+    spaced = np.linspace(0, islands.x.shape[1] - 1, size if polished else 4 * size).astype(int)
+    parts = [snapshots[-1, :, :1], islands.x[:, spaced]]
+    if polished:
+        parts += list(snapshots[np.linspace(0, len(snapshots) - 1, size, False).astype(int)])
+    return np.concatenate(parts, 1)
