@@ -10,6 +10,7 @@ from support import agrees
 
 import jbea
 from jbea import bea, es, interop, mcmc
+from jbea.results import mean_of
 
 CASES = {name: rest for name, *rest in bracket.cases()}
 QUICK = ["random walk, normal, scale 5", "Gibbs, correlation 0.9"]
@@ -125,12 +126,17 @@ def test_there_is_no_bound_where_the_chain_cannot_enter_the_neck_of_a_funnel():
 
 
 def test_a_strategys_chain_forgets_at_the_rate_of_its_autocorrelation():
-    """Independently: the fall of the autocorrelation of ln |Z| from lag 4 to lag 12."""
+    """Its direction is what Z remembers longest. That fades ever more slowly, up to the rate."""
     kernel = es.normalized(es.xnes(10), es.sphere)
     found = jbea.geometric_rate(kernel, key=0)
-    run = jbea.run(kernel, 1.0, key=1, chains=2048, burn_in=300, steps=1000, thin=4)
-    x = run.trace["log_norm"] - run.trace["log_norm"].mean()
-    near, far = (np.mean(x[:, lag:] * x[:, :-lag], 1).reshape(16, -1).mean(1) for lag in (1, 3))
-    factors = (far / near) ** (1 / 8)
-    agrees(found.at_least, factors.mean(), truth_stderr=factors.std(ddof=1) / 4, cap=0.003)
+
+    def direction(state):
+        return state.position / jnp.linalg.norm(state.position)
+
+    options = {"chains": 1024, "burn_in": 300, "steps": 600, "thin": 4, "observe": direction}
+    x = jbea.run(kernel, 1.0, key=1, **options).trace
+    lagged = [(x[:, n:] * x[:, : 150 - n]).reshape(16, -1).mean(1) for n in range(5)]
+    early, late = (mean_of((lagged[n + 1] / lagged[n]) ** (1 / 4)) for n in (0, 3))
+    assert max(early.stderr, late.stderr, found.at_least.stderr) < 0.005
+    assert early.interval[1] < found.at_least.value < late.value + 4 * late.stderr
     assert (found.at_most, found.nature) == (None, "estimate")

@@ -1,12 +1,15 @@
 """Each release's interface and checkpoints hold. Add to `tests/saved`; never change it."""
 
+import contextlib
 import functools
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from jbea.analysis.estimation import state_drift
 from jbea.report.comparison import compare
 from released.calls import RESUMABLE
 from released.interface import interface
@@ -35,6 +38,20 @@ def lost(then, now, path=""):
         yield f"{path} was {then!r:.80} and is {now!r:.80}"
 
 
+@contextlib.contextmanager
+def checks_apart(steps):
+    """Yields the steps of copies that check the whole state, as a released run never did."""
+    spent, run = [], state_drift._run
+
+    def counted(*arguments):
+        before, window = steps(), run(*arguments)
+        spent.append(steps() - before)
+        return window
+
+    with mock.patch.object(state_drift, "_run", counted):
+        yield spent
+
+
 @pytest.mark.parametrize("part", pinned("interface"))
 def test_the_interface_holds(part):
     assert not list(lost(released(part), interface()[part]))
@@ -57,11 +74,13 @@ def test_old_calls_still_bind():
 def test_a_released_checkpoint_saves_steps_and_ends_as_a_new_run_does(name, tmp_path):
     call = RESUMABLE[name][1]
     folder = shutil.copytree(RELEASE / "checkpoints" / name, tmp_path / "c")
-    with counting_steps() as steps:
-        fresh, all_steps = call().to_dict(), steps()
-        resumed = call(checkpoint=folder).to_dict()
-        spared = 2 * all_steps - steps()
-    assert spared >= pinned("checkpoints/steps")[name] > 0
+    found, taken = [], []
+    for checkpoint in (None, folder):
+        with counting_steps() as steps, checks_apart(steps) as checks:
+            found.append(call(checkpoint=checkpoint).to_dict())
+        taken.append(steps() - sum(checks))
+    fresh, resumed = found
+    assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
     assert resumed["message"] == fresh["message"]
     assert not compare(resumed, fresh | {"versions": {}}).differences
 

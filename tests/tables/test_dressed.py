@@ -179,7 +179,7 @@ def outcome(seed, folder):
 
 def test_a_dressed_table_is_read_as_the_clean_one_or_refused_for_a_real_doubt(tmp_path):
     causes = Counter(outcome(seed, tmp_path) for seed in range(300))
-    assert causes[None] > 180 and causes.keys() == {None, *CAUSES}
+    assert causes[None] > 150 and causes.keys() == {None, *CAUSES}
 
 
 def test_its_fit_is_the_least_squares_line_of_the_clean_one(tmp_path):

@@ -62,7 +62,6 @@ def numbers(table):
         (LABELLED + "\nYhteensä,27,5401\n", {SUMMARY: [9]}),
         (LABELLED + "\n,27,5401\n", {SUMMARY: [9]}),
         (LABELLED + "\nAvg,4.5,900.2\nSD,1.87,373.9\nCV%,42,42\n", {SUMMARY: [9, 10, 11]}),
-        (LABELLED + "Max,7,1398\nMin,2,402\n", {SUMMARY: [8, 9]}),
         (PLAIN + "Summe,5401\n", {SUMMARY: [8]}),
         (PLAIN + "\nTemperature,37\n1) after rinsing\n", {"below the table": [9, 10]}),
         (PLAIN + "\nControls\nu,v\n1,2\n3,4\n", {"another table": [9, 10, 11, 12]}),
@@ -87,6 +86,8 @@ def test_what_lies_outside_the_body_is_counted(read, text, left_out):
     [
         (PLAIN + "27,5401\n", "line 8 seems to hold a total"),
         (LABELLED + "Yhteensä,27,5401\n", "line 8 seems to hold a total"),
+        (LABELLED + "Max,7,1398\nMin,2,402\n", "line 8 seems to hold a total"),
+        (LABELLED + "\nid,2019,2020\nA,55,66\n", "line 9 begins as the header does"),
         (PLAIN + "4.5,900.2\n", "line 8 seems to hold a total"),
         (LABELLED + "Total,99,9999\n", "line 8 is labelled 'Total'"),
         (LABELLED + "\nSlope,200,3\n", "line 9 is set apart"),
@@ -172,7 +173,12 @@ def test_the_remedy_for_subtotals_leaves_out_each_and_keeps_each_group(read):
         (COUNTRIES.replace("Austria", "1,2,3\nAustria"), "line 2 seems to number the columns"),
         (COUNTRIES.replace("Austria", "A,1,2\nAustria"), "line 2 seems to number the columns"),
         ("x\ty\t\t\n1\t2.1\t2.0\t2.2\n2\t3.9\t4.1\t4\n3\t6.2\t6\t5.9\n", "merged over replicates"),
-        ("x,y,z\n1,950,3\n2,1,203,\n3,980,4\n", "line 3 has more cells than the others"),
+        ("x,y,z\n1,950,3\n2,1,203,\n3,980,4\n", "line 3 has more cells than others"),
+        ("x,y,note\n1,950\n2,1,200\n3,1,450\n", "line 3 has more cells than others"),
+        ("m;x;y\n1.5;12;1.203\n2.5;25;2.410\n", "thousands separator"),
+        ("m\tx\ty\n11.2020\t12\t1.203\n12.2020\t25\t2.410\n", "thousands separator"),
+        (LABELLED.replace("D,5,996", "\nD,n.d.,n.d."), "'n.d.' \\(line 6"),
+        (PLAIN.replace("5,996", "\nAfter lunch,same settings"), "'After lunch' \\(line 6"),
         ("x,y\n1,2\n(0.1),(0.2)\n3,4\n(0.1),(0.3)\n", "or the error of the value above"),
         ("x,y\n18:00:00,1\n20:00:00,2\n22:00:00,3\n06:00:00,4\n", "may be on the next day"),
     ],
@@ -200,6 +206,46 @@ def test_a_raised_digit_is_no_digit_and_a_formula_of_the_rows_above_no_observati
         sheet([["x", "y"], [power, 2], [5, 3]])
     table = sheet([["x", "y"], *zip(X, Y, strict=True), ["=GEOMEAN(A2:A7)", "=MAX(B2:B5)"]])
     assert numbers(table) == [X, Y] and table.left_out == {SUMMARY: [8]}
+
+
+@pytest.mark.parametrize("statistic", [np.sum, np.mean])
+@pytest.mark.parametrize("label", ["Total", "Razem", ""])
+@pytest.mark.parametrize("blank", ["", "\n"])
+def test_a_summary_after_each_group_is_refused_with_the_rows_of_the_groups(
+    read, statistic, label, blank
+):
+    groups = np.round(np.random.default_rng(0).uniform(10, 90, (3, 4, 2)), 1)
+    text = "region,kind,x,y\n"
+    for region, group in zip("NSW", groups, strict=True):
+        text += "".join(f"{region},{k},{x},{y}\n" for k, (x, y) in zip("abcd", group, strict=True))
+        text += "{},{},{:.3f},{:.3f}\n".format(region, label, *statistic(group, axis=0)) + blank
+    with pytest.raises(jbea.InputError, match="line 6 seems to hold a total") as refusal:
+        read(text)
+    rows = re.search(r"--rows (\S+),", str(refusal.value))[1]
+    assert numbers(read(text, rows=rows)) == groups.reshape(-1, 2).T.tolist()
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "C,6,12.01 O,8,16.0 H,1,1.008 S,16,32.06 N,7,14.01",  # nitrogen has the medians
+        "low,1,5 average,5,2 high,3,4 low,2,1 high,4,3 average,1,1",
+    ],
+)
+def test_a_label_that_only_sounds_like_a_statistic(read, rows):
+    table = read("kind,x,y\n" + rows.replace(" ", "\n"))
+    assert len(table.lines) == len(rows.split())
+
+
+def test_a_mean_with_many_decimals_under_whole_numbers(read):
+    with refused("line 9 seems to hold a total or an average"):
+        read("x,y\n1,3\n4,9\n2,5\n7,13\n5,12\n3,6\n8,17\n4.285714,9.285714\n")
+
+
+def test_row_names_as_r_writes_them_and_a_number_among_labels(read, sheet):
+    assert numbers(read('"x" "y"\n"1" 5 2.5\n"2" 7 3.5\n')) == [[5, 7], [2.5, 3.5]]
+    rows = zip(["S1", "S2", "S3", "S4", "S5", 107], X, Y, strict=True)
+    assert numbers(sheet([["id", "x", "y"], *rows])) == [X, Y]
 
 
 def test_a_total_may_stand_first(read):

@@ -209,7 +209,7 @@ def _exponent(sums: np.ndarray) -> tuple[Estimate | None, float]:
 
     def passes(log_a: float) -> bool:
         a = np.exp(log_a)
-        shared = kish_ess(np.exp(-a * (sums - sums.min()))) > _LEAST_KISH_ESS
+        shared = kish_ess(np.exp(-a * (sums - sums.min())).ravel()) > _LEAST_KISH_ESS
         return bool(terms(a).mean() < 1 and shared)
 
     low, high = np.exp(bisect(passes, np.log(1e-6), np.log(1e6), 24)).tolist()

@@ -8,11 +8,13 @@ import numpy as np
 from jbea.models.tables.cells import Form, is_value, read_column, read_columns
 from jbea.models.tables.grid import Grid, Reading
 from jbea.models.tables.header import UNIT_ROWS, Header, Wanted, are_units, claims
+from jbea.models.tables.labels import shape_of
 from jbea.results import InputError
 
 UNITS, BELOW, OUTSIDE = "units", "below the table", "outside the rows given"
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]$|N/A$)")  # and no spreadsheet's error
 _COMMAS = "Decimal commas need quotation marks or another separator, and so do those of thousands"
+_SPLIT = re.compile(r"-?[1-9]\d{0,2},\d{3}(\.\d+)?")
 _UNNAMED = "Give each column a name, also one that only labels the rows"
 _ORDERED = 20  # rows before a break, in which a column must be ordered to be expected to run on
 _TITLES = 200  # rows with a label alone that are examined: a table with more has missing values
@@ -61,7 +63,7 @@ class Body:
         self._end_at_another_table()
         if not self.declared:
             self._end_at_notes()
-            self._require_no_column_numbers()
+            self._require_no_numbers_as_names()
         self._require_widths()
         self._require_no_replicates()
 
@@ -83,7 +85,7 @@ class Body:
         kept = np.arange(row) if without is None else np.delete(np.arange(len(lines)), without)
         stretches = np.split(kept, np.flatnonzero(np.diff(kept) > 1) + 1)
         ranges = ",".join(f"{lines[part[0]]}:{lines[part[-1]]}" for part in stretches if len(part))
-        fewer = f"--rows {ranges}, or " if ranges else ""
+        fewer = f"perhaps --rows {ranges}, or " if ranges else ""
         advice = f"Say which hold the observations: {fewer}--rows {lines[0]}:{lines[-1]} for all"
         return self.refusal(row, f"{cause}. {advice}")
 
@@ -152,14 +154,17 @@ class Body:
 
     def _heads_a_table(self, start: int, stop: int) -> bool:
         """Whether these rows are set apart from the body, and hold the names of other columns."""
-        names = [set(self.grid.texts(row)) - {""} for row in range(start, stop)]
+        names = [list(filter(None, self.grid.texts(row))) for row in range(start, stop)]
         for row, words in enumerate(names, start):
             forms = read_column(self.grid.cells[row, self.places])[0]
-            titled = row > start and len(names[0]) == 1
+            titled = row > start and len(set(names[0])) == 1
             apart = titled or self.grid.gaps[start : row + 1].any()
-            if apart and len(words) > 1 and (forms == Form.WORD).any():
-                filled = (self.grid.cells[stop] != "").sum()
-                return bool(len(words) >= filled - 1 and not any(map(is_value, words)))
+            if apart and len(set(words)) > 1 and (forms == Form.WORD).any():
+                # Not a sample that was lost, a note, or the units, with the same rows going on.
+                enough = len(words) >= (self.grid.cells[stop] != "").sum() - 1
+                distinct = len(set(words)) == len(words) and not any(map(is_value, words))
+                again = self.grid.texts(row) in self._units or self._runs_on(start, stop)
+                return bool(enough and distinct and not again)
         return False
 
     def _require_no_title(self, start: int, stop: int) -> None:
@@ -196,8 +201,11 @@ class Body:
             noted = ~observed[rows] & (forms[rows] != Form.MISSING).any(axis=1)
             self.leave_out(rows[apart | noted], BELOW)
 
-    def _require_no_column_numbers(self) -> None:
-        """Statistical offices number the columns under the header, as 1, 2, 3 or A, 1, 2."""
+    def _require_no_numbers_as_names(self) -> None:
+        """A second header may hold years. Statistical offices number columns, as in A, 1, 2."""
+        again = self.grid.gaps & (self.grid.cells[:, 0] == (self._header.cells[0] or None))
+        for row in np.flatnonzero(again)[:1].tolist():
+            raise self.ask_for_rows(row, "begins as the header does, so it seems a second table")
         if len(self.grid.lines) > 2 and len(cells := self.grid.texts(0)) > 2:
             numbers = [str(number) for number in range(1, len(cells) + 1)]
             first, second, third = map(shape_of, self.grid.cells[:3, 0])
@@ -220,6 +228,16 @@ class Body:
                         "the replicates under one another"
                     )
 
+    def _require_no_split_thousands(self) -> None:
+        """An empty or a spare last column hides that 1,200 has become two cells."""
+        lines = [self.reading.text[line - 1] for line in self.grid.lines]
+        commas = np.array([0 if '"' in line else line.count(",") for line in lines])
+        longer = self.grid.cells[commas > commas[commas > 0].min(initial=len(self.grid.cells.T))]
+        for place in (place for place in self.places if place + 1 < len(longer.T) and len(longer)):
+            if all(_SPLIT.fullmatch(",".join(cells[place : place + 2])) for cells in longer):
+                row = int(np.argmax(commas == commas.max()))
+                raise self.refusal(row, f"has more cells than others. {_COMMAS}")
+
     def _require_widths(self) -> None:
         mark, named, cells = self.reading.separator, len(self._header.cells), self.grid.cells
         if not mark:
@@ -229,24 +247,11 @@ class Body:
             if not unnamed or (mark == "," and cells[row, named].isdigit()):
                 count = f"has {len(self.grid.texts(row))} cells, but the header has {named}"
                 raise self.refusal(row, f"{count}. {_COMMAS if mark == ',' else _UNNAMED}")
-        if mark == ",":  # an empty last cell hides that another was split
-            texts = [self.reading.text[line - 1] for line in (self._header_line, *self.grid.lines)]
-            commas = np.array([-1 if '"' in text else text.count(",") for text in texts])
-            usual = max(commas[0], np.median(commas), named - 1)
-            for row in np.flatnonzero(commas[1:] > usual).tolist():
-                if re.search(r"\d,\d", texts[row + 1]) and commas[1:].min() == usual:
-                    raise self.refusal(row, f"has more cells than the others. {_COMMAS}")
+        if mark == ",":
+            self._require_no_split_thousands()
         for row in np.flatnonzero(cells[:, named - 1] == "")[:1].tolist() if mark == " " else ():
             raise self.refusal(
                 row,
                 "has fewer cells than the header has words, and spaces do not show which go "
                 "together. Quote names that have spaces, and write NA for a missing value",
             )
-
-
-def shape_of(label: object) -> str:
-    """What like labels share: `A1` and `B12` give `a9`, any words `w`, and any number `9`."""
-    if is_value(label):
-        return "9"
-    words = re.sub(r"[^\W\d]{2,}(\W+[^\W\d]+)*", "\0", str(label))
-    return re.sub(r"\d+", "9", re.sub(r"[^\W\d]", "a", words)).replace("\0", "w")

@@ -10,6 +10,7 @@ from jbea.results import InputError
 
 _MARKS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 _OTHER = {".": ",", ",": "."}
+_DATED = re.compile(r"0\d\.\d+|\d\d?\.(19|20)\d\d")  # such as 08.30 or 3.2020
 _HUNDREDS = re.compile(r"[-+(]?[1-9]\d\d\)?")  # as a column with thousands would have them
 
 
@@ -20,13 +21,13 @@ def given_mark(decimal: str) -> str:
 
 
 def decimal_mark(
-    columns: list[tuple[np.ndarray, Naming]], unused: Callable[[], Iterable[object]], usual: str
+    columns: list[tuple[np.ndarray, Naming]], unused: Callable[[], Iterable[object]], separator: str
 ) -> str:
     """The mark that a cell of these columns proves, or that all other signs agree on.
 
     Args:
         unused: Gives the table's other cells. They may hold anything, so they are only a sign.
-        usual: The mark that this kind of table has as a rule, if there is one.
+        separator: Commas between cells speak for decimal points, and semicolons against them.
     """
     proofs: dict[str, str] = {}
     doubts: dict[str, str] = {}
@@ -44,8 +45,10 @@ def decimal_mark(
         return next(iter(proofs), ".")
 
     mark, cell = next(iter(doubts.items()))
-    elsewhere = set(_evidence(unused(), "")[0])
-    if len(doubts) == 1 and elsewhere | set(usual) == {mark} and not among_hundreds:
+    others = (cell for cell in unused() if not _DATED.fullmatch(str(cell)))
+    elsewhere, usual = set(_evidence(others, "")[0]), {"."} if separator == "," else set()
+    against = among_hundreds or (separator, mark) == (";", ".")
+    if len(doubts) == 1 and elsewhere | usual == {mark} and not against:
         return mark
     if len(doubts) == 1 and elsewhere == {_OTHER[mark]} and among_hundreds:
         return _OTHER[mark]

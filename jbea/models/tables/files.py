@@ -55,6 +55,8 @@ def _split(path: Path, lines: list[str], mark: str, rows: int | None) -> Grid:
     require_room_for_cells(str(path), width * len(lines))
     usual = statistics.mode([count for count in widths if count > 1] or [1])
     text = "".join(_with_dittos(line, mark, usual) if '"' in line else line for line in lines)
+    if len(lines) > 1 and lines[0][0] == lines[1][0] == '"' and set(widths[1:]) == {widths[0] + 1}:
+        text = f"*{mark}{text}"  # R gives the column of row names no cell in the header
     read = functools.partial(
         pd.read_csv,
         sep=r"\s+" if mark == " " else mark,

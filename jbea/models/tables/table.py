@@ -190,8 +190,7 @@ def _from_file(
     def unused() -> Iterable[object]:
         return np.delete(body.grid.cells, body.places, axis=1).ravel()
 
-    # A file with commas between its cells has decimal points, as a rule.
-    mark = mark or columns().decimal_mark(unused, "." if reading.separator == "," else "")
+    mark = mark or columns().decimal_mark(unused, reading.separator)
     said = leave_out_summaries(body, mark) if len(body.grid.lines) and not body.declared else []
     table = columns().read(mark, ", or leave its row out with --rows", clocks=not body.declared)
     merged = [name for name, place in places.items() if body.grid.merged[:, place].any()]
@@ -238,7 +237,7 @@ def _from_memory(source: PyTree, settle: Settle, spans: Spans, mark: str | None)
         frame = frame[inside]
     cells = {name: _as_array(frame[name]) for name in places}
     columns = _Columns(label, "row", frame.index.to_numpy(), cells)
-    table = columns.read(mark or columns.decimal_mark(list, "."), "", clocks=False)
+    table = columns.read(mark or columns.decimal_mark(list, ","), "", clocks=False)
     return table._replace(header=listed(header), left_out=left_out)
 
 
@@ -262,9 +261,11 @@ class _Columns(NamedTuple):
 
         return named
 
-    def decimal_mark(self, unused: Callable[[], Iterable[object]], usual: str) -> str:
+    def decimal_mark(self, unused: Callable[[], Iterable[object]], separator: str) -> str:
         try:
-            return decimal_mark([(x, self.naming(n)) for n, x in self.cells.items()], unused, usual)
+            return decimal_mark(
+                [(x, self.naming(n)) for n, x in self.cells.items()], unused, separator
+            )
         except InputError as error:
             raise InputError(f"{self.label}: {error}") from None
 

@@ -99,7 +99,8 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
 
     def filled_rows(self) -> Iterator[tuple[int, dict[int, PyTree]]]:
         for number, cells in self.parse():
-            if self.row_dimensions.pop(str(number), {}).get("hidden") in ("1", "true"):
+            layout = self.row_dimensions.pop(str(number), {})
+            if layout.get("hidden") in ("1", "true") or not float(layout.get("ht", 1)):
                 self.hidden.add(number)
             values = {cell["column"]: _stripped(cell["value"]) for cell in cells}
             if filled := {column: value for column, value in values.items() if value != ""}:
