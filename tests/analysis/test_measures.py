@@ -79,3 +79,11 @@ def test_equal_kernels_cannot_be_told_apart():
     assert not found.ratios[0].distinct and "cannot be told apart" in found.message
     with refused("2 to 64"):
         jbea.compare([AR1(0.5)], 0.0, "position", key=0)
+
+
+def test_a_mean_that_does_not_exist_is_heavy_tailed_and_its_bounded_twin_is_not():
+    cauchy = jbea.kernel(lambda x, key: jax.random.cauchy(key))
+    found = jbea.expectation(cauchy, 0.0, lambda x: x**2, key=0, steps=256)
+    assert (found.status, found.mean) == ("heavy_tailed", None)
+    bounded = jbea.expectation(cauchy, 0.0, lambda x: 1 / (1 + x**2), key=0, steps=256)
+    agrees(bounded.mean, 0.5, cap=1e-3)

@@ -62,6 +62,12 @@ def test_an_unedited_callback_is_replayed_though_it_counts_its_calls(tmp_path, r
     assert walk(density, tmp_path).to_json() == expected
 
 
+def test_a_traced_function_may_keep_what_it_was_called_with(tmp_path):
+    seen = []
+    found = walk(lambda x: seen.append(x) or huber(x, 1.0), tmp_path)
+    assert found.variance == walk(traced(1.0)).variance
+
+
 def test_an_edit_of_what_a_callback_loads_is_seen_on_the_stored_states(tmp_path):
     file = tmp_path / "cut.txt"
     density = on_host(lambda x: huber(x, float(file.read_text()), np))

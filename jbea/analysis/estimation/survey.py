@@ -25,10 +25,8 @@ from jbea.results.memory import require_memory
 LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
 _FIRST = 32  # steps in the first stretch
 _SLOW = 8  # one point in so many is expected to need the longest burn-in
-_ROUNDED = (
-    Status.IMPRECISE,
-    Status.STUCK,
-)  # what float32 may cause: a small step is lost far from 0
+# What float32 may cause: a small step is lost far from 0.
+_ROUNDED = Status.IMPRECISE, Status.STUCK
 _BYTES = 256  # that a chain takes at the least
 
 

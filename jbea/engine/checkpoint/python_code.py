@@ -118,6 +118,8 @@ def _content(value: object, pending: list[object], depth: int = 0) -> bytes:
 
     if isinstance(value, numbers.Number | str | bytes | PurePath | None):
         return repr(value).encode()
+    if isinstance(value, jax.core.Tracer) or (isinstance(value, jax.Array) and value.is_deleted()):
+        return b""  # left behind by a trace or a donation, and so no longer read
     if isinstance(value, np.ndarray | jax.Array):
         array = numbered(value)["0"]
         return inner(array.tolist()) if array.dtype == object else array.tobytes()

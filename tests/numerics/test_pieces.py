@@ -1,0 +1,34 @@
+"""The numerical pieces, on arrays."""
+
+import numpy as np
+import pytest
+
+from jbea.numerics.bisection import bisect
+from jbea.numerics.kish import kish_ess
+from jbea.numerics.moments import Moments
+
+
+def test_kishs_size_is_the_count_over_one_plus_the_squared_variation():
+    weights = np.random.default_rng(0).exponential(size=(50, 3))
+    expected = 50 / (1 + weights.var(0) / weights.mean(0) ** 2)
+    assert kish_ess(weights) == pytest.approx(expected)
+    assert kish_ess(np.zeros(5)) == 0
+
+
+def test_bisection_brackets_many_roots_from_either_side():
+    squares = np.array([2.0, 3.0, 10.0])
+    low, high = bisect(lambda x: x * x < squares, np.zeros(3), np.full(3, 4.0), 30)
+    assert (low <= squares**0.5).all() and (high >= squares**0.5).all()
+    assert high - low == pytest.approx(4 / 2**30)
+    assert bisect(lambda x: x * x > 2, 4.0, 0.0, 30)[0] == pytest.approx(2**0.5)
+
+
+def test_the_moments_of_two_stretches_are_those_of_both_far_from_zero():
+    x = 1e8 + np.random.default_rng(0).normal(size=(4, 30))
+
+    def moments(part):
+        return Moments(part.shape[1], part.mean(1), part.var(1) * part.shape[1], part[:, -1])
+
+    both = moments(x[:, :7]).then(moments(x[:, 7:]))
+    assert both.steps == 30 and both.variance == pytest.approx(x.var(), rel=1e-6)
+    np.testing.assert_array_equal(both.last, x[:, -1])
