@@ -9,8 +9,6 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from openpyxl.cell.rich_text import CellRichText, TextBlock
-from openpyxl.cell.text import InlineFont
 from openpyxl.styles import PatternFill
 from support import refused
 
@@ -201,9 +199,9 @@ def test_a_header_between_spaces(read, header):
 
 
 def test_a_raised_digit_is_no_digit_and_a_formula_of_the_rows_above_no_observation(sheet):
-    power = CellRichText("10", TextBlock(InlineFont(vertAlign="superscript"), "3"))
+    power = b'<r><t>10</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>3</t></r>'
     with refused(r"'10³' \(row 2, column x\)"):
-        sheet([["x", "y"], [power, 2], [5, 3]])
+        sheet([["x", "y"], ["p", 2], [5, 3]], edit=lambda xml: xml.replace(b"<t>p</t>", power))
     table = sheet([["x", "y"], *zip(X, Y, strict=True), ["=GEOMEAN(A2:A7)", "=MAX(B2:B5)"]])
     assert numbers(table) == [X, Y] and table.left_out == {SUMMARY: [8]}
 

@@ -129,10 +129,10 @@ def _best(reading: Reading, grid: Grid, wanted: Wanted, first: int | None) -> He
             return header.fit[:2], header.row < start, header.fit[2], -abs(header.row - start)
         return header.fit[:2], header.fit[2], () if header.fit[1] else header.plausible, -header.row
 
-    return max(_candidates(reading.separator, grid, wanted, start), key=rank, default=None)
+    return max(_candidates(reading.separator, grid, wanted), key=rank, default=None)
 
 
-def _candidates(mark: str, grid: Grid, wanted: Wanted, start: int) -> Iterator[Header]:
+def _candidates(mark: str, grid: Grid, wanted: Wanted) -> Iterator[Header]:
     names = [_spelling(name) for name in wanted.needed]
     for row in range(len(grid.lines)):
         cells = grid.texts(row)

@@ -13,32 +13,18 @@ import pandas as pd
 from jbea.core.adapters.probing import member
 from jbea.core.files import portable_name
 from jbea.models.tables.body import OUTSIDE, UNITS, Body, Spans, within
-from jbea.models.tables.cells import (
-    Form,
-    Naming,
-    is_value,
-    read_column,
-    require_no_bracketed_rows,
-    require_no_midnight,
-    require_numbers,
-)
-from jbea.models.tables.decimal_mark import decimal_mark, given_mark
+from jbea.models.tables.columns import Columns
+from jbea.models.tables.decimal_mark import given_mark
 from jbea.models.tables.files import readings
-from jbea.models.tables.header import Wanted, claims, find_header, is_spelled_as, listed, places_in
+from jbea.models.tables.header import Wanted, find_header, listed, places_in
+from jbea.models.tables.parameters import ParameterTest, without_parameters
 from jbea.models.tables.summaries import leave_out_summaries
 from jbea.results import Document, InputError, PyTree
 
 _SPAN = re.compile(r"\s*(\d{0,18})\s*:\s*(\d{0,18})\s*")
-_READ_AS = {
-    Form.DURATION: "Read the durations in {} as seconds.",
-    Form.ACCOUNTED: "Read the numbers in {} that have brackets or a trailing minus as negative.",
-    Form.DITTO: "Read the ditto marks in {} as the value above.",
-}
 _SHOWN = 4  # stretches of lines that a remark lists
 
 Rows = str | tuple[int | None, int | None] | None
-# Whether a name can be a parameter, if these others are the columns; and whether it must be one.
-ParameterTest = Callable[[str, list[str]], tuple[bool, bool]]
 
 
 class Table(NamedTuple):
@@ -106,7 +92,7 @@ def read_table(
     needed = list(dict.fromkeys([*names, *gapped]))
     wanted = Wanted(needed, [name for name in possible if name not in needed])
     spans, mark = _spans(rows), given_mark(decimal) if decimal is not None else None
-    settle = functools.partial(_without_parameters, wanted, as_parameter)
+    settle = functools.partial(without_parameters, wanted, as_parameter)
     if isinstance(source, str | os.PathLike):
         table = _from_file(Path(source).expanduser(), wanted, settle, spans, mark, separator, sheet)
     else:
@@ -135,36 +121,6 @@ def _spans(rows: Rows) -> Spans:
 Settle = Callable[[str, list[str], Callable[[int], Iterable[object]]], Wanted]
 
 
-def _without_parameters(
-    wanted: Wanted,
-    as_parameter: ParameterTest | None,
-    label: str,
-    header: list[str],
-    column_at: Callable[[int], Iterable[object]],
-) -> Wanted:
-    """`x` may mean the column `X`, but `b1` need not mean `B1`. If it could, that is refused."""
-    found = {n: places for n, places in claims(header, wanted).items() if n in wanted.possible}
-    loose = [name for name in found if not is_spelled_as(header[found[name][0]], name)]
-    numeric = {n: any(any(map(is_value, column_at(p))) for p in found[n]) for n in loose}
-    columns, doubtful = list(found), []
-    for name in sorted(loose, key=numeric.__getitem__) if as_parameter else ():
-        assert as_parameter is not None
-        can, must = as_parameter(name, [other for other in columns if other != name])
-        if must or (can and not numeric[name]):
-            columns.remove(name)
-        elif can:
-            doubtful.append(name)
-    if doubtful:
-        name, column = doubtful[0], header[found[doubtful[0]][0]]
-        others = "".join(f", and so could {n} ({header[found[n][0]]})" for n in doubtful[1:4])
-        raise InputError(
-            f"{name} could be a parameter or the column {column!r} of {label}{others}. For the "
-            "column, spell it as the table does; for a parameter, give it bounds, as in "
-            f"--bounds {name}=:"
-        )
-    return Wanted(wanted.needed, columns)
-
-
 def _from_file(
     path: Path,
     wanted: Wanted,
@@ -183,27 +139,25 @@ def _from_file(
     places = places_in(label, header.cells, wanted, under.texts(0) if len(under.lines) else [])
     body = Body(reading, grid, header, places, spans)
 
-    def columns() -> _Columns:
+    def columns() -> Columns:
         cells = {name: body.grid.cells[:, place] for name, place in places.items()}
-        return _Columns(label, reading.noun, body.grid.lines, cells)
+        return Columns(label, reading.noun, body.grid.lines, cells)
 
     def unused() -> Iterable[object]:
         return np.delete(body.grid.cells, body.places, axis=1).ravel()
 
     mark = mark or columns().decimal_mark(unused, reading.separator)
     said = leave_out_summaries(body, mark) if len(body.grid.lines) and not body.declared else []
-    table = columns().read(mark, ", or leave its row out with --rows", clocks=not body.declared)
+    advice = ", or leave its row out with --rows"
+    values, on_cells = columns().read(mark, advice, clocks=not body.declared)
     merged = [name for name, place in places.items() if body.grid.merged[:, place].any()]
     said += [f"Read the merged cells in {name} as the value of each row." for name in merged]
     hashed = [str(cell).startswith("#") for cell in body.grid.cells[:, 0]]
     if any(hashed) and not all(hashed) and 0 not in body.places:
         said.append(f"Used {sum(hashed):,} rows whose label begins with #, as others do not.")
-    return table._replace(
-        header=listed(header.cells),
-        left_out=body.left_out,
-        readings=table.readings + said,
-        path=path,
-    )
+    lines, kept = body.grid.lines, np.ones(len(body.grid.lines), bool)
+    names, said = listed(header.cells), on_cells + said
+    return Table(label, names, reading.noun, values, lines, kept, body.left_out, said, path)
 
 
 def _from_memory(source: PyTree, settle: Settle, spans: Spans, mark: str | None) -> Table:
@@ -236,51 +190,12 @@ def _from_memory(source: PyTree, settle: Settle, spans: Spans, mark: str | None)
         left_out = {} if inside.all() else {OUTSIDE: frame.index[~inside].tolist()}
         frame = frame[inside]
     cells = {name: _as_array(frame[name]) for name in places}
-    columns = _Columns(label, "row", frame.index.to_numpy(), cells)
-    table = columns.read(mark or columns.decimal_mark(list, ","), "", clocks=False)
-    return table._replace(header=listed(header), left_out=left_out)
+    columns = Columns(label, "row", frame.index.to_numpy(), cells)
+    values, said = columns.read(mark or columns.decimal_mark(list, ","), "", clocks=False)
+    kept = np.ones(len(frame), bool)
+    return Table(label, listed(header), "row", values, columns.lines, kept, left_out, said, None)
 
 
 def _as_array(column: pd.Series) -> np.ndarray:
     plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
     return np.asarray(column if plain else column.astype(object))
-
-
-class _Columns(NamedTuple):
-    """The wanted cells of the observations."""
-
-    label: str
-    noun: str
-    lines: np.ndarray
-    cells: dict[str, np.ndarray]
-
-    def naming(self, name: str) -> Naming:
-        def named(row: int) -> str:
-            cell = str(self.cells[name][row])[:40]
-            return f"{cell!r} ({self.noun} {self.lines[row]}, column {name})"
-
-        return named
-
-    def decimal_mark(self, unused: Callable[[], Iterable[object]], separator: str) -> str:
-        try:
-            return decimal_mark(
-                [(x, self.naming(n)) for n, x in self.cells.items()], unused, separator
-            )
-        except InputError as error:
-            raise InputError(f"{self.label}: {error}") from None
-
-    def read(self, mark: str, advice: str, *, clocks: bool) -> Table:
-        """With `clocks`, a time that may have passed midnight is refused."""
-        columns, said = {}, []
-        for name, cells in self.cells.items():
-            forms, columns[name] = read_column(cells, mark)
-            try:
-                require_numbers(cells, forms, columns[name], self.naming(name), advice)
-                require_no_bracketed_rows(forms, self.naming(name))
-                if clocks:
-                    require_no_midnight(forms, columns[name], self.naming(name))
-            except InputError as error:
-                raise InputError(f"{self.label}: {error}") from None
-            said += [text.format(name) for form, text in _READ_AS.items() if form in forms]
-        kept = np.ones(len(self.lines), bool)
-        return Table(self.label, "", self.noun, columns, self.lines, kept, {}, said, None)
