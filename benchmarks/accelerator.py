@@ -28,7 +28,7 @@ from timing import describe_machine, installed, seconds, table, throughput
 
 import jbea
 from jbea import bea, es
-from jbea.engine.backends import backend
+from jbea.engine import backend
 from jbea.engine.checkpoint import journal
 
 WALK, XNES = bea.random_walk(bea.normal_target, 2.0), es.normalized(es.xnes(10), es.sphere)

@@ -20,7 +20,7 @@ from timing import installed, table
 
 from jbea import bea, es, mcmc
 from jbea.core.precision import working_in
-from jbea.engine.backends.backend import Accelerator
+from jbea.engine.backend import Accelerator
 from jbea.engine.batching import program
 from jbea.engine.batching.plan import planned
 from jbea.engine.starts import as_starts

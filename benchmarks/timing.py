@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jax
 
-from jbea.engine.backends.host import cores
+from jbea.engine.backend import cores
 
 
 def seconds(call):

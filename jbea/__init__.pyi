@@ -29,7 +29,7 @@ from .analysis.sensitivity.gradient import expectation_gradient as expectation_g
 from .analysis.sensitivity.gradient import rate_gradient as rate_gradient
 from .analysis.sensitivity.sweep import sweep as sweep
 from .analysis.sensitivity.tune import tune as tune
-from .core.adapters.function_kernel import kernel as kernel
+from .core.adapters.kernels import kernel as kernel
 from .core.constants import Domain as Domain
 from .core.kernel import Kernel as Kernel
 from .core.pytree import pytree as pytree

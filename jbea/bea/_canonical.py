@@ -12,11 +12,9 @@ from jbea.core.pytree import Scalar
 from jbea.models.model import Model, as_model, parameter_shapes
 from jbea.models.supports import chart_of, freed
 from jbea.results import InputError, count, one_of
-from jbea.smc.charted import Charted
-from jbea.smc.population import Canonical
+from jbea.smc.operators import SELECTIONS, VARIATIONS
+from jbea.smc.population import Canonical, Charted
 from jbea.smc.schedules import Schedule, as_schedule
-from jbea.smc.selection import SELECTIONS
-from jbea.smc.variation import VARIATIONS
 
 FIRST_ROWS = 256
 

@@ -1,16 +1,23 @@
-"""The continuous constants of a kernel, and the intervals that they live in."""
+"""An algorithm's constants: their domains, their checks, and their names for sweeps and tuning."""
 
+import dataclasses
+import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
 from jax import Array
 
+from jbea.core.adapters.probing import Route, changed, fields_of, is_ours, member, unwrapped
+from jbea.core.pytree import is_float
 from jbea.results import InputError, Named, PyTree
 
 Numbers = float | np.ndarray | Array | Sequence[PyTree]  # a number, an array, or nested lists
+
+SIZES = ("dim", "population", "parents")  # whole numbers that change a program's shapes
+_DEEPEST = 6  # levels of fields, so that a user's object that refers to itself ends
 
 
 class Domain(NamedTuple):
@@ -89,3 +96,81 @@ def scales(name: str, value: PyTree) -> PyTree:
         value,
         is_leaf=lambda node: not is_structured(node),
     )
+
+
+class Constant(NamedTuple):
+    path: Route
+    value: PyTree
+    domain: Domain
+    own: bool  # whether it is a field of the algorithm itself, and not of a part
+    guessed: bool = False  # whether the domain is only read off the sign of a user's value
+
+    def under(self, *fields: str) -> "Constant":
+        """As seen from an object that holds the owner."""
+        return self._replace(path=(*fields, *self.path))
+
+
+class Parametrized:
+    """Has named constants with domains, and gives a copy with other values.
+
+    A constant that `domains` does not name keeps its sign if it is positive.
+    """
+
+    domains: ClassVar[dict[str, Domain]] = {}
+
+    def constants(self) -> dict[str, Constant]:
+        """By default the numbers and vectors in the fields, and in theirs."""
+        return by_short_name(constants_in(self))
+
+    def with_constants(self, paths: Sequence[Route], values: Sequence[PyTree]) -> Self:
+        """Nothing is derived anew from the new values."""
+        for path, value in zip(paths, values, strict=True):
+            self = changed(self, path, value)
+        return self
+
+
+def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterator[Constant]:
+    owner = unwrapped(owner)
+    domains = declared if isinstance(declared := member(owner, "domains"), Mapping) else {}
+    parts = {n: v for n, v in _variable(owner).items() if n not in SIZES and n[0] != "_"}
+    parts |= {n: member(owner, n) for n, domain in domains.items() if isinstance(domain, Whole)}
+    for name, value in parts.items():
+        if _is_number(value):
+            positive = not isinstance(value, jax.core.Tracer) and np.all(np.asarray(value) > 0)
+            domain = domains.get(name, POSITIVE if positive else REAL)
+            domain = domain if isinstance(domain, Domain) else Domain(*domain)
+            yield Constant(
+                (*path, name), value, domain, own, not (name in domains or is_ours(owner))
+            )
+    for name, value in parts.items():
+        if isinstance(value, dict) and name in domains:  # a scale for each part of a position
+            for part, entry in value.items():
+                if _is_number(entry):
+                    yield Constant((*path, name, part), entry, Domain(*domains[name]), own)
+        elif not _is_number(value) and len(path) < _DEEPEST:
+            yield from constants_in(value, (*path, name), own=False)
+
+
+def by_short_name(*groups: Iterable[Constant], hidden: int = 0) -> dict[str, Constant]:
+    """A name that is taken gives way to the path, less its first `hidden` fields."""
+    found: dict[str, Constant] = {}
+    for each in itertools.chain(*groups):
+        found[".".join(each.path[hidden:]) if each.path[-1] in found else each.path[-1]] = each
+    return found
+
+
+def _variable(owner: PyTree) -> dict[str, PyTree]:
+    if dataclasses.is_dataclass(owner):
+        fixed = {field.name for field in dataclasses.fields(owner) if field.metadata.get("static")}
+        return {name: value for name, value in fields_of(owner).items() if name not in fixed}
+    if isinstance(owner, Named):
+        return owner._asdict()
+    # The attributes of a plain object. A pytree of another kind, such as a model, holds data.
+    plain = jax.tree_util.all_leaves([owner]) and member(owner, "__name__") is None
+    return member(owner, "__dict__", {}) if plain else {}
+
+
+def _is_number(value: object) -> bool:
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return value.ndim <= 1 and is_float(value)
+    return isinstance(value, int | float) and not isinstance(value, bool)

@@ -1,12 +1,17 @@
 """Files that jbea writes, and the names under which a result records those that it read."""
 
 import contextlib
+import csv
 import errno
+import io
+import math
 import os
 import secrets
 import stat
 import sys
 from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from jbea.results import Json
 
 _MOST_LINKS = 40  # in a row, as on Linux
 
@@ -80,3 +85,18 @@ def portable_name(path: str | os.PathLike[str]) -> str:
     if windows.anchor or text.startswith("~") or ".." in windows.parts:
         return windows.name
     return PurePosixPath(*windows.parts).as_posix()
+
+
+def _cell(value: Json) -> Json:
+    if isinstance(value, float) and math.isnan(value):
+        return ""
+    # A spreadsheet would run text that starts like a formula.
+    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if risky else value
+
+
+def write_csv(columns: dict[str, list[Json]], path: str | Path) -> None:
+    text = io.StringIO(newline="")
+    rows = [list(columns), *zip(*columns.values(), strict=True)]
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    write_whole(path, text.getvalue().encode())

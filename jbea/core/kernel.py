@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from typing_extensions import TypeVar
 
-from jbea.core.parametrized import Parametrized
+from jbea.core.constants import Parametrized
 from jbea.core.proposal import Proposing
 from jbea.core.strategy import Evolution
 from jbea.results import Function, PyTree

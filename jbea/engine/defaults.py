@@ -3,7 +3,7 @@
 import numpy as np
 
 from jbea.core.precision import DType
-from jbea.engine.backends.backend import Backend, local_backend
+from jbea.engine.backend import Backend, local_backend
 from jbea.engine.checkpoint import journal
 
 _MOST = 2**20  # chains, past which the host's work on their statistics takes longer than they do

@@ -15,14 +15,14 @@ from jbea.core.draws import Key, fold, key_words
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, cast, float_type, working_in
 from jbea.engine import defaults, progress
-from jbea.engine.backends.backend import local_backend
-from jbea.engine.backends.cost import Budget
+from jbea.engine.backend import local_backend
 from jbea.engine.batching.chain import Leaves
 from jbea.engine.batching.plan import Setup, planned
 from jbea.engine.batching.program import BATCHINGS, Program
+from jbea.engine.blocks import Blocks, numbered, unnumbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.recognition import FIRST_STEP, Recognition
-from jbea.engine.placement.blocks import Blocks, numbered, unnumbered
+from jbea.engine.cost import Budget
 from jbea.engine.starts import Starts
 from jbea.engine.window import Tally, Window, window_of
 from jbea.results import Arrays, Function, InputError, PyTree, count, one_of

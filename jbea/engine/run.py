@@ -13,14 +13,14 @@ from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.precision import DType, float_type
 from jbea.core.pytree import Bound
-from jbea.engine.backends.backend import local_backend
+from jbea.engine import waves
+from jbea.engine.backend import local_backend
 from jbea.engine.batching.plan import planned
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.defaults import filled
 from jbea.engine.ensemble import Ensemble, stored_chains
-from jbea.engine.placement import waves
-from jbea.engine.placement.waves import RunPlan
 from jbea.engine.starts import as_starts
+from jbea.engine.waves import RunPlan
 from jbea.results import (
     UNSAVED,
     Arrays,

@@ -8,8 +8,8 @@ from jax import Array
 
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import Route
+from jbea.core.constants import Parametrized
 from jbea.core.kernel import Info, Transition
-from jbea.core.parametrized import Parametrized
 from jbea.core.pytree import pytree, static
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts

@@ -7,7 +7,7 @@ import numpy as np
 
 from jbea.engine.batching.chain import Summary
 from jbea.engine.batching.plan import Plan
-from jbea.engine.placement.blocks import as_rows
+from jbea.engine.blocks import as_rows
 from jbea.numerics.moments import Moments
 from jbea.results import Arrays, PyTree
 

@@ -3,10 +3,10 @@
 from jbea.core.adapters.naming import exported
 from jbea.core.strategy import Strategy
 from jbea.es.chains import chain, normalized
-from jbea.es.noise import noisy
 from jbea.es.objectives import (
     ellipsoid,
     linear,
+    noisy,
     p_norm,
     rastrigin,
     rosenbrock,

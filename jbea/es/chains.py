@@ -13,10 +13,9 @@ from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.functions import ScalarFunction, expecting, noise_of, scalar_function
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import unwrapped
-from jbea.core.constants import constant
+from jbea.core.constants import Constant, Parametrized, by_short_name, constant, constants_in
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Evolving, Info, Transition
-from jbea.core.parametrized import Constant, Parametrized, by_short_name, constants_in
 from jbea.core.pytree import Scalar, as_floats, pytree, replace, static
 from jbea.core.strategy import Evolution, Explained, Strategy
 from jbea.core.vectors import as_position, is_single

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jbea.engine.backends.backend import traced_for
+from jbea.engine.backend import traced_for
 
 _GROUP = 16  # values that one turn of the counting loop compares with all others
 

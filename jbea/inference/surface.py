@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.precision import cast, working_in
 from jbea.core.vectors import flat, shaped
-from jbea.engine.backends.backend import local_backend
+from jbea.engine.backend import local_backend
 from jbea.engine.batching.once import compiled
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model

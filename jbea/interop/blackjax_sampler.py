@@ -1,6 +1,7 @@
 """A sampler of BlackJAX as a kernel. It is made anew in each trace, so its arguments can vary."""
 
 import inspect
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -11,19 +12,102 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.functions import ScalarFunction, attributing_errors
-from jbea.core.adapters.naming import Described
-from jbea.core.adapters.probing import Foreign, Route, fields_of
-from jbea.core.constants import COUNT, FRACTION, POSITIVE, REAL, Domain, constant
+from jbea.core.adapters.naming import Described, name_of
+from jbea.core.adapters.peers import FROM_BLACKJAX
+from jbea.core.adapters.probing import Foreign, Route, fields_of, member, method
+from jbea.core.constants import COUNT, FRACTION, POSITIVE, REAL, Constant, Domain, constant
 from jbea.core.kernel import HasPosterior, Info, Transition
-from jbea.core.parametrized import Constant
 from jbea.core.pytree import as_floats, is_array, is_key, pytree, replace, static
-from jbea.interop import blackjax_facts as facts
 from jbea.mcmc.constrained import constrained
 from jbea.mcmc.metropolis import as_log_density, refusals_of, squared_distance
 from jbea.results import Document, Function, InputError, PyTree, count
 
+MASS = "inverse_mass_matrix"
+_STAGES = {"mclachlan": 2, "yoshida": 3, "omelyan": 5}  # gradients in a step of an integrator
+_OTHER_KINDS = {
+    "sgmcmc": "takes minibatches, and no log density; with all the data, SGLD is mcmc.ula",
+    "smc": "is sequential Monte Carlo, and no Markov chain; see jbea.sample",
+    "vi": "is variational, and no Markov chain",
+    "adaptation": "is a warm-up: run it first, and pass the parameters that it finds",
+}
+
 _DOMAINS = {"alpha": FRACTION, "mean": REAL, "delta": REAL}  # other numbers are positive
 _LIMITS = ("divergence_threshold", "desired_energy_var_max_ratio")  # tuned only if named
+
+
+def _function(constructor: object) -> Function:
+    found: Function = member(constructor, "differentiable", constructor)
+    return found
+
+
+def sampler_name(constructor: object) -> str:
+    """Refuses what makes no MCMC sampler."""
+    if not callable(constructor):
+        raise InputError(
+            "from_blackjax takes the constructor and its arguments, and not a sampler that has "
+            f"been made: as in {FROM_BLACKJAX}"
+        )
+    exported = vars(sys.modules["blackjax"]) if "blackjax" in sys.modules else {}
+    names = [f"blackjax.{name}" for name, value in exported.items() if value is constructor]
+    name = names[0] if names else name_of(constructor)
+    package = str(member(_function(constructor), "__module__")).split(".")
+    if package[0] == "blackjax" and (kind := _OTHER_KINDS.get(package[1])):
+        raise InputError(f"{name} {kind}")
+    return name
+
+
+def parameters(constructor: object) -> dict[str, inspect.Parameter]:
+    """Those after the log density."""
+    return dict(list(inspect.signature(_function(constructor)).parameters.items())[1:])
+
+
+def is_count(name: str, parameter: inspect.Parameter) -> bool:
+    whole = parameter.annotation in (int, "int") or name.startswith(("num_", "max_"))
+    return whole and name != "divergence_threshold"
+
+
+def target_of(constructor: object, arguments: Document, given: Function) -> Function | None:
+    """The log density that the sampler aims at. Two samplers add a normal prior of their own."""
+    known = parameters(constructor)
+    if "theta_init" in known:  # Laplace's approximation to a marginal
+        return None
+    if not {"cov", "covariance"} & set(known):
+        return given
+    covariance, mean = arguments.get("cov", arguments.get("covariance")), arguments.get("mean")
+    if covariance is None:
+        return None
+
+    def posterior(position: PyTree) -> Array:
+        gap = ravel_pytree(position)[0] - (0 if mean is None else ravel_pytree(mean)[0])
+        dense = jnp.ndim(covariance) == 2
+        pull = jnp.linalg.solve(covariance, gap) if dense else gap / covariance
+        return jnp.asarray(given(position) - gap @ pull / 2)
+
+    return posterior
+
+
+def counts(constructor: object, arguments: Document, state: PyTree, report: Document) -> Document:
+    """The health counts of a step, from the fields of BlackJAX's `info`."""
+    found = {}
+    if "is_divergent" in report:
+        found["divergent"] = report["is_divergent"]
+    if "nonans" in report:
+        found["nan"] = jnp.logical_not(report["nonans"])
+    if any(name.endswith("_grad") for name in fields_of(state)):
+        steps: PyTree = report.get("num_integration_steps", arguments.get("period", 1))
+        found["gradients"] = steps * _stages(constructor, arguments)
+    return found
+
+
+def _stages(constructor: object, arguments: Document) -> int:
+    if "integrator" not in (known := parameters(constructor)):
+        return 1
+    used = arguments.get("integrator", known["integrator"].default)
+    module = sys.modules.get("blackjax.mcmc.integrators")
+    for scheme, stages in _STAGES.items():
+        if any(used is method(module, name) for name in (scheme, f"isokinetic_{scheme}")):
+            return stages
+    return 1
 
 
 class Adapted(NamedTuple):
@@ -55,10 +139,10 @@ class BlackJAX(Transition[Adapted], Described):
         }
 
     def _sampler(self, position: PyTree) -> PyTree:
-        given, known = self.arguments.wrapped, facts.parameters(self.constructor.wrapped)
+        given, known = self.arguments.wrapped, parameters(self.constructor.wrapped)
         given = jax.tree.map(lambda x: jnp.asarray(x) if isinstance(x, np.ndarray) else x, given)
-        if facts.MASS in known and known[facts.MASS].default is inspect.Parameter.empty:
-            given = {facts.MASS: jnp.ones_like(ravel_pytree(position)[0])} | given
+        if MASS in known and known[MASS].default is inspect.Parameter.empty:
+            given = {MASS: jnp.ones_like(ravel_pytree(position)[0])} | given
         return self.constructor(lambda *args: self.target(*args), **given)
 
     def init(self, position: PyTree, key: Array) -> Adapted:
@@ -92,8 +176,8 @@ class BlackJAX(Transition[Adapted], Described):
         return new._replace(accepted=as_floats(accepted), squared_jump=jump, health=health)
 
     def _health(self, inner: PyTree, report: Document) -> dict[str, Array]:
-        counts = facts.counts(self.constructor.wrapped, self.arguments.wrapped, inner, report)
-        return {name: jnp.int32(value) for name, value in counts.items()}
+        found = counts(self.constructor.wrapped, self.arguments.wrapped, inner, report)
+        return {name: jnp.int32(value) for name, value in found.items()}
 
     def position(self, state: Adapted) -> PyTree:
         return state.position
@@ -112,11 +196,11 @@ class BlackJAX(Transition[Adapted], Described):
 
     @property
     def log_density(self) -> Function | None:
-        return facts.target_of(self.constructor.wrapped, self.arguments.wrapped, self.target)
+        return target_of(self.constructor.wrapped, self.arguments.wrapped, self.target)
 
     def constants(self) -> dict[str, Constant]:
         found, given = {}, self.arguments.wrapped
-        for name, parameter in facts.parameters(self.constructor.wrapped).items():
+        for name, parameter in parameters(self.constructor.wrapped).items():
             value = given.get(name, parameter.default)
             if _is_number(value) and np.ndim(value) <= 1:
                 own = name in given and name not in _LIMITS
@@ -134,7 +218,7 @@ def _is_number(value: object) -> bool:
 
 
 def _domain(name: str, parameter: inspect.Parameter) -> Domain:
-    return COUNT if facts.is_count(name, parameter) else _DOMAINS.get(name, POSITIVE)
+    return COUNT if is_count(name, parameter) else _DOMAINS.get(name, POSITIVE)
 
 
 def _checked(name: str, value: PyTree, parameter: inspect.Parameter) -> PyTree:
@@ -167,7 +251,7 @@ def from_blackjax(
     >>> round(jbea.run(kernel, 0.0, key=0).mean["accepted"].value, 2)
     0.78
     """
-    name, known = facts.sampler_name(constructor), facts.parameters(constructor)
+    name, known = sampler_name(constructor), parameters(constructor)
     if len(args) > len(known) or set(list(known)[: len(args)]) & set(arguments):
         raise InputError(f"{name} takes, after the log density and once each: {', '.join(known)}")
     arguments = dict(zip(known, args, strict=False)) | arguments
@@ -179,7 +263,7 @@ def from_blackjax(
         if (
             p.default is p.empty
             and p.kind is not p.VAR_KEYWORD
-            and needed not in (*arguments, facts.MASS)
+            and needed not in (*arguments, MASS)
         ):
             raise InputError(f"{name} needs the argument {needed}")
     arguments = {n: _checked(n, v, known[n]) if n in known else v for n, v in arguments.items()}

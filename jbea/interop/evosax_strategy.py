@@ -11,13 +11,80 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.adapters.naming import Described
 from jbea.core.adapters.peers import FROM_EVOSAX, is_evosax
 from jbea.core.adapters.probing import Foreign, fields_of
-from jbea.core.constants import FRACTION
+from jbea.core.constants import FRACTION, Constant, Parametrized, constants_in
 from jbea.core.draws import wrap
-from jbea.core.parametrized import Constant, Parametrized, constants_in
 from jbea.core.pytree import Scalar, is_float, like, pytree, replace, static
 from jbea.core.strategy import Explained
-from jbea.interop import evosax_facts as facts
 from jbea.results import Document, InputError, PyTree
+
+STEPS = {"std": 1, "sigma": 1}  # the names of the step size, whose power of the scale is 1
+SHAPES = (*STEPS, "axis_std", "C", "B", "D", "M", "P", "v")  # fields that shape the distribution
+FRACTIONS = ("c_std", "c_c", "c_1", "c_mu")
+FIXED = ("std_init", "std_min", "mu_eff", "chi_n", "h_inv")  # tuned only if named
+
+# By the nearest class: the fields through which the scale drifts, each with its power. The first
+# measures it. LM_MA_ES and Rm_ES inherit from these, and have no such field.
+_SCALE_FIELDS: dict[str, dict[str, int]] = {
+    "LM_MA_ES": {},
+    "Rm_ES": {},
+    "MA_ES": {"M": 1},
+    "CMA_ES": {"D": 1, "C": 2, "p_c": 1},
+}
+
+
+def lineage(algorithm: object) -> list[str]:
+    return [kind.__name__ for kind in type(algorithm).__mro__]
+
+
+def scale_fields(algorithm: object, state: PyTree) -> dict[str, int]:
+    found = next((_SCALE_FIELDS[name] for name in lineage(algorithm) if name in _SCALE_FIELDS), {})
+    return found if found.keys() <= fields_of(state).keys() and state.mean.ndim == 1 else {}
+
+
+def geometric_mean(x: Array) -> Array:
+    return jnp.abs(x) if not jnp.ndim(x) else jnp.exp(jnp.mean(jnp.log(jnp.abs(x))))
+
+
+def carried(algorithm: object, state: PyTree) -> Array:
+    """The factor by which the steps are longer than `std` says."""
+    for name in scale_fields(algorithm, state):
+        x = fields_of(state)[name]
+        return geometric_mean(x) if x.ndim == 1 else jnp.sqrt(jnp.sum(x**2) / len(x))
+    return jnp.ones(())
+
+
+def by_symmetric_root(algorithm: object, state: PyTree, candidates: Array) -> Array:
+    """CMA_ES draws along its eigenvectors, whose signs and order jump with a rounding of C.
+
+    These candidates have the same law, and follow C continuously, as paired runs need.
+    """
+    if "D" not in scale_fields(algorithm, state) or "B" not in fields_of(state):
+        return candidates
+    mean, axes, lengths = state.mean[None], state.B, state.D[None]
+    return jnp.asarray(mean + ((candidates - mean) @ axes / lengths @ axes * lengths) @ axes.T)
+
+
+def in_triangular_form(algorithm: object, state: PyTree) -> PyTree:
+    """MA_ES's factor M turns at random for ever, which changes no law but never settles."""
+    if "M" not in scale_fields(algorithm, state):
+        return state
+    turn, upper = jnp.linalg.qr(state.M.T)
+    signs = jnp.sign(jnp.diag(upper))
+    return state.replace(M=upper.T * signs[None], p_std=state.p_std @ turn * signs)
+
+
+def obstacles(algorithm: object, params: PyTree, state: PyTree) -> list[str]:
+    fields, floor = fields_of(state), fields_of(params).get("std_min", 0)
+    optimizer = str(jax.tree.structure(fields.get("opt_state")))
+    found = {
+        "its step size follows a schedule": "std_schedule" in vars(algorithm),
+        "it has no step size to adapt": not STEPS.keys() & fields,
+        "Adam sets the length of its steps": "Adam" in optimizer,
+        "its optimizer has a memory": "Adam" not in optimizer and "*" in optimizer,
+        f"its step size has the floor std_min = {floor:g}, which can be set to 0": floor > 0,
+        "its populations repel each other at a fixed distance": state.mean.ndim > 1,
+    }
+    return [cause for cause, holds in found.items() if holds]
 
 
 class Searching(NamedTuple):
@@ -53,15 +120,15 @@ class Evosax(Parametrized, Described, Explained):
     def _own(self, state: Searching) -> PyTree:
         inner, several = state.inner, state.inner.mean.ndim > 1
         mean = state.mean[None] + state.sigma * inner.mean if several else state.mean
-        return _scaled(inner, facts.STEPS, state.sigma).replace(mean=mean)
+        return _scaled(inner, STEPS, state.sigma).replace(mean=mean)
 
     def _ours(self, own: PyTree, sigma: Array) -> Searching:
-        for name in facts.STEPS.keys() & (fields := fields_of(own)):
-            sigma = facts.geometric_mean(fields[name]) * facts.carried(self.algorithm.wrapped, own)
+        for name in STEPS.keys() & (fields := fields_of(own)):
+            sigma = geometric_mean(fields[name]) * carried(self.algorithm.wrapped, own)
         mean, offsets = own.mean, jnp.zeros_like(own.mean)
         if mean.ndim > 1:
             mean, offsets = mean.mean(0), (mean - mean.mean(0, keepdims=True)) / sigma
-        return Searching(mean, sigma, _scaled(own, facts.STEPS, 1 / sigma).replace(mean=offsets))
+        return Searching(mean, sigma, _scaled(own, STEPS, 1 / sigma).replace(mean=offsets))
 
     def init(self, mean: Array, sigma: Scalar) -> Searching:
         if mean.size != self.dim:
@@ -71,40 +138,40 @@ class Evosax(Parametrized, Described, Explained):
             start = jax.tree.map(lambda x: x[None].repeat(several, 0), start)
         own = self.algorithm.init(jax.random.key(0), start, self._params)
         own = own.replace(best_solution=own.mean)  # in place of NaN, which ends a run
-        return self._ours(_scaled(own, facts.STEPS, sigma), jnp.asarray(sigma))
+        return self._ours(_scaled(own, STEPS, sigma), jnp.asarray(sigma))
 
     def ask(self, state: Searching, key: Array) -> tuple[Array, Searching]:
         key, later = jax.random.split(key)
         population, own = self.algorithm.ask(key, self._own(state), self._params)
         candidates = jax.vmap(lambda x: ravel_pytree(x)[0])(population)
-        candidates = facts.by_symmetric_root(self.algorithm.wrapped, own, candidates)
+        candidates = by_symmetric_root(self.algorithm.wrapped, own, candidates)
         return candidates, state._replace(draws=(own, candidates, jax.random.key_data(later)))
 
     def tell(self, state: Searching, values: Array) -> Searching:
         own, candidates, words = state.draws
         population = jax.vmap(self._solution)(candidates)
         own = self.algorithm.tell(wrap(words), population, values, own, self._params)[0]
-        return self._ours(facts.in_triangular_form(self.algorithm.wrapped, own), state.sigma)
+        return self._ours(in_triangular_form(self.algorithm.wrapped, own), state.sigma)
 
     def normalize(self, state: Searching) -> Searching:
         """Moves the scale that has drifted into a covariance back into `std`."""
         algorithm, inner = self.algorithm.wrapped, state.inner
-        powers = facts.scale_fields(algorithm, inner) | {"std": -1}
-        return state._replace(inner=_scaled(inner, powers, 1 / facts.carried(algorithm, inner)))
+        powers = scale_fields(algorithm, inner) | {"std": -1}
+        return state._replace(inner=_scaled(inner, powers, 1 / carried(algorithm, inner)))
 
     def isotropic(self, state: Searching) -> Searching:
         first = fields_of(self.init(jnp.zeros(self.dim), 1.0).inner)
-        shapes = {name: first[name] for name in facts.SHAPES if name in first}
+        shapes = {name: first[name] for name in SHAPES if name in first}
         return state._replace(inner=like(state.inner.replace(**shapes), state.inner))
 
     def constants(self) -> dict[str, Constant]:
         found = {}
         for each in constants_in(self.params, ("params",)):
             name = each.path[-1]
-            if name in facts.FRACTIONS and np.all((each.value > 0) & (each.value <= 1)):
+            if name in FRACTIONS and np.all((each.value > 0) & (each.value <= 1)):
                 each = each._replace(domain=FRACTION, guessed=False)
             if is_float(each.value) and (name != "std_max" or self.capped):
-                found[name] = each._replace(own=each.own and name not in facts.FIXED)
+                found[name] = each._replace(own=each.own and name not in FIXED)
         return found
 
     def _first(self) -> PyTree:
@@ -112,7 +179,7 @@ class Evosax(Parametrized, Described, Explained):
         return jax.eval_shape(lambda: self.init(jnp.zeros(self.dim), 1.0).inner)
 
     def obstacles(self) -> str:
-        causes = facts.obstacles(self.algorithm.wrapped, self.params, self._first())
+        causes = obstacles(self.algorithm.wrapped, self.params, self._first())
         return f"`{self.name}` has a scale of its own: {'; '.join(causes)}." * bool(causes)
 
     def converging(self) -> Self:
@@ -129,7 +196,7 @@ class Evosax(Parametrized, Described, Explained):
             "It adds 1e-8 to its covariance, which shrinks as a run goes on. This rate holds until "
             "that floor is met; a run that goes on past it has another."
         )
-        covariance = "C" in facts.scale_fields(self.algorithm.wrapped, self._first())
+        covariance = "C" in scale_fields(self.algorithm.wrapped, self._first())
         return (clamped * bool(ceiling < np.inf) + floored * covariance).strip()
 
 
@@ -156,7 +223,7 @@ def from_evosax(algorithm: PyTree, params: PyTree = None) -> Evosax:
     name = type(algorithm).__name__
     if isinstance(algorithm, type) or not is_evosax(algorithm):
         raise InputError(f"from_evosax takes an instance of an algorithm, as in {FROM_EVOSAX}")
-    if "DistributionBasedAlgorithm" not in facts.lineage(algorithm):
+    if "DistributionBasedAlgorithm" not in lineage(algorithm):
         raise InputError(f"`{name}` is not distribution-based: it has no mean for jbea to follow")
     defaults = algorithm.default_params
     params = defaults if params is None else params

@@ -1,7 +1,7 @@
 """Samplers: proposals and couplings around the one Metropolis test."""
 
 from jbea.core.adapters.naming import exported
-from jbea.mcmc.combining import cycle, gibbs, mixture
+from jbea.mcmc.combined import cycle, gibbs, mixture
 
 # isort: off
 # One line for each sampler. It makes the sampler public, and known to the command line.

@@ -12,8 +12,8 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.adapters.naming import Described, name_of
 from jbea.core.adapters.probing import Route
+from jbea.core.constants import Constant
 from jbea.core.kernel import FreeDensity, Info, Transition
-from jbea.core.parametrized import Constant
 from jbea.core.pytree import Bound, as_floats, pytree, replace
 from jbea.engine.batching.once import probe
 from jbea.engine.starts import Starts

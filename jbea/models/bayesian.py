@@ -7,8 +7,8 @@ import numpy as np
 
 from jbea.models.distribution import as_distribution
 from jbea.models.model import Model
+from jbea.models.parameters import Ends, Ranged, given_ends
 from jbea.models.priors import Restricted, log_uniform, support_ends, uniform
-from jbea.models.ranges import Ends, Ranged, given_ends
 from jbea.models.regression import LeastSquares, Mean, Regression, Response, scale_name, scale_range
 from jbea.results import InputError, PyTree, one_of
 

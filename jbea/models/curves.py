@@ -12,9 +12,8 @@ from jbea.core.tracing import public
 from jbea.models.families import Counting, Family, Scored, as_family
 from jbea.models.formula import Curve, Node, parse
 from jbea.models.model import Source, as_rows
-from jbea.models.parameters import completed, free_of, held_at
+from jbea.models.parameters import Ends, as_ends, completed, free_of, held_at, search_box
 from jbea.models.priors import log_uniform, open_box
-from jbea.models.ranges import Ends, as_ends, search_box
 from jbea.models.redundancy import is_redundant
 from jbea.models.regression import (
     HalfDeviance,

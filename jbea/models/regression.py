@@ -15,8 +15,8 @@ from jbea.engine.batching.slopes import with_slopes
 from jbea.models.families import Family, NormalErrors, Scaled, Scored
 from jbea.models.formula import Curve
 from jbea.models.model import Model, Summary, as_rows
+from jbea.models.parameters import Ends, Ranged
 from jbea.models.priors import open_box
-from jbea.models.ranges import Ends, Ranged
 from jbea.results import Document, Function, InputError, PyTree
 
 _FINEST = 1e-11  # errors below this share of y are treated as this large while searching

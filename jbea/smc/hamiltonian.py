@@ -14,7 +14,7 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.adapters.functions import scalar_function
 from jbea.core.kernel import Info, Transition
 from jbea.core.pytree import Scalar, pytree, static
-from jbea.engine.backends.backend import CPU, traced_for
+from jbea.engine.backend import CPU, traced_for
 from jbea.mcmc.preconditioner import Preconditioner
 from jbea.mcmc.samplers.hmc import HMC
 from jbea.models.model import Model

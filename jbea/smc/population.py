@@ -1,4 +1,4 @@
-"""A generation of the canonical BEA (Algorithm 2.1). One chain is a whole population."""
+"""A population as a kernel: it takes in data, varies, and is selected."""
 
 from typing import NamedTuple
 
@@ -11,15 +11,15 @@ from jbea.core.adapters.functions import require_same_shapes
 from jbea.core.kernel import Info, Transition
 from jbea.core.precision import own_switches
 from jbea.core.pytree import Scalar, as_floats, pytree, select, static
-from jbea.engine.backends.backend import CPU, traced_for
+from jbea.engine.backend import CPU, traced_for
 from jbea.models.model import Model
-from jbea.results import InputError, PyTree
+from jbea.models.supports import Chart
+from jbea.results import Function, InputError, PyTree
 from jbea.smc import tempering
 from jbea.smc.moves import Moved, Tuning, first_tuning, metropolis
+from jbea.smc.operators import SELECTIONS, VARIATIONS, proportional
 from jbea.smc.schedules import Schedule, value_at
-from jbea.smc.selection import SELECTIONS, proportional
 from jbea.smc.tempering import Data, Scores
-from jbea.smc.variation import VARIATIONS
 
 _GROWTH = 4  # the factor by which the automatic schedule adds rows
 
@@ -266,3 +266,27 @@ def _valid(log_likelihood: Array) -> Array:
 
 def _posterior(scores: Scores) -> Array:
     return scores.prior + scores.old + scores.new
+
+
+@pytree
+class Charted(Canonical):
+    """Its `model` is the freed one."""
+
+    chart: Chart | None = None
+
+    def draw_start(self, key: Array) -> PyTree:
+        assert self.chart
+        return self.chart.natural(super().draw_start(key))
+
+    def init(self, position: PyTree, key: Array) -> Population:
+        assert self.chart
+        return _mapped(self.chart.natural, super().init(self.chart.free(position), key))
+
+    def step(self, state: Population, key: Array) -> Population:
+        assert self.chart
+        return _mapped(self.chart.natural, super().step(_mapped(self.chart.free, state), key))
+
+
+def _mapped(function: Function, state: Population) -> Population:
+    everyone = jax.vmap(function)(state.population)
+    return state._replace(position=function(state.position), population=everyone)

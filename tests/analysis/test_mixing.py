@@ -9,7 +9,7 @@ import jbea
 from jbea import bea
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.mixing.forgetting import extremes_come_together, relaxation_of
-from jbea.engine.backends.backend import Backend
+from jbea.engine.backend import Backend
 
 EXACT = {  # by scale, for N(0, 1) from 10: the second eigenvalue, total variations, steps to 0.01
     0.5: (0.9177, {40: 0.7307, 50: 0.488, 60: 0.2768, 80: 0.0645, 100: 0.0124}, 103),

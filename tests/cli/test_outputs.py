@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 
 import jbea
-from jbea.core.columns import write_csv
-from jbea.core.files import portable_name, write_whole
+from jbea.core.files import portable_name, write_csv, write_whole
 
 SAVED = Path(__file__).parents[1] / "saved/format-1"
 TABLE = "x,y\n1,2.1\n2,3.9\n3,6.2\n4,7.9\n5,10.3\n6,11.8\n"

@@ -14,9 +14,9 @@ from jaxlib import _jax
 
 import jbea
 from jbea import bea, es
-from jbea.engine.backends import backend
+from jbea.engine import backend
 from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.folder import Folder
+from jbea.engine.checkpoint.store import Folder
 
 
 def join(port, process):

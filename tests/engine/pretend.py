@@ -18,7 +18,7 @@ from support import GAMMA
 import jbea
 from jbea import bea, es, mcmc
 from jbea.core import devices
-from jbea.engine.backends import backend
+from jbea.engine import backend
 
 WALK, X = bea.random_walk(bea.normal_target, 1.5), np.ones(2)
 MALA, CMA = mcmc.mala(bea.normal_target, 0.7, preconditioner=np.eye(2)), es.cma(2)

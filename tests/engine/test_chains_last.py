@@ -11,7 +11,7 @@ from jax import lax
 import jbea
 from jbea.core.draws import normal
 from jbea.core.precision import own_switches
-from jbea.engine.backends.backend import local_backend
+from jbea.engine.backend import local_backend
 from jbea.engine.batching import rules
 from jbea.engine.batching.chains_last import chains_last
 

@@ -11,8 +11,8 @@ from support import agrees
 
 import jbea
 from jbea import bea, es
-from jbea.engine.backends import backend
-from jbea.engine.backends.cost import Budget
+from jbea.engine import backend
+from jbea.engine.cost import Budget
 
 KERNEL = es.normalized(es.xnes(3), es.sphere)
 

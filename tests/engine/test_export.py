@@ -19,14 +19,13 @@ from jbea.analysis.rate import growth
 from jbea.cli.parsing.catalogue import STRATEGIES
 from jbea.core.adapters.functions import scalar_function
 from jbea.core.precision import working_in
-from jbea.engine.backends.backend import Accelerator
+from jbea.engine.backend import Accelerator
 from jbea.engine.batching.plan import planned
 from jbea.engine.batching.program import Program
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Varied
 from jbea.inference.minimizing.box import as_box
-from jbea.inference.minimizing.restart import Minimizer
-from jbea.inference.minimizing.rounds import Minimizing, Objective
+from jbea.inference.minimizing.runs import Minimizer, Minimizing, Objective
 
 X, WALK = np.ones(3), bea.random_walk(bea.normal_target)
 SPHERE = Objective(scalar_function(es.sphere, "objective"), X)

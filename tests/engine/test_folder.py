@@ -11,7 +11,7 @@ from support import refused
 
 import jbea
 from jbea import bea, es
-from jbea.engine.backends import backend
+from jbea.engine import backend
 from jbea.engine.checkpoint import journal, store
 
 WALK = bea.random_walk(bea.normal_target, 2.0)

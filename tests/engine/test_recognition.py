@@ -12,7 +12,7 @@ from support import refused
 
 import jbea
 from jbea import mcmc
-from jbea.engine.checkpoint import identity
+from jbea.engine.checkpoint import recognition
 from jbea.engine.checkpoint.python_code import code_digests
 
 SAVED = Path(__file__).parents[1] / "saved/revision-2"
@@ -47,9 +47,9 @@ def upgrade(monkeypatch):
     """Another version, which may also trace every function otherwise."""
 
     def upgrade(*, retraced):
-        monkeypatch.setattr(identity, "_versions", lambda: "a later version")
+        monkeypatch.setattr(recognition, "_versions", lambda: "a later version")
         if retraced:
-            monkeypatch.setattr(identity, "_spelled", lambda key: ["another trace"])
+            monkeypatch.setattr(recognition, "_spelled", lambda key: ["another trace"])
 
     return upgrade
 

@@ -10,7 +10,7 @@ from support import agrees, unit_normal
 
 import jbea
 from jbea import bea
-from jbea.inference.sampling import relaxation
+from jbea.inference.sampling import differences
 
 RANDOM = np.random.default_rng(0)
 X = np.column_stack([np.ones(46), RANDOM.normal(size=(46, 1)) + RANDOM.normal(0, 0.3, (46, 6))])
@@ -40,8 +40,8 @@ def test_a_plain_regression_has_its_closed_form(flat, key):
 def test_populations_that_lag_are_moved_on_or_refused(monkeypatch):
     options = {"key": 0, "passes": 1, "population": 1024}
     agrees(jbea.sample(regression(WIDE), **options).parameters["sigma"], SIGMA, cap=2e-3)
-    monkeypatch.setattr(relaxation, "_STRETCHES", [1])
-    monkeypatch.setattr(relaxation, "_APART", np.inf)
+    monkeypatch.setattr(differences, "_STRETCHES", [1])
+    monkeypatch.setattr(differences, "_APART", np.inf)
     cut = jbea.sample(regression(WIDE), **options)
     assert cut.status == "unconverged" and "further moves still changed" in cut.message
 

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from jbea.engine.backends.backend import CPU
+from jbea.engine.backend import CPU
 from jbea.engine.checkpoint import journal
 from jbea.engine.window import Tally
 

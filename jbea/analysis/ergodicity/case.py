@@ -6,9 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from jbea.analysis.ergodicity.drift import sampler_drift
+from jbea.analysis.ergodicity.drift import Drift, sampler_drift
 from jbea.analysis.ergodicity.hypotheses import established
-from jbea.analysis.ergodicity.lyapunov import Drift
 from jbea.analysis.ergodicity.tails import Tails, tails_of
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.rate.problem import Problem

@@ -5,8 +5,8 @@ from pathlib import Path
 from jbea.analysis.ergodicity.case import Case, Condition, KernelCase, StrategyCase
 from jbea.analysis.ergodicity.criteria.order import CRITERIA
 from jbea.analysis.ergodicity.criterion import judge
-from jbea.analysis.ergodicity.geometric.bracket import bracket_of
-from jbea.analysis.ergodicity.lyapunov import Drift
+from jbea.analysis.ergodicity.drift import Drift
+from jbea.analysis.ergodicity.geometric.rate import bracket_of
 from jbea.analysis.estimation.mean import as_homogeneous
 from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.rate.problem import problem_of

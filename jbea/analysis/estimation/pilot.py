@@ -22,7 +22,7 @@ from jbea.core.precision import working_in
 from jbea.core.pytree import Bound, is_float
 from jbea.core.tracing import dependence
 from jbea.core.vectors import flat, shaped
-from jbea.engine.backends.backend import local_backend
+from jbea.engine.backend import local_backend
 from jbea.engine.batching.once import probe
 from jbea.engine.batching.plan import begin, planned
 from jbea.engine.ensemble import Ensemble

@@ -10,8 +10,8 @@ import numpy as np
 from jbea.analysis.estimation.estimand import Estimand
 from jbea.analysis.estimation.settling import DRIFTING, correlated, drifts, shifted, spreads_differ
 from jbea.core.pytree import is_float
+from jbea.engine.blocks import numbered
 from jbea.engine.ensemble import Ensemble
-from jbea.engine.placement.blocks import numbered
 from jbea.engine.window import Window
 from jbea.numerics.convergence import standings
 from jbea.results import Arrays, Fault, PyTree

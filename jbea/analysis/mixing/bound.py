@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.mixing.distances import GROUPS, PairDistances, of_distances, of_waits
 from jbea.analysis.mixing.meetings import CHAINS, CONTRACTED, OUTLIER, Meetings, Pairing
+from jbea.analysis.mixing.pairs import GROUPS, PairDistances, of_distances, of_waits
 from jbea.core.adapters.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key

@@ -2,22 +2,30 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from jbea.analysis.estimation.controller import until_stopped
 from jbea.analysis.estimation.pilot import PILOT, Pilot
-from jbea.analysis.mixing.exploration import explored
 from jbea.analysis.mixing.marginals import marginal_fault
 from jbea.analysis.mixing.pairs import Distant, Met, lagged
-from jbea.core.draws import branch
+from jbea.core.draws import branch, normal_and_exponential
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
+from jbea.core.pytree import pytree
 from jbea.core.vectors import flat
-from jbea.engine.backends.cost import Budget
+from jbea.engine.cost import Budget
 from jbea.engine.defaults import chosen
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
-from jbea.results import Arrays, Fault, PyTree, Status
+from jbea.mcmc.metropolis import Walker, decide, walker
+from jbea.results import Arrays, Fault, Function, PyTree, Status
+
+_SCALES = 1e-3, 10.0  # of the target's spread
+_FEWEST, _MOST = 2**10, 2**14  # steps
 
 CHAINS = 32768
 CONTRACTED = 1e-6  # of the least spread of a coordinate
@@ -37,6 +45,42 @@ _OUTSIDE = (
     " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
     "outside its space, or an integer start if that space is finite."
 )
+
+
+@pytree
+class _MultiscaleWalk(Transition[Walker]):
+    """A random walk in one coordinate or in all, at a scale that each step draws anew."""
+
+    target: Function
+    spread: np.ndarray
+
+    def init(self, position: PyTree, key: Array) -> Walker:
+        return walker(position, self.target(position))
+
+    def step(self, state: Walker, key: Array) -> Walker:
+        (x, unravel), (first, second) = ravel_pytree(state.position), jax.random.split(key)
+        z, threshold = normal_and_exponential(first, x.size, x.dtype)
+        size, lot = jax.random.uniform(second, (2,))
+        axis = jnp.floor(2 * x.size * lot)
+        scale = _SCALES[0] * (_SCALES[1] / _SCALES[0]) ** size * self.spread
+        y = unravel(x + scale * z * ((axis >= x.size) | (axis == jnp.arange(x.size))))
+        return decide(state, y, self.target(y), 1.0, 0.0, threshold)
+
+    def position(self, state: Walker) -> PyTree:
+        return state.position
+
+
+def explored(pilot: Pilot, frozen: np.ndarray, size: int) -> np.ndarray:
+    """Where the target has mass, as seen from the rows of `frozen` and from the pilot's chains."""
+    assert pilot.density
+    x = np.vstack([np.resize(part, (size // 2, pilot.dim)) for part in (frozen, pilot.cloud)])
+    starts, key = Starts(None, pilot.positions(x), None, len(x)), branch(pilot.seed, 26)
+    ensemble = Ensemble(
+        _MultiscaleWalk(pilot.density, pilot.spread), starts, key=key, dtype="float64"
+    )
+    ensemble.advance(min(max(ensemble.budget.over(size), _FEWEST), _MOST), label="exploring")
+    ends = flat(ensemble.state.position, 1)
+    return np.where(pilot.inside(ends)[:, None], ends, x)
 
 
 class Meetings(NamedTuple):

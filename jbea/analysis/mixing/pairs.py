@@ -1,4 +1,7 @@
-"""Two coupled chains, until they meet."""
+"""Two coupled chains, and how far apart they are at each step until they meet."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +15,16 @@ from jbea.core.draws import coarsely
 from jbea.core.kernel import Transition
 from jbea.core.pytree import as_floats, is_float, pytree, select, static
 from jbea.engine.batching.plan import begin
+from jbea.engine.ensemble import Ensemble
 from jbea.engine.stopping import Clocked, Stopping
+from jbea.numerics.kish import kish_ess
 from jbea.results import PyTree
 
 ROUNDINGS = 1024  # by which two computations of one cached value may differ
+
+GROUPS = 64  # of pairs, whose spread gives the errors
+_ENTRIES = 2**22  # of the trace of one stretch
+_SHORTEST = 8  # entries of each pair in a stretch
 
 
 @pytree
@@ -96,3 +105,50 @@ def lagged(
     coarse: bool = False,
 ) -> Lagged:
     return Lagged(kernel, Met(np.array(lag, np.int32), hidden, within), coarse=coarse)
+
+
+class PairDistances(NamedTuple):
+    """Each array has a column for each time, from the follower's start."""
+
+    groups: np.ndarray  # the mean in each group
+    kish_ess: np.ndarray  # how many pairs of equal distance would give as precise a mean
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.asarray(self.groups.mean(0))
+
+    def bounds(self, lag: int) -> np.ndarray:
+        """For each group, the sum of the distances at t, t + lag, t + 2 lag, ..."""
+        times = self.groups.shape[1]
+        padded = np.pad(self.groups, ((0, 0), (0, -times % lag))).reshape(GROUPS, -1, lag)
+        return np.asarray(padded[:, ::-1].cumsum(1)[:, ::-1].reshape(GROUPS, -1)[:, :times])
+
+
+def of_waits(waits: np.ndarray) -> PairDistances:
+    times = np.arange(waits.max() + 1)
+    parts = np.array_split(waits, GROUPS)
+    groups = np.array([1 - np.searchsorted(np.sort(p), times, "right") / len(p) for p in parts])
+    return PairDistances(groups, groups.mean(0) * len(waits))
+
+
+def of_distances(
+    ensemble: Ensemble, lag: int, most: int, thin: int, enough: Callable[[PairDistances], bool]
+) -> tuple[PairDistances, int]:
+    """Follows `Distant` pairs once `lag` is over. Also gives how many have not stopped."""
+    going, parts = np.ones(ensemble.chains, bool), []
+    columns = ensemble.advance(lag, label="coupling").moments.last[:, None] if lag else None
+    while True:
+        if columns is not None:
+            with np.errstate(all="ignore"):
+                sharing = np.nan_to_num(kish_ess(columns))
+                groups = np.array([part.mean(0) for part in np.array_split(columns, GROUPS)])
+            parts.append((groups, sharing))
+            going = columns[:, -1] != 0
+            course = PairDistances(*map(np.hstack, zip(*parts, strict=True)))
+            if not going.any() or ensemble.steps >= lag + most or enough(course):
+                return course, int(going.sum())
+        entries = max(min((ensemble.steps - lag) // (2 * thin), _ENTRIES // len(going)), _SHORTEST)
+        trace = ensemble.advance(
+            entries * thin, thin=thin, label="coupling", active=going, hold=False
+        ).trace
+        columns = np.where(going[:, None], trace, 0).astype(float)

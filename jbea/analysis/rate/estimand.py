@@ -9,8 +9,8 @@ from jbea.analysis.estimation.settling import DRIFTING
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.faults import blurred, runaway, swamped, unsettled
 from jbea.analysis.rate.invariance import explain, invariance
+from jbea.analysis.rate.paths import departures
 from jbea.analysis.rate.problem import Problem
-from jbea.analysis.rate.reached import departures
 from jbea.analysis.rate.scaling import scaling_invariance
 from jbea.core.adapters.functions import ScalarFunction, noise_of
 from jbea.core.adapters.naming import name_of

@@ -17,8 +17,7 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
 from jbea.es.chains import ChainState, Normalized, as_objective
-from jbea.es.noise import noisy
-from jbea.es.objectives import linear
+from jbea.es.objectives import linear, noisy
 from jbea.numerics.bisection import bisect
 from jbea.numerics.kish import kish_ess
 from jbea.results import Estimate, Result, count, mean_of, result, score, with_error

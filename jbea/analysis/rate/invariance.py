@@ -4,19 +4,20 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.analysis.rate.problem import dim_of
-from jbea.analysis.rate.reached import departures, first_states
-from jbea.analysis.rate.views import (
+from jbea.analysis.rate.paths import (
     GENERATIONS,
     View,
     counterexample,
     departs,
+    departures,
     first_state,
+    first_states,
     normalized_chain,
     normalized_path,
     raw_chain,
     raw_path,
 )
+from jbea.analysis.rate.problem import dim_of
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.adapters.strategies import ForeignStrategy

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jbea.analysis.rate.estimand import RateOf
-from jbea.analysis.rate.local.model import localized
+from jbea.analysis.rate.local import localized
 from jbea.analysis.rate.problem import Problem, as_problem
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import name_of
@@ -11,8 +11,7 @@ from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import switch
 from jbea.core.pytree import replace
 from jbea.core.vectors import flat
-from jbea.es.noise import Noisy
-from jbea.es.objectives import sphere, untransformed
+from jbea.es.objectives import Noisy, sphere, untransformed
 from jbea.es.reduction import PLANE, isotropic
 from jbea.results import Function, InputError, PyTree
 

@@ -28,8 +28,7 @@ from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.defaults import filled
 from jbea.engine.starts import Starts, as_starts
 from jbea.es.chains import Chain, as_objective, chain
-from jbea.es.noise import Noisy
-from jbea.es.objectives import sphere
+from jbea.es.objectives import Noisy, sphere
 from jbea.es.sampling import Redrawn, Sampling
 from jbea.results import (
     UNSAVED,

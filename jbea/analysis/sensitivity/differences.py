@@ -9,9 +9,8 @@ from jbea.analysis.estimation.settling import Columns
 from jbea.core import limits
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import Route
-from jbea.core.constants import Domain, Whole
+from jbea.core.constants import Constant, Domain, Whole
 from jbea.core.kernel import Transition
-from jbea.core.parametrized import Constant
 from jbea.engine.varying import Grid
 from jbea.results import Document, InputError, PyTree, look_up
 

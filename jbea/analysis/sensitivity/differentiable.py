@@ -17,7 +17,7 @@ from jbea.analysis.estimation.mean import MeanOf, Observable
 from jbea.analysis.estimation.settling import FEWEST
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.estimand import RateOf
-from jbea.analysis.rate.reached import first_states
+from jbea.analysis.rate.paths import first_states
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
 from jbea.analysis.sensitivity.traced_average import TracedAverage
@@ -29,8 +29,7 @@ from jbea.core.kernel import Kernel
 from jbea.core.precision import TracedError, cast, float_type, own_switches, working_in
 from jbea.core.strategy import Strategy
 from jbea.core.tracing import public
-from jbea.engine.backends.backend import local_backend
-from jbea.engine.backends.host import threads
+from jbea.engine.backend import local_backend, threads
 from jbea.engine.starts import as_starts
 from jbea.engine.traced import traced, traced_words
 from jbea.engine.varying import Grid, K

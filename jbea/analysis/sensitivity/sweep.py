@@ -19,14 +19,13 @@ from jbea.core import limits
 from jbea.core.adapters.adoption import adopt
 from jbea.core.adapters.functions import attributing_errors, expecting
 from jbea.core.adapters.naming import name_of
-from jbea.core.columns import write_csv
-from jbea.core.constants import REAL, Numbers, Whole, constant
+from jbea.core.constants import REAL, SIZES, Numbers, Whole, constant
 from jbea.core.draws import Key, seed_of
+from jbea.core.files import write_csv
 from jbea.core.kernel import Kernel
-from jbea.core.parametrized import SIZES
 from jbea.core.precision import DType
 from jbea.core.strategy import Evolution, Strategy
-from jbea.engine.checkpoint.identity import require_same_arrays
+from jbea.engine.checkpoint.recognition import require_same_arrays
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.varying import Grid
 from jbea.es.resizing import resized

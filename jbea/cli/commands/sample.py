@@ -6,7 +6,7 @@ from typing import Annotated
 import jbea
 from jbea.cli.output import Answer, answering
 from jbea.cli.parsing import options as o
-from jbea.core.columns import write_csv
+from jbea.core.files import write_csv
 from jbea.results import InputError, PyTree, Status
 
 _PRIOR = (

@@ -28,7 +28,7 @@ def sweep(
 ) -> Answer:
     """Measure a rate, or a sampler's mean, over a grid of constants and sizes."""
     from jbea.cli.parsing import algorithms, values
-    from jbea.core.parametrized import SIZES
+    from jbea.core.constants import SIZES
 
     texts = {n.replace("-", "_"): text for n, text in values.pairs(over, "--over").items()}
     grid = {name: values.spaced(text, name, name in SIZES) for name, text in texts.items()}

@@ -5,13 +5,12 @@ import inspect
 from jbea import bea, es, mcmc
 from jbea.cli.parsing import user_files, values
 from jbea.core.adapters.adoption import adopt
-from jbea.core.adapters.function_kernel import kernel
 from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.kernels import kernel
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import fields_of
-from jbea.core.constants import Whole, constant
+from jbea.core.constants import Parametrized, Whole, constant
 from jbea.core.draws import Key
-from jbea.core.parametrized import Parametrized
 from jbea.core.pytree import replace
 from jbea.results import Document, Function, InputError, PyTree, count, look_up, one_of
 

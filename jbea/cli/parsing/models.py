@@ -14,8 +14,15 @@ from jbea.cli.parsing.options import Modelling
 from jbea.core.adapters.functions import attributing_errors
 from jbea.models.formula import parse
 from jbea.models.model import Source
-from jbea.models.parameters import Recorder, completed, free_of, held_at
-from jbea.models.ranges import Ranged, as_ends, search_box
+from jbea.models.parameters import (
+    Ranged,
+    Recorder,
+    as_ends,
+    completed,
+    free_of,
+    held_at,
+    search_box,
+)
 from jbea.models.tables.table import read_table
 from jbea.results import Document, InputError, PyTree, look_up
 

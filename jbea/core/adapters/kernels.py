@@ -1,6 +1,7 @@
-"""A user's kernel as a `Transition`."""
+"""A user's kernel as a `Transition`, whether it is an object or is made of functions."""
 
 import contextlib
+import inspect
 from collections.abc import Mapping
 
 import jax
@@ -11,6 +12,7 @@ from jax.typing import ArrayLike
 
 from jbea.core.adapters.functions import attributing_errors, guarded, users_method
 from jbea.core.adapters.naming import Described, name_of
+from jbea.core.adapters.peers import adapter_for, library_of
 from jbea.core.adapters.probing import (
     as_pytree,
     field_of,
@@ -22,14 +24,70 @@ from jbea.core.adapters.probing import (
     unwrapped,
 )
 from jbea.core.adapters.strategies import ForeignStrategy, is_strategy
+from jbea.core.constants import Constant, by_short_name, constants_in
 from jbea.core.kernel import Coupling, Evolving, Info, Transition
-from jbea.core.parametrized import Constant, by_short_name, constants_in
 from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposing, SymmetricIncrements
 from jbea.core.pytree import pytree, static
 from jbea.results import Function, InputError, PyTree
 
+_KEYS = (["key"], ["rng_key"])
+
 _KINDS = {kind.kind: kind for kind in (SymmetricIncrements, IndependentDraws, FiniteMoves)}
 _OF_THE_PROBLEM = ("sigma", "optimum", "radius")  # among the fields of a strategy's chain
+
+
+@pytree
+class FunctionKernel:
+    transition: Function
+    initial: Function | None
+    coupled_step: Function | None
+    log_density: Function | None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.transition)
+
+    def init(self, position: PyTree, key: Array) -> PyTree:
+        return position if self.initial is None else self.initial(position, key)
+
+    def step(self, state: PyTree, key: Array) -> PyTree:
+        return self.transition(state, key)
+
+
+def kernel(
+    step: Function,
+    init: Function | None = None,
+    *,
+    coupled_step: Function | None = None,
+    log_density: Function | None = None,
+) -> FunctionKernel:
+    """Makes a kernel of a function `step(state, key) -> state`.
+
+    Args:
+        step: One step of one chain.
+        init: `init(position, key) -> state`. Without it, the state is the position.
+        coupled_step, log_density: The optional members of `Kernel` with these names.
+
+    >>> import jax, jbea
+    >>> ar1 = jbea.kernel(lambda x, key: 0.6 * x + 0.8 * jax.random.normal(key))
+    >>> end = jbea.run(ar1, 5.0, key=0, chains=4096, steps=50).state
+    >>> round(float(end.var()))
+    1
+    """
+    functions = {
+        "step": step,
+        "init": init,
+        "coupled_step": coupled_step,
+        "log_density": log_density,
+    }
+    for name, function in functions.items():
+        if not callable(function) and (function is not None or name == "step"):
+            raise InputError(f"{name} must be a function, got {type(function).__name__}")
+    if library_of(step) == "blackjax":
+        raise InputError(adapter_for(step))
+    if inspect.isfunction(step) and list(inspect.signature(step).parameters)[:1] in _KEYS:
+        raise InputError("step takes (state, key), in this order")
+    return FunctionKernel(*map(as_pytree, functions.values()))
 
 
 @pytree

@@ -10,7 +10,7 @@ from jax.tree_util import PyTreeDef
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import shapes
 from jbea.core.tracing import Trace, lasting, once
-from jbea.engine.backends.backend import local_backend
+from jbea.engine.backend import local_backend
 from jbea.engine.batching.lapack import in_small_batches
 from jbea.results import Function, PyTree
 

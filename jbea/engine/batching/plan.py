@@ -21,9 +21,9 @@ from jbea.core.precision import cast, working_in
 from jbea.core.pytree import as_floats, is_float, is_key, like, shapes
 from jbea.core.tracing import Trace, inputs_of, once
 from jbea.core.vectors import shaped
-from jbea.engine.backends.backend import Backend
-from jbea.engine.backends.cost import cost_of
+from jbea.engine.backend import Backend
 from jbea.engine.batching.layout import Layout
+from jbea.engine.cost import cost_of
 from jbea.engine.starts import Starts
 from jbea.results import Function, InputError, PyTree
 

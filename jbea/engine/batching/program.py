@@ -14,15 +14,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec, Sharding
 from jax.stages import Compiled, Wrapped
 
 from jbea.core.pytree import is_float, is_key
-from jbea.engine.backends import host
-from jbea.engine.backends.backend import Backend
+from jbea.engine.backend import Backend, threads
 from jbea.engine.batching import chain
 from jbea.engine.batching.chain import Leaves
 from jbea.engine.batching.chains_last import chains_last
 from jbea.engine.batching.lapack import in_small_batches
 from jbea.engine.batching.once import sharding_on
 from jbea.engine.batching.plan import WORDS, Plan
-from jbea.engine.placement.blocks import numbered, unnumbered
+from jbea.engine.blocks import numbered, unnumbered
 from jbea.results import Arrays, Function, InputError, PyTree, first_line
 from jbea.results.errors import BatchingWarning
 from jbea.results.memory import is_exhaustion
@@ -136,7 +135,7 @@ class Program:
         if name not in known:
             jitted, shapes = stage(*how)
             lowered = jitted.lower(*shapes)
-            known[name] = host.threads().submit(lowered.compile, self.backend.options(purpose))
+            known[name] = threads().submit(lowered.compile, self.backend.options(purpose))
         return known[name]
 
     def start(self) -> Compiled:

@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 from jbea.core.adapters.probing import member, unwrapped
-from jbea.engine.placement.blocks import numbered
+from jbea.engine.blocks import numbered
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _MOST_OBJECTS = 10_000  # far more than a model holds; it bounds a walk through a whole library

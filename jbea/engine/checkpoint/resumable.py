@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from jbea.core.tracing import public
-from jbea.engine.checkpoint import identity, journal
+from jbea.engine.checkpoint import journal, recognition
 from jbea.engine.checkpoint.schema import Schema, corrected
 from jbea.engine.checkpoint.store import Part, Save, Store, UnsavedError
 from jbea.engine.progress import showing
@@ -52,10 +52,10 @@ def _resume(
     function: Function, schema: Schema, call: inspect.BoundArguments, store: Store
 ) -> PyTree:
     if saved := store.load():
-        saved = identity.migrated(saved)
+        saved = recognition.migrated(saved)
         if saved.settings.get("question") == schema.question:
             call = schema.completed(call, saved.settings)
-        names_count = not identity.made_by_these_versions(saved)
+        names_count = not recognition.made_by_these_versions(saved)
         if differences := schema.differences(call, saved.settings, names=names_count):
             listed = "; ".join(differences[:4]) + "; and more" * (len(differences) > 4)
             raise InputError(f"the checkpoint in {store.folder.path} has other settings: {listed}")
@@ -64,7 +64,7 @@ def _resume(
     def attempt(save: Save) -> PyTree:
         with journal.keeping(store, save._replace(settings=settings)) as kept:
             for name, value in schema.arguments(call).items():
-                identity.require_same_arrays(value, name)
+                recognition.require_same_arrays(value, name)
             try:
                 found = function(*call.args, **call.kwargs)
             except journal.Interrupted as stop:
@@ -96,7 +96,7 @@ def _resume(
 def _unknown_data(saved: Save) -> str:
     """The settings hold every number of the arguments, but for the rows of a model."""
     modelled = any(name.endswith(".rows") for name in saved.settings)
-    if modelled and identity.versions_of(saved) is None:
+    if modelled and recognition.versions_of(saved) is None:
         return "an earlier release stored nothing to tell the model's data by"
     return ""
 

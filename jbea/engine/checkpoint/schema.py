@@ -22,8 +22,8 @@ from jbea.core.draws import seed_of
 from jbea.core.kernel import Transition
 from jbea.core.precision import float_type
 from jbea.core.strategy import Evolution
+from jbea.engine.blocks import numbered
 from jbea.engine.checkpoint.store import Save
-from jbea.engine.placement.blocks import numbered
 from jbea.results import AnyArray, Document, Json, PyTree
 from jbea.results.result import plain
 

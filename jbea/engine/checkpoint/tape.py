@@ -11,8 +11,8 @@ from collections.abc import Callable
 import numpy as np
 
 from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.identity import OtherComputationError
 from jbea.engine.checkpoint.python_code import code_digests
+from jbea.engine.checkpoint.recognition import OtherComputationError
 from jbea.engine.checkpoint.store import Part
 
 _SAME = 1e-9  # relatively: another machine's rounding stays below it, unless terms cancel

@@ -10,8 +10,7 @@ from jbea.core.constants import switch
 from jbea.core.draws import Key, seed_of
 from jbea.core.vectors import by_name, entry_names, flat, shaped
 from jbea.engine.checkpoint.resumable import resumable
-from jbea.inference.fitting.bands import Uncertainty
-from jbea.inference.fitting.fitted import Fitted, fitted
+from jbea.inference.fitting.bands import Fitted, Uncertainty, fitted
 from jbea.inference.fitting.optimum import (
     TEMPERS,
     Asked,

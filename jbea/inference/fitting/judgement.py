@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from jbea.inference.fitting.cloning import FACTOR, REGULAR, Cloning
+from jbea.inference.fitting.covariance import FACTOR, REGULAR, Cloning
 from jbea.inference.fitting.search import Search
 from jbea.inference.surface import CLEARLY
-from jbea.models.ranges import open_ranges
+from jbea.models.parameters import open_ranges
 from jbea.results import Status
 
 _REACH = 4  # standard deviations of the clones, within which a bound cuts them off

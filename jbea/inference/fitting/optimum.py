@@ -10,14 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.vectors import flat
-from jbea.inference.fitting.cloning import REGULAR, clone
-from jbea.inference.fitting.curvature import confirmed, is_peak, root_at
-from jbea.inference.fitting.descents import MOST_ROWS, Descents, descend
+from jbea.inference.fitting.covariance import REGULAR, clone, confirmed, is_peak, root_at
 from jbea.inference.fitting.judgement import about_modes, about_search, at_edge, judge
 from jbea.inference.fitting.populations import evolve
-from jbea.inference.fitting.search import Search, by_descents, by_populations, modes
+from jbea.inference.fitting.search import (
+    MOST_ROWS,
+    Descents,
+    Search,
+    by_descents,
+    by_populations,
+    descend,
+    modes,
+)
 from jbea.models.model import Model
-from jbea.models.ranges import open_ranges, straying, widened
+from jbea.models.parameters import open_ranges, straying, widened
 from jbea.models.regression import Regression
 from jbea.models.supports import Chart, chart_of, freed
 from jbea.results import PyTree, Status

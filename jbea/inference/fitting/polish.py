@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.inference.fitting.candidates import Candidates
 from jbea.inference.surface import Surface
 
 _ITERATIONS = 300
@@ -14,6 +13,37 @@ _BENT = 10  # the longest step in ln|x|: a longer one would round to 0, and stay
 _STIFFEST = 1e8  # the damping at which a step has become too short to matter
 _BLURRED = 1e-12  # a curvature below this, where each coordinate's is 1, is mostly rounding
 FLAT = 1e-30  # and one below this is so even along its own axis
+
+
+class Candidates(NamedTuple):
+    """Attributes:
+    values: Of the surface, on which higher is better.
+    resting: Whether each is a local optimum, as far as is known.
+    """
+
+    x: np.ndarray
+    values: np.ndarray
+    resting: np.ndarray
+
+    @property
+    def best(self) -> np.ndarray:
+        return np.asarray(self.x[self.values.argmax()])
+
+    @property
+    def highest(self) -> float:
+        return float(self.values.max())
+
+    def at_least(self, value: float) -> np.ndarray:
+        return np.asarray(self.values >= value)
+
+    def chosen(self, rows: np.ndarray) -> "Candidates":
+        return Candidates(*(field[rows] for field in self))
+
+    def joined(self, others: "Candidates") -> "Candidates":
+        return Candidates(*map(np.concatenate, zip(self, others, strict=True)))
+
+    def ranked(self) -> "Candidates":
+        return self.chosen(np.argsort(-self.values))
 
 
 class Quadratic(NamedTuple):

@@ -6,8 +6,7 @@ import numpy as np
 
 from jbea.core.draws import Key, branch
 from jbea.core.vectors import flat
-from jbea.inference.fitting.candidates import Candidates
-from jbea.inference.fitting.polish import polish
+from jbea.inference.fitting.polish import Candidates, polish
 from jbea.inference.fitting.scan import knots_of
 from jbea.inference.islands import Islands
 from jbea.inference.surface import Surface

@@ -12,7 +12,7 @@ from jbea.core.tracing import public
 from jbea.core.vectors import by_name, flat, shaped
 from jbea.inference.fitting.polish import polish
 from jbea.inference.surface import Surface
-from jbea.models.ranges import given_ends, open_ranges, straying, widened
+from jbea.models.parameters import given_ends, open_ranges, straying, widened
 from jbea.results import PyTree, with_error
 
 _STEPS = 200  # for each end. Some ten are usual, and a long valley takes many short ones

@@ -8,8 +8,7 @@ import numpy as np
 from jbea.engine.batching.once import compiled
 from jbea.engine.checkpoint.tape import current_tape
 from jbea.inference.minimizing.box import Box
-from jbea.inference.minimizing.restart import STOPS
-from jbea.inference.minimizing.rounds import Objective
+from jbea.inference.minimizing.runs import STOPS, Objective
 from jbea.results import Document, PyTree
 
 SETTLED = ("value_tolerance", "step_tolerance", "stagnation")

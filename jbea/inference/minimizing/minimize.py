@@ -18,15 +18,14 @@ from jbea.core.precision import cast, working_in
 from jbea.core.strategy import Evolution, Strategy
 from jbea.core.vectors import as_position, flat, shaped
 from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.identity import OtherComputationError
+from jbea.engine.checkpoint.recognition import OtherComputationError
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.es.chains import as_objective
 from jbea.es.resizing import resized
 from jbea.es.strategies.cma import cma
 from jbea.inference.minimizing.box import Box, as_box
 from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
-from jbea.inference.minimizing.restart import Minimizer
-from jbea.inference.minimizing.rounds import Compiled, Hosted, Objective
+from jbea.inference.minimizing.runs import Compiled, Hosted, Minimizer, Objective
 from jbea.results import Document, Function, InputError, PyTree, Result, Status, count, result
 from jbea.results.memory import require_memory
 

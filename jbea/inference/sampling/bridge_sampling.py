@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_expit, logsumexp, softmax
 
-from jbea.inference.sampling.pooling import floored
+from jbea.inference.sampling.draws import floored
 from jbea.results import Estimate, Function, with_error
 
 _CLEARLY_BETTER = 3  # in spread. To take the better of two that are alike would shrink the error

@@ -1,22 +1,78 @@
-"""Sampling by large populations, whose moves are their own differences and need no gradient."""
+"""Sampling by large populations, whose moves are their own differences and need no gradient.
+
+Populations that lag behind their target all lag the same way, so their spread cannot show it.
+Each individual is compared with what it was, which shows a drift even where the moves are slow.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from jbea.core.draws import Key, seed_of
 from jbea.inference.islands import MOST_GENERATIONS, Islands, population_for
 from jbea.inference.sampling.bridge_sampling import bridged, pooled
-from jbea.inference.sampling.drawn import Asked, Drawn, about_nan
-from jbea.inference.sampling.edges import crowding
-from jbea.inference.sampling.relaxation import relax
+from jbea.inference.sampling.draws import Asked, Drawn, about_nan, crowding
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.supports import Chart
+from jbea.numerics.convergence import alarm_level, standings
 from jbea.results import Fault, Status
+
+_STRETCHES = (1, 1, 2, 4, 8, 16)  # generations: each doubles those at the final target
+_DRIFT = 3  # standard errors. A false alarm costs only another stretch
+_APART = 0.25  # posterior sd between populations' means: each is then worth 16 draws
 
 _LOST = 8  # unbiased selection weights exceed the true log evidence by this once in 3,000 runs
 _ADVICE = (
     "Raise population or passes, or give the prior or `initial` a scale nearer the posterior's."
 )
+
+
+class Relaxed(NamedTuple):
+    generations: int
+    doubt: str  # empty if the last stretch changed nothing
+
+
+def relax(islands: Islands, names: list[str]) -> Relaxed:
+    """`names` are those of the coordinates."""
+    islands.replace()  # a checkpoint that ended before these moves holds no other states
+    generations, after = 0, _columns(islands)
+    for stretch in _STRETCHES:
+        for _ in range(stretch):
+            islands.generation("moving at the final target")
+        generations, before, after = generations + stretch, after, _columns(islands)
+        name = drifting(before, after, [*names, "the log likelihood"])
+        doubt = _discord(islands.x, names) or (
+            name
+            and f"After {generations} generations at the final target, further moves still "
+            f"changed the law of {name}."
+        )
+        if not doubt:
+            break
+    return Relaxed(generations, doubt)
+
+
+def _columns(islands: Islands) -> np.ndarray:
+    both = np.concatenate([islands.x, islands.log_likelihood[..., None]], -1)
+    return both.reshape(-1, both.shape[-1])
+
+
+def drifting(before: np.ndarray, after: np.ndarray, names: list[str]) -> str:
+    """The column whose law has changed, if one has. A row is the same individual in both."""
+    change = np.diff(standings(before, after), axis=0)[0]
+    scores = np.abs(change.sum(0)) / np.sqrt(np.sum(change**2, 0) + 1e-300)
+    worst = names[scores.max(0).argmax()]
+    return worst if scores.max() > alarm_level(_DRIFT, scores.size) else ""
+
+
+def _discord(x: np.ndarray, names: list[str]) -> str:
+    if (x.std(1) == 0).any():
+        return "A population has collapsed to one point."
+    apart = x.mean(1).std(0, ddof=1) / x.std((0, 1))
+    if apart.max() > _APART:
+        name = names[apart.argmax()]
+        return f"The populations' means of {name} differ by {apart.max():.2g} posterior sd."
+    return ""
 
 
 def by_differences(model: Model, chart: Chart, asked: Asked, key: Key) -> Drawn:

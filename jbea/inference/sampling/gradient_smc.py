@@ -1,4 +1,8 @@
-"""Small populations with gradient moves, and their way from the origin to the posterior."""
+"""Small populations with gradient moves, and their way from the origin to the posterior.
+
+For a normal target the positions have the covariance C, and the gradients C^-1. The geometric mean
+of the two estimates is exact with as many draws as dimensions, as in nutpie.
+"""
 
 import bisect
 import math
@@ -9,16 +13,19 @@ import numpy as np
 from scipy.special import softmax
 
 from jbea.core.draws import Key
-from jbea.engine.backends.backend import local_backend
+from jbea.engine.backend import local_backend
 from jbea.engine.batching.plan import planned
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.inference.islands import MOST_GENERATIONS
-from jbea.inference.sampling.metric import root_from
 from jbea.numerics.kish import kish_ess
 from jbea.results import InputError, PyTree
 from jbea.smc.hamiltonian import HamiltonianMoves, Paths, UnconstrainedPosterior
 from jbea.smc.tempering import KEPT
+
+_OUTLYING = 12  # median deviations, which are 8 sd of a normal: such an individual is in a funnel
+_RIDGE = 1e-9  # on each standardized covariance, for the directions that no draw has explored
+_PLAIN = 2.0  # a variance within this factor of the diagonal's is taken for noise
 
 _DENSE = 400  # coordinates, past which a full preconditioner costs more than a gradient
 ACCEPTED = 0.85  # the share of paths that the step size aims at
@@ -26,6 +33,42 @@ LENGTH = 3.0  # of the longest path, in sd: half a period of a normal, and a qua
 _GRAIN = 0.01  # of the logarithm of an increment
 _EARLY_LEAPS = 12  # in a path, at most: on the way, a population need only keep up
 _SNAPSHOTS = 32  # of a stretch
+
+
+def _standardized(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    gaps = x - np.median(x, 0)
+    return gaps, np.median(np.abs(gaps), 0)
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, axes = np.linalg.eigh(matrix)
+    return np.asarray(axes * np.maximum(values, _RIDGE**2) ** exponent @ axes.T)
+
+
+def root_from(x: np.ndarray, gradient: np.ndarray, *, dense: bool) -> np.ndarray:
+    """L, such that L @ L.T stands for the covariance; or its diagonal. Draws are in rows."""
+    (x, width), (gradient, steepness) = _standardized(x), _standardized(gradient)
+    width = np.where(width > 0, width, np.maximum(np.abs(x).max(0), 1e-100))
+    with np.errstate(divide="ignore"):
+        scales = np.minimum(np.sqrt(width / steepness), _OUTLYING * width)
+    if not dense:
+        return np.asarray(scales)
+    usual = np.all((abs(x) <= _OUTLYING * width) & (abs(gradient) <= _OUTLYING * steepness), 1)
+    if usual.sum() < len(x) / 4:
+        return np.diag(scales)
+    ridge = _RIDGE * np.eye(len(scales))
+    places, slopes = (np.cov(z[usual].T) + ridge for z in (x / scales, gradient * scales))
+    half = _power(slopes, 0.5)
+    inverse = np.linalg.inv(half)
+    variances, axes = np.linalg.eigh(inverse @ _power(half @ places @ half, 0.5) @ inverse)
+    variances = np.clip(variances, _RIDGE, 1 / _RIDGE)
+    marked = (variances > _PLAIN) | (variances < 1 / _PLAIN)
+    return np.asarray(scales[:, None] * axes * np.where(marked, variances, 1) ** 0.5)
+
+
+def widest(x: np.ndarray, root: np.ndarray) -> float:
+    """The largest standard deviation of a coordinate, in units of what the root gives it."""
+    return float(np.max(x.std(0) / (np.linalg.norm(root, axis=1) if root.ndim == 2 else root)))
 
 
 class NoGradientError(InputError):

@@ -8,13 +8,13 @@ import numpy as np
 
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.naming import name_of
-from jbea.core.columns import write_csv
 from jbea.core.draws import Key, seed_of
+from jbea.core.files import write_csv
 from jbea.core.precision import working_in
 from jbea.core.tracing import public
 from jbea.core.vectors import by_name, entry_names, flat
 from jbea.inference.curves import curves
-from jbea.inference.sampling.pooling import mean_over
+from jbea.inference.sampling.draws import mean_over
 from jbea.inference.sampling.predictive import responses, spaced
 from jbea.models.model import Model, as_rows
 from jbea.models.regression import Regression

@@ -13,10 +13,9 @@ from jbea.core.vectors import by_name
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.inference.islands import dimension
 from jbea.inference.sampling.differences import by_differences
-from jbea.inference.sampling.drawn import Asked, Drawn
+from jbea.inference.sampling.draws import Asked, Drawn, mean_over
 from jbea.inference.sampling.gradient_smc import NoGradientError
 from jbea.inference.sampling.gradients import by_gradients
-from jbea.inference.sampling.pooling import mean_over
 from jbea.inference.sampling.predictive import curve_of, pairs_of
 from jbea.inference.sampling.result import Sample
 from jbea.models.bayesian import with_priors

@@ -9,9 +9,8 @@ from jbea.core.draws import normal
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
-from jbea.mcmc.couplings import merged
 from jbea.mcmc.gradient_based import POSITIVE_DENSITY, GradientSampler, GradientState, guided
-from jbea.mcmc.proposals import NORMAL
+from jbea.mcmc.proposals import NORMAL, merged
 from jbea.results import Function, PyTree
 
 

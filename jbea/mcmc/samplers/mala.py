@@ -7,10 +7,9 @@ from jax.typing import ArrayLike
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
-from jbea.mcmc.couplings import reflected
 from jbea.mcmc.gradient_based import POSITIVE_DENSITY, GradientSampler, GradientState, guided
 from jbea.mcmc.preconditioner import Root
-from jbea.mcmc.proposals import NORMAL
+from jbea.mcmc.proposals import NORMAL, reflected
 from jbea.results import Function, PyTree
 
 

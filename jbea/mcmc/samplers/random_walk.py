@@ -10,9 +10,8 @@ from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree
 from jbea.core.vectors import per_coordinate
 from jbea.mcmc.constrained import constrained
-from jbea.mcmc.couplings import reflected
 from jbea.mcmc.metropolis import Metropolis, Walker, as_log_density, decide, walker
-from jbea.mcmc.proposals import Increments, increments
+from jbea.mcmc.proposals import Increments, increments, reflected
 from jbea.results import Function, PyTree
 
 

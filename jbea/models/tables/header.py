@@ -1,9 +1,9 @@
-"""Where a table's header is, and which column each name means."""
+"""Where a table's header is, and whether each name of a formula means a column or a parameter."""
 
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from jbea.models.tables.cells import Form, is_value, read
@@ -15,6 +15,9 @@ _PREAMBLE = 400  # lines above the header, at most
 _DESCRIBING = re.compile("units?:?|comments?:?|long name", re.IGNORECASE)  # as Origin labels them
 # Units that look like numbers: thousands, and the widths of the US Geological Survey's columns.
 _LIKE_NUMBERS = re.compile(r"'?000s?|\(1?[ ,.']?000s?\)|\d+[dns]")
+
+# Whether a name can be a parameter, if these others are the columns; and whether it must be one.
+ParameterTest = Callable[[str, list[str]], tuple[bool, bool]]
 
 
 class Wanted(NamedTuple):
@@ -194,3 +197,33 @@ def are_units(places: Iterable[int], cells: list[str]) -> bool:
 def _starts_numbers(cells: list[str], below: list[str]) -> bool:
     numeric = [any(map(is_value, row)) for row in (cells, below)]
     return numeric == [False, True] and len(cells) == len(below) > 1
+
+
+def without_parameters(
+    wanted: Wanted,
+    as_parameter: ParameterTest | None,
+    label: str,
+    header: list[str],
+    column_at: Callable[[int], Iterable[object]],
+) -> Wanted:
+    """`x` may mean the column `X`, but `b1` need not mean `B1`. If it could, that is refused."""
+    found = {n: places for n, places in claims(header, wanted).items() if n in wanted.possible}
+    loose = [name for name in found if not is_spelled_as(header[found[name][0]], name)]
+    numeric = {n: any(any(map(is_value, column_at(p))) for p in found[n]) for n in loose}
+    columns, doubtful = list(found), []
+    for name in sorted(loose, key=numeric.__getitem__) if as_parameter else ():
+        assert as_parameter is not None
+        can, must = as_parameter(name, [other for other in columns if other != name])
+        if must or (can and not numeric[name]):
+            columns.remove(name)
+        elif can:
+            doubtful.append(name)
+    if doubtful:
+        name, column = doubtful[0], header[found[doubtful[0]][0]]
+        others = "".join(f", and so could {n} ({header[found[n][0]]})" for n in doubtful[1:4])
+        raise InputError(
+            f"{name} could be a parameter or the column {column!r} of {label}{others}. For the "
+            "column, spell it as the table does; for a parameter, give it bounds, as in "
+            f"--bounds {name}=:"
+        )
+    return Wanted(wanted.needed, columns)

@@ -13,11 +13,16 @@ import pandas as pd
 from jbea.core.adapters.probing import member
 from jbea.core.files import portable_name
 from jbea.models.tables.body import OUTSIDE, UNITS, Body, Spans, within
-from jbea.models.tables.columns import Columns
-from jbea.models.tables.decimal_mark import given_mark
+from jbea.models.tables.columns import Columns, given_mark
 from jbea.models.tables.files import readings
-from jbea.models.tables.header import Wanted, find_header, listed, places_in
-from jbea.models.tables.parameters import ParameterTest, without_parameters
+from jbea.models.tables.header import (
+    ParameterTest,
+    Wanted,
+    find_header,
+    listed,
+    places_in,
+    without_parameters,
+)
 from jbea.models.tables.summaries import leave_out_summaries
 from jbea.results import Document, InputError, PyTree
 

@@ -2,10 +2,10 @@
 
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
+from jbea.analysis.ergodicity.drift import sticking, transient
 from jbea.analysis.ergodicity.independence import independence_rate_of
 from jbea.analysis.ergodicity.irreducibility import irreducibility_of
-from jbea.analysis.ergodicity.lyapunov import sticking, transient
-from jbea.analysis.ergodicity.probes.far_steps import bounded_steps, heaviest
+from jbea.analysis.ergodicity.probes.steps import bounded_steps, heaviest
 from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
 from jbea.analysis.estimation.pilot import COPIES
 from jbea.core.proposal import FiniteMoves, IndependentDraws, SymmetricIncrements

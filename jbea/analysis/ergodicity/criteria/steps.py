@@ -5,8 +5,8 @@ import numpy as np
 from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.criteria.samplers import local
 from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion
-from jbea.analysis.ergodicity.lyapunov import sticking
-from jbea.analysis.ergodicity.probes import far_steps, traps
+from jbea.analysis.ergodicity.drift import sticking
+from jbea.analysis.ergodicity.probes import steps
 from jbea.core.proposal import GradientLed, SymmetricIncrements
 from jbea.core.vectors import entry_names
 
@@ -17,7 +17,7 @@ def _open(case: KernelCase) -> bool:
 
 @criterion(KernelCase, Proves.NECESSARY, lambda case: _open(case) and not case.tails)
 def keeps_pulling(case: KernelCase) -> Outcome | None:
-    if not (pulls := far_steps.fading_pull(case.pilot, np.array(case.drift.radii))):
+    if not (pulls := steps.fading_pull(case.pilot, np.array(case.drift.radii))):
         return None
     case.add("the pull back stays far out", False, pulls[1], f"down from {pulls[0]:.2g}")
     return Outcome(
@@ -30,7 +30,7 @@ def keeps_pulling(case: KernelCase) -> Outcome | None:
 @criterion(KernelCase, Proves.NECESSARY, lambda case: _open(case) and case.tails)
 def moves_near_an_edge(case: KernelCase) -> Outcome | None:
     assert case.tails
-    for shares in traps.moves_near_edges(case.pilot, case.tails):
+    for shares in steps.moves_near_edges(case.pilot, case.tails):
         if sticky := sticking(shares.tolist()):
             case.add(
                 "moves stay frequent near an edge", False, sticky[1], f"down from {sticky[0]:.2g}"
@@ -50,7 +50,7 @@ def moves_near_an_edge(case: KernelCase) -> Outcome | None:
 )
 def leaves_its_orbit(case: KernelCase) -> Outcome | None:
     assert case.tails
-    if (axis := traps.orbiting(case.pilot, case.tails)) is None:
+    if (axis := steps.orbiting(case.pilot, case.tails)) is None:
         return None
     name = entry_names(case.pilot.like)[axis]
     case.add("chains leave their first orbit", False, None, f"in {name}")
@@ -68,7 +68,7 @@ def leaves_its_orbit(case: KernelCase) -> Outcome | None:
 )
 def never_overshoots(case: KernelCase) -> Outcome | None:
     """Drift on a finite range of radii proves nothing beyond it."""
-    if not (found := far_steps.beyond(case.pilot, case.tails, case.drift.radii[-1])):
+    if not (found := steps.beyond(case.pilot, case.tails, case.drift.radii[-1])):
         return None
     held, fate = {
         "rejected": (False, "every one is rejected: the chance of moving tends to 0"),

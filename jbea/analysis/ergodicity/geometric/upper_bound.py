@@ -10,9 +10,8 @@ from jbea.analysis.ergodicity.case import KernelCase
 from jbea.analysis.ergodicity.independence import IndependenceRate
 from jbea.analysis.ergodicity.spectrum import finite_chain
 from jbea.analysis.estimation.pilot import COPIES, Pilot
-from jbea.analysis.mixing.distances import GROUPS, PairDistances, of_distances, of_waits
 from jbea.analysis.mixing.meetings import BURN_INS, OUTLIER, Pairing
-from jbea.analysis.mixing.pairs import ROUNDINGS
+from jbea.analysis.mixing.pairs import GROUPS, ROUNDINGS, PairDistances, of_distances, of_waits
 from jbea.core.proposal import FiniteMoves
 from jbea.results import Estimate, with_error
 

@@ -8,7 +8,7 @@ from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.estimation.sample_size import SampleSize
 from jbea.analysis.estimation.survey import Pointwise
 from jbea.analysis.mixing.bound import THRESHOLD, Request, mixing_of
-from jbea.analysis.mixing.distances import GROUPS
+from jbea.analysis.mixing.pairs import GROUPS
 from jbea.core.draws import Key
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType

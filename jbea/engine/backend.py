@@ -1,9 +1,13 @@
-"""The devices in use, and how work is cut up for them."""
+"""The devices in use and their host, and how work is cut up for them."""
 
 import contextlib
+import functools
 import math
+import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar
@@ -14,10 +18,11 @@ from jax.stages import Compiled
 
 from jbea.core import devices
 from jbea.core.precision import DType, float_type
-from jbea.engine.backends import host
-from jbea.engine.backends.cost import Budget, Cost
-from jbea.engine.backends.host import Options
-from jbea.results.memory import require_memory
+from jbea.engine.cost import Budget, Cost
+from jbea.results import Json
+from jbea.results.memory import limit, require_memory
+
+Options = dict[str, Json]
 
 LONGEST = 256  # steps in a chunk, over which float32 sums keep about six digits
 WIDEST = 128  # chains in a CPU block
@@ -44,6 +49,37 @@ _QUICK: Options = {"xla_backend_optimization_level": 0}
 _CHECK = _QUICK | {"xla_cpu_use_fusion_emitters": False}  # compiles sooner, but rounds otherwise
 
 _TRACING: ContextVar["Backend | None"] = ContextVar("backend", default=None)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def host_memory() -> int:
+    return limit()[0]
+
+
+def threads() -> ThreadPoolExecutor:
+    """Compiled code and the compiler release the interpreter's lock, so threads use all cores."""
+    return _threads(os.getpid())
+
+
+@functools.cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(cores(), jax.local_device_count()) + 2, "jbea")
+
+
+def supported(options: Options) -> Options:
+    return {name: value for name, value in options.items() if _known(name, value)}
+
+
+@functools.cache
+def _known(option: str, value: str | int | bool) -> bool:
+    try:
+        jax.jit(lambda: (), compiler_options={option: value}).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -78,7 +114,7 @@ class Backend(ABC):
 
     def memory(self) -> int:
         """Of each device."""
-        return int((self.devices[0].memory_stats() or {}).get("bytes_limit") or host.memory())
+        return int((self.devices[0].memory_stats() or {}).get("bytes_limit") or host_memory())
 
     def require_room(self, program: Compiled, copies: int = 1) -> None:
         """Refuses a program that would not fit, by the compiler's own count."""
@@ -92,7 +128,7 @@ class Backend(ABC):
 
     def wave_size(self, footprint: int) -> int:
         """How many chains of so many bytes this process runs at a time."""
-        return max(min(self.memory() * len(self.devices), host.memory()) // (4 * footprint), 1)
+        return max(min(self.memory() * len(self.devices), host_memory()) // (4 * footprint), 1)
 
     def chunk_length(self, cost: Cost, width: int) -> int:
         return int(min(max(self.chunk_work / (cost.work * width), 1), LONGEST))
@@ -134,10 +170,10 @@ class CPU(Backend):
         return "chains_last" if width >= NARROWEST else "vmap"
 
     def workers(self) -> int:
-        return host.cores() // len(self.devices)
+        return cores() // len(self.devices)
 
     def options(self, purpose: str) -> Options:
-        return host.supported({"fast": _FAST, "quick": _QUICK, "check": _CHECK}.get(purpose, {}))
+        return supported({"fast": _FAST, "quick": _QUICK, "check": _CHECK}.get(purpose, {}))
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
         require_memory(needed * len(self.devices), what, advice)

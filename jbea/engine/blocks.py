@@ -11,11 +11,28 @@ import numpy as np
 
 from jbea.core.precision import working_in
 from jbea.core.pytree import is_key
-from jbea.engine.backends import host
-from jbea.engine.placement.hosts import gathered
+from jbea.engine.backend import threads
 from jbea.results import Arrays, PyTree
 
 T = TypeVar("T")
+
+
+def gathered(arrays: Arrays) -> Arrays:
+    """Each array followed, along its first axis, by those of the other processes, in their order.
+
+    They travel as bytes, so that float64 stays exact on a device that lacks it.
+    """
+    if jax.process_count() == 1 or not arrays:
+        return arrays
+    from jax.experimental.multihost_utils import process_allgather
+
+    own = [np.frombuffer(x.tobytes(), np.uint8) for x in arrays.values()]
+    everyone = process_allgather(np.concatenate([*own, np.zeros(1, np.uint8)]))
+    parts = np.split(everyone, np.cumsum([len(x) for x in own]), axis=1)
+    return {
+        name: part.copy().ravel().view(x.dtype).reshape(len(everyone) * len(x), *x.shape[1:])
+        for (name, x), part in zip(arrays.items(), parts, strict=False)
+    }
 
 
 def numbered(tree: PyTree) -> Arrays:
@@ -103,7 +120,7 @@ class Blocks:
                     if not stop.is_set():
                         done[index] = work(index, stop)
 
-        helpers = [host.threads().submit(serve) for _ in range(min(self.count, workers) - 1)]
+        helpers = [threads().submit(serve) for _ in range(min(self.count, workers) - 1)]
         try:
             serve()
             for helper in helpers:

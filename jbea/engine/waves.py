@@ -10,10 +10,9 @@ from jax.typing import ArrayLike
 
 from jbea.core.vectors import flat
 from jbea.engine.batching.plan import Plan
+from jbea.engine.blocks import gathered, numbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.ensemble import Ensemble
-from jbea.engine.placement.blocks import numbered
-from jbea.engine.placement.hosts import gathered
 from jbea.engine.starts import Starts
 from jbea.engine.window import Window
 from jbea.numerics.moments import Moments

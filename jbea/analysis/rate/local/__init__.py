@@ -1,1 +1,0 @@
-"""The rate near a minimum of a smooth function."""

@@ -1,1 +1,0 @@
-"""All that depends on the hardware."""

@@ -1,1 +1,0 @@
-"""Which chains run where: blocks, processes and waves."""
