@@ -11,7 +11,7 @@ from .analysis.ergodicity.minorization import minorization as minorization
 from .analysis.ergodicity.spectrum import spectrum as spectrum
 from .analysis.ergodicity.tails import tails as tails
 from .analysis.ergodicity.verdict import ergodicity as ergodicity
-from .analysis.estimation.expectation import expectation as expectation
+from .analysis.expectation import expectation as expectation
 from .analysis.mixing.bound import mixing as mixing
 from .analysis.mixing.diagnostics import diagnostics as diagnostics
 from .analysis.rate.growth import step_size_growth as step_size_growth

@@ -71,11 +71,6 @@ def fold(words: np.ndarray, index: int | np.ndarray) -> np.ndarray:
     return folded.reshape(2, *np.shape(index))
 
 
-def branch(key: Key, index: int) -> int:
-    """A seed for a part of an analysis, independent of `key` and of its other branches."""
-    return seed_of(fold(key_words(key), 2**31 + index))
-
-
 def wrap(words: PyTree) -> Array:
     return jnp.asarray(jax.random.wrap_key_data(words, impl=THREEFRY))
 

@@ -3,9 +3,9 @@
 import copy
 import functools
 import operator
-import re
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,25 +14,30 @@ from jbea.core import limits
 from jbea.core.draws import Key, fold, key_words
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, cast, float_type, working_in
-from jbea.engine import defaults, progress
+from jbea.engine import progress
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.chain import Leaves
 from jbea.engine.batching.plan import Setup, planned
 from jbea.engine.batching.program import BATCHINGS, Program
 from jbea.engine.blocks import Blocks, numbered, unnumbered
 from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.recognition import FIRST_STEP, Recognition
+from jbea.engine.checkpoint.recognition import Recognition, compare_states, recognize
 from jbea.engine.cost import Budget
+from jbea.engine.questions import scale_of
 from jbea.engine.starts import Starts
-from jbea.engine.window import Tally, Window, window_of
+from jbea.engine.window import Interrupted, Tally, Window, window_of
 from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
 from jbea.results.memory import require_memory
 
 
-def stored_chains() -> int | None:
-    """Of the ensemble that a checkpoint holds next."""
-    found = re.fullmatch(FIRST_STEP.format(r"(\d+)"), journal.upcoming())
-    return int(found[1]) if found else None
+class Stretch(NamedTuple):
+    """Steps to take, after `start` others. `flags` tell the chains that take them, by block."""
+
+    start: int
+    steps: int
+    thin: int | None
+    label: str
+    flags: np.ndarray
 
 
 class Ensemble:
@@ -58,8 +63,9 @@ class Ensemble:
         local: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
-        self._held = 0  # the steps that the states have taken: a replay takes none
-        self._taken = 0  # and those of the stretch that is under way
+        self._taken = 0  # the steps of the stretch that is under way
+        # What has yet to be done to the states, since replaying a checkpoint leaves them behind.
+        self._owed: list[Callable[[Ensemble], object]] = []
         self._remember: Callable[[str, Callable[[], Arrays]], Arrays] = journal.remembered
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
@@ -69,7 +75,7 @@ class Ensemble:
         each = -(-self.chains // (self._hosts * self._devices))
         with self.backend.tracing():
             width = self.backend.block_width(self.plan.cost, each, alone=not kernel.batched)
-        self.scale = defaults.scale_of(self.backend)
+        self.scale = scale_of(self.backend)
         # It may depend on the memory of the machine that began a checkpoint.
         self.width = int(journal.noted("a width", lambda: {"width": np.array(width)})["width"])
         self.require_memory(self.chains)
@@ -83,7 +89,9 @@ class Ensemble:
             self._begin(setup, jax.tree.leaves(cast(starts.points, self.dtype)), streams)
             self._recognition: Recognition | None = None
             if journal.enrol(self):
-                self._recognition = self._recognize(setup)
+                self._recognition = recognize(
+                    self.plan, setup, self._blocks, self._block, self._trial
+                )
 
     @property
     def batching(self) -> str:
@@ -96,7 +104,7 @@ class Ensemble:
     def require_memory(self, chains: int, entries: int = 0) -> None:
         """Refuses a number of chains, or of trace entries for each, that would not fit."""
         what = f"{chains:,} chains" + (f" with {entries:,} trace entries" if entries else "")
-        advice = "use fewer chains" + " or a larger thin" * (entries > 0)
+        advice = "use fewer chains or a larger thin" if entries else "use fewer chains"
         passing = 16 * self.width * self.plan.cost.largest
         require_memory(chains * self.plan.footprint(entries) + passing, what, advice)
         share = chains * self.plan.footprint(0) / (self._hosts * self._devices)
@@ -124,21 +132,7 @@ class Ensemble:
         for complaint, flags in unnumbered(refusals, self.plan.start.out[1]).items():
             if flags.any():
                 where = f" (chain {streams[flags.argmax()]}, {flags.sum()} in all)"
-                raise InputError(complaint + where * (not flags.all()))
-
-    def _recognize(self, setup: Setup) -> Recognition:
-        """If one process cannot use its stored steps, none does: they must go on together."""
-        blocks, found, doubt = self._blocks, None, None
-        try:
-            found = Recognition(
-                self.plan, setup, self._block, self._trial, self.chains, blocks.rows.shape
-            )
-        except journal.InapplicableError as error:
-            doubt = error
-        usable = blocks.whole({"usable": np.full(blocks.rows.size, found is not None)})["usable"]
-        if found is None or not usable.all():
-            raise doubt or journal.InapplicableError("another process cannot use its part")
-        return found
+                raise InputError(complaint if flags.all() else complaint + where)
 
     def _block(self, index: int) -> Arrays:
         return {name: array.copy() for name, array in numbered(self._states[index]).items()}
@@ -155,7 +149,7 @@ class Ensemble:
     def record_step(self) -> None:
         """Stores a step by which a later call can tell whether its kernel is this one."""
         if self._recognition:
-            self._recognition.record(self._held + self._taken, self._block)
+            self._recognition.record(self.steps + self._taken, self._block)
 
     @property
     def state(self) -> PyTree:
@@ -165,44 +159,40 @@ class Ensemble:
 
     @state.setter
     def state(self, state: PyTree) -> None:
+        compare_states(state)
         with working_in(self.dtype):
             self._states = self._blocks.split(jax.tree.leaves(cast(state, self.dtype)))
-        self._held = self.steps
+        self._owed = []
+
+    @property
+    def behind(self) -> bool:
+        """Whether the states at hand are older than `steps`."""
+        return bool(self._owed)
 
     def _present(self) -> Arrays:
-        self._require_states()
+        self._catch_up()
         return self.snapshot()
 
-    def _require_states(self) -> None:
-        if self._held != self.steps:
-            raise journal.InapplicableError(
-                f"it holds no states after {self.steps:,} steps to go on from"
-            )
+    def _catch_up(self) -> None:
+        owed, self._owed = self._owed, []
+        for work in owed:
+            work(self)
 
-    def glimpse(self, chains: np.ndarray, summarize: Callable[[PyTree], Arrays]) -> Arrays | None:
-        """A row for each of these chains, made from their states.
-
-        None if the steps so far were replayed from a checkpoint that holds no such note.
-        """
+    def glimpse(self, chains: np.ndarray, summarize: Callable[[PyTree], Arrays]) -> Arrays:
+        """A row for each of these chains, which `summarize` makes from their states."""
 
         def compute() -> Arrays:
-            if self._held != self.steps:
-                return {}
             places = self._blocks.places(chains)
-            return summarize(self.unnumbered({n: x[places] for n, x in self.snapshot().items()}))
+            return summarize(self.unnumbered({n: x[places] for n, x in self._present().items()}))
 
-        own = journal.noted("a glimpse", compute)
-        everywhere = self._blocks.whole({"known": np.full(self._blocks.rows.size, bool(own))})
-        return self._blocks.picked(own, chains) if everywhere["known"].all() else None
+        return self._blocks.picked(journal.noted("a glimpse", compute), chains)
 
     def fork(self, change: Callable[[Arrays], Arrays] = dict) -> "Ensemble":
-        """A copy to try things on, with the same draws. `change` takes the leaves by number.
-
-        After a replay it begins where the states were last at hand.
-        """
+        """A copy to try things on, with the same draws. `change` takes the leaves by number."""
         fork = copy.copy(self)
-        fork.steps, fork._remember, fork._recognition = self._held, journal.noted, None
-        fork.restore(change(self.snapshot()))
+        fork._remember, fork._recognition = journal.noted, None
+        fork.restore(self.snapshot())
+        fork._owed = [*self._owed, lambda own: own.restore(change(own.snapshot()))]
         return fork
 
     def unnumbered(self, leaves: Arrays) -> PyTree:
@@ -219,7 +209,7 @@ class Ensemble:
                 self._blocks.put({n: x[at : at + size] for n, x in snapshot.items()}, like)
                 for at in range(0, self._blocks.rows.size, size)
             ]
-        self._held = self.steps
+        self._owed = []
 
     def advance(
         self,
@@ -239,29 +229,40 @@ class Ensemble:
         self.require_memory(self.chains, steps // thin if thin else 0)
         flags = (np.ones(self.chains, bool) if active is None else active)[self._blocks.rows]
         flags = flags if hold else np.broadcast_to(flags.any(1, keepdims=True), flags.shape)
-        compute = functools.partial(self._advance, steps, thin, label, flags)
+        stretch = Stretch(self.steps, steps, thin, label, flags)
+        taken: list[Arrays] = []
+
+        def compute() -> Arrays:
+            taken.append(self._advance(stretch))
+            return taken[0]
+
         own = self._remember(f"{steps} steps from {self.steps}", compute)
+        if not taken:
+            self._owed.append(lambda ensemble: ensemble._repeat(stretch))
         self.steps += steps
         return window_of(self.plan, steps, self._blocks.whole(own), self.dtype)
 
-    def _advance(self, steps: int, thin: int | None, label: str, flags: np.ndarray) -> Arrays:
+    def _repeat(self, stretch: Stretch) -> None:
+        with journal.repeating(stretch.steps):
+            self._advance(stretch)
+
+    def _advance(self, stretch: Stretch) -> Arrays:
+        start, steps, thin, label, flags = stretch
         program, blocks, every = self._program, self._blocks, thin or 1
         shape, entries = (blocks.count, self._devices, self.width), steps // thin if thin else 0
         tally, first = Tally(self.plan, shape, entries, self.dtype), 0
-        before = self.snapshot() if (flags.any(1) & ~flags.all(1)).any() else {}
-        if saved := journal.resume():
+        saved = journal.resume()
+        self._catch_up()
+        if saved:
             first, tally.arrays, before = saved
-        self._require_states()
+        else:  # chains that share a block with others step too, and are then put back
+            before = self.snapshot() if (flags.any(1) & ~flags.all(1)).any() else {}
 
         length = min(program.length, (program.rows - 1) * thin) if thin else program.length
+        sizes = program.sizes(length + steps % length if steps > length else steps, length)
         with working_in(self.dtype):
             trial = self._shared, self._states[0], self._words[0]
-            compiled = {
-                size: program.chunk(*trial, size, traced=bool(thin))
-                for size in program.sizes(
-                    length + steps % length if steps > length else steps, length
-                )
-            }
+            compiled = {size: program.chunk(*trial, size, traced=bool(thin)) for size in sizes}
         for each in compiled.values():
             self.backend.require_room(each, min(blocks.count, self.backend.workers()))
         report = progress.stage(label, steps - first, int(flags.any(1).sum()))
@@ -270,7 +271,7 @@ class Ensemble:
             for size in program.sizes(end - done, length) if flags[index].any() else ():
                 if stop.is_set():
                     return
-                schedule = np.array([self.steps + done, size, every, every - done % every], "int32")
+                schedule = np.array([start + done, size, every, every - done % every], "int32")
                 self._states[index], summary = compiled[size](
                     (self._shared, schedule), self._states[index], self._words[index]
                 )
@@ -284,17 +285,18 @@ class Ensemble:
         for done in range(first, steps, leg):
             self._taken = done
             if journal.pause(done, tally.arrays, before):
-                self.steps = self._held = self.steps + done
+                self.steps += done
                 alone = done and self._hosts == 1
                 rows = blocks.whole(tally.rows()) if alone else None
                 seen = window_of(self.plan, done, rows, self.dtype) if rows else None
-                raise journal.Interrupted(self.steps, seen)
+                raise Interrupted(self.steps, seen)
             blocks.each(
                 functools.partial(advance, done, min(done + leg, steps)), self.backend.workers()
             )
         if before:
             after, moved = self.snapshot(), flags.ravel()
             self.restore({n: np.where(moved, x.T, before[n].T).T for n, x in after.items()})
-        self._held, self._taken = self._held + steps, 0
+        self._taken = steps
         self.record_step()
+        self._taken = 0
         return tally.rows()

@@ -16,9 +16,9 @@ from jbea.core.pytree import Bound
 from jbea.engine import waves
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.plan import planned
-from jbea.engine.checkpoint.resumable import resumable
-from jbea.engine.defaults import filled
-from jbea.engine.ensemble import Ensemble, stored_chains
+from jbea.engine.checkpoint.recognition import stored_chains
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.questions import filled, question
 from jbea.engine.starts import as_starts
 from jbea.engine.waves import RunPlan
 from jbea.results import (
@@ -68,7 +68,7 @@ class Run(Result):
     health: dict[str, int]
 
 
-@resumable("run")
+@question("run")
 def run(
     kernel: Kernel,
     start: PyTree = None,

@@ -1,14 +1,19 @@
 """Chains that each stop at a time of their own, such as a hitting or a meeting time."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jbea.core.adapters.naming import name_of
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree
+from jbea.engine.ensemble import Ensemble
 from jbea.results import Function, PyTree
+
+_LEAST_STRETCH = 16  # steps between two looks at whether all chains have stopped
 
 
 class Clocked(NamedTuple):
@@ -50,3 +55,25 @@ class Stopping(Transition[Clocked]):
 
     def observe(self, state: Clocked) -> Array:
         return state.stopped
+
+
+def until_stopped(
+    ensemble: Ensemble,
+    earliest: int,
+    most: int,
+    label: str,
+    awaited: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> Clocked:
+    """Runs a `Stopping` kernel until all chains have stopped, or for `most` steps.
+
+    Args:
+        awaited: Which of the chains that are flagged as going on are still worth the wait.
+    """
+    going = np.ones(ensemble.chains, bool)
+    while ensemble.steps < most and going.any():
+        more = max(ensemble.steps // 4, max(earliest - ensemble.steps, 0) + _LEAST_STRETCH)
+        window = ensemble.advance(
+            min(more, most - ensemble.steps), label=label, active=going, hold=False
+        )
+        going = awaited(going & (window.moments.last == 0))
+    return Clocked(*ensemble.state)

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +23,8 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.results import Function, InputError, PyTree
 
+Rows = dict[str, PyTree]
+
 
 def traced_words(key: Key) -> Array:
     """`key_words`, for a key that may be traced."""
@@ -35,16 +36,6 @@ def traced_words(key: Key) -> Array:
     if jnp.issubdtype(key.dtype, jnp.integer) and key.shape in ((), (2,)):
         return jnp.concatenate([jnp.zeros(2 - key.size, U32), key.ravel().astype(U32)])
     raise InputError(f"key must be an integer or one JAX key, got shape {key.shape}")
-
-
-class Seen(NamedTuple):
-    """A stretch of steps, by chain."""
-
-    columns: Array  # the means, side by side
-    mean: PyTree
-    last: PyTree
-    moves: Array
-    health: dict[str, Array]
 
 
 @pytree
@@ -98,19 +89,17 @@ class Traced:
         leaves = (jnp.moveaxis(chains[0][n], -1, 1).reshape(rows, -1) for n in self.plan.hidden)
         return jnp.abs(jnp.concatenate([jnp.zeros((rows, 0)), *leaves], 1))
 
-    def advance(self, chains: PyTree, first: ArrayLike, steps: ArrayLike) -> tuple[PyTree, Seen]:
+    def advance(self, chains: PyTree, first: ArrayLike, steps: ArrayLike) -> tuple[PyTree, Rows]:
+        """The chains after so many more steps, and the rows that `window_of` takes."""
         batch = chains_last if self.batching == "chains_last" else with_vmap
         shared = self.kernel, self.observe, chain.Schedule(*map(jnp.int32, (first, steps, 1, 1)))
         states, summary = self._each_block(
             batch(partial(chain.chunk, self.plan, 0)), shared, chains
         )
         sums, counts = (jnp.moveaxis(x, -1, 1).reshape(-1, *x.shape[1:-1]) for x in summary[:2])
-        columns, health = (
-            sums[:, 0] + sums[:, 1] / steps,
-            zip(self.plan.health, counts.T[1:], strict=True),
-        )
-        mean, last = self.plan.unpack(columns), self.plan.unpack(sums[:, 3])
-        return (states, chains[1]), Seen(columns, mean, last, counts[:, 0], dict(health))
+        shift, total, squares, last = jnp.moveaxis(sums, 1, 0)
+        rows = {"mean": shift + total / steps, "last": last, "counts": counts}
+        return (states, chains[1]), rows | {"squares": jnp.maximum(squares - total**2 / steps, 0)}
 
 
 def traced(

@@ -14,7 +14,7 @@ from jbea.engine.blocks import gathered, numbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
-from jbea.engine.window import Window
+from jbea.engine.window import Interrupted, Window
 from jbea.numerics.moments import Moments
 from jbea.results import Arrays, Estimate, InputError, PyTree, with_error
 
@@ -50,7 +50,7 @@ def ensemble_of(make: Callable[..., Ensemble], starts: Starts, wave: range) -> E
 
 def take(
     ensemble: Ensemble, run_plan: RunPlan, label: str
-) -> tuple[Arrays | None, journal.Interrupted | None]:
+) -> tuple[Arrays | None, Interrupted | None]:
     """What is kept of a wave, and the interruption that cut it short, if any."""
     early: Arrays = {}
 
@@ -62,7 +62,7 @@ def take(
 
     try:
         return journal.remembered(f"{label}all steps", compute, nested=True), None
-    except journal.Interrupted as stop:
+    except Interrupted as stop:
         window = stop.window if stop.steps > run_plan.burn_in else None
         return _kept(ensemble, window, early, run_plan) if window else None, stop
 

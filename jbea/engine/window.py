@@ -16,7 +16,7 @@ _MOMENTS = ("mean", "squares", "last")
 
 @dataclass(frozen=True)
 class Window:
-    """A stretch of steps. Every array has the chain axis first.
+    """A stretch of steps. Every array has the chain axis first, and is traced under `jax.jit`.
 
     Attributes:
         moments: `Moments` in place of each array that is observed.
@@ -34,6 +34,20 @@ class Window:
     trace: PyTree = None
     before: PyTree = None
 
+    @property
+    def steps(self) -> int:
+        return int(jax.tree.leaves(self.moments)[0].steps)
+
+    @property
+    def means(self) -> PyTree:
+        """Each chain's mean of each observed number, with a column for each number."""
+        return _side_by_side([moments.mean for moments in jax.tree.leaves(self.moments)])
+
+    @property
+    def squares(self) -> PyTree:
+        """Likewise, each chain's sum of squared deviations from its own mean."""
+        return _side_by_side([moments.squares for moments in jax.tree.leaves(self.moments)])
+
     def of(self, chains: slice) -> "Window":
         """Without a trace."""
         moments = jax.tree.map(
@@ -49,6 +63,18 @@ class Window:
         moments = jax.tree.map(Moments.then, self.moments, later.moments)
         health = {name: total + later.health[name] for name, total in self.health.items()}
         return Window(moments, self.moves + later.moves, health, self.dtype, before=self.before)
+
+
+def _side_by_side(arrays: list[PyTree]) -> PyTree:
+    return arrays[0].__array_namespace__().concatenate([x.reshape(len(x), -1) for x in arrays], 1)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, after a save. `window` covers the steps of the unfinished stretch, if any."""
+
+    def __init__(self, steps: int, window: Window | None) -> None:
+        self.steps, self.window = steps, window
+        self.message = f"Interrupted after {steps:,} steps of the present ensemble, and saved."
 
 
 def window_of(plan: Plan, steps: int, rows: Arrays, dtype: str) -> Window:

@@ -6,8 +6,9 @@ import jax
 import numpy as np
 
 from jbea.bea._canonical import canonical
-from jbea.core.draws import Key, branch, fold, key_words, wrap
+from jbea.core.draws import Key, fold, key_words, wrap
 from jbea.core.pytree import is_float
+from jbea.core.streams import Stream, stream
 from jbea.core.vectors import flat
 from jbea.engine.batching.once import probe
 from jbea.engine.ensemble import Ensemble
@@ -51,7 +52,7 @@ class Islands:
     """Always in float64: a float32 sum over a million rows has a spacing of 0.125."""
 
     def __init__(self, model: Model, count: int, *, key: Key, **options: PyTree) -> None:
-        self.kernel = canonical(model, shuffle=branch(key, 0), **options)
+        self.kernel = canonical(model, shuffle=stream(key, Stream.PRELIMINARY), **options)
         starts = as_starts(None, None, count, self.kernel)
         self.ensemble = Ensemble(self.kernel, starts, key=key, dtype="float64")
         self.state: PyTree = self.ensemble.state  # a Population, in NumPy arrays

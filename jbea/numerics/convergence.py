@@ -1,12 +1,58 @@
-"""Statistics of many short chains."""
+"""Have many chains forgotten their start? Most tests compare two successive stretches of steps.
+
+`before` and `after` have a row for each chain, and a column for its mean of each quantity over a
+stretch. They may be NumPy arrays or traced ones.
+"""
 
 import math
 
 import numpy as np
 
-from jbea.numerics.moments import Moments
 from jbea.results.aliases import PyTree
 from jbea.results.errors import InputError
+
+FEWEST = 256  # chains that the tests need
+ROUNDING = 1e-6  # a change below this share of a mean may be float32's, and counts as none
+_GRAINS = {"float32": ROUNDING, "float64": 1e-13}  # the same, by the type that chains work in
+CALM = 3  # standard errors by which the means of two stretches of a burn-in may differ
+DRIFTING = 4  # the same for the halves of a measurement, where a false alarm costs more
+_REMEMBERED = 0.1  # the correlation left between stretches some five relaxation times long
+
+
+def settled(before: PyTree, after: PyTree, dtype: str) -> PyTree:
+    """Whether the means have stopped moving, and each chain has forgotten where it was."""
+    return ~shifted(before, after, CALM, dtype) & ~correlated(before, after, dtype)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def shifted(
+    before: PyTree, after: PyTree, threshold: float = DRIFTING, dtype: str = "float32"
+) -> PyTree:
+    """Whether any column's mean differs by `threshold` standard errors, or is not finite.
+
+    The threshold is raised with the number of columns, to keep the chance of a false alarm.
+    """
+    change = after - before
+    limit = alarm_level(threshold, change.shape[1])
+    stderr = change.std(0, ddof=1) / math.sqrt(len(change))
+    return ~(abs(change.mean(0)) <= limit * stderr + _rounding(after, dtype)).all()
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def correlated(before: PyTree, after: PyTree, dtype: str = "float32") -> PyTree:
+    """Whether a chain's mean over one stretch still predicts its mean over the next.
+
+    It stops doing so once a stretch is several relaxation times long. So this sees a slow chain
+    whose drift is still within the noise, and chains that are trapped in different places.
+    """
+    varied = (before.std(0) > _rounding(before, dtype)) & (after.std(0) > _rounding(after, dtype))
+    covariance = ((before - before.mean(0)) * (after - after.mean(0))).mean(0)
+    noise = math.sqrt((2 + 2 * math.log(max(before.shape[1], 1))) / len(before))
+    return (varied & (covariance > (_REMEMBERED + noise) * before.std(0) * after.std(0))).any()
+
+
+def _rounding(values: PyTree, dtype: str) -> PyTree:
+    return _GRAINS[dtype] * abs(values).mean(0)
 
 
 def nested_rhat(draws: PyTree) -> PyTree:
@@ -36,16 +82,6 @@ def rhat_threshold(groups: int, chains: int, alarm: float) -> float:
     from scipy.special import fdtri
 
     return math.sqrt(1 + fdtri(groups - 1, groups * (chains - 1), 1 - alarm) / chains)
-
-
-def effective_size(moments: Moments, moved: np.ndarray) -> np.ndarray:
-    """How many independent draws would give as precise a mean. Frozen chains count for none."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        each = moments.variance / moments.mean.var(0, ddof=1)
-    return np.asarray(
-        moved.sum()
-        * np.nan_to_num(np.minimum(each, moments.steps * math.log10(moments.steps + 10)))
-    )
 
 
 def standings(before: np.ndarray, after: np.ndarray) -> np.ndarray:

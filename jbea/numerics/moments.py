@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jbea.results import PyTree
+
 
 @dataclass(frozen=True)
 class Moments:
@@ -24,7 +26,7 @@ class Moments:
         return Moments(steps, mean, squares, later.last)
 
     @property
-    def variance(self) -> np.ndarray:
+    def variance(self) -> PyTree:
         """The variance over all steps of all chains."""
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.asarray(self.squares.mean(0) / self.steps + self.mean.var(0))
+            return self.squares.mean(0) / self.steps + self.mean.var(0)

@@ -12,10 +12,8 @@ from support import GAMMA
 
 import jbea
 from jbea import bea
-from jbea.analysis.ergodicity.case import Case
-from jbea.analysis.ergodicity.criterion import Outcome, Proves, criterion, judge
 from jbea.analysis.ergodicity.hypotheses import established
-from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.target import Target
 from jbea.core.tracing import public
 
 
@@ -60,7 +58,7 @@ class Claiming:
 
 @public
 def holds(kernel, start, key=0):
-    return established(Pilot(kernel, start, None, key)) is not None
+    return established(Target(kernel, start, None, key)) is not None
 
 
 def test_mala_on_a_quartic_does_not_get_the_theorem_of_a_random_walk():
@@ -117,23 +115,3 @@ def subclassed(kernel, lazy):
 def test_the_other_kinds_are_measured_too_and_a_subclass_inherits_no_trust(kernel, start):
     assert holds(subclassed(kernel, 0.0), start)
     assert not holds(subclassed(kernel, 1.0), start)
-
-
-@pytest.mark.parametrize(
-    ("findings", "verdict", "reason"),
-    [
-        ([(Proves.SUFFICIENT, False), (Proves.SUFFICIENT, True)], "geometric", "1"),
-        ([(Proves.SUFFICIENT, True), (Proves.NECESSARY, False)], "not_geometric", "1"),
-        ([(Proves.NECESSARY, True), (Proves.SUFFICIENT, False)], "inconclusive", "1"),
-        ([(Proves.PREMISE, None), (Proves.NECESSARY, False)], "inconclusive", "0"),
-        ([(Proves.SUFFICIENT, True), (Proves.PREMISE, False)], "inconclusive", "1"),
-        ([(Proves.NOTHING, False), (Proves.SUFFICIENT, True)], "geometric", "1"),
-    ],
-)
-def test_what_criteria_prove_together(findings, verdict, reason):
-    never = criterion(Case, Proves.NECESSARY, lambda case: False)(pytest.fail)
-    criteria = [
-        criterion(Case, proves)(lambda case, outcome=Outcome(held, str(place)): outcome)  # noqa: B008
-        for place, (proves, held) in enumerate(findings)
-    ]
-    assert judge(Case(), [never, *criteria]) == (verdict, reason)

@@ -7,8 +7,8 @@ from support import GAMMA, agrees, refused
 
 import jbea
 from jbea import bea
-from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.mixing.forgetting import extremes_come_together, relaxation_of
+from jbea.analysis.target import Target
 from jbea.engine.backend import Backend
 
 EXACT = {  # by scale, for N(0, 1) from 10: the second eigenvalue, total variations, steps to 0.01
@@ -60,9 +60,7 @@ def test_the_single_chain_mixes_at_its_exact_rate():
 
 
 def test_two_modes_that_are_never_crossed_give_no_mixing_time(monkeypatch):
-    monkeypatch.setattr(
-        Backend, "stage_work", 2.0**32
-    )  # the pilot never settles, and spends it all
+    monkeypatch.setattr(Backend, "stage_work", 2.0**32)  # the pilot never settles, and spends all
     kernel = bea.random_walk(lambda x: jnp.logaddexp(-((x - 20) ** 2), -((x + 20) ** 2)), 0.5)
     result = jbea.mixing(kernel, starts=[-20.0, 20.0], key=0, steps=2000)
     assert (result.status, result.mixing_time, result.total_variation) == ("stuck", None, [])
@@ -84,9 +82,9 @@ def test_extremes_come_together_unless_the_chain_keeps_them_apart():
     def two_wells(x, key):
         return jnp.sign(x) * (5 + jax.random.uniform(key))
 
-    assert extremes_come_together(pilot := Pilot(AR1, 0.0, None, 0))
-    assert 8 <= relaxation_of(pilot).steps <= 16  # -1 / ln 0.9, in powers of 2
-    assert not extremes_come_together(Pilot(jbea.kernel(two_wells), None, jax.random.normal, 0))
+    assert extremes_come_together(target := Target(AR1, 0.0, None, 0))
+    assert 8 <= relaxation_of(target).steps <= 16  # -1 / ln 0.9, in powers of 2
+    assert not extremes_come_together(Target(jbea.kernel(two_wells), None, jax.random.normal, 0))
 
 
 def test_the_effective_size_and_the_minorization_of_an_autoregression():

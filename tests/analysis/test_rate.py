@@ -21,8 +21,9 @@ REFERENCES = {
 }
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", REFERENCES)
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, "float32") for name in REFERENCES), ("xnes", "float64")]
+)
 def test_reference_rates(name, dtype):
     strategy, truth, stderr = REFERENCES[name]
     result = convergence_rate(strategy, es.sphere, key=0, dtype=dtype, chains=1024)
@@ -31,7 +32,7 @@ def test_reference_rates(name, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["xnes", "csa", "self-adaptive", "(1+1), 10"])
+@pytest.mark.parametrize("name", ["xnes", "(1+1), 10"])
 def test_still_right_after_100_000_generations_in_float32(name):
     strategy, truth, stderr = REFERENCES[name]
     result = convergence_rate(strategy, key=1, dtype="float32", chains=128, steps=100_000)

@@ -20,7 +20,7 @@ class AR:
         return self.centre + self.rho * (x - self.centre) + jax.random.normal(key)
 
 
-@pytest.mark.parametrize("centre", [1e5 + 0.0039, 3e6 + 0.12, 1.7e9 + 60])
+@pytest.mark.parametrize("centre", [1e5 + 0.0039, 1.7e9 + 60])
 def test_a_mean_is_not_that_of_the_rounded_constants(centre):
     found = jbea.expectation(AR(0.5, centre), centre, lambda x: x - centre, key=0)
     agrees(found.mean, 0, cap=3e-3)

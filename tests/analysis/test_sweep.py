@@ -24,6 +24,11 @@ def test_a_sweep_marks_an_unstable_point_and_compiles_once():
         jbea.sweep(es.xnes(10), es.sphere, key=1, over={"c_sigma": [0.5, 0.7]}, steps=10)
 
 
+def test_a_type_that_is_given_as_a_class_is_saved_by_its_name():
+    found = jbea.sweep(WALK, 0.0, "accepted", key=0, over={"scale": [1, 2]}, dtype=np.float32)
+    assert '"dtype": "float32"' in found.to_json()
+
+
 def test_points_share_their_random_numbers():
     first, second = jbea.sweep(WALK, 0.0, "accepted", key=0, over={"scale": [2, 2]}).points
     assert first.mean == second.mean

@@ -131,7 +131,7 @@ def test_a_full_disk_leaves_the_last_save_usable(job, tmp_path):
 
 def test_a_later_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(store, "FORMAT", 2)
+        later.setattr(store, "FORMAT", 3)
         walk(tmp_path)
-    with refused("has format 2: upgrade jbea"):
+    with refused("has format 3: upgrade jbea"):
         walk(tmp_path)

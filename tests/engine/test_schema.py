@@ -9,8 +9,8 @@ from support import refused
 import jbea
 from jbea import bea, es
 from jbea.core.pytree import stored
-from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.checkpoint.store import Store
+from jbea.engine.questions import question
 
 WALK = bea.random_walk(bea.normal_target, 2.0)
 
@@ -19,13 +19,13 @@ def walked(kernel, key, steps):
     return jbea.run(kernel, 0.0, key=key, chains=10, steps=steps)
 
 
-@resumable("walk")
+@question("walk")
 def first(kernel, *, key, steps=20, checkpoint=None, progress=None):
     return walked(kernel, key, steps)
 
 
 def test_a_renamed_function_with_more_arguments_reads_the_old_checkpoint(tmp_path, replaying):
-    @resumable("walk", extra=0)
+    @question("walk", extra=0)
     def later(kernel, *, key, steps=20, tidy=True, f=es.sphere, extra=5, checkpoint=None):
         return walked(kernel, key, steps + extra)
 
@@ -72,7 +72,7 @@ def test_an_argument_that_is_left_out_takes_the_stored_value(tmp_path, replaying
 
 
 def test_another_sequence_of_runs_begins_again_and_deletes_nothing(tmp_path):
-    @resumable("walk")
+    @question("walk")
     def later(kernel, *, key, steps=20, checkpoint=None):
         return jbea.expectation(kernel, 0.0, key=key, chains=64, steps=steps, dtype="float64")
 

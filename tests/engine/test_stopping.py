@@ -3,12 +3,11 @@ import numpy as np
 from support import agrees
 
 import jbea
-from jbea.analysis.estimation.controller import until_stopped
 from jbea.core.adapters.adoption import as_kernel
 from jbea.core.adapters.probing import as_pytree
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
-from jbea.engine.stopping import Stopping
+from jbea.engine.stopping import Stopping, until_stopped
 from jbea.results import mean_of
 
 

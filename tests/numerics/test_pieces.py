@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from jbea.numerics.bisection import bisect
-from jbea.numerics.kish import kish_ess
+from jbea.numerics.effective_size import kish_ess
 from jbea.numerics.moments import Moments
 
 

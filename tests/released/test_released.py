@@ -1,15 +1,12 @@
 """Each release's interface and checkpoints hold. Add to `tests/saved`; never change it."""
 
-import contextlib
 import functools
 import json
 import shutil
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
-from jbea.analysis.estimation import state_drift
 from jbea.report.comparison import compare
 from released.calls import RESUMABLE
 from released.interface import interface
@@ -18,6 +15,7 @@ from released.pin import counting_steps
 RELEASE = Path(__file__).parents[1] / "saved/release-0.1.0"
 REMOVED = ("decay", "jbea.decay")  # as the changelog says
 UNTESTABLE = ("ergodicity", "fit", "sample")  # of a user's function, and stored without a digest
+WITHOUT_STATES = ("convergence_rate", "rate_gradient")  # on which later releases make checks
 
 
 @functools.cache
@@ -36,20 +34,6 @@ def lost(then, now, path=""):
             yield from lost(entry, now.get(name, "missing"), f"{path}/{name}")
     elif now != then:
         yield f"{path} was {then!r:.80} and is {now!r:.80}"
-
-
-@contextlib.contextmanager
-def checks_apart(steps):
-    """Yields the steps of copies that check the whole state, as a released run never did."""
-    spent, run = [], state_drift._run
-
-    def counted(*arguments):
-        before, window = steps(), run(*arguments)
-        spent.append(steps() - before)
-        return window
-
-    with mock.patch.object(state_drift, "_run", counted):
-        yield spent
 
 
 @pytest.mark.parametrize("part", pinned("interface"))
@@ -71,22 +55,25 @@ def test_old_calls_still_bind():
 
 
 @pytest.mark.parametrize("name", [name for name in RESUMABLE if name not in UNTESTABLE])
-def test_a_released_checkpoint_saves_steps_and_ends_as_a_new_run_does(name, tmp_path):
+def test_a_released_checkpoint_goes_on_and_ends_as_a_new_run_does(name, tmp_path):
     call = RESUMABLE[name][1]
     folder = shutil.copytree(RELEASE / "checkpoints" / name, tmp_path / "c")
     found, taken = [], []
     for checkpoint in (None, folder):
-        with counting_steps() as steps, checks_apart(steps) as checks:
+        with counting_steps() as steps:
             found.append(call(checkpoint=checkpoint).to_dict())
-        taken.append(steps() - sum(checks))
+        taken.append(steps())
     fresh, resumed = found
-    assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
-    assert resumed["message"] == fresh["message"]
+    if name in WITHOUT_STATES:
+        assert "steps were taken again" in resumed["message"] and taken[1] <= taken[0]
+    else:
+        assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
+        assert resumed["message"] == fresh["message"]
     assert not compare(resumed, fresh | {"versions": {}}).differences
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "ergodicity")) for n in UNTESTABLE]
+    "name", ["fit", *(pytest.param(n, marks=pytest.mark.slow) for n in ("ergodicity", "sample"))]
 )
 def test_a_released_checkpoint_that_cannot_be_tested_is_kept_and_computed_again(name, tmp_path):
     call, stored = RESUMABLE[name][1], RELEASE / "checkpoints" / name

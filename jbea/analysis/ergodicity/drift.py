@@ -10,12 +10,13 @@ from scipy.special import stdtrit
 from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.ergodicity.probes.overflow import Range, within_range
 from jbea.analysis.ergodicity.tails import RADII, Tails, ridges, tails_of
-from jbea.analysis.estimation.pilot import Pilot
 from jbea.analysis.rate.problem import evolves
+from jbea.analysis.target import Target
 from jbea.core.adapters.functions import scalar_function
 from jbea.core.constants import constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
+from jbea.core.streams import Stream
 from jbea.core.tracing import public
 from jbea.results import Estimate, InputError, Result, count, mean_of, result
 from jbea.results.aliases import Document, Function, Json, PyTree
@@ -78,7 +79,7 @@ class Drift(Result):
 
 
 def search(
-    pilot: Pilot,
+    target: Target,
     probes: Probes,
     family: Candidates,
     steps: int | None,
@@ -89,10 +90,10 @@ def search(
 
     A ratio must be `floor` below 1: one that tends to 1 can look steady by chance, but not far.
     """
-    allowed = pilot.inside(probes.points)
+    allowed = target.inside(probes.points)
     reached = np.flatnonzero(allowed.any(1))
     judged = sorted({*reached[-2:], *reached[: probes.inner]})
-    known: Document = {"radii": probes.radii.tolist(), "settings": pilot.settings()}
+    known: Document = {"radii": probes.radii.tolist(), "settings": target.settings()}
     if not reached.size:
         none: list[Json] = [None] * len(allowed)
         message = "No probe lies in the support, so it is bounded and needs no drift."
@@ -101,7 +102,7 @@ def search(
         )
 
     x, owner = probes.points[allowed], np.nonzero(allowed)[0]
-    ensemble = pilot.at(np.repeat(x, _COPIES, 0), 2)
+    ensemble = target.at(np.repeat(x, _COPIES, 0), Stream.DRIFT)
     most = steps or min(max(ensemble.budget.over(ensemble.chains), 64), _LONGEST)
     moves, counted, length = np.zeros(len(x)), 0, steps or least
     at = [np.flatnonzero(owner == radius) for radius in range(len(allowed))]
@@ -228,32 +229,34 @@ def drift(
     >>> found.holds, round(found.ratios[-1].value, 2)
     (True, 0.25)
     """
-    pilot = Pilot(kernel, start, None, key)
+    target = Target(kernel, start, None, key)
     steps = None if steps is None else count("steps", steps)
     reach = None if radii is None else np.sort(np.atleast_1d(constant("radii", radii, array=True)))
-    if lyapunov is None and radii is None and evolves(pilot.kernel, pilot.starts(1).point):
-        return strategy_drift(pilot, pilot.cloud, steps)
+    if lyapunov is None and radii is None and evolves(target.kernel, target.starts(1).point):
+        return strategy_drift(target, target.pilot().cloud, steps)
     if lyapunov is None and radii is None:
-        return sampler_drift(pilot, tails_of(pilot) if pilot.density else None, steps)
+        return sampler_drift(target, tails_of(target) if target.density else None, steps)
 
-    reach = 2.0 ** np.arange(1, 5) * np.linalg.norm(pilot.spread) if reach is None else reach
-    probes = _rays(pilot, pilot.centre, reach)
+    reach = (
+        2.0 ** np.arange(1, 5) * np.linalg.norm(target.pilot().spread) if reach is None else reach
+    )
+    probes = _rays(target, target.pilot().centre, reach)
     if lyapunov is None:
-        return search(pilot, probes, _radial(probes), steps)
+        return search(target, probes, _radial(probes), steps)
     function = scalar_function(lyapunov, "Lyapunov function")
 
     def log_v(x: np.ndarray) -> np.ndarray:
-        values = pilot.users(function, x)
+        values = target.evaluate_natural(function, x)
         if not ((values > 0) & (values < np.inf)).all():
             raise InputError(f"{function.label} must be positive and finite: try smaller radii")
         return np.asarray(np.log(values))
 
-    return search(pilot, probes, {function.name: (log_v, (1.0,))}, steps or 1, floor=0)
+    return search(target, probes, {function.name: (log_v, (1.0,))}, steps or 1, floor=0)
 
 
-def _rays(pilot: Pilot, centre: np.ndarray, radii: np.ndarray, count: int = 16) -> Probes:
-    points = centre + radii[:, None, None] * directions(pilot, min(count, 2 * pilot.dim**3))
-    return Probes(radii, np.round(points) if pilot.discrete else points, centre)
+def _rays(target: Target, centre: np.ndarray, radii: np.ndarray, count: int = 16) -> Probes:
+    points = centre + radii[:, None, None] * directions(target, min(count, 2 * target.dim**3))
+    return Probes(radii, np.round(points) if target.discrete else points, centre)
 
 
 def _radial(probes: Probes) -> Candidates:
@@ -266,29 +269,31 @@ def _radial(probes: Probes) -> Candidates:
     }
 
 
-def sampler_drift(pilot: Pilot, tails: Tails | None, steps: int | None = None) -> Drift:
+def sampler_drift(target: Target, tails: Tails | None, steps: int | None = None) -> Drift:
     if tails is None:
-        radii, limit = within_range(pilot, pilot.centre, RADII * np.linalg.norm(pilot.spread))
-        probes = _rays(pilot, pilot.centre, radii)._replace(limit=limit)
-        return search(pilot, probes, _radial(probes), steps)
-    radii, limit = within_range(pilot, tails.mode, np.array(tails.radii))
-    probes = _rays(pilot, tails.mode, radii, 6)._replace(limit=limit or tails.overflow_radius)
-    points = ridges(pilot, tails.mode, radii)[0] if limit else tails.points
-    heaviest = np.argsort(-pilot.heights(points[-1]))
+        radii, limit = within_range(
+            target, target.pilot().centre, RADII * np.linalg.norm(target.pilot().spread)
+        )
+        probes = _rays(target, target.pilot().centre, radii)._replace(limit=limit)
+        return search(target, probes, _radial(probes), steps)
+    radii, limit = within_range(target, tails.mode, np.array(tails.radii))
+    probes = _rays(target, tails.mode, radii, 6)._replace(limit=limit or tails.overflow_radius)
+    points = ridges(target, tails.mode, radii)[0] if limit else tails.points
+    heaviest = np.argsort(-target.log_densities(points[-1]))
     points = points[:, heaviest[np.linspace(0, len(heaviest) - 1, 8).astype(int)]]
     probes = probes._replace(points=np.concatenate([points, probes.points], 1))
-    power: Candidates = {"density^-{:g}": (lambda x: -pilot.heights(x), _POWERS)}
-    return search(pilot, probes, power | _radial(probes), steps or (None if tails.holds else 64))
+    power: Candidates = {"density^-{:g}": (lambda x: -target.log_densities(x), _POWERS)}
+    return search(target, probes, power | _radial(probes), steps or (None if tails.holds else 64))
 
 
-def strategy_drift(pilot: Pilot, visited: np.ndarray, steps: int | None = None) -> Drift:
+def strategy_drift(target: Target, visited: np.ndarray, steps: int | None = None) -> Drift:
     """In random directions, and in those of the states `visited`, the farthest out included."""
     norms = np.linalg.norm(visited, axis=1)
-    parts = pilot.kernel.evolving()
+    parts = target.kernel.evolving()
     elitist = parts is not None and parts.strategy.elitist
     radii = np.median(norms) * 10.0 ** np.array([-4, -2] * elitist + [0, 1, 2, 3, 4])
     rows = np.argsort(-norms)[np.linspace(0, len(norms) - 1, 8).astype(int)]
-    probes = _rays(pilot, np.zeros(pilot.dim), radii, 8)
+    probes = _rays(target, np.zeros(target.dim), radii, 8)
     taken = radii[:, None, None] * (visited / np.maximum(norms, 1e-300)[:, None])[rows]
     probes = probes._replace(points=np.concatenate([taken, probes.points], 1), inner=2 * elitist)
 
@@ -297,4 +302,4 @@ def strategy_drift(pilot: Pilot, visited: np.ndarray, steps: int | None = None) 
         return np.asarray(np.logaddexp(logs, -logs if elitist else 0))
 
     name = "(|z| + 1 / |z|)^{:.3g}" if elitist else "(1 + |z|)^{:.3g}"
-    return search(pilot, probes, {name: (height, None)}, steps, least=_SETTLING)
+    return search(target, probes, {name: (height, None)}, steps, least=_SETTLING)

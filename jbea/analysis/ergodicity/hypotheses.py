@@ -14,8 +14,8 @@ from jax import Array
 from jbea.analysis.ergodicity.probes.mode_search import directions, summit
 from jbea.analysis.ergodicity.spectrum import finite_chain, follows
 from jbea.analysis.ergodicity.tails import RADII
-from jbea.analysis.estimation.pilot import COPIES, Pilot
-from jbea.core.draws import branch, key_words, wrap
+from jbea.analysis.target import COPIES, Target
+from jbea.core.draws import key_words, wrap
 from jbea.core.kernel import Transition
 from jbea.core.proposal import (
     FiniteMoves,
@@ -25,6 +25,7 @@ from jbea.core.proposal import (
     SymmetricIncrements,
 )
 from jbea.core.pytree import Bound
+from jbea.core.streams import Stream, stream
 from jbea.core.vectors import flat
 from jbea.engine.batching.once import probe
 from jbea.results import PyTree
@@ -36,14 +37,14 @@ _RAYS = 6  # directions from the mode
 _STARTS = 12  # of an independence sampler, from the least to the greatest weight
 
 
-def established(pilot: Pilot) -> Proposing | None:
+def established(target: Target) -> Proposing | None:
     """How the kernel proposes, if a type carries that or its steps bear it out."""
-    proposing = pilot.kernel.proposing()
+    proposing = target.kernel.proposing()
     if proposing is None or not proposing.claimed:
         return proposing
-    if pilot.density is None:  # then a rejection cannot be told from a step that was not proposed
+    if target.density is None:  # then a rejection cannot be told from a step that was not proposed
         return None
-    return proposing._replace(claimed=False) if _TESTS[proposing.hypothesis](pilot) else None
+    return proposing._replace(claimed=False) if _TESTS[proposing.hypothesis](target) else None
 
 
 def _equal(first: np.ndarray, second: np.ndarray) -> bool:
@@ -52,31 +53,34 @@ def _equal(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(np.all(np.abs(first.mean(-1) - second.mean(-1)) < _APART * stderr))
 
 
-def _symmetric_increments(pilot: Pilot) -> bool:
+def _symmetric_increments(target: Target) -> bool:
     """A step z from x has the density q(z) a(x, z), where a is the chance of acceptance.
 
     Weighted by a(r, z), for another point r, it has the law of a step from r weighted by a(x, z),
     if q is the same at both. It has that law with -z in place of z at r, if q is symmetric.
     """
-    if pilot.discrete:
+    if target.discrete:
         return False
-    mode, _, width = summit(pilot)
-    rays = directions(pilot, min(_RAYS, 2 * pilot.dim**3))
-    radii = np.append([1, 1 / 4, 2], RADII) * (width or 1) / 2 * pilot.dim**0.5
+    mode, _, width = summit(target)
+    rays = directions(target, min(_RAYS, 2 * target.dim**3))
+    radii = np.append([1, 1 / 4, 2], RADII) * (width or 1) / 2 * target.dim**0.5
     x = np.vstack([*(mode + radii[:, None, None] * rays), mode])
-    x = x[pilot.inside(x)]
+    x = x[target.inside(x)]
     if not len(x):
         return False
-    steps, (reference,) = pilot.stepped(x, 13) - x[:, None], pilot.stepped(x[:1], 14) - x[0]
+    steps, (reference,) = (
+        target.stepped(x, Stream.CLAIM) - x[:, None],
+        target.stepped(x[:1], Stream.CLAIM_REFERENCE) - x[0],
+    )
     moves = reference[reference.any(1)]
     # Steps on a lattice or in a subspace are symmetric too, but do not reach all the support.
-    spanning = len(moves) < 4 * pilot.dim or np.linalg.matrix_rank(moves) == pilot.dim
+    spanning = len(moves) < 4 * target.dim or np.linalg.matrix_rank(moves) == target.dim
     if len(np.unique(moves, axis=0)) < max(_DISTINCT * len(moves), _MOVES) or not spanning:
         return False
-    unit, heights = np.sqrt(np.mean(moves**2, 0)) + 1e-300, pilot.heights(x)
+    unit, heights = np.sqrt(np.mean(moves**2, 0)) + 1e-300, target.log_densities(x)
 
     def weighted(z: np.ndarray, start: int, sign: int) -> np.ndarray:
-        chance = np.exp(np.minimum(pilot.heights(x[start] + sign * z) - heights[start], 0))
+        chance = np.exp(np.minimum(target.log_densities(x[start] + sign * z) - heights[start], 0))
         features = [np.ones(COPIES), np.mean((z / unit) ** 2, 1), *(rays @ (z / unit).T)]
         return np.asarray(np.tanh(features) * chance * z.any(1))
 
@@ -102,10 +106,12 @@ def _proposals(kernel: Transition, position: PyTree, words: Array) -> PyTree:
     return jax.vmap(partial(proposed, kernel, position))(jax.random.split(wrap(words), COPIES))
 
 
-def _independent_draws(pilot: Pilot) -> bool:
+def _independent_draws(target: Target) -> bool:
     """A step from any x must be a proposal from the start, accepted by the ratio of weights."""
-    y = flat(_proposals(pilot.kernel, pilot.like, key_words(branch(pilot.seed, 13))), 1)
-    weights = pilot.evaluate(Bound(log_weight, pilot.kernel), y)
+    y = flat(
+        _proposals(target.kernel, target.like, key_words(stream(target.seed, Stream.CLAIM))), 1
+    )
+    weights = target.evaluate(Bound(log_weight, target.kernel), y)
     order = np.argsort(weights)[np.sum(weights == -np.inf) :]
     rows = order[np.linspace(0, len(order) - 1, _STARTS).astype(int)] if order.size else order
 
@@ -117,12 +123,12 @@ def _independent_draws(pilot: Pilot) -> bool:
         _equal(
             features(ends, y[i]), features(y, y[i]) * np.exp(np.minimum(weights - weights[i], 0))
         )
-        for i, ends in zip(rows, pilot.stepped(y[rows], 14), strict=True)
+        for i, ends in zip(rows, target.stepped(y[rows], Stream.CLAIM_REFERENCE), strict=True)
     )
 
 
-_TESTS: dict[type[Proposal], Callable[[Pilot], bool]] = {
+_TESTS: dict[type[Proposal], Callable[[Target], bool]] = {
     SymmetricIncrements: _symmetric_increments,
     IndependentDraws: _independent_draws,
-    FiniteMoves: lambda pilot: follows(pilot, finite_chain(pilot.kernel)),
+    FiniteMoves: lambda target: follows(target, finite_chain(target.kernel)),
 }

@@ -8,12 +8,13 @@ from jax import Array
 
 from jbea.analysis.ergodicity.hypotheses import established, log_weight, proposed
 from jbea.analysis.ergodicity.probes.mode_search import CLIMBERS, climb
-from jbea.analysis.estimation.pilot import COPIES, Pilot
+from jbea.analysis.target import COPIES, Target
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.proposal import IndependentDraws, rests_on
 from jbea.core.pytree import Bound, pytree
+from jbea.core.streams import Stream
 from jbea.core.tracing import public
 from jbea.core.vectors import flat
 from jbea.engine.ensemble import Ensemble
@@ -62,33 +63,35 @@ class Draws(Transition[PyTree]):
 @public
 def independence_rate(kernel: Kernel, *, key: Key) -> IndependenceRate:
     """Finds the maximum likelihood by local searches, and the evidence by draws from the prior."""
-    pilot = Pilot(kernel, None, None, key)
-    if not rests_on(established(pilot), IndependentDraws):
+    target = Target(kernel, None, None, key)
+    if not rests_on(established(target), IndependentDraws):
         raise InputError(f"`{name_of(kernel)}` does not propose from the prior and test that")
-    return independence_rate_of(pilot)
+    return independence_rate_of(target)
 
 
-def independence_rate_of(pilot: Pilot) -> IndependenceRate:
-    kernel, settings = pilot.kernel, pilot.settings()
+def independence_rate_of(target: Target) -> IndependenceRate:
+    kernel, settings = target.kernel, target.settings()
     weight = Bound(log_weight, kernel)
 
     def draws(top: float) -> Ensemble:
-        starts = as_starts(pilot.like, None, COPIES)
-        return Ensemble(Draws(kernel, top), starts, key=pilot.seed, dtype="float64")
+        starts = as_starts(target.like, None, COPIES)
+        return Ensemble(Draws(kernel, top), starts, key=target.seed, dtype="float64")
 
     ensemble = draws(0.0)
     ensemble.advance(1, label="evidence")
     x = flat(ensemble.state, 1)
     spread = np.median(np.abs(x - np.median(x, 0)))
-    x = x[np.argsort(-pilot.evaluate(weight, x))[: 4 * CLIMBERS : 4]]
-    x, early = climb(pilot, weight, x, spread)
-    x, late = climb(pilot, weight, x, 1e-3 * (spread + np.abs(x).max(1)))
+    x = x[np.argsort(-target.evaluate(weight, x))[: 4 * CLIMBERS : 4]]
+    x, early = climb(target, weight, x, spread)
+    x, late = climb(target, weight, x, 1e-3 * (spread + np.abs(x).max(1)))
     top, peak = late.max(), x[late.argmax()]
     # At a pole, or on the way to infinity, the value never levels off.
     nudges = (
-        1e-9 * (np.abs(peak) + spread * 1e-3) * pilot.random(7).standard_normal((64, pilot.dim))
+        1e-9
+        * (np.abs(peak) + spread * 1e-3)
+        * target.random(Stream.NUDGES).standard_normal((64, target.dim))
     )
-    nearby = pilot.evaluate(weight, peak + nudges).max()
+    nearby = target.evaluate(weight, peak + nudges).max()
     if (
         not top - early.max() < _RISING
         or top - nearby > _RISING

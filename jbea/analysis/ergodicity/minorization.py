@@ -3,10 +3,11 @@
 import numpy as np
 
 from jbea.analysis.ergodicity.probes.mode_search import directions
-from jbea.analysis.estimation.pilot import COPIES, Pilot
+from jbea.analysis.target import COPIES, Target
 from jbea.core.constants import constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
+from jbea.core.streams import Stream
 from jbea.core.tracing import public
 from jbea.results import PyTree, Result, count, result
 
@@ -39,23 +40,27 @@ def minorization(
         radius: Of the ball about the stationary median; by default one standard deviation.
         steps: m.
     """
-    return minorization_of(Pilot(kernel, start, None, key), radius, steps)
+    return minorization_of(Target(kernel, start, None, key), radius, steps)
 
 
-def minorization_of(pilot: Pilot, radius: float | None, steps: int) -> Minorization:
+def minorization_of(target: Target, radius: float | None, steps: int) -> Minorization:
     steps = count("steps", steps)
-    radius = float(pilot.spread.mean()) if radius is None else constant("radius", radius)
-    units = directions(pilot, min(4, pilot.dim**2))
+    radius = float(target.pilot().spread.mean()) if radius is None else constant("radius", radius)
+    units = directions(target, min(4, target.dim**2))
     points = (
-        pilot.cloud[:8] if pilot.discrete else pilot.centre + radius * np.vstack([units, -units])
+        target.pilot().cloud[:8]
+        if target.discrete
+        else target.pilot().centre + radius * np.vstack([units, -units])
     )
-    middle = pilot.cloud[np.argmin(np.linalg.norm(pilot.cloud - pilot.centre, axis=1))]
-    points = np.vstack([points[pilot.allowed(points)], middle])
-    ensemble = pilot.at(np.repeat(points, COPIES, 0), 6)
+    middle = target.pilot().cloud[
+        np.argmin(np.linalg.norm(target.pilot().cloud - target.pilot().centre, axis=1))
+    ]
+    points = np.vstack([points[target.allowed(points)], middle])
+    ensemble = target.at(np.repeat(points, COPIES, 0), Stream.MINORIZATION)
     window = ensemble.advance(steps, label="minorization")
     ends = window.moments.last.reshape(len(points), COPIES, -1)
     # A chain that has not moved sits on an atom that no other start shares.
-    moved = (window.moves > 0).reshape(len(points), COPIES) | pilot.discrete
+    moved = (window.moves > 0).reshape(len(points), COPIES) | target.discrete
     overlaps = []
     for along in np.moveaxis(ends @ units.T, -1, 0):
         edges = np.quantile(along, np.linspace(0, 1, _BINS + 1))
@@ -63,10 +68,10 @@ def minorization_of(pilot: Pilot, radius: float | None, steps: int) -> Minorizat
         overlaps.append(np.min(counts, 0).sum() / COPIES)
     return Minorization(
         constant=float(min(overlaps)),
-        centre=pilot.centre,
+        centre=target.pilot().centre,
         radius=radius,
         steps=steps,
         nature="heuristic",
         message="A heuristic from a few points and projections; the true constant may be smaller.",
-        settings=pilot.settings(),
+        settings=target.settings(),
     )

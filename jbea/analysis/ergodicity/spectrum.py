@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jbea.analysis.ergodicity.probes.mode_search import summit
-from jbea.analysis.estimation.pilot import COPIES, Pilot
+from jbea.analysis.target import COPIES, Target
 from jbea.core.adapters.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key
@@ -22,6 +22,7 @@ from jbea.core.proposal import (
     SymmetricIncrements,
     rests_on,
 )
+from jbea.core.streams import Stream
 from jbea.core.tracing import public
 from jbea.core.vectors import flat
 from jbea.engine.batching.once import probe
@@ -93,49 +94,49 @@ def spectrum(
     (0.652, 25)
     """
     return spectrum_of(
-        Pilot(kernel, start, None, key), constant("threshold", threshold, PROBABILITY)
+        Target(kernel, start, None, key), constant("threshold", threshold, PROBABILITY)
     )
 
 
-def has_spectrum(pilot: Pilot, proposing: Proposing | None) -> bool:
+def has_spectrum(target: Target, proposing: Proposing | None) -> bool:
     known = (
         rests_on(proposing, SymmetricIncrements, IndependentDraws, FiniteMoves) and proposing.log_q
     )
-    return bool(known and pilot.dim == 1 and pilot.density)
+    return bool(known and target.dim == 1 and target.density)
 
 
-def follows(pilot: Pilot, chain: Discrete) -> bool:
+def follows(target: Target, chain: Discrete) -> bool:
     """Whether the kernel's own steps have the laws of the matrix's rows, by Kolmogorov's test."""
     mass = np.cumsum(np.exp(chain.log_mass - chain.log_mass.max()))
     bulk = np.searchsorted(mass, np.linspace(0.01, 0.99, _ROWS) * mass[-1])
     rows = np.union1d(bulk, np.linspace(0, len(mass) - 1, _ROWS).astype(int))
     rows = rows[chain.log_mass[rows] > -np.inf]
-    ends = np.sort(pilot.stepped(chain.points[rows, None], 12)[..., 0])
+    ends = np.sort(target.stepped(chain.points[rows, None], Stream.MATRIX_ROWS)[..., 0])
     seen = np.array([np.searchsorted(y, (chain.points[1:] + chain.points[:-1]) / 2) for y in ends])
     gaps = np.abs(seen / COPIES - np.cumsum(chain.transitions[rows], 1)[:, :-1])
-    return bool(gaps.max(initial=0) < _KOLMOGOROV / COPIES**0.5 + _GRID * (not pilot.discrete))
+    return bool(gaps.max(initial=0) < _KOLMOGOROV / COPIES**0.5 + _GRID * (not target.discrete))
 
 
-def spectrum_of(pilot: Pilot, threshold: float = 0.01) -> Spectrum:
-    if not has_spectrum(pilot, proposing := pilot.kernel.proposing()):
+def spectrum_of(target: Target, threshold: float = 0.01) -> Spectrum:
+    if not has_spectrum(target, proposing := target.kernel.proposing()):
         raise InputError(
             "a spectrum needs a Metropolis kernel with a proposal density, in dimension 1 or on a "
-            f"finite space; got `{name_of(pilot.kernel)}` in dimension {pilot.dim}"
+            f"finite space; got `{name_of(target.kernel)}` in dimension {target.dim}"
         )
-    known: Document = {"nature": "exact", "settings": pilot.settings()}
+    known: Document = {"nature": "exact", "settings": target.settings()}
     if finite := rests_on(proposing, FiniteMoves):
-        chain = finite_chain(pilot.kernel)
+        chain = finite_chain(target.kernel)
     else:
-        mode, (low, high), cut = _extent(pilot)
-        chain = _on_grid(pilot, low, high, _CELLS)
-    if proposing and proposing.claimed and not follows(pilot, chain):
+        mode, (low, high), cut = _extent(target)
+        chain = _on_grid(target, low, high, _CELLS)
+    if proposing and proposing.claimed and not follows(target, chain):
         message = "The kernel does not step as its log_density and log_proposal say."
         return Spectrum(status=Status.NOT_METROPOLIS, message=message, **known)
-    value, error, first = chain.second_eigenvalue(), 0.0, int(pilot.first[0])
+    value, error, first = chain.second_eigenvalue(), 0.0, int(target.first[0])
     if not finite:
         shrink = 0.5 if cut else 1.0  # a grid that holds all the mass is only made coarser
         left, right = (mode + shrink * (end - mode) for end in (low, high))
-        narrow = _on_grid(pilot, left, right, _CELLS // 2).second_eigenvalue()
+        narrow = _on_grid(target, left, right, _CELLS // 2).second_eigenvalue()
         error = abs(value - narrow)
         if cut and 1 - value < _CLOSING * (1 - narrow):
             message = f"The gap falls from {1 - narrow:.3g} to {1 - value:.3g} as the grid doubles."
@@ -143,7 +144,7 @@ def spectrum_of(pilot: Pilot, threshold: float = 0.01) -> Spectrum:
         if error > _RESOLVED * (1 - value):
             message = "No grid both covers the target and resolves the proposal."
             return Spectrum(status=Status.UNCONVERGED, message=message, **known)
-        chain, first = _on_grid(pilot, low, high, _CELLS, with_start=True), 0
+        chain, first = _on_grid(target, low, high, _CELLS, with_start=True), 0
     distances = chain.total_variation(first, threshold / 100)
     below = np.flatnonzero(np.array(distances) < threshold)
     return Spectrum(
@@ -179,22 +180,22 @@ def finite_chain(kernel: Transition) -> Discrete:
 
 
 def _on_grid(
-    pilot: Pilot, low: float, high: float, cells: int, *, with_start: bool = False
+    target: Target, low: float, high: float, cells: int, *, with_start: bool = False
 ) -> Discrete:
     """On the cells' midpoints. The start is one more state, first, of no width."""
     width = (high - low) / cells
     x = low + width * (np.arange(cells) + 0.5)
-    x = x[pilot.heights(x[:, None]) > -np.inf]
+    x = x[target.log_densities(x[:, None]) > -np.inf]
     log_cells = np.full(len(x), np.log(width))
     if with_start:
-        x, log_cells = np.append(pilot.first, x), np.append(-np.inf, log_cells)
-    return _metropolis(pilot.kernel, pilot.positions(x[:, None]), log_cells)
+        x, log_cells = np.append(target.first, x), np.append(-np.inf, log_cells)
+    return _metropolis(target.kernel, target.positions(x[:, None]), log_cells)
 
 
-def _extent(pilot: Pilot) -> tuple[float, list[float], bool]:
+def _extent(target: Target) -> tuple[float, list[float], bool]:
     """The mode, the grid's ends, and whether a tail had to be cut to keep the cells fine."""
-    (mode,), top, width = summit(pilot)
-    stride, local = pilot.kernel.stride(), rests_on(pilot.kernel.proposing(), SymmetricIncrements)
+    (mode,), top, width = summit(target)
+    stride, local = target.kernel.stride(), rests_on(target.kernel.proposing(), SymmetricIncrements)
     scale = float(np.max(stride)) if local and stride is not None else width
     reach = _CELLS / 6 * min(scale, width or scale)
     ends, cut = [], False
@@ -202,10 +203,10 @@ def _extent(pilot: Pilot) -> tuple[float, list[float], bool]:
         inside, outside = 0.0, reach
         for _ in range(3):  # closes in on the last point that is high enough
             offsets = np.linspace(inside, outside, 1024)
-            high = pilot.heights((mode + sign * offsets)[:, None]) > top - _DEPTH
+            high = target.log_densities((mode + sign * offsets)[:, None]) > top - _DEPTH
             last = int(np.flatnonzero(high).max(initial=0))
             inside, outside = offsets[last], offsets[min(last + 1, 1023)]
         cut |= bool(inside == reach)
-        away = sign * (pilot.first[0] - mode)
+        away = sign * (target.first[0] - mode)
         ends.append(mode + sign * (max(inside, away + 2 * scale) if away > inside else inside))
     return mode, ends, cut

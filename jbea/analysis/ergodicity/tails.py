@@ -6,7 +6,7 @@ import numpy as np
 
 from jbea.analysis.ergodicity.probes.mode_search import CLIMBERS, climb, directions, summit
 from jbea.analysis.ergodicity.probes.overflow import within_range
-from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -54,29 +54,29 @@ def tails(kernel: Kernel, start: PyTree = None, *, key: Key) -> Tails:
     >>> tails(bea.random_walk(bea.cauchy_target), 0.0, key=0).holds
     False
     """
-    return tails_of(Pilot(kernel, start, None, key))
+    return tails_of(Target(kernel, start, None, key))
 
 
-def ridges(pilot: Pilot, mode: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def ridges(target: Target, mode: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The heaviest places at each radius, and their log densities."""
-    offsets, points, heights = directions(pilot, CLIMBERS), [], []
+    offsets, points, heights = directions(target, CLIMBERS), [], []
     for radius in radii:
-        x, values = climb(pilot, pilot.density, mode + radius * offsets, radii[0], mode, radius)
+        x, values = climb(target, target.density, mode + radius * offsets, radii[0], mode, radius)
         offsets = (x - mode) / radius
         points.append(x)
         heights.append(values)
     return np.array(points), np.array(heights)
 
 
-def tails_of(pilot: Pilot) -> Tails:
-    if pilot.density is None or pilot.discrete:
-        raise InputError(f"`{name_of(pilot.kernel)}` has no log_density on a continuous space")
-    mode, _, width = summit(pilot)
-    scale = pilot.kernel.stride()
-    stride = pilot.spread.max() if scale is None else np.max(scale)
-    radii = RADII * max(width, stride * pilot.dim**0.5)
-    radii, limit = reach = within_range(pilot, mode, radii, stepping=False)
-    points, heights = ridges(pilot, mode, radii)
+def tails_of(target: Target) -> Tails:
+    if target.density is None or target.discrete:
+        raise InputError(f"`{name_of(target.kernel)}` has no log_density on a continuous space")
+    mode, _, width = summit(target)
+    scale = target.kernel.stride()
+    stride = target.pilot().spread.max() if scale is None else np.max(scale)
+    radii = RADII * max(width, stride * target.dim**0.5)
+    radii, limit = reach = within_range(target, mode, radii, stepping=False)
+    points, heights = ridges(target, mode, radii)
     offsets = (points[-1] - mode) / radii[-1]
     with np.errstate(invalid="ignore"):
         falls = -np.diff(heights, axis=0) / np.diff(radii)[:, None]
@@ -97,5 +97,5 @@ def tails_of(pilot: Pilot) -> Tails:
         message=reach.note
         if holds
         else f"{seen} far out: the tail is heavier than any exponential.",
-        settings=pilot.settings(),
+        settings=target.settings(),
     )

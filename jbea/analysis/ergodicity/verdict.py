@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from jbea.analysis.ergodicity.case import Case, Condition, KernelCase, StrategyCase
-from jbea.analysis.ergodicity.criteria.order import CRITERIA
-from jbea.analysis.ergodicity.criterion import judge
+from jbea.analysis.ergodicity.criteria import CRITERIA
+from jbea.analysis.ergodicity.criteria.cases import KernelCase, StrategyCase
+from jbea.analysis.ergodicity.criteria.criterion import Condition, Judgement, judge
 from jbea.analysis.ergodicity.drift import Drift
 from jbea.analysis.ergodicity.geometric.rate import bracket_of
-from jbea.analysis.estimation.mean import as_homogeneous
-from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.rate.problem import problem_of
+from jbea.analysis.mean import as_homogeneous
+from jbea.analysis.rate.problem import Problem, problem_of
+from jbea.analysis.target import Target
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.questions import question
 from jbea.results import InputError, PyTree, Result, Status, result
 
 
@@ -34,7 +34,7 @@ class Ergodicity(Result):
     parts: dict[str, Result]
 
 
-@resumable("ergodicity")
+@question("ergodicity")
 def ergodicity(
     kernel: Kernel,
     start: PyTree = None,
@@ -54,33 +54,44 @@ def ergodicity(
     >>> ergodicity(es.normalized(es.emna(10), es.sphere), key=0).verdict
     'not_geometric'
     """
-    case: Case
     if problem := problem_of(as_homogeneous(kernel), start):
         if starts is not None:
             raise InputError("a strategy takes one start, not starts")
-        case, settings = StrategyCase(problem, key), problem.settings() | {"seed": seed_of(key)}
+        status, found = Status.OK, _of_strategy(problem, key)
+        settings = problem.settings() | {"seed": seed_of(key)}
     else:
-        case = KernelCase(pilot := Pilot(kernel, start, starts, key))
-        settings = pilot.settings()
-    (verdict, reason), status = judge(case, CRITERIA), Status.OK
-    if isinstance(case, KernelCase) and (frozen := case.pilot.frozen):
-        status, refuted = frozen.status, verdict == "not_geometric"
-        verdict = verdict if refuted else "inconclusive"
-        reason = f"{frozen.message} {reason * refuted}".strip()
-    elif isinstance(case, KernelCase) and verdict == "geometric":
-        case.keep(bracket_of(case, None))
-    if problem and problem.kernel.rule.isotropic:
-        reason += (
-            " The criteria of growth and drift are proven only for isotropic strategies, and V "
-            "ignores the covariance."
-        )
-    if isinstance(drift := case.parts.get("drift"), Drift) and drift.steps and drift.message:
-        reason += f" {drift.message}"
+        target = Target(kernel, start, starts, key)
+        (status, found), settings = _of_kernel(target), target.settings()
+    drift = found.parts.get("drift")
+    limit = drift.message if isinstance(drift, Drift) and drift.steps else ""
+    said = found.reason, limit, "This is evidence from simulation, not proof."
     return Ergodicity(
         status=status,
-        verdict=verdict,
-        evidence=case.evidence,
-        parts=case.parts,
-        message=f"{reason} This is evidence from simulation, not proof.",
+        verdict=found.verdict,
+        evidence=found.evidence,
+        parts=found.parts,
+        message=" ".join(filter(None, said)),
         settings=settings,
     )
+
+
+def _of_strategy(problem: Problem, key: Key) -> Judgement:
+    found = judge(StrategyCase(problem, key), CRITERIA)
+    if not problem.kernel.rule.isotropic:  # which only a strategy that learns a shape has
+        return found
+    return found._replace(
+        reason=f"{found.reason} The criteria of growth and drift are proven only for isotropic "
+        "strategies, and V ignores the covariance."
+    )
+
+
+def _of_kernel(target: Target) -> tuple[Status, Judgement]:
+    """A chain that is frozen at its start is never called geometric."""
+    found = judge(case := KernelCase(target), CRITERIA)
+    if frozen := target.frozen():
+        if found.verdict == "not_geometric":
+            return frozen.status, found._replace(reason=f"{frozen.message} {found.reason}")
+        return frozen.status, found._replace(verdict="inconclusive", reason=frozen.message)
+    if found.verdict == "geometric":
+        found = found._replace(parts=found.parts | {"geometric_rate": bracket_of(case, None)})
+    return Status.OK, found

@@ -12,17 +12,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.mixing.meetings import CHAINS, CONTRACTED, OUTLIER, Meetings, Pairing
+from jbea.analysis.mixing.meetings import (
+    CHAINS,
+    CONTRACTED,
+    FROM_THE_START,
+    OUTLIER,
+    Meetings,
+    Pairing,
+)
 from jbea.analysis.mixing.pairs import GROUPS, PairDistances, of_distances, of_waits
+from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
-from jbea.core.precision import DType
-from jbea.engine.checkpoint.resumable import resumable
-from jbea.engine.defaults import chosen, filled
-from jbea.results import UNSAVED, Estimate, InputError, Result, count, one_of, result, with_error
+from jbea.core.precision import DType, float_type
+from jbea.core.streams import Stream
+from jbea.engine.questions import filled, question
+from jbea.results import Estimate, Fault, InputError, Result, count, one_of, result, with_error
 from jbea.results.aliases import Document, PyTree
 
 THRESHOLD = 0.01
@@ -55,7 +62,15 @@ class Mixing(Result):
     mixing_time: int | None = None
     lag: int | None = None
     unmet: int = 0
-    course: PairDistances | None = field(default=None, metadata=UNSAVED)
+
+
+class _Bounds(NamedTuple):
+    """What lagged pairs show: a bound at each step, or else a fault."""
+
+    bounds: list[Estimate]
+    distances: PairDistances | None = None
+    fault: Fault | None = None
+    unmet: int = 0
 
 
 class Request(NamedTuple):
@@ -69,7 +84,7 @@ class Request(NamedTuple):
     distance: str | None = None
 
 
-@resumable("mixing")
+@question("mixing")
 def mixing(
     kernel: Kernel,
     start: PyTree = None,
@@ -114,17 +129,17 @@ def mixing(
     if distance is not None:
         distance = one_of("distance", str(distance).replace("-", "_"), _DISTANCES)
     request = Request(threshold, lag, chains, steps, dtype, distance)
-    return mixing_of(Pilot(kernel, start, starts, key), request)
+    return mixing_of(Target(kernel, start, starts, key), request)[0]
 
 
 def _fewest(threshold: float) -> int:
-    """Or not even a bound of 0 would be below the threshold."""
+    """The fewest pairs whose bound could be seen to fall below the threshold."""
     return math.ceil(4 / threshold)
 
 
-def _pairing(pilot: Pilot, request: Request) -> tuple[Pairing, str]:
-    """And what the bound is for, if not for the kernel."""
-    kernel, remark = pilot.kernel, ""
+def _pairing(target: Target, request: Request) -> tuple[Pairing, str]:
+    """Returns the coupling, and a note if it couples a modified kernel."""
+    kernel, remark = target.kernel, ""
     if request.distance != "wasserstein" and (form := kernel.meeting_form()):
         kernel, remark = form[0], f"The bound is for {form[1]}."
     meets = kernel.coupling().meets and request.distance != "wasserstein"
@@ -133,48 +148,67 @@ def _pairing(pilot: Pilot, request: Request) -> tuple[Pairing, str]:
             f"`{name_of(kernel)}` has no coupled_step(first, second, key), so its pairs cannot "
             "meet: supply one, or leave distance out for a Wasserstein bound"
         )
-    return Pairing(pilot, kernel, meets, request.dtype), remark
+    return Pairing(target, kernel, meets, request.dtype), remark
 
 
-def mixing_of(pilot: Pilot, request: Request) -> Mixing:
-    (pairing, remark), (threshold, lag, chains, steps, dtype, _) = _pairing(pilot, request), request
-    pilot.chains.require_memory(4 * (chains or _FEWEST))
-    settings = pilot.settings() | {"threshold": threshold, "dtype": dtype}
+def mixing_of(target: Target, request: Request) -> tuple[Mixing, PairDistances | None]:
+    """The result, and the distances in the pairs behind it if they are enough for errors."""
+    pairing, remark = _pairing(target, request)
+    threshold, lag = request.threshold, request.lag
+    target.chains.require_memory(4 * (request.chains or _FEWEST))
+    settings = target.settings() | {"threshold": threshold, "dtype": float_type(request.dtype)}
     settings |= {"distance": request.distance} if request.distance else {}
-    known: Document = {"nature": "bound", "settings": settings}
-    if pilot.fault and (pilot.escaped or (not pilot.moving and pilot.frozen)):
-        return Mixing(**pilot.fault._asdict(), lag=lag, **known)
-    first = pairing.contact(steps)
+
+    def without_bound(fault: Fault, unmet: int = 0) -> tuple[Mixing, None]:
+        common: Document = {"nature": "bound", "settings": settings}
+        return Mixing(**fault._asdict(), unmet=unmet, lag=lag, **common), None
+
+    pilot = target.pilot()
+    if pilot.fault and (pilot.escaped or (not pilot.moving and target.frozen())):
+        return without_bound(pilot.fault)
+    first = pairing.contact(request.steps)
     if first.fault:
-        return Mixing(**first.fault._asdict(), unmet=first.unmet, lag=lag, **known)
-    fewest = chains or max(_FEWEST, 8 * _fewest(threshold))
-    known["lag"] = lag = lag or _lag(first, fewest)
-    most = filled(CHAINS if pairing.meets else _CONTRACTING, dtype, dim=pilot.dim)
-    size = chains or max(min(most, first.budget.chains_for(2 * lag)), fewest)
-    pilot.chains.require_memory(4 * size)
-    own, steps = pairing.own(size, 10), steps or OUTLIER * int(first.waits.max())
-    others = pilot.random(10).permutation(own)  # independent draws of the same start
+        return without_bound(first.fault, first.unmet)
+
+    fewest = request.chains or max(_FEWEST, 8 * _fewest(threshold))
+    lag = lag or _lag(first, fewest)
+    most = filled(CHAINS if pairing.meets else _CONTRACTING, request.dtype, dim=target.dim)
+    size = request.chains or max(min(most, first.budget.chains_for(2 * lag)), fewest)
+    target.chains.require_memory(4 * size)
     settings["chains"] = size
-    found = (_total_variation if pairing.meets else _wasserstein)(pairing, own, others, lag, steps)
-    if "status" in found:
-        return Mixing(**found, **known)
-    bounds = found.get("total_variation") or found["wasserstein"]
-    above = [each.value >= threshold * found.get("unit", 1) for each in bounds]
-    time = None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1
-    return Mixing(mixing_time=time, message=_message(pairing, first, remark), **found, **known)
+    leaders = pairing.own(size, Stream.LAGGED_STARTS)
+    followers = target.random(Stream.LAGGED_STARTS).permutation(leaders)  # independent of them
+    steps = request.steps or OUTLIER * int(first.waits.max())
+    measure = _total_variation if pairing.meets else _wasserstein
+    found = measure(pairing, leaders, followers, lag, steps)
+    if found.fault:
+        return without_bound(found.fault, found.unmet)
+
+    unit = None if pairing.meets else float(pilot.spread.min())
+    above = [each.value >= threshold * (unit or 1) for each in found.bounds]
+    answer = Mixing(
+        total_variation=found.bounds if pairing.meets else [],
+        wasserstein=[] if pairing.meets else found.bounds,
+        unit=unit,
+        mixing_time=None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1,
+        lag=lag,
+        message=_message(pairing, first, remark),
+        nature="bound",
+        settings=settings,
+    )
+    return answer, found.distances
 
 
 def _lag(first: Meetings, pairs: int) -> int:
     """Any lag gives a bound. A long one gives the tightest, and is cut if it is dear."""
     most, nearly_all = np.quantile(first.waits, (_MOSTLY_MET, _MET)).astype(int).tolist()
-    long = max(2 * nearly_all, 1)
-    return chosen("a lag", min(max(first.budget.over(2 * pairs), most, 1), long), released=long)
+    return int(max(min(max(first.budget.over(2 * pairs), most), 2 * nearly_all), 1))
 
 
 def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
     said = ["An upper bound, from coupled chains.", remark]
     if not pairing.meets:
-        space = ", in the unconstrained coordinates" * bool(pairing.pilot.chart)
+        space = ", in the unconstrained coordinates" if pairing.target.chart else ""
         said.append(f"It is on the Wasserstein distance{space}, and not on the total variation.")
     if len(first.frozen):
         said.append(
@@ -186,35 +220,36 @@ def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
 
 def _total_variation(
     pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int
-) -> Document:
-    pairs = pairing.meet(x, y, lag, most, "from the start")
+) -> _Bounds:
+    pairs = pairing.meet(x, y, lag, most, FROM_THE_START)
     if pairs.fault:
-        return pairs.fault._asdict() | {"unmet": pairs.unmet}
-    course = of_waits(pairs.waits) if len(x) >= GROUPS else None
-    return {"total_variation": _bounds(pairs.waits, lag), "course": course}
+        return _Bounds([], fault=pairs.fault, unmet=pairs.unmet)
+    distances = of_waits(pairs.waits) if len(x) >= GROUPS else None
+    return _Bounds(total_variation_bounds(pairs.waits, lag), distances)
 
 
-def _wasserstein(pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int) -> Document:
-    pilot = pairing.pilot
+def _wasserstein(pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int) -> _Bounds:
     if len(x) < GROUPS:
         raise InputError(f"chains must be at least {GROUPS} for a Wasserstein bound")
-    within = np.full(pilot.dim, CONTRACTED * pilot.spread.min())
-    ensemble = pairing.distant(x, y, lag, within, np.ones(pilot.dim))
+    spread = pairing.target.pilot().spread
+    within = np.full_like(spread, CONTRACTED * spread.min())
+    ensemble = pairing.distant(x, y, lag, FROM_THE_START, within, np.ones_like(spread))
     course, unmet = of_distances(ensemble, lag, most, 1, lambda course: False)
     if unmet:
-        return pairing.unmet(unmet, len(x), most, "from the start")._asdict() | {"unmet": unmet}
+        return _Bounds([], fault=pairing.unmet(unmet, len(x), most, FROM_THE_START), unmet=unmet)
     sums = course.bounds(lag)[:, : np.flatnonzero(course.mean).max(initial=-1) + 2]
     values = sums.mean(0) + np.linalg.norm(within)  # where the pairs were let go
     # Two pairs more than were seen may have been thrown apart.
-    unseen = 2**0.5 * np.linalg.norm(pilot.spread) / len(x)
+    unseen = 2**0.5 * np.linalg.norm(spread) / len(x)
     stderrs = np.hypot(sums.std(0, ddof=1) / GROUPS**0.5, unseen)
     low, high = with_error(values, stderrs, GROUPS - 1).interval
     rows = np.array([values, stderrs, np.maximum(low, 0), high]).T.tolist()
     bounds = [Estimate(value, stderr, (low, high)) for value, stderr, low, high in rows]
-    return {"wasserstein": bounds, "unit": float(pilot.spread.min()), "course": course}
+    return _Bounds(bounds, course)
 
 
-def _bounds(waits: np.ndarray, lag: int) -> list[Estimate]:
+def total_variation_bounds(waits: np.ndarray, lag: int) -> list[Estimate]:
+    """The bound at each step from 0, given tau - L for each pair."""
     values, counts = np.unique(waits, return_counts=True)
     size, bounds = len(waits), []
     for step in range(int(values[-1]) + 1):

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.target import Target
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
+from jbea.core.streams import Stream
 from jbea.core.tracing import public
-from jbea.numerics.convergence import effective_size, nested_rhat, rhat_threshold
+from jbea.numerics.convergence import nested_rhat, rhat_threshold
+from jbea.numerics.effective_size import chain_ess
 from jbea.results import PyTree, Result, Status, count, result
 
 _GROUPS, _MEMBERS = 32, 32
@@ -48,27 +50,27 @@ def diagnostics(
     Args:
         steps: Of each chain; by default four times what the pilot took to settle.
     """
-    return diagnostics_of(Pilot(kernel, start, starts, key), steps)
+    return diagnostics_of(Target(kernel, start, starts, key), steps)
 
 
-def diagnostics_of(pilot: Pilot, steps: int | None = None) -> Diagnostics:
-    points = pilot.dispersed(_GROUPS, 3, 5)
-    default = pilot.chains.steps * 4 if pilot.settled else pilot.chains.steps // 4
+def diagnostics_of(target: Target, steps: int | None = None) -> Diagnostics:
+    points = target.dispersed(_GROUPS, 3, Stream.DIAGNOSTICS)
+    default = target.chains.steps * 4 if target.pilot().settled else target.chains.steps // 4
     steps = default if steps is None else count("steps", steps, least=2)
-    ensemble = pilot.at(np.repeat(points, _MEMBERS, 0), 5)
+    ensemble = target.at(np.repeat(points, _MEMBERS, 0), Stream.DIAGNOSTICS)
     ensemble.advance(steps // 2, label="R-hat")
     window = ensemble.advance(steps - steps // 2, label="R-hat")
     moved = window.moves > 0
     rhats = nested_rhat(window.moments.last.reshape(_GROUPS, _MEMBERS, 1, -1))
     rhat = float(np.nanmax(rhats)) if moved.any() and not np.isnan(rhats).all() else None
-    threshold = rhat_threshold(_GROUPS, _MEMBERS, _ALARM / pilot.dim)
+    threshold = rhat_threshold(_GROUPS, _MEMBERS, _ALARM / target.dim)
     return Diagnostics(
         status=Status.OK if moved.any() else Status.STUCK,
         message="" if moved.any() else "No chain moved. Check the start and the step size.",
         rhat=rhat,
         threshold=threshold,
         holds=rhat is not None and rhat < threshold,
-        effective_size=float(effective_size(window.moments, moved).min()),
+        effective_size=float(moved.sum() * chain_ess(window.moments).min()),
         frozen=int((~moved).sum()),
-        settings=pilot.settings() | {"chains": ensemble.chains, "steps": steps},
+        settings=target.settings() | {"chains": ensemble.chains, "steps": steps},
     )

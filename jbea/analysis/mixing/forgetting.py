@@ -10,8 +10,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jbea.analysis.estimation.pilot import PILOT, Pilot
 from jbea.analysis.rate.problem import evolves
+from jbea.analysis.target import PILOT, Target
+from jbea.core.streams import Stream
 
 _CHAINS, _FEWEST = 16384, 2048  # that are followed from the two extremes
 _GROUPS = 32  # of chains, whose spread gives the gap's error
@@ -28,9 +29,9 @@ class Relaxation(NamedTuple):
     positions: np.ndarray  # of the pilot's chains afterwards
 
 
-def relaxation_of(pilot: Pilot) -> Relaxation:
+def relaxation_of(target: Target) -> Relaxation:
     """Runs the pilot's chains on, until no feature is correlated with its first value."""
-    chains, features = pilot.chains, _features(pilot)
+    chains, features = target.chains, _features(target)
     first = x = chains.advance(1, label="forgetting").moments.last
     lag, slowest = 0, features[0]
     while lag < 2**20:
@@ -44,24 +45,29 @@ def relaxation_of(pilot: Pilot) -> Relaxation:
     return Relaxation(slowest, lag, x)
 
 
-def _features(pilot: Pilot) -> list[Feature]:
+def _features(target: Target) -> list[Feature]:
     """ln |Z| for a strategy. Else the coordinates, and the distance from the centre."""
-    if evolves(pilot.kernel, pilot.starts(1).point):
+    if evolves(target.kernel, target.starts(1).point):
         return [lambda x: np.log(np.linalg.norm(x, axis=1) + 1e-300)]
-    coordinates: list[Feature] = [partial(np.take, indices=i, axis=1) for i in range(pilot.dim)]
-    return [*coordinates, lambda x: np.linalg.norm((x - pilot.centre) / pilot.spread, axis=1)]
+    coordinates: list[Feature] = [partial(np.take, indices=i, axis=1) for i in range(target.dim)]
+    return [
+        *coordinates,
+        lambda x: np.linalg.norm((x - target.pilot().centre) / target.pilot().spread, axis=1),
+    ]
 
 
-def extremes_come_together(pilot: Pilot) -> bool:
+def extremes_come_together(target: Target) -> bool:
     """Whether two ensembles, from the opposite extremes of the slowest feature, become alike."""
-    if not pilot.settled:
+    if not target.pilot().settled:
         return False
-    feature, steps, x = relaxation_of(pilot)
-    size = min(_CHAINS, max(pilot.chains.budget.chains_for(8 * steps), _FEWEST)) // (2 * _GROUPS)
+    feature, steps, x = relaxation_of(target)
+    size = min(_CHAINS, max(target.chains.budget.chains_for(8 * steps), _FEWEST)) // (2 * _GROUPS)
     order, few = np.argsort(feature(x)), PILOT // 64
     rows = np.concatenate([np.resize(end, size * _GROUPS) for end in (order[-few:], order[:few])])
-    ensemble = pilot.at(x[rows], 4)
-    ensemble.state = jax.tree.map(lambda leaf: leaf[rows], pilot.chains.state)  # all that they hold
+    ensemble = target.at(x[rows], Stream.EXTREMES)
+    ensemble.state = jax.tree.map(
+        lambda leaf: leaf[rows], target.chains.state
+    )  # all that they hold
 
     def apart(x: np.ndarray) -> bool:
         gaps = np.subtract(*feature(x).reshape(2, _GROUPS, size).mean(2))

@@ -9,17 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.analysis.estimation.controller import until_stopped
 from jbea.analysis.mixing.pairs import Lagged
 from jbea.core.draws import Key
 from jbea.core.precision import DType
 from jbea.core.pytree import pytree
-from jbea.engine.checkpoint import journal
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
-from jbea.engine.stopping import Clocked
+from jbea.engine.stopping import Clocked, until_stopped
 from jbea.numerics.convergence import alarm_level
-from jbea.results import Arrays, Fault, PyTree, Status
+from jbea.results import Fault, PyTree, Status
 
 _PAIRS = 8192  # which show a bias of a few percent of a step, from one step each
 _WRONG = 5  # standard errors: a true coupling is refused once in a million calls
@@ -92,13 +90,10 @@ def marginal_fault(
 ) -> Fault | None:
     """Follows pairs from `starts` until they meet, or for `most` steps."""
 
-    def scores() -> Arrays:
-        audited = _Audited(kernel.kernel, kernel.stop_when)
-        ensemble = Ensemble(audited, starts.repeated(_PAIRS), key=key, dtype=dtype)
-        sums = np.asarray(until_stopped(ensemble, 0, most, "testing the coupling").inner[2], float)
-        return {"scores": np.abs(sums.sum(0)) / np.sqrt(np.sum(sums**2, 0) + 1)}
-
-    found = journal.noted("the test of a coupling", scores)["scores"]
+    audited = _Audited(kernel.kernel, kernel.stop_when)
+    ensemble = Ensemble(audited, starts.repeated(_PAIRS), key=key, dtype=dtype)
+    sums = np.asarray(until_stopped(ensemble, 0, most, "testing the coupling").inner[2], float)
+    found = np.abs(sums.sum(0)) / np.sqrt(np.sum(sums**2, 0) + 1)
     if found.max() <= alarm_level(_WRONG, found.size):
         return None
     side, occasion, aspect = np.unravel_index(found.argmax(), found.shape)

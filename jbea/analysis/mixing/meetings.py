@@ -8,19 +8,19 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.estimation.controller import until_stopped
-from jbea.analysis.estimation.pilot import PILOT, Pilot
 from jbea.analysis.mixing.marginals import marginal_fault
 from jbea.analysis.mixing.pairs import Distant, Met, lagged
-from jbea.core.draws import branch, normal_and_exponential
+from jbea.analysis.target import PILOT, Target
+from jbea.core.draws import normal_and_exponential
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
 from jbea.core.pytree import pytree
+from jbea.core.streams import Stream, stream
 from jbea.core.vectors import flat
 from jbea.engine.cost import Budget
-from jbea.engine.defaults import chosen
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
+from jbea.engine.stopping import until_stopped
 from jbea.mcmc.metropolis import Walker, decide, walker
 from jbea.results import Arrays, Fault, Function, PyTree, Status
 
@@ -35,7 +35,6 @@ BURN_INS = 64  # or, if they can only contract, after so many times the pilot's 
 _STILL = 256  # steps, before which no chain counts as frozen
 _COARSE = 4  # dimensions, from which draws in float64 would take most of the time
 OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
-_SCOUTED = "from where another sampler finds the target's mass"
 _NARROW = (
     "The chain freezes in a part of the target that has mass, such as the neck of a funnel. Try a "
     "smaller step size, or other coordinates."
@@ -70,17 +69,35 @@ class _MultiscaleWalk(Transition[Walker]):
         return state.position
 
 
-def explored(pilot: Pilot, frozen: np.ndarray, size: int) -> np.ndarray:
+def explored(target: Target, frozen: np.ndarray, size: int) -> np.ndarray:
     """Where the target has mass, as seen from the rows of `frozen` and from the pilot's chains."""
-    assert pilot.density
-    x = np.vstack([np.resize(part, (size // 2, pilot.dim)) for part in (frozen, pilot.cloud)])
-    starts, key = Starts(None, pilot.positions(x), None, len(x)), branch(pilot.seed, 26)
+    assert target.density
+    x = np.vstack(
+        [np.resize(part, (size // 2, target.dim)) for part in (frozen, target.pilot().cloud)]
+    )
+    starts, key = (
+        Starts(None, target.positions(x), None, len(x)),
+        stream(target.seed, Stream.EXPLORATION),
+    )
     ensemble = Ensemble(
-        _MultiscaleWalk(pilot.density, pilot.spread), starts, key=key, dtype="float64"
+        _MultiscaleWalk(target.density, target.pilot().spread), starts, key=key, dtype="float64"
     )
     ensemble.advance(min(max(ensemble.budget.over(size), _FEWEST), _MOST), label="exploring")
     ends = flat(ensemble.state.position, 1)
-    return np.where(pilot.inside(ends)[:, None], ends, x)
+    return np.where(target.inside(ends)[:, None], ends, x)
+
+
+class Origin(NamedTuple):
+    """Where a set of pairs starts, in the words of a message, and the stream of its draws."""
+
+    words: str
+    part: Stream
+
+
+OVERDISPERSED = Origin("from overdispersed starts", Stream.FIRST_PAIRS)
+EXPLORED = Origin("from where another sampler finds the target's mass", Stream.EXPLORED_PAIRS)
+FROM_THE_START = Origin("from the start", Stream.LAGGED_PAIRS)
+AROUND_THE_TARGET = Origin("around the target", Stream.STATIONARY_PAIRS)
 
 
 class Meetings(NamedTuple):
@@ -92,93 +109,103 @@ class Meetings(NamedTuple):
 
 
 class Pairing(NamedTuple):
-    """A kernel's pairs. It takes the pilot's positions, but may be a form of the pilot's kernel."""
+    """A kernel's pairs. They take the target's positions, but may be of a form of its kernel."""
 
-    pilot: Pilot
+    target: Target
     kernel: Transition
     meets: bool
     dtype: DType
 
     @property
     def coarse(self) -> bool:
-        return bool(chosen("coarse draws", self.pilot.dim >= _COARSE, released=False))
+        return self.target.dim >= _COARSE
 
-    def own(self, size: int, part: int) -> np.ndarray:
+    def own(self, size: int, part: Stream) -> np.ndarray:
         """Draws of the user's start."""
-        pilot = self.pilot
-        return flat(pilot.kernel.position(pilot.ensemble(pilot.starts(size), part).state), 1)
+        target = self.target
+        return flat(target.kernel.position(target.ensemble(target.starts(size), part).state), 1)
 
     def _starts(self, x: np.ndarray, y: np.ndarray) -> Starts:
-        return Starts(None, (self.pilot.positions(x), self.pilot.positions(y)), None, len(x))
+        return Starts(None, (self.target.positions(x), self.target.positions(y)), None, len(x))
 
     def distant(
-        self, x: np.ndarray, y: np.ndarray, lag: int, within: np.ndarray, unit: np.ndarray
+        self,
+        x: np.ndarray,
+        y: np.ndarray,
+        lag: int,
+        origin: Origin,
+        within: np.ndarray,
+        unit: np.ndarray,
     ) -> Ensemble:
         kernel = Distant(
             self.kernel, Met(np.array(lag, np.int32), (), within), unit, coarse=self.coarse
         )
-        key = branch(self.pilot.seed, 11 + lag)
+        key = stream(self.target.seed, origin.part)
         return Ensemble(kernel, self._starts(x, y), key=key, dtype=self.dtype)
 
     def contact(self, most: int | None) -> Meetings:
         """Pairs from one start would all meet inside one mode. These take one side from far out."""
-        pilot = self.pilot
-        far, own = pilot.dispersed(2 * PILOT, _WIDEST, 8), self.own(2 * PILOT, 9)
-        first = self.meet(own, far, 0, most)
+        target = self.target
+        far, own = (
+            target.dispersed(2 * PILOT, _WIDEST, Stream.FAR_STARTS),
+            self.own(2 * PILOT, Stream.FIRST_LEADERS),
+        )
+        first = self.meet(own, far, 0, most, OVERDISPERSED)
         if first.fault or not len(first.frozen):
             return first
         # That is harmless if the target has no mass there, which another sampler can tell.
         most = most or max(OUTLIER * int(first.waits.max(initial=0)), _LEAST_WAIT)
-        second = self.meet(own, explored(pilot, first.frozen, 2 * PILOT), 0, most, _SCOUTED)
+        second = self.meet(own, explored(target, first.frozen, 2 * PILOT), 0, most, EXPLORED)
         if second.fault and second.fault.status in (Status.STUCK, Status.NOT_CONTRACTING):
             seen = second.fault.message.partition(" bound.")[0]
             second = second._replace(fault=Fault(Status.STUCK, f"{seen} bound. {_NARROW}"))
         return second._replace(frozen=first.frozen)
 
     def meet(
-        self, x: np.ndarray, y: np.ndarray, lag: int, most: int | None, origin: str | None = None
+        self, x: np.ndarray, y: np.ndarray, lag: int, most: int | None, origin: Origin
     ) -> Meetings:
-        """Our own couplings carry their laws, and their states follow from their positions.
-
-        Args:
-            origin: Of the pairs, for a message. None stands for overdispersed starts.
-        """
-        pilot, starts, claimed = self.pilot, self._starts(x, y), self.kernel.coupling().claimed
-        hidden = pilot.chains.plan.hidden if claimed and self.meets else {}
-        within = None if self.meets else np.full(pilot.dim, CONTRACTED * pilot.spread.min())
+        """Our own couplings carry their laws, and their states follow from their positions."""
+        target, starts, claimed = self.target, self._starts(x, y), self.kernel.coupling().claimed
+        hidden = target.chains.plan.hidden if claimed and self.meets else {}
+        within = (
+            None if self.meets else np.full(target.dim, CONTRACTED * target.pilot().spread.min())
+        )
         kernel = lagged(self.kernel, lag, tuple(hidden), within, coarse=self.coarse)
-        key = branch(pilot.seed, 11 + lag)
+        key = stream(target.seed, origin.part)
         ensemble = Ensemble(kernel, starts, key=key, dtype=self.dtype)
         if not most:
             most = _BUDGETS * ensemble.budget.over(len(x))
             most = max(
-                most if self.meets else min(most, BURN_INS * pilot.chains.steps), _LEAST_WAIT
+                most if self.meets else min(most, BURN_INS * target.chains.steps), _LEAST_WAIT
             )
-        watch = _Stranding(
-            self, ensemble, watching=origin is None and bool(pilot.density) and not pilot.discrete
+        watch = _FrozenFollowers(
+            self,
+            ensemble,
+            watching=origin == OVERDISPERSED and bool(target.density) and not target.discrete,
         )
         pairs = until_stopped(ensemble, lag, lag + most, "coupling", watch)
-        waits, unmet = np.asarray(pairs.steps) - lag, ~pairs.stopped & ~watch.stranded
-        waits, fault = waits[~watch.stranded], None
+        waits, unmet = np.asarray(pairs.steps) - lag, ~pairs.stopped & ~watch.frozen
+        waits, fault = waits[~watch.frozen], None
         if claimed:
             span = min(
                 lag + int(waits.max(initial=0)), max(ensemble.budget.over(CHAINS), _LEAST_WAIT)
             )
-            fault = marginal_fault(kernel, starts, span, key=branch(key, 0), dtype=self.dtype)
+            fault = marginal_fault(
+                kernel, starts, span, key=stream(key, Stream.MARGINALS), dtype=self.dtype
+            )
         if unmet.any() and not fault:
             ends = np.array([flat(self.kernel.position(side), 1)[unmet] for side in pairs.inner])
             fault = self.unmet(len(ends[0]), len(x), int(waits.max()), origin)
             fault = self._cause(fault, ends, list(hidden.values()))
-        return Meetings(
-            waits, int(unmet.sum()), ensemble.budget, fault, watch.places[watch.stranded]
-        )
+        return Meetings(waits, int(unmet.sum()), ensemble.budget, fault, watch.places[watch.frozen])
 
-    def unmet(self, unmet: int, size: int, steps: int, origin: str | None) -> Fault:
+    def unmet(self, unmet: int, size: int, steps: int, origin: Origin) -> Fault:
         seen = (
-            f"{unmet:,} of {size:,} pairs {origin or 'from overdispersed starts'} had not "
+            f"{unmet:,} of {size:,} pairs {origin.words} had not "
             f"{'met' if self.meets else 'contracted'} after {steps:,} steps, which voids the bound."
         )
-        hint = _OUTSIDE * (origin is None and not (self.pilot.density or self.pilot.discrete))
+        unknown_space = not (self.target.density or self.target.discrete)
+        hint = _OUTSIDE if origin == OVERDISPERSED and unknown_space else ""
         places = (
             "The target may have modes that the chain does not cross between, heavy tails, or a "
             "narrow part in which the chain sticks. Try another step size, or more steps."
@@ -194,7 +221,9 @@ class Pairing(NamedTuple):
 
     def _cause(self, fault: Fault, ends: np.ndarray, hidden: list[str]) -> Fault:
         seen = fault.message.partition(" bound.")[0] + " bound."
-        if (np.abs(ends - self.pilot.centre) / _RUN_OFF > self.pilot.spread).any():
+        if (
+            np.abs(ends - self.target.pilot().centre) / _RUN_OFF > self.target.pilot().spread
+        ).any():
             return Fault(
                 Status.UNSTABLE, f"{seen} Chains ran off: see whether the kernel is transient."
             )
@@ -207,13 +236,13 @@ class Pairing(NamedTuple):
         return fault
 
 
-class _Stranding:
+class _FrozenFollowers:
     """Gives up the pairs whose far chain has frozen, as MALA's does on a light tail."""
 
     def __init__(self, pairing: Pairing, ensemble: Ensemble, *, watching: bool) -> None:
         self.pairing, self.ensemble, self.watching = pairing, ensemble, watching
-        self.stranded = np.zeros(ensemble.chains, bool)
-        self.places = np.zeros((ensemble.chains, pairing.pilot.dim))
+        self.frozen = np.zeros(ensemble.chains, bool)
+        self.places = np.zeros((ensemble.chains, pairing.target.dim))
         self.before: Arrays | None = None
 
     def _followers(self, states: PyTree) -> Arrays:
@@ -222,10 +251,12 @@ class _Stranding:
     def __call__(self, going: np.ndarray) -> np.ndarray:
         if not (self.watching and going.any() and self.ensemble.steps >= _STILL):
             return going
-        pilot, before = self.pairing.pilot, self.before
+        target, before = self.pairing.target, self.before
         self.before = now = self.ensemble.glimpse(np.arange(len(going)), self._followers)
         if before and now and (still := going & (before["x"] == now["x"]).all(1)).any():
-            near = (np.abs(now["x"] - pilot.centre) / _RUN_OFF < pilot.spread).all(1)
-            self.stranded |= still & near
+            near = (
+                np.abs(now["x"] - target.pilot().centre) / _RUN_OFF < target.pilot().spread
+            ).all(1)
+            self.frozen |= still & near
             self.places[still] = now["x"][still]
-        return np.asarray(going & ~self.stranded)
+        return np.asarray(going & ~self.frozen)

@@ -17,7 +17,7 @@ from jbea.core.pytree import as_floats, is_float, pytree, select, static
 from jbea.engine.batching.plan import begin
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.stopping import Clocked, Stopping
-from jbea.numerics.kish import kish_ess
+from jbea.numerics.effective_size import kish_ess
 from jbea.results import PyTree
 
 ROUNDINGS = 1024  # by which two computations of one cached value may differ

@@ -4,10 +4,12 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.analysis.estimation.estimand import Average, Inspector
-from jbea.analysis.estimation.settling import DRIFTING
+from jbea.analysis.checks import CHECKS
+from jbea.analysis.checks.check import Check
+from jbea.analysis.driver.driver import Driver
+from jbea.analysis.driver.survey import Average
 from jbea.analysis.rate import growth
-from jbea.analysis.rate.faults import blurred, runaway, swamped, unsettled
+from jbea.analysis.rate.checks import checks_of
 from jbea.analysis.rate.invariance import explain, invariance
 from jbea.analysis.rate.paths import departures
 from jbea.analysis.rate.problem import Problem
@@ -21,17 +23,19 @@ from jbea.core.pytree import replace
 from jbea.core.strategy import Evolution, Explained
 from jbea.core.vectors import flat, shaped
 from jbea.engine.batching.once import probe
+from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
 from jbea.es.chains import ChainState, Normalized
 from jbea.es.reduction import isotropic
+from jbea.numerics.batches import in_batches
+from jbea.numerics.convergence import CALM
 from jbea.results import Arrays, Document, Fault, PyTree, Status, score
 
 _PATIENCE = 256  # generations of burn-in for each dimension: step sizes adapt at a rate of 1 / n
 _HEAVIEST = 2  # weight of ln|X|. Past 1 that of ln sigma is negative, which pays a little
 _BATCH = 256  # points in one call of the objective
-_FAR_START = 128  # generations in a stretch, within which a far start may still blur the ranks
 _RUNTIME = "`runtime` gives the evaluations to a target on any function."
 _LOCAL = f"If it is smooth, local=True (--local) gives the rate near a minimum. {_RUNTIME}"
 
@@ -72,7 +76,9 @@ class RateOf(Average):
     def __init__(self, problem: Problem, grid: Grid | None = None) -> None:
         self.problem, self.kernel, self.grid = problem, problem.kernel, grid
         self.evaluations, self.patience = problem.evaluations, _PATIENCE * problem.size
-        self.dtype, self.marked = problem.dtype, not problem.kernel.reduced
+        self.dtype, self.derives = problem.dtype, not problem.kernel.reduced
+        # Our own strategies carry their invariances.
+        self.inspects = isinstance(problem.kernel.rule, ForeignStrategy)
 
     def settings(self) -> Document:
         return self.problem.settings()
@@ -80,17 +86,20 @@ class RateOf(Average):
     def starts(self, chains: int) -> Starts:
         return as_starts(self.problem.start, None, chains)
 
-    def samples(self, window: Window) -> np.ndarray:
+    def samples(self, window: Window) -> PyTree:
         """The fall of ln sigma, or of ln|X|, or the mixture of the two that varies least."""
-        fall, norms = -np.asarray(window.moments["log_eta"].mean), window.moments["log_norm"]
+        fall, norms = -window.moments["log_eta"].mean, window.moments["log_norm"]
         if window.before is None:
             return fall
         more = (window.before["log_norm"] - norms.last) / norms.steps  # that ln|X| falls by
         weight = -np.mean((fall - fall.mean()) * more) / (more.var() or 1)
         return np.asarray(fall + np.clip(weight, 0, _HEAVIEST) * more)
 
-    def on(self, grid: Grid) -> "RateOf":
-        return RateOf(self.problem, grid)
+    def checks(self) -> list[Check]:
+        return [*checks_of(self.problem), *CHECKS]
+
+    def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
+        return Driver(ensemble, RateOf(self.problem, grid), grid.size)
 
     def _at(self, point: int) -> Normalized:
         return self.grid.kernel_at(self.kernel, point) if self.grid else self.kernel
@@ -98,32 +107,34 @@ class RateOf(Average):
     def _own(self, states: PyTree) -> PyTree:
         return states.inner if self.grid else states
 
-    def marks(self, states: PyTree, points: int) -> Arrays:
+    def derived(self, states: PyTree) -> Arrays:
         """The direction of Z may be slow too. Only the objective tells two directions apart."""
-        if not self.marked:
+        if not self.derives:
             return {}
+        points = self.grid.size if self.grid else 1
         z = flat(self._own(states).position, 1).reshape(points, -1, self.problem.dim)
         heights = [
             _heights(self._at(point), self.problem.start, z[point]) for point in range(points)
         ]
         return {"the direction of Z": np.concatenate(heights).astype(np.float32)}
 
-    def inspector(self, point: int) -> Inspector | None:
-        """Our own strategies carry their invariances."""
-        if not isinstance(self.kernel.rule, ForeignStrategy):
-            return None
-        rule = self._at(point).rule
+    def broken_premise(self, point: int, states: PyTree, steps: int) -> Fault | None:
+        return self.departure(self._at(point).rule, self._own(states), steps)
 
-        def inspect(states: PyTree, steps: int) -> Fault | None:
-            return self.late_flaw(rule, self._own(states), steps)
-
-        return inspect
-
-    def late_flaw(self, rule: Evolution, states: ChainState, steps: int) -> Fault | None:
+    def departure(self, rule: Evolution, states: ChainState, steps: int) -> Fault | None:
+        """An invariance that the strategy loses within so many generations from these states."""
         ignored = () if self.problem.shifted else ("translation",)
         return refusal(self.problem, departures(rule, states, steps, *ignored))[0]
 
-    def premises(self, grid: Grid) -> list[Fault | None]:
+    def screened(self, grid: Grid, key: Key) -> tuple[Grid, list[Fault | None]]:
+        grid, faults = self.problem.completed(grid)
+        if not all(faults):
+            faults = _first_of(faults, self._not_invariant(grid))
+        if not all(faults):
+            faults = _first_of(faults, self._not_growing(grid, key))
+        return grid, faults
+
+    def _not_invariant(self, grid: Grid) -> list[Fault | None]:
         """A constant seldom bears on invariance, so the ends of the grid speak for the rest."""
 
         def at(point: int) -> Fault | None:
@@ -132,7 +143,7 @@ class RateOf(Average):
         doubted = any(at(point) for point in {0, grid.size - 1})
         return [at(point) if doubted else None for point in range(grid.size)]
 
-    def screen(self, grid: Grid, key: Key) -> list[Fault | None]:
+    def _not_growing(self, grid: Grid, key: Key) -> list[Fault | None]:
         """Which points fail on a linear function."""
         own = [index for index, path in enumerate(grid.paths) if path[0] == "strategy"]
         part = Grid(tuple(grid.paths[i] for i in own), tuple(grid.columns[i] for i in own))
@@ -150,35 +161,31 @@ class RateOf(Average):
         remarks = self.problem.remark, caveat, growth.noise_remark(self.problem, key)
         return " ".join(filter(None, remarks))
 
-    def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
-        return self.problem.completed(grid)
-
-    def hopeless(self, earlier: Window, later: Window) -> bool:
-        before, after = (window.moments["log_norm"] for window in (earlier, later))
-        returning = score(after.last - before.last) < -DRIFTING
-        return bool(runaway(self.problem, later)) or (after.steps > _FAR_START and not returning)
-
-    def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
-        lost, blur = runaway(self.problem, window), blurred(self.problem, window, dtype)
-        # Ranks that rounding decides let sigma wander, so in float32 a runaway proves nothing.
-        found = blur or lost if dtype == "float32" else lost or blur
-        return found or (swamped(window, self.samples(window)) if final else None)
-
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
-        return unsettled(steps, earlier, later)
+        before, after = (window.moments["log_norm"].mean for window in (earlier, later))
+        if abs(score(after - before)) > CALM:
+            seen = f"the mean of ln|Z| still moved from {before.mean():.3g} to {after.mean():.3g}"
+        else:
+            seen = "the chains had not forgotten where they had been"
+        return Fault(
+            Status.UNCONVERGED,
+            f"After {steps:,} generations {seen}. The chain is slow or unstable, and this run "
+            "cannot tell which. Raise max_burn_in.",
+        )
 
 
-def _heights(kernel: Normalized, like: PyTree, z: np.ndarray) -> np.ndarray:
-    """In batches of one size, so that nothing compiles twice."""
+def _first_of(faults: list[Fault | None], more: list[Fault | None]) -> list[Fault | None]:
+    return [first or second for first, second in zip(faults, more, strict=True)]
+
+
+def _heights(kernel: Normalized, like: PyTree, z: np.ndarray) -> PyTree:
+    """The objective in the direction of each row, at one distance from the optimum."""
     with np.errstate(all="ignore"):
-        units = z / np.hypot.reduce(z, 1, keepdims=True)
-    points = np.resize(
-        flat(kernel.optimum) + kernel.radius * units, (-(-len(z) // _BATCH), _BATCH, z.shape[1])
-    )
-    return np.concatenate([_values(kernel.objective, shaped(x, like)) for x in points])[: len(z)]
+        points = flat(kernel.optimum) + kernel.radius * (z / np.hypot.reduce(z, 1, keepdims=True))
+    return in_batches(lambda x: _values(kernel.objective, shaped(x, like)), _BATCH, points)
 
 
 @probe
 def _values(objective: ScalarFunction, points: PyTree) -> Array:
-    noise = [jax.random.key(0)] * bool(noise_of(objective))
+    noise = [jax.random.key(0)] if noise_of(objective) else []
     return jax.vmap(lambda x: objective(x, *noise))(points)

@@ -4,7 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jbea.analysis.estimation.settling import CALM
+from jbea.analysis.driver.driver import Driver
+from jbea.analysis.driver.estimand import Estimand
+from jbea.analysis.driver.sample_size import Doubling
 from jbea.analysis.rate.problem import Problem, dim_of
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.functions import noise_of
@@ -16,11 +18,13 @@ from jbea.core.tracing import public
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
+from jbea.engine.window import Window
 from jbea.es.chains import ChainState, Normalized, as_objective
 from jbea.es.objectives import linear, noisy
 from jbea.numerics.bisection import bisect
-from jbea.numerics.kish import kish_ess
-from jbea.results import Estimate, Result, count, mean_of, result, score, with_error
+from jbea.numerics.convergence import CALM
+from jbea.numerics.effective_size import kish_ess
+from jbea.results import Estimate, Fault, Result, Status, count, mean_of, result, score, with_error
 from jbea.results.aliases import Function, PyTree
 
 THRESHOLD = 4  # standard errors by which E[ln eta] must exceed 0
@@ -57,33 +61,45 @@ def passes(growth: Estimate) -> bool:
     return bool(growth.value > THRESHOLD * growth.stderr)
 
 
+class _Growing(Estimand):
+    """ln eta on a slope, which has settled once it has stopped rising.
+
+    A covariance or a path may change for ever there, since no optimum holds it.
+    """
+
+    whole_state = False
+
+    def samples(self, window: Window) -> PyTree:
+        return window.moments.mean
+
+    def settled(self, earlier: Window, later: Window) -> bool:
+        return not score(self.samples(later) - self.samples(earlier)) > CALM
+
+    def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
+        return Fault(Status.UNCONVERGED, f"ln eta was still undecided after {steps:,} generations.")
+
+
+class _GrowthSign(_Growing):
+    """The same, followed only until the sign of its mean is beyond doubt."""
+
+    def settled(self, earlier: Window, later: Window) -> bool:
+        growth = score(self.samples(later))
+        rising = score(self.samples(later) - self.samples(earlier)) > 2
+        return growth > 2 * THRESHOLD or not (growth >= -2 * THRESHOLD or rising)
+
+
 def linear_growth(
     problem: Problem, grid: Grid, f: Function = linear, *, key: Key, batching: str | None = None
 ) -> list[Estimate]:
-    """E[ln eta] at each point, measured only until its sign is beyond doubt.
-
-    Each stretch is as long as all before it, which leaves a path time to settle.
-    """
+    """E[ln eta] at each point, over the last stretch that its sign needed or was allowed."""
     chains = _CHAINS if grid.size == 1 else _CHAINS // 4
     kernel = slope(problem.kernel.strategy, f, reduced=problem.kernel.reduced)
     starts, dtype = as_starts(np.zeros(problem.dim), None, chains), problem.dtype or "float32"
     ensemble = grid.ensemble(kernel, starts, None, key=key, dtype=dtype, batching=batching)
-    longest = max(_LONGEST, _LONGEST_EACH * problem.size)
-    found: dict[int, Estimate] = {}
-    earlier = np.zeros(0)
-    while open_ := [point for point in range(grid.size) if point not in found]:
-        active = np.isin(np.arange(ensemble.chains) // chains, open_)
-        window = ensemble.advance(ensemble.steps or _SHORTEST, label="slope", active=active)
-        later = window.moments.mean.reshape(-1, chains)
-        for point in open_ if earlier.size else ():
-            growth, change = mean_of(later[point]), mean_of(later[point] - earlier[point])
-            grows = growth.value > 2 * THRESHOLD * growth.stderr
-            shrinks = not growth.value >= -2 * THRESHOLD * growth.stderr
-            rising = change.value > 2 * change.stderr
-            if grows or (shrinks and not rising) or ensemble.steps * chains > longest * _CHAINS:
-                found[point] = growth
-        earlier = later
-    return [found[point] for point in range(grid.size)]
+    longest = max(_LONGEST, _LONGEST_EACH * problem.size) * _CHAINS // chains
+    driver, points = Driver(ensemble, _GrowthSign(), grid.size), list(range(grid.size))
+    driver.settle(points, Doubling(_SHORTEST, 2 * longest))
+    return [mean_of(driver.last[point].moments.mean) for point in points]
 
 
 def _pure_noise(x: jax.Array, key: jax.Array) -> jax.Array:
@@ -169,10 +185,7 @@ def step_size_growth(
     dim, chains = dim_of(as_strategy(strategy), dim), count("chains", chains, least=64)
     starts = as_starts(np.zeros(dim), None, chains)
     ensemble = Ensemble(slope(strategy), starts, key=key, dtype="float32")
-    earlier = ensemble.advance(_SHORTEST, label="linear function")
-    later = ensemble.advance(_SHORTEST, label="linear function")
-    while ensemble.steps < _LONGEST and score(later.moments.mean - earlier.moments.mean) > CALM:
-        earlier, later = later, ensemble.advance(ensemble.steps, label="linear function")
+    Driver(ensemble, _Growing()).settle([0], Doubling(_SHORTEST, _LONGEST))
     series = ensemble.advance(_SERIES, thin=1, label="linear function").trace.astype(float)
     log_eta = mean_of(series.mean(1))
     span, largest, passing = 1, None, 0.0

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jbea.analysis.estimation.settling import ROUNDING
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.draws import key_words, wrap
@@ -21,6 +20,7 @@ from jbea.core.vectors import by_name, flat
 from jbea.engine.batching.once import probe
 from jbea.engine.batching.plan import begin, checked_step
 from jbea.es.chains import Chain, ChainState, Normalized
+from jbea.numerics.convergence import ROUNDING
 from jbea.results import Document, PyTree
 
 GENERATIONS = 12  # of a path: in more, a raw chain would lose its digits

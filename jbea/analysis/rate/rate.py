@@ -4,8 +4,8 @@ from dataclasses import field
 from functools import partial
 from pathlib import Path
 
-from jbea.analysis.estimation.controller import Reading
-from jbea.analysis.estimation.sample_size import (
+from jbea.analysis.driver.driver import Reading
+from jbea.analysis.driver.sample_size import (
     LEAST_PATIENCE,
     PRECISION,
     Doubling,
@@ -15,19 +15,31 @@ from jbea.analysis.estimation.sample_size import (
     as_sample_size,
     refuse_tracing,
 )
-from jbea.analysis.estimation.settling import FEWEST
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.estimand import RateOf, premises
 from jbea.analysis.rate.problem import Problem
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
-from jbea.analysis.rate.trajectory import TrajectoryController
-from jbea.core.draws import Key, branch, seed_of
+from jbea.analysis.rate.trajectory import TrajectoryDriver
+from jbea.core.draws import Key, seed_of
 from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.core.streams import Stream, stream
+from jbea.engine.questions import question
 from jbea.engine.varying import Grid
 from jbea.es.objectives import sphere
-from jbea.results import Document, Estimate, Fault, Function, Json, PyTree, Result, Status, result
+from jbea.numerics.convergence import FEWEST
+from jbea.results import (
+    Document,
+    Estimate,
+    Fault,
+    Function,
+    Json,
+    PyTree,
+    Result,
+    Status,
+    mean_of,
+    result,
+)
 
 CHAINS = 4096
 _FIRST = 16  # generations in the first stretch
@@ -62,7 +74,7 @@ class Rate(Result):
     course: dict[str, list[Json]] | None = None
 
 
-@resumable("convergence_rate", reduce=False)
+@question("convergence_rate", reduce=False)
 def convergence_rate(
     strategy: Strategy,
     f: Function = sphere,
@@ -125,7 +137,7 @@ def measure_rate(
     dtype: DType = None,
     batching: str | None = None,
     brief: bool = False,
-) -> tuple[Rate, TrajectoryController | None]:
+) -> tuple[Rate, TrajectoryDriver | None]:
     """The result, and the chains behind it. With `brief`, a slow chain is given up sooner."""
     float_type(dtype)
     settings = problem.settings() | sample_size._asdict() | {"seed": seed_of(key)}
@@ -135,7 +147,9 @@ def measure_rate(
         return Rate(**fault._asdict(), **known), None
 
     estimand, dtype = RateOf(problem), dtype or problem.dtype
-    (slope,) = growth.linear_growth(problem, Grid(), key=branch(key, 0), batching=batching)
+    (slope,) = growth.linear_growth(
+        problem, Grid(), key=stream(key, Stream.PRELIMINARY), batching=batching
+    )
     measure = partial(
         _measure,
         estimand,
@@ -145,62 +159,62 @@ def measure_rate(
         key=seed_of(key),
         batching=batching,
     )
-    descent, reading = measure(dtype=dtype)
+    driver, reading = measure(dtype=dtype)
     if reading.fault and reading.fault.status == Status.IMPRECISE:
         again = measure(dtype="float64")  # which mends that, or shows a deeper cause behind it
-        descent, reading = again if dtype is None or again[1].fault else (descent, reading)
+        driver, reading = again if dtype is None or again[1].fault else (driver, reading)
 
-    settings.update(dtype=descent.ensemble.dtype, batching=descent.ensemble.batching)
-    settings["chains"] = sample_size.chains or descent.chains
-    known.update(linear_growth=slope, health=descent.health, course=descent.course)
+    settings.update(dtype=driver.ensemble.dtype, batching=driver.ensemble.batching)
+    settings["chains"] = sample_size.chains or driver.chains
+    known.update(linear_growth=slope, health=driver.health, course=driver.course)
     if reading.steps:
-        known.update(rate=estimand.pool(reading.samples), burn_in=reading.burn_in)
+        known.update(rate=mean_of(reading.samples), burn_in=reading.burn_in)
         settings["steps"] = reading.steps
     if reading.fault:
         return Rate(**reading.fault._asdict(), **known), None
-    message = f"{_remarks(known['rate'], sample_size, descent)} {estimand.remark(key)}".strip()
-    return Rate(message=message, **known), descent
+    message = f"{_remarks(known['rate'], sample_size, driver)} {estimand.remark(key)}".strip()
+    return Rate(message=message, **known), driver
 
 
 def _measure(
     estimand: RateOf, slope: Estimate, sample_size: SampleSize, patience: int, **options: PyTree
-) -> tuple[TrajectoryController, Reading]:
-    descent = TrajectoryController(estimand, FEWEST, **options)
-    descent.ensemble.require_memory(sample_size.chains or CHAINS)
+) -> tuple[TrajectoryDriver, Reading]:
+    driver = TrajectoryDriver(estimand, FEWEST, **options)
+    driver.ensemble.require_memory(sample_size.chains or CHAINS)
     if not growth.passes(slope):
-        descent.advance([0], _SHOWN, "burn-in")
+        driver.advance([0], _SHOWN, "burn-in")
         if not growth.pinned(estimand.problem, options["key"]):
-            return descent, Reading(Fault(Status.UNSTABLE, growth.explain(slope)))
+            return driver, Reading(Fault(Status.UNSTABLE, growth.explain(slope)))
 
     # A few chains find the burn-in, or fail, at little cost. Then all chains must agree with them.
-    budget = descent.ensemble.budget
+    budget = driver.ensemble.budget
     most = sample_size.max_burn_in or max(
         patience * budget.over(FEWEST), estimand.patience, LEAST_PATIENCE
     )
-    ready = descent.settle([0], Doubling(_FIRST, most))
-    needed = descent.ensemble.steps
+    ready = driver.settle([0], Doubling(_FIRST, most))
+    needed = driver.ensemble.steps
     most_chains = estimand.filled(sample_size, CHAINS, options["dtype"]).chains or CHAINS
     if (
         ready
         and (chains := sample_size.chains or min(most_chains, budget.chains_for(4 * needed)))
         > FEWEST
     ):
-        descent = TrajectoryController(estimand, chains, **options)
-        ready = descent.settle([0], Doubling(_FIRST, max(most, 2 * needed), needed))
+        driver = TrajectoryDriver(estimand, chains, **options)
+        ready = driver.settle([0], Doubling(_FIRST, max(most, 2 * needed), needed))
 
     def excess(samples: Samples) -> float:
-        rate = estimand.pool(samples[0])
+        rate = mean_of(samples[0])
         return float(
             rate.stderr / ((sample_size.precision or PRECISION) * abs(rate.value) or 1e-300)
         )
 
-    goal = RequestedPrecision(sample_size, excess, budget.over(descent.chains))
+    goal = RequestedPrecision(sample_size, excess, budget.over(driver.chains))
     if ready:
-        descent.measure(ready, goal, most)
-    return descent, descent.read(goal, Doubling(_FIRST, 2 * most), most)[0]
+        driver.measure(ready, goal, most)
+    return driver, driver.read(goal, Doubling(_FIRST, 2 * most), most)[0]
 
 
-def _remarks(rate: Estimate, sample_size: SampleSize, descent: TrajectoryController) -> str:
+def _remarks(rate: Estimate, sample_size: SampleSize, driver: TrajectoryDriver) -> str:
     remarks = []
     if rate.interval[1] < 0:
         remarks.append("The rate is negative: the chain is stable, and X diverges at this rate.")
@@ -208,6 +222,6 @@ def _remarks(rate: Estimate, sample_size: SampleSize, descent: TrajectoryControl
         rate.value
     ):
         remarks.append("The target precision was not reached; give steps to measure for longer.")
-    if descent.health["nan"]:
-        remarks.append(f"The objective was NaN {descent.health['nan']:,} times; NaN ranks last.")
+    if driver.health["nan"]:
+        remarks.append(f"The objective was NaN {driver.health['nan']:,} times; NaN ranks last.")
     return " ".join(remarks)

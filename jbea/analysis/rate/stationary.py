@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from jbea.analysis.estimation.sample_size import as_sample_size
-from jbea.analysis.estimation.settling import DRIFTING
+from jbea.analysis.driver.sample_size import as_sample_size
 from jbea.analysis.rate.problem import NOT_NORMALIZED, problem_of
 from jbea.analysis.rate.rate import Rate, measure_rate
-from jbea.analysis.rate.trajectory import TrajectoryController
+from jbea.analysis.rate.trajectory import TrajectoryDriver
 from jbea.core.adapters.adoption import as_kernel
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.tracing import public
+from jbea.numerics.convergence import DRIFTING
 from jbea.results import Estimate, InputError, PyTree, Result, mean_of, result
 
 _LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -51,10 +51,10 @@ def stationary_distribution(kernel: Kernel, start: PyTree = None, *, key: Key) -
     return stationary_of(*measure_rate(problem, as_sample_size(None, 2), key))
 
 
-def stationary_of(rate: Rate, descent: TrajectoryController | None) -> Stationary:
-    if descent is None or rate.burn_in is None:
+def stationary_of(rate: Rate, driver: TrajectoryDriver | None) -> Stationary:
+    if driver is None or rate.burn_in is None:
         return Stationary(status=rate.status, message=rate.message, settings=rate.settings)
-    ensemble = descent.ensemble
+    ensemble = driver.ensemble
     span = min(max(rate.burn_in, 512), max(ensemble.budget.over(4 * ensemble.chains), 64))
     first, second = (ensemble.advance(span, label="stationary") for _ in range(2))
     early, late = (window.moments["log_eta"].mean for window in (first, second))

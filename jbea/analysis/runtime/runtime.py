@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jbea.analysis.estimation.sample_size import refuse_tracing
+from jbea.analysis.driver.sample_size import refuse_tracing
 from jbea.analysis.rate.problem import dim_of
 from jbea.analysis.runtime.expected import Target, target_of, with_restarts
 from jbea.analysis.runtime.race import Race, finished
@@ -24,8 +24,7 @@ from jbea.core.pytree import replace
 from jbea.core.strategy import Strategy
 from jbea.core.vectors import flat, is_single
 from jbea.engine.batching.once import probe
-from jbea.engine.checkpoint.resumable import resumable
-from jbea.engine.defaults import filled
+from jbea.engine.questions import filled, question
 from jbea.engine.starts import Starts, as_starts
 from jbea.es.chains import Chain, as_objective, chain
 from jbea.es.objectives import Noisy, sphere
@@ -155,7 +154,7 @@ def _judge(objective: ScalarFunction, noise_free: Function | None) -> ScalarFunc
     )
 
 
-@resumable("runtime")
+@question("runtime")
 def runtime(
     strategy: Strategy,
     f: Function = sphere,

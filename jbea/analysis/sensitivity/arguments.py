@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable
 from typing import TypeVar
 
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.mean import MeanOf
+from jbea.analysis.driver.survey import Average
+from jbea.analysis.mean import MeanOf
 from jbea.analysis.rate.simplification import rate_of
 from jbea.analysis.sensitivity.measures import aim_of
 from jbea.core.adapters.adoption import adopt

@@ -10,9 +10,8 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import stdtrit
 
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.sample_size import SampleSize, as_sample_size, refuse_tracing, within
-from jbea.analysis.estimation.survey import survey
+from jbea.analysis.driver.sample_size import SampleSize, as_sample_size, refuse_tracing, within
+from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.runtime.expected import pseudo_values
 from jbea.analysis.runtime.runtime import RuntimeProblem, measure_runtime, runtime_problem
 from jbea.analysis.sensitivity.arguments import called, estimand_of
@@ -20,9 +19,9 @@ from jbea.core import limits
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
-from jbea.core.precision import DType
+from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.questions import question
 from jbea.engine.varying import Grid
 from jbea.results import Estimate, InputError, Result, Status, mean_of, one_of, result
 from jbea.results.aliases import Document, PyTree
@@ -77,7 +76,7 @@ class Comparison(Result):
     ratios: list[Ratio]
 
 
-@resumable("compare", reduce=False)
+@question("compare", reduce=False)
 def compare(
     algorithms: Sequence[Strategy | Kernel] | Mapping[str, Strategy | Kernel],
     *problem: PyTree,
@@ -149,7 +148,12 @@ def compare(
     remarks = [f"{r.first} and {r.second} cannot be told apart." for r in ratios if not r.distinct]
     failed = [entry for entry, samples in found if not len(samples)]
     remarks += [f"{entry.name} has no {quantity}: {entry.message}" for entry in failed]
-    asked = {"seed": seed_of(key), "dtype": dtype, "per": per, "names": [e.name for e, _ in found]}
+    asked = {
+        "seed": seed_of(key),
+        "dtype": dtype and float_type(dtype),
+        "per": per,
+        "names": [e.name for e, _ in found],
+    }
     return Comparison(
         status=Status.OK if ranked else failed[0].status,
         message=" ".join(remarks),
@@ -170,7 +174,7 @@ def _averaged(
     if reading.fault:
         return replace(entry, **reading.fault._asdict()), np.zeros(0)
     samples = reading.samples / (estimand.evaluations if per == "evaluation" else 1)
-    found: Document = {estimand.name: estimand.pool(samples), "message": estimand.remark(key)}
+    found: Document = {estimand.name: mean_of(samples), "message": estimand.remark(key)}
     return replace(entry, **found), samples
 
 

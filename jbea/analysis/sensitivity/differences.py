@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.analysis.estimation.settling import Columns
 from jbea.core import limits
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import Route
@@ -41,7 +40,7 @@ class Chosen(NamedTuple):
         """One value for each constant, repeated for its entries."""
         return np.repeat(values, [int(np.prod(shape)) for shape in self.shapes])
 
-    def split(self, vector: Columns) -> list[Columns]:
+    def split(self, vector: PyTree) -> list[PyTree]:
         """The constants, from the last axis."""
         ends = np.cumsum([0, *(int(np.prod(shape)) for shape in self.shapes)])
         return [

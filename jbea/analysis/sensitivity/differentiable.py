@@ -12,11 +12,10 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.mean import MeanOf, Observable
-from jbea.analysis.estimation.settling import FEWEST
+from jbea.analysis.driver.survey import Average
+from jbea.analysis.mean import MeanOf, Observable
 from jbea.analysis.rate import growth
-from jbea.analysis.rate.estimand import RateOf
+from jbea.analysis.rate.estimand import RateOf, premises
 from jbea.analysis.rate.paths import first_states
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
@@ -32,9 +31,10 @@ from jbea.core.tracing import public
 from jbea.engine.backend import local_backend, threads
 from jbea.engine.starts import as_starts
 from jbea.engine.traced import traced, traced_words
-from jbea.engine.varying import Grid, K
+from jbea.engine.varying import K
 from jbea.es.chains import Chain, chain
 from jbea.es.objectives import sphere
+from jbea.numerics.convergence import FEWEST
 from jbea.results import Function, InputError, PyTree, count
 
 
@@ -127,8 +127,8 @@ def _differentiable(holder: K, estimand: Callable[[K], Average], key: Key, *size
         found: tuple[Array, Array] = _once(average(values), wanted, x, words)
         if not _is_traced(found[0]) and not all(np.isfinite(part).all() for part in found):
             raise InputError(
-                "the chains are unstable or did not settle, at these constants or near them; "
-                "convergence_rate or expectation tells why"
+                "the chains are unstable, did not settle or fail a check, at these constants or "
+                f"near them; convergence_rate or expectation with dtype={dtype!r} tells why"
             )
         return found
 
@@ -173,24 +173,23 @@ def _prepare(
     most: int,
     dtype: str,
 ) -> TracedAverage:
-    if fault := estimand.premises(Grid())[0]:
+    if isinstance(estimand, RateOf) and (fault := premises(estimand.problem)[0]):
         raise InputError(fault.message)
     if isinstance(estimand, RateOf) and isinstance(rule := estimand.kernel.rule, ForeignStrategy):
         # No host sees the states of a traced run, so the strategy is followed for as long now.
         first = first_states(rule, np.ones(estimand.problem.dim))
-        if fault := estimand.late_flaw(rule, first, 2 * steps):
+        if fault := estimand.departure(rule, first, 2 * steps):
             raise InputError(fault.message)
     with working_in(dtype):
         ensemble = traced(estimand.kernel, estimand.starts(chains), estimand.watch, dtype, values)
         if not set(range(len(values))) <= set(ensemble.slots):
             raise InputError(_ONLY_CONSTANTS)
-        on_slope, candidates = None, 0
+        on_slope, checks = None, tuple(estimand.checks())
         if isinstance(estimand, RateOf):
             starts = as_starts(np.zeros(estimand.problem.dim), None, FEWEST)
             on_slope = traced(growth.slope(estimand.kernel.strategy), starts, None, dtype, values)
-            candidates = estimand.problem.candidates
         found: TracedAverage = cast(
-            TracedAverage(ensemble, on_slope, candidates, steps, most, chosen), dtype
+            TracedAverage(ensemble, on_slope, checks, steps, most, chosen), dtype
         )
     return found
 

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from jbea.analysis.estimation.controller import Reading
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.mean import Observable
-from jbea.analysis.estimation.sample_size import SampleSize, as_sample_size, refuse_tracing
-from jbea.analysis.estimation.survey import survey
+from jbea.analysis.driver.driver import Reading
+from jbea.analysis.driver.sample_size import SampleSize, as_sample_size, refuse_tracing
+from jbea.analysis.driver.survey import Average, survey
+from jbea.analysis.mean import Observable
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.sensitivity.differences import COARSE, FINE, OFFSETS, STEP, Chosen, choose
 from jbea.analysis.sensitivity.measures import aim_of
-from jbea.core.draws import Key, branch, seed_of
+from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
-from jbea.core.precision import DType
+from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.core.streams import round_of
+from jbea.engine.questions import question
 from jbea.es.objectives import sphere
 from jbea.results import Estimate, Fault, Result, mean_of, result, with_error
 from jbea.results.aliases import Document, Function, PyTree
@@ -52,7 +52,7 @@ class Gradient(Result):
     step: Document = field(default_factory=dict)
 
 
-@resumable("rate_gradient", reduce=False)
+@question("rate_gradient", reduce=False)
 def rate_gradient(
     strategy: Strategy,
     f: Function = sphere,
@@ -92,7 +92,7 @@ def rate_gradient(
     return _gradient(estimand, wrt, sample_size, key, dtype)
 
 
-@resumable("expectation_gradient")
+@question("expectation_gradient")
 def expectation_gradient(
     kernel: Kernel,
     start: PyTree = None,
@@ -134,7 +134,7 @@ def _gradient(
     chosen, x = choose(estimand.kernel, wrt)
     sample_size = estimand.filled(sample_size, CHAINS, dtype, 1 + _VALUES * x.size)
     settings = estimand.settings() | sample_size._asdict() | {"seed": seed_of(key)}
-    settings |= {"wrt": list(chosen.names), "dtype": dtype}
+    settings |= {"wrt": list(chosen.names), "dtype": dtype and float_type(dtype)}
     known: Document = {"constants": chosen.named(x), "settings": settings}
     value, stderr, step = np.zeros((3, x.size))
     stderr += math.inf
@@ -146,13 +146,13 @@ def _gradient(
             trial.grid,
             sample_size,
             trial.excess,
-            key=branch(key, halving),
+            key=round_of(key, halving),
             dtype=dtype,
             patience=2,
         )
         if readings[0].fault:
             return Gradient(**readings[0].fault._asdict(), **known)
-        known.setdefault(estimand.name, estimand.pool(readings[0].samples))
+        known.setdefault(estimand.name, mean_of(readings[0].samples))
         again = []
         for index, entry in enumerate(entries):
             found = trial.derivative(index, readings)

@@ -10,9 +10,8 @@ from pathlib import Path
 import chex
 import numpy as np
 
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.sample_size import as_sample_size, refuse_tracing, within
-from jbea.analysis.estimation.survey import survey
+from jbea.analysis.driver.sample_size import as_sample_size, refuse_tracing, within
+from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.sensitivity.arguments import estimand_of
 from jbea.analysis.sensitivity.differences import owner_of
 from jbea.core import limits
@@ -23,13 +22,12 @@ from jbea.core.constants import REAL, SIZES, Numbers, Whole, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.files import write_csv
 from jbea.core.kernel import Kernel
-from jbea.core.precision import DType
+from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Evolution, Strategy
-from jbea.engine.checkpoint.recognition import require_same_arrays
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.questions import declare_input, question
 from jbea.engine.varying import Grid
 from jbea.es.resizing import resized
-from jbea.results import Estimate, InputError, Result, Status, count, one_of, result
+from jbea.results import Estimate, InputError, Result, Status, count, mean_of, one_of, result
 from jbea.results.aliases import Document, Function, Json, PyTree
 
 CHAINS = 256
@@ -84,7 +82,7 @@ class Sweep(Result):
         write_csv(self.columns(), path)
 
 
-@resumable("sweep", reduce=False)
+@question("sweep", reduce=False)
 def sweep(
     algorithm: Strategy | Kernel | Function,
     *problem: PyTree,
@@ -146,7 +144,7 @@ def sweep(
         goal = within(sample_size.precision or PRECISION)
         readings = survey(estimand, grid, sample_size, goal, key=key, dtype=dtype)
         for number, (fault, samples, burn_in, taken, _) in zip(numbers, readings, strict=True):
-            found: Document = fault._asdict() if fault else {estimand.name: estimand.pool(samples)}
+            found: Document = fault._asdict() if fault else {estimand.name: mean_of(samples)}
             found |= {"evaluations": estimand.evaluations, "burn_in": burn_in, "steps": taken}
             points[number] = Point(constants=rows[number], **found)
     remark = estimand.remark(key)
@@ -158,7 +156,9 @@ def sweep(
         message = f"{len(failed)} of {len(points)} points have no {estimand.name}. At the first: "
         message += failed[0].message
     settings = (
-        plans[0][0].settings() | sample_size._asdict() | {"seed": seed_of(key), "dtype": dtype}
+        plans[0][0].settings()
+        | sample_size._asdict()
+        | {"seed": seed_of(key), "dtype": dtype and float_type(dtype)}
     )
     if "reduced" in settings:
         settings["reduced"] = any(plan[0].settings()["reduced"] for plan in plans)
@@ -195,7 +195,7 @@ def _sized(
         given = {"dim": options["dim"]} if options.get("dim") else {}
         with attributing_errors(f"`{name_of(algorithm)}`, which should make the algorithm,"):
             algorithm = algorithm(**given | sizes)
-        require_same_arrays(algorithm, "the algorithm")
+        declare_input(algorithm, "the algorithm")
     elif isinstance(found, Evolution):
         fixed = {n: v for n, v in sizes.items() if n != "dim" or found.dim is not None}
         algorithm = resized(found, fixed).given() if fixed else algorithm

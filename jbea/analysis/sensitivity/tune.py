@@ -8,29 +8,29 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from jbea.analysis.estimation.controller import Reading
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.sample_size import (
+from jbea.analysis.driver.driver import Reading
+from jbea.analysis.driver.sample_size import (
     PRECISION,
     SampleSize,
     as_sample_size,
     refuse_tracing,
     within,
 )
-from jbea.analysis.estimation.settling import DRIFTING
-from jbea.analysis.estimation.survey import survey
+from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.rate.estimand import RateOf
 from jbea.analysis.sensitivity.arguments import estimand_of
 from jbea.analysis.sensitivity.differences import STEP, Chosen, choose
 from jbea.core import limits
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.probing import unwrapped
-from jbea.core.draws import Key, branch, seed_of
+from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
-from jbea.core.precision import DType
+from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.core.streams import round_of
+from jbea.engine.questions import question
 from jbea.es.chains import Chain
+from jbea.numerics.convergence import DRIFTING
 from jbea.results import UNSAVED, Estimate, Fault, InputError, Result, count, mean_of, result
 from jbea.results.aliases import Document, Function, PyTree
 
@@ -77,7 +77,7 @@ class Tuning(Result):
     history: list[Document] = field(default_factory=list)
 
 
-@resumable("tune", reduce=False)
+@question("tune", reduce=False)
 def tune(
     algorithm: Strategy | Kernel,
     *problem: PyTree,
@@ -119,7 +119,11 @@ def tune(
     estimand = estimand_of(algorithm, *problem, reduce=reduce, **options)
     chosen, given = choose(estimand.kernel, wrt, skip="temperature")
     sample_size = estimand.filled(sample_size, CHAINS, dtype, 1 + 2 * given.size)
-    settings = estimand.settings() | sample_size._asdict() | {"seed": seed_of(key), "dtype": dtype}
+    settings = (
+        estimand.settings()
+        | sample_size._asdict()
+        | {"seed": seed_of(key), "dtype": dtype and float_type(dtype)}
+    )
     settings |= {"wrt": list(chosen.names), "iterations": iterations}
     settings["optimizer"] = "default" if optimizer is None else {"name": "the user's optimizer"}
     if optimizer is None:
@@ -186,7 +190,7 @@ class _Ascent:
             sample_size,
             dtype,
         )
-        self.keys = (branch(key, index) for index in itertools.count())
+        self.keys = (round_of(key, number) for number in itertools.count())
         self.low, self.high = chosen.bounds
         self.history: list[Document] = []
 

@@ -19,8 +19,7 @@ from typing import Protocol
 
 import numpy as np
 
-from jbea.engine.checkpoint.store import Part, Save, Store
-from jbea.engine.window import Window
+from jbea.engine.checkpoint.store import Part, Save, Store, StoredResult
 from jbea.results import Arrays
 
 LEAST_PAUSE = 1.0  # seconds between saves
@@ -29,17 +28,6 @@ PAUSE_FACTOR = 20  # or this many times what the last save took
 _NOTE = "note: "  # begins the label of one
 TAPE = f"{_NOTE}a tape"
 _JOURNAL: ContextVar["Journal | None"] = ContextVar("journal", default=None)
-
-
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, after a save. `window` covers the steps of the unfinished stretch, if any."""
-
-    def __init__(self, steps: int, window: Window | None) -> None:
-        self.steps, self.window = steps, window
-        self.message = (
-            f"Interrupted after {steps:,} steps of the present ensemble, and saved. Repeat the "
-            "call, with the same checkpoint, to go on."
-        )
 
 
 class InapplicableError(Exception):
@@ -55,6 +43,9 @@ class InapplicableError(Exception):
 
 
 class Restorable(Protocol):
+    @property
+    def behind(self) -> bool: ...
+
     def snapshot(self) -> Arrays: ...
 
     def restore(self, snapshot: Arrays) -> None: ...
@@ -63,7 +54,7 @@ class Restorable(Protocol):
 
 
 class Recording(Protocol):
-    unsaved: bool
+    grown: bool
 
     def part(self) -> Part: ...
 
@@ -86,20 +77,27 @@ class Journal:
         self.asked, self.consulted = Counter[str](), list[Part]()
         self.living = weakref.WeakValueDictionary[str, Restorable]()
         self.tape: Recording | None = None
+        self.suspensions = 0
+        self.repeated = 0  # steps that were taken again, since their states were not stored
         self.due = time.monotonic() + LEAST_PAUSE
 
-    def save(self, *open_: Part) -> None:
+    def save(self, *open_: Part, result: StoredResult | None = None) -> None:
         began = time.monotonic()
         if self.tape:
             self.notes[TAPE] = self.tape.part()
-        self.store.save(Save(self.settings, [*self.entries, *self.notes.values()], list(open_)))
+        finished = [*self.entries, *self.notes.values()]
+        self.store.save(Save(self.settings, finished, list(open_), result))
         now = time.monotonic()
         self.due = now + max(LEAST_PAUSE, PAUSE_FACTOR * (now - began))
 
-    def close(self) -> None:
+    def parted(self, cause: str) -> InapplicableError:
+        """The error for a computation that has followed the journal up to here, and no further."""
+        return InapplicableError(cause, [*self.entries[: self.cursor], *self.consulted])
+
+    def close(self, result: StoredResult | None) -> None:
         """The last save, if there is anything new."""
-        if (self.cursor > self.known or (self.tape and self.tape.unsaved)) and not self.pending:
-            self.save()
+        if (self.cursor > self.known or (self.tape and self.tape.grown)) and not self.pending:
+            self.save(result=result)
 
 
 @contextlib.contextmanager
@@ -120,46 +118,57 @@ def keeping(store: Store, saved: Save) -> Iterator[Journal]:
 
 
 @contextlib.contextmanager
-def suspended() -> Iterator[None]:
-    """The work inside is not journaled: a resumed call does it again."""
-    token = _JOURNAL.set(None)
+def _suspended() -> Iterator[None]:
+    """The work inside is not journaled. Ctrl-C takes effect at the next pause after it."""
+    journal = _JOURNAL.get()
+    if journal:
+        journal.suspensions += 1
     try:
         yield
     finally:
-        _JOURNAL.reset(token)
+        if journal:
+            journal.suspensions -= 1
+
+
+def repeating(steps: int) -> contextlib.AbstractContextManager[None]:
+    """For steps that the journal holds, which are taken again for the sake of their states."""
+    if journal := _JOURNAL.get():
+        journal.repeated += steps
+    return _suspended()
 
 
 def current() -> Journal | None:
-    return _JOURNAL.get()
+    journal = _JOURNAL.get()
+    return None if journal is None or journal.suspensions else journal
 
 
 def active() -> bool:
-    return _JOURNAL.get() is not None
+    return current() is not None
 
 
 def upcoming() -> str:
     """The label of the entry that is replayed next, if there is one."""
-    journal = _JOURNAL.get()
+    journal = current()
     ahead = journal.entries[journal.cursor :] if journal else []
     return ahead[0].label if ahead else ""
 
 
 def enrol(ensemble: Restorable) -> bool:
     """Whether a journal is kept. If so, the ensemble is saved for as long as it lives."""
-    if journal := _JOURNAL.get():
+    if journal := current():
         journal.living[f"ensemble {journal.cursor}"] = ensemble
     return journal is not None
 
 
 def remembered(label: str, compute: Callable[[], Arrays], *, nested: bool = False) -> Arrays:
     """What `compute` gave before, or gives now. A `nested` entry replaces those made inside it."""
-    if (journal := _JOURNAL.get()) is None:
+    if (journal := current()) is None:
         return compute()
     entries, place = journal.entries, journal.cursor
     if place == len(entries) or entries[place].label != label:
         if place < len(entries) and not nested:
             cause = f"it holds {entries[place].label}, where this version needs {label}"
-            raise InapplicableError(cause, [*entries[:place], *journal.consulted])
+            raise journal.parted(cause)
         entries[place:], journal.known = [Part(label, compute())], 0
     journal.cursor = place + 1
     return {name: array.copy() for name, array in entries[place].arrays.items()}
@@ -176,13 +185,13 @@ def live_note(label: str) -> Arrays:
 
 
 def _note(label: str, compute: Callable[[], Arrays]) -> Arrays:
-    if (journal := _JOURNAL.get()) is None:
+    if (journal := current()) is None:
         return compute()
     label = f"{_NOTE}{label}, after entry {journal.cursor}"
     journal.asked[label] += 1
     label += f", number {journal.asked[label]}"
     if label not in journal.notes:
-        with suspended():
+        with _suspended():
             journal.notes[label] = Part(label, compute())
     journal.consulted.append(journal.notes[label])
     return journal.notes[label].arrays
@@ -190,7 +199,7 @@ def _note(label: str, compute: Callable[[], Arrays]) -> Arrays:
 
 def resume() -> tuple[int, Arrays, Arrays] | None:
     """Once the replay has ended: restores the ensembles, and returns what `pause` was given."""
-    journal = _JOURNAL.get()
+    journal = current()
     if journal is None or not journal.pending:
         return None
     parts, journal.pending = dict(journal.pending), []
@@ -202,13 +211,14 @@ def resume() -> tuple[int, Arrays, Arrays] | None:
 
 def pause(steps: int, tally: Arrays, before: Arrays) -> bool:
     """Saves if it is time to, and returns whether to stop."""
-    journal = _JOURNAL.get()
+    journal = current()
     if journal is None or not ((stopping := journal.stopping) or time.monotonic() >= journal.due):
         return False
-    for ensemble in journal.living.values():
+    living = {name: each for name, each in journal.living.items() if not each.behind}
+    for ensemble in living.values():
         ensemble.record_step()
     open_ = [Part("progress", {"steps": np.array(steps, np.int64)}), Part("tally", tally)]
-    open_ += [Part("before", before), *(Part(n, e.snapshot()) for n, e in journal.living.items())]
+    open_ += [Part("before", before), *(Part(n, e.snapshot()) for n, e in living.items())]
     journal.save(*open_)
     if stopping:  # so that no final save replaces this one
         journal.pending = open_

@@ -26,11 +26,11 @@ from jbea.core.tracing import Trace
 from jbea.engine.batching.interpreter import holds
 from jbea.engine.batching.plan import Plan, Setup
 from jbea.engine.batching.program import agreement
-from jbea.engine.blocks import numbered
+from jbea.engine.blocks import Blocks, numbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.python_code import code_digests
 from jbea.engine.checkpoint.store import Part, Save
-from jbea.results import AnyArray, Arrays, InputError, PyTree
+from jbea.results import AnyArray, Arrays, PyTree
 
 _ADDRESS = re.compile(r"0x[0-9a-f]+")
 _LABELLED = re.compile(r"a digest by (JAX \S+ and jbea \w+) of ")  # as the release 0.1 did
@@ -38,17 +38,15 @@ _LABELLED = re.compile(r"a digest by (JAX \S+ and jbea \w+) of ")  # as the rele
 FIRST_STEP = "a first step of {} chains"
 _RECOGNIZED = 0.98  # the share of chains that repeat a step unless edited; rounding turns a few
 _ROUNDINGS = 64  # by which another processor's step may differ, in units of the last place
+_SAME_STATES = 1e-6  # relatively: the rounding of what the host computes stays below it
 _TESTED_CHAINS = 1024  # whose steps are stored, of a kernel with a callback
 _FOREIGN = ("pure_callback", "io_callback", "buffer_callback", "ffi_call", "custom_vmap_call")
 
 Step = Callable[[int, Arrays], Arrays | None]  # of a block from these states, if they fit it
 
 
-class OtherComputationError(InputError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(
-            f"the checkpoint belongs to another computation: {cause}. Use a new folder"
-        )
+class OtherComputationError(Exception):
+    """The checkpoint is known to hold the work of another function, or of other data."""
 
 
 class Likeness(NamedTuple):
@@ -143,6 +141,42 @@ def _spelled(value: object) -> Iterator[str]:
         yield type(value).__name__
     else:
         yield _ADDRESS.sub("", repr(sorted(map(str, value)) if type(value) is frozenset else value))
+
+
+def compare_states(state: PyTree) -> None:
+    """The steps that follow states which the host has set apply only to those states."""
+    if not (kept := journal.current()):
+        return
+    with np.errstate(all="ignore"):
+        leaves = (
+            np.nan_to_num(x.astype(float), posinf=0, neginf=0) for x in numbered(state).values()
+        )
+        sizes = np.array([np.abs(x).sum() for x in leaves])
+    stored = journal.noted("the states that were set", lambda: {"sizes": sizes})["sizes"]
+    if stored.shape != sizes.shape or not np.allclose(stored, sizes, _SAME_STATES, 0):
+        kept.consulted.pop()
+        raise kept.parted("its chains went on from other states")
+
+
+def recognize(
+    plan: Plan, setup: Setup, blocks: Blocks, states: Callable[[int], Arrays], step: Step
+) -> "Recognition":
+    """If one process cannot use its stored steps, none does: they must go on together."""
+    found, doubt = None, None
+    try:
+        found = Recognition(plan, setup, states, step, blocks.chains, blocks.rows.shape)
+    except journal.InapplicableError as error:
+        doubt = error
+    usable = blocks.whole({"usable": np.full(blocks.rows.size, found is not None)})["usable"]
+    if found is None or not usable.all():
+        raise doubt or journal.InapplicableError("another process cannot use its part")
+    return found
+
+
+def stored_chains() -> int | None:
+    """The number of chains in the ensemble that a checkpoint holds next."""
+    found = re.fullmatch(FIRST_STEP.format(r"(\d+)"), journal.upcoming())
+    return int(found[1]) if found else None
 
 
 class Recognition:

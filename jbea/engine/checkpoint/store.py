@@ -1,7 +1,8 @@
 """Checkpoints on disk, by Orbax. Their folder may hold a user's things, which are never touched.
 
 DIR/save-NUMBER holds `manifest.json` and the Orbax item `arrays`, in which all arrays of one type
-lie end to end. A save is written under another name and then renamed, and the one before it stays.
+lie end to end. From format 2, the last save of a finished call also holds `result.json`.
+A save is written under another name and then renamed, and the one before it stays.
 """
 
 import contextlib
@@ -23,15 +24,15 @@ import numpy as np
 
 from jbea.results import Arrays, Document, InputError, first_line
 
-MANIFEST, ARRAYS = "manifest.json", "arrays"
+MANIFEST, ARRAYS, RESULT = "manifest.json", "arrays", "result.json"
 DRAFT = "save-unfinished"
 _SAVES = "save-" + "[0-9]" * 8
 _LOCK = ".jbea-lock"
 _OPENING = re.compile(rb'{"format": \d+, ("revision": \d+, )?"settings": {"question": ')
 _URL = re.compile(r"[A-Za-z][A-Za-z\d+.-]+:/")  # with one slash, as a Path leaves it; C:/ is none
 
-FORMAT = 1
-REVISION = 2  # of the simulations, raised when one is corrected; see `schema.corrected`
+FORMAT = 2
+REVISION = 2  # raised when a correction may change an answer; see `schema.corrected`
 
 
 def _opening(save: Path) -> bytes:
@@ -55,6 +56,7 @@ def remove(save: Path) -> None:
     if _is_ours(save) and not save.is_symlink():
         shutil.rmtree(save / ARRAYS, ignore_errors=True)
         with contextlib.suppress(OSError):
+            (save / RESULT).unlink(missing_ok=True)
             (save / MANIFEST).unlink()
             save.rmdir()
 
@@ -108,7 +110,8 @@ class Folder:
     def new_draft(self) -> Path:
         for left in self.path.glob(f"{DRAFT}*"):  # by a run that was killed
             remove(left)
-        draft = self._free(DRAFT + f"-{number}" * (number > 1) for number in itertools.count(1))
+        numbered = (f"{DRAFT}-{number}" for number in itertools.count(2))
+        draft = self._free(itertools.chain([DRAFT], numbered))
         draft.mkdir()
         return draft
 
@@ -138,18 +141,26 @@ class Part(NamedTuple):
     arrays: Arrays
 
 
+class StoredResult(NamedTuple):
+    """A finished call's result as it is saved, and the arrays that JSON lacks or makes lists of."""
+
+    document: Document
+    arrays: Arrays
+
+
 class Save(NamedTuple):
     settings: Document  # a flat dict
     finished: list[Part]
     open: list[Part]
+    result: StoredResult | None = None
     revision: int = REVISION
 
 
-def _checksum(manifest: Document, packed: Arrays) -> int:
+def _checksum(manifest: Document, packed: Arrays, result: bytes) -> int:
     total = zlib.crc32(json.dumps([manifest[n] for n in ("settings", "finished", "open")]).encode())
     for name in sorted(packed):
         total = zlib.crc32(packed[name].data, total)
-    return total
+    return zlib.crc32(result, total)
 
 
 def _flush(path: Path) -> None:
@@ -175,7 +186,9 @@ class Store:
     def save(self, save: Save) -> None:
         by_type: dict[str, list[np.ndarray]] = {"bool": [np.ones(1, bool)]}  # Orbax needs an array
         manifest: Document = {"format": FORMAT, "revision": REVISION, "settings": save.settings}
-        for group, parts in (("finished", save.finished), ("open", save.open)):
+        groups = {"finished": save.finished, "open": save.open}
+        groups["result"] = [Part(RESULT, save.result.arrays)] if save.result else []
+        for group, parts in groups.items():
             manifest[group] = [
                 [label, {name: [x.dtype.name, x.shape] for name, x in arrays.items()}]
                 for label, arrays in parts
@@ -183,12 +196,15 @@ class Store:
             for x in (x for part in parts for x in part.arrays.values() if x.size):
                 by_type.setdefault(x.dtype.name, []).append(x.ravel())
         packed = {name: np.concatenate(parts) for name, parts in by_type.items()}
-        manifest["checksum"] = _checksum(manifest, packed)
+        result = json.dumps(save.result.document, default=str).encode() if save.result else b""
+        manifest["checksum"] = _checksum(manifest, packed, result)
 
         saves, draft = self.folder.saves(), None
         try:
             draft = self.folder.new_draft()
             (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+            if result:
+                (draft / RESULT).write_bytes(result)
             self._orbax.save(draft / ARRAYS, packed)
             for path in filter(Path.is_file, draft.rglob("*")):
                 _flush(path)
@@ -197,7 +213,7 @@ class Store:
             if draft:
                 shutil.rmtree(draft, ignore_errors=True)
             kept = f"; {saves[-1].name} is intact" if saves else ""
-            hint = " Is the disk full?" * os.access(self.folder.path, os.W_OK)
+            hint = " Is the disk full?" if os.access(self.folder.path, os.W_OK) else ""
             raise UnsavedError(
                 f"cannot write a checkpoint to {self.folder.path} ({first_line(error):.200})"
                 f"{kept}.{hint}"
@@ -214,7 +230,9 @@ class Store:
             if manifest["format"] > FORMAT:
                 raise InputError(f"{saves[-1]} has format {manifest['format']}: upgrade jbea")
             packed = self._orbax.restore(saves[-1] / ARRAYS)
-            if _checksum(manifest, packed) != manifest["checksum"]:
+            manifest = {"revision": 0, "result": []} | manifest  # which format 1 may lack
+            result = (saves[-1] / RESULT).read_bytes() if manifest["result"] else b""
+            if _checksum(manifest, packed, result) != manifest["checksum"]:
                 raise ValueError("its checksum is wrong")
         except InputError:
             raise
@@ -232,8 +250,9 @@ class Store:
             ends[dtype] += size
             return np.asarray(packed[dtype][ends[dtype] - size : ends[dtype]].reshape(shape).copy())
 
-        finished, open_ = (
+        finished, open_, last = (
             [Part(label, {n: take(*kind) for n, kind in kinds.items()}) for label, kinds in parts]
-            for parts in (manifest["finished"], manifest["open"])
+            for parts in (manifest["finished"], manifest["open"], manifest["result"])
         )
-        return Save(manifest["settings"], finished, open_, manifest.get("revision", 0))
+        stored = StoredResult(json.loads(result), last[0].arrays) if last else None
+        return Save(manifest["settings"], finished, open_, stored, manifest["revision"])

@@ -14,6 +14,7 @@ from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.python_code import code_digests
 from jbea.engine.checkpoint.recognition import OtherComputationError
 from jbea.engine.checkpoint.store import Part
+from jbea.engine.window import Interrupted
 
 _SAME = 1e-9  # relatively: another machine's rounding stays below it, unless terms cancel
 _CANCELLED = 1e-12  # of the largest value: what rounding may leave where they do
@@ -26,14 +27,13 @@ class Tape:
     def __init__(self, kept: journal.Journal, function: object) -> None:
         stored = kept.notes[journal.TAPE].arrays if journal.TAPE in kept.notes else {}
         self._hashes, self._values = (list(stored.get(n, ())) for n in ("hashes", "values"))
-        self._journal, self._cursor, self.unsaved = kept, 0, False
+        self._journal, self._cursor, self.grown = kept, 0, False
         self._tested = _calls_to_test(np.array(self._values, float))
         self._function, self._code = function, code_digests(function)
         self._stored_code = stored.get("code", np.zeros(0, np.int64))
         kept.tape = self
 
     def part(self) -> Part:
-        self.unsaved = False
         return self._first(len(self._values))
 
     def _first(self, calls: int) -> Part:
@@ -65,13 +65,13 @@ class Tape:
         self._stored_code = np.array(sorted(constant), np.int64)
 
     def _record(self, digest: int, compute: Callable[[], float]) -> None:
-        if self.unsaved and time.monotonic() >= self._journal.due:
+        if self.grown and time.monotonic() >= self._journal.due:
             self._journal.save()
         if self._journal.stopping:  # the last save follows
-            raise journal.Interrupted(self._cursor, None)
+            raise Interrupted(self._cursor, None)
         self._values.append(compute())
         self._hashes.append(digest)
-        self.unsaved = True
+        self.grown = True
 
     def _test(self, call: int, compute: Callable[[], float]) -> None:
         then, now = self._values[call], compute()
@@ -87,12 +87,6 @@ class Tape:
         if abs(now - then) <= _CANCELLED * sizes[np.isfinite(sizes)].max(initial=0):
             raise journal.InapplicableError(f"{seen}, by rounding or by an edit")
         raise OtherComputationError(seen)
-
-
-def current_tape(function: object) -> Tape | None:
-    """That of the present call, if it has a checkpoint."""
-    kept = journal.current()
-    return Tape(kept, function) if kept else None
 
 
 def _calls_to_test(values: np.ndarray) -> set[int]:

@@ -9,7 +9,7 @@ from jbea.core.adapters.naming import describe
 from jbea.core.constants import switch
 from jbea.core.draws import Key, seed_of
 from jbea.core.vectors import by_name, entry_names, flat, shaped
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.questions import question
 from jbea.inference.fitting.bands import Fitted, Uncertainty, fitted
 from jbea.inference.fitting.optimum import (
     TEMPERS,
@@ -38,7 +38,7 @@ _IMPROVED = (
 )
 
 
-@resumable("fit")
+@question("fit")
 def fit(
     model: Model,
     *,

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.core.draws import Key, branch
+from jbea.core.draws import Key
+from jbea.core.streams import round_of
 from jbea.core.vectors import flat
 from jbea.inference.fitting.polish import Candidates, polish
 from jbea.inference.fitting.scan import knots_of
@@ -46,7 +47,7 @@ def evolve(
     goal = _BASIN if polished else _DIGITS
     candidates, owners, evaluations = None, np.zeros(0, int), 0.0
     for round_ in range(_ROUNDS):
-        seed = branch(key, round_)
+        seed = round_of(key, round_)
         islands = Islands(model, count, key=seed, power=goal, temper=temper, population=size)
         spread = np.median(islands.state.spread, 0)
         surface = Surface(model, islands.like, spread, with_prior=temper == "posterior")

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.draws import Key
-from jbea.engine.checkpoint import journal
 from jbea.inference.fitting.polish import Candidates, polish
 from jbea.inference.fitting.populations import Populations
 from jbea.inference.fitting.scan import Scan, knots_of, scan
@@ -132,8 +131,7 @@ def by_populations(evolved: Populations, descents: Descents | None, *, polished:
         candidates = candidates.joined(descents.ends.chosen(descents.ends.values > level))
     scans = _scanned(surface, candidates, evolved.knots, most=_SCANS, polished=polished)
     highest, tolerance = scans.candidates.highest, scans.rounding.tolerance
-    if improved := bool(highest > evolved.candidates.highest + tolerance):
-        journal.remembered("an optimum from a scan", dict)  # no stored clones are about this one
+    improved = bool(highest > evolved.candidates.highest + tolerance)
     return Search(
         surface=surface,
         scans=scans,

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jbea.engine.batching.once import compiled
-from jbea.engine.checkpoint.tape import current_tape
+from jbea.engine.questions import costly
 from jbea.inference.minimizing.box import Box
 from jbea.inference.minimizing.runs import STOPS, Objective
 from jbea.results import Document, PyTree
@@ -35,7 +35,7 @@ class EvaluationLog:
         self.history: dict[str, list[float]] = {"evaluations": [], "value": []}
         self.runs: list[Document] = []
         self._ends: list[np.ndarray] = []
-        self.tape = current_tape(objective.function) if host else None
+        self._on_host = costly(objective.on_host, objective.function) if host else None
         self._level = math.nan  # the value at which no slope was found
 
     def offer(self, x: np.ndarray, value: float) -> None:
@@ -48,10 +48,8 @@ class EvaluationLog:
             values.append(self.value)
 
     def evaluate(self, x: np.ndarray) -> float:
-        if self.tape:
-            return self._count(x, self.tape.value(x, lambda: self.objective.on_host(x)))
-        if self.host:
-            return self._count(x, self.objective.on_host(x))
+        if self._on_host:
+            return self._count(x, self._on_host(x))
         return self._count(x, float(_one(self.objective, x)))
 
     def _count(self, x: np.ndarray, value: float) -> float:

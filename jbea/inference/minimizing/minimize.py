@@ -13,13 +13,12 @@ from jbea.core.adapters.functions import attributing_errors, noise_of
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.adapters.probing import member
 from jbea.core.constants import REAL, constant
-from jbea.core.draws import Key, branch, seed_of
+from jbea.core.draws import Key, seed_of
 from jbea.core.precision import cast, working_in
 from jbea.core.strategy import Evolution, Strategy
+from jbea.core.streams import round_of
 from jbea.core.vectors import as_position, flat, shaped
-from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.recognition import OtherComputationError
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.questions import question
 from jbea.es.chains import as_objective
 from jbea.es.resizing import resized
 from jbea.es.strategies.cma import cma
@@ -73,7 +72,7 @@ class Minimum(Result):
     history: dict[str, list[float]]
 
 
-@resumable("minimize")
+@question("minimize")
 def minimize(
     f: Function,
     start: PyTree,
@@ -139,7 +138,7 @@ def minimize(
         failure, earliest = "", int(sizes is not None)  # the round that first sees the whole box
         try:
             for round_ in range(restarts + 1):
-                random = np.random.default_rng(branch(seed, round_))
+                random = np.random.default_rng(round_of(seed, round_))
                 if sizes is None:
                     units, u = box, box.scattered(x, chains, random)
                     u[0] = u[0] if round_ else box.coordinates(x)
@@ -162,7 +161,7 @@ def minimize(
             stop = "interrupted"
         except InputError as error:
             early = log.evaluations == 1 and function.label not in str(error)
-            if early or isinstance(error, OtherComputationError):
+            if early:
                 raise
             stop, failure = "error", f"After {log.evaluations:,} evaluations, {error}."
 
@@ -174,8 +173,6 @@ def minimize(
         elif len(log.agreeing()) < len(log.runs):
             message += " That shows it is easy to find, not that none is lower."
         message += " It misses the goal." * (goal is not None)
-    if stop in ("interrupted", "error") and journal.active():
-        message += " Repeat the call, with the same checkpoint, to go on."
     if log.nan:
         message += f" The objective was NaN {log.nan:,} times."
     return Minimum(
@@ -242,7 +239,7 @@ def _round(
     log: EvaluationLog, minimizer: Minimizer, u: np.ndarray, budget: int, seed: int, number: int
 ) -> bool:
     """Runs from each row of `u`. Returns whether all have stopped within the budget."""
-    key = branch(seed, number)
+    key = round_of(seed, number)
     runs: Hosted | Compiled = (
         Hosted(minimizer, log.evaluate, u, key)
         if log.host

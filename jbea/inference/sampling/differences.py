@@ -35,7 +35,6 @@ class Relaxed(NamedTuple):
 
 def relax(islands: Islands, names: list[str]) -> Relaxed:
     """`names` are those of the coordinates."""
-    islands.replace()  # a checkpoint that ended before these moves holds no other states
     generations, after = 0, _columns(islands)
     for stretch in _STRETCHES:
         for _ in range(stretch):

@@ -18,7 +18,7 @@ from jbea.engine.batching.plan import planned
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.inference.islands import MOST_GENERATIONS
-from jbea.numerics.kish import kish_ess
+from jbea.numerics.effective_size import kish_ess
 from jbea.results import InputError, PyTree
 from jbea.smc.hamiltonian import HamiltonianMoves, Paths, UnconstrainedPosterior
 from jbea.smc.tempering import KEPT

@@ -10,7 +10,7 @@ from jbea.core.adapters.naming import describe
 from jbea.core.constants import PROBABILITY, Numbers, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.vectors import by_name
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.questions import question
 from jbea.inference.islands import dimension
 from jbea.inference.sampling.differences import by_differences
 from jbea.inference.sampling.draws import Asked, Drawn, mean_over
@@ -28,7 +28,7 @@ _FEW = 20  # parameters, up to which differences take seconds, and weigh modes a
 _FEASIBLE = 48  # and up to which they take minutes, and so stand in if gradients fail
 
 
-@resumable("sample", passes=1, moves="differences")
+@question("sample", passes=1, moves="differences")
 def sample(
     model: Model,
     *,

@@ -15,11 +15,11 @@ import numpy as np
 from jax import Array
 from scipy.special import expit
 
-from jbea.analysis.estimation.pilot import PILOT, Pilot
 from jbea.analysis.mixing.forgetting import relaxation_of
-from jbea.core.draws import branch
+from jbea.analysis.target import PILOT, Target
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree, static
+from jbea.core.streams import Stream, stream
 from jbea.core.vectors import flat
 from jbea.engine.ensemble import Ensemble
 from jbea.results import Estimate, PyTree, mean_of, score
@@ -150,20 +150,24 @@ class _Whole:
         return whole if whole.size <= _COLUMNS else whole[kept]
 
 
-def _memories(pilot: Pilot, states: PyTree) -> tuple[int, ...]:
+def _memories(target: Target, states: PyTree) -> tuple[int, ...]:
     """The leaves that steer the chain, less those that `init` derives from the position."""
-    if not (hidden := pilot.chains.plan.hidden):
+    if not (hidden := target.chains.plan.hidden):
         return ()
     now = jax.tree.leaves(states)
-    anew = jax.tree.leaves(pilot.at(flat(pilot.kernel.position(states), 1), 21).state)
+    anew = jax.tree.leaves(
+        target.at(flat(target.kernel.position(states), 1), Stream.FRESH_STATES).state
+    )
     return tuple(n for n in hidden if not np.allclose(now[n], anew[n], _SAME, _SAME * now[n].std()))
 
 
-def lower_bound(pilot: Pilot) -> LowerBound:
+def lower_bound(target: Target, *, may_be_reversible: bool) -> LowerBound:
     """The pilot's chains must have settled. They go on, so no new burn-in is needed."""
-    lag, states = max(relaxation_of(pilot).steps // 4, 1), pilot.chains.state
-    watch, key = _Whole(_memories(pilot, states)), branch(pilot.seed, 21)
-    ensemble = Ensemble(pilot.kernel, pilot.starts(PILOT), key=key, dtype="float64", observe=watch)
+    lag, states = max(relaxation_of(target).steps // 4, 1), target.chains.state
+    watch, key = _Whole(_memories(target, states)), stream(target.seed, Stream.AUTOCORRELATION)
+    ensemble = Ensemble(
+        target.kernel, target.starts(PILOT), key=key, dtype="float64", observe=watch
+    )
     ensemble.state = states
     room = _NUMBERS // (PILOT * features_for(ensemble.plan.size))
     entries = max(min(room, ensemble.budget.over(PILOT * lag)), _FEWEST)
@@ -172,7 +176,7 @@ def lower_bound(pilot: Pilot) -> LowerBound:
     trace = trace[..., np.isfinite(trace).all((0, 1)) & (trace != trace[:1]).any((0, 1))]
     if not trace.size:
         return LowerBound(Estimate(0.0, 0.0, (0.0, 0.0)), True, lag, 0)
-    correlations, reversible = _slowest(trace)
+    correlations, reversible = _slowest(trace, may_be_reversible)
     found = mean_of(correlations)
     value, low, high = np.clip([found.value, *found.interval], 0, 1) ** (1 / lag)
     stderr = (high - low) * found.stderr / max(np.ptp(found.interval), 1e-300)
@@ -224,10 +228,10 @@ class _Half:
         return np.asarray(np.real(shares * np.exp(-1j * np.angle(value))))
 
 
-def _slowest(trace: np.ndarray) -> tuple[np.ndarray, bool]:
+def _slowest(trace: np.ndarray, may_be_reversible: bool) -> tuple[np.ndarray, bool]:
     basis = basis_for(trace[: len(trace) // 2])
     first, second = (_Half(basis, half) for half in np.split(trace, 2))
-    reversible = first.asymmetry(second) < _IRREVERSIBLE
+    reversible = may_be_reversible and first.asymmetry(second) < _IRREVERSIBLE
     shares = [
         a.measured_on(b, reversible=reversible) for a, b in ((first, second), (second, first))
     ]

@@ -5,24 +5,28 @@ from pathlib import Path
 
 import numpy as np
 
-from jbea.analysis.ergodicity.case import KernelCase
-from jbea.analysis.ergodicity.criteria.forgetting import forgets_its_start
-from jbea.analysis.ergodicity.criteria.order import CRITERIA
-from jbea.analysis.ergodicity.criterion import Proves, judge
+from jbea.analysis.ergodicity.criteria import CRITERIA
+from jbea.analysis.ergodicity.criteria.cases import KernelCase
+from jbea.analysis.ergodicity.criteria.criterion import Proves, judge
+from jbea.analysis.ergodicity.criteria.samplers import stays_finite
 from jbea.analysis.ergodicity.geometric.lower_bound import lower_bound
 from jbea.analysis.ergodicity.geometric.upper_bound import upper_bounds
-from jbea.analysis.estimation.mean import as_homogeneous
-from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.rate.problem import problem_of
+from jbea.analysis.mean import as_homogeneous
+from jbea.analysis.rate.problem import evolves, problem_of
+from jbea.analysis.target import Target
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
-from jbea.engine.checkpoint.resumable import resumable
+from jbea.engine.questions import question
 from jbea.results import Estimate, PyTree, Result, Status, result
 
 _CONTRADICTION = 4  # standard errors by which the lower side may exceed the upper by chance
 
 # Coupled pairs from far starts will show more than the check of forgetting does.
-_DECISIVE = [c for c in CRITERIA if c.proves != Proves.NOTHING and c is not forgets_its_start]
+_DECISIVE = [
+    each
+    for each in CRITERIA
+    if each.proves not in (Proves.NOTHING, Proves.CONFIRMS) and each is not stays_finite
+]
 
 
 @result
@@ -49,10 +53,13 @@ class GeometricRate(Result):
 
 def bracket_of(case: KernelCase, doubt: str | None) -> GeometricRate:
     """`doubt` is why the chain is not known to be geometric, if it is not."""
-    pilot, settings = case.pilot, case.pilot.settings()
-    if pilot.fault:
-        return GeometricRate(**pilot.fault._asdict(), settings=settings)
-    floor = lower_bound(pilot)
+    target, settings = case.target, case.target.settings()
+    if fault := target.pilot().fault:
+        return GeometricRate(**fault._asdict(), settings=settings)
+    # Selection is not reversible, however little of that a test on a strategy's chain sees.
+    floor = lower_bound(
+        target, may_be_reversible=not evolves(target.kernel, target.starts(1).point)
+    )
     limits = doubt or upper_bounds(case, floor.lag)
     low, high = floor.rate, None
     if isinstance(limits, dict):
@@ -83,7 +90,7 @@ def _moved(side: Estimate, value: float) -> Estimate:
     return Estimate(value, side.stderr, (low, high))
 
 
-@resumable("geometric_rate")
+@question("geometric_rate")
 def geometric_rate(
     kernel: Kernel,
     start: PyTree = None,
@@ -109,12 +116,14 @@ def geometric_rate(
     (0.8, 0.8)
     """
     if starts is None and (problem := problem_of(as_homogeneous(kernel), start)):
-        case = KernelCase(Pilot(problem.kernel, problem.start, None, key))
+        case = KernelCase(Target(problem.kernel, problem.start, None, key))
         return bracket_of(case, "Pairs of a strategy's chains are not coupled.")
-    case = KernelCase(pilot := Pilot(kernel, start, starts, key))
-    if frozen := pilot.frozen:
-        return GeometricRate(**frozen._asdict(), settings=pilot.settings())
-    verdict, reason = judge(case, _DECISIVE)
+    case = KernelCase(target := Target(kernel, start, starts, key))
+    if frozen := target.frozen():
+        return GeometricRate(**frozen._asdict(), settings=target.settings())
+    verdict, reason, _, _ = judge(case, _DECISIVE)
     if verdict == "not_geometric":
-        return GeometricRate(status=Status.NOT_GEOMETRIC, message=reason, settings=pilot.settings())
+        return GeometricRate(
+            status=Status.NOT_GEOMETRIC, message=reason, settings=target.settings()
+        )
     return bracket_of(case, None if verdict == "geometric" else reason)

@@ -6,13 +6,13 @@ be seen misses what is rare: a slow return from the far tail, and a point at whi
 
 import numpy as np
 
-from jbea.analysis.ergodicity.case import KernelCase
-from jbea.analysis.ergodicity.independence import IndependenceRate
+from jbea.analysis.ergodicity.criteria.cases import KernelCase
 from jbea.analysis.ergodicity.spectrum import finite_chain
-from jbea.analysis.estimation.pilot import COPIES, Pilot
-from jbea.analysis.mixing.meetings import BURN_INS, OUTLIER, Pairing
+from jbea.analysis.mixing.meetings import AROUND_THE_TARGET, BURN_INS, OUTLIER, Pairing
 from jbea.analysis.mixing.pairs import GROUPS, ROUNDINGS, PairDistances, of_distances, of_waits
-from jbea.core.proposal import FiniteMoves
+from jbea.analysis.target import COPIES, Target
+from jbea.core.proposal import FiniteMoves, IndependentDraws
+from jbea.core.streams import Stream
 from jbea.results import Estimate, with_error
 
 _PAIRS, _FEWEST = 2**15, 2**12
@@ -30,18 +30,19 @@ _POINTS, _TRIED = 32, 128  # at which the chance of staying is compared, and ste
 
 def upper_bounds(case: KernelCase, lag: int) -> dict[str, Estimate] | str:
     """The limits by name, or why there is none. The verdict must be `geometric`."""
-    pilot, limits = case.pilot, {}
-    if isinstance(exact := case.parts.get("independence_rate"), IndependenceRate):
+    target, limits = case.target, {}
+    if case.proposes(IndependentDraws):
+        exact = case.independence_rate
         return {"the exact rate": exact.rate} if exact.rate else exact.message
     if case.proposes(FiniteMoves):
-        return {"the exact rate": with_error(finite_chain(pilot.kernel).second_eigenvalue(), 0.0)}
-    if "drift" in case.parts:
+        return {"the exact rate": with_error(finite_chain(target.kernel).second_eigenvalue(), 0.0)}
+    if case.local:
         if not (drift := case.drift).holds:
             return "No drift was seen that limits how slowly the chain returns from far out."
         if ratios := list(filter(None, drift.ratios)):
             limits["the return from far out"] = _root(ratios[-1], drift.steps)
         limits["the chance of staying put"] = _holding(case)
-    pairs = _coming_together(pilot, lag)
+    pairs = _coming_together(target, lag)
     return pairs if isinstance(pairs, str) else {"coupled pairs": pairs} | limits
 
 
@@ -53,35 +54,41 @@ def _root(ratio: Estimate, steps: int) -> Estimate:
 
 def _holding(case: KernelCase) -> Estimate:
     """At the stickiest of the mode, some points around it, and the probes of the drift."""
-    pilot = case.pilot
+    target = case.target
     x = np.vstack(
-        [pilot.dispersed(_POINTS, 2 * _WIDEST, 22), case.tails.mode if case.tails else pilot.centre]
+        [
+            target.dispersed(_POINTS, 2 * _WIDEST, Stream.HOLDING),
+            case.tails.mode if case.tails else target.pilot().centre,
+        ]
     )
-    x = x[pilot.inside(x)]
-    moves = pilot.walked(x, _TRIED, 1, 22).moves.reshape(len(x), -1).mean(1)
+    x = x[target.inside(x)]
+    moves = target.walked(x, _TRIED, 1, Stream.HOLDING).moves.reshape(len(x), -1).mean(1)
     worst = x[np.argsort(moves)[:2]]
-    shares = pilot.walked(worst, COPIES, 1, 23).moves.reshape(len(worst), -1).mean(1)
+    shares = target.walked(worst, COPIES, 1, Stream.STICKIEST).moves.reshape(len(worst), -1).mean(1)
     stays = 1 - shares.min()
     return with_error(stays, (stays * (1 - stays) / COPIES) ** 0.5)
 
 
-def _coming_together(pilot: Pilot, lag: int) -> Estimate | str:
-    pairing = Pairing(pilot, pilot.kernel, pilot.kernel.coupling().meets, "float64")
+def _coming_together(target: Target, lag: int) -> Estimate | str:
+    pairing = Pairing(target, target.kernel, target.kernel.coupling().meets, "float64")
     first = pairing.contact(
-        min(BURN_INS * pilot.chains.steps, max(pilot.chains.budget.over(COPIES), _LEAST_WAIT))
+        min(BURN_INS * target.chains.steps, max(target.chains.budget.over(COPIES), _LEAST_WAIT))
     )
     if first.fault or len(first.frozen):
         return first.fault.message if first.fault else "From some far starts the chain froze."
     size = max(min(_PAIRS, first.budget.chains_for(int(first.waits.max()))), _FEWEST)
-    x, y = pilot.random(24).choice(pilot.cloud, size), pilot.dispersed(size, _WIDEST, 25)
+    x, y = (
+        target.random(Stream.STATIONARY_LEADERS).choice(target.pilot().cloud, size),
+        target.dispersed(size, _WIDEST, Stream.DISPERSED_FOLLOWERS),
+    )
     most = OUTLIER * int(first.waits.max())
     if pairing.meets:
-        pairs = pairing.meet(x, y, 0, most, "around the target")
+        pairs = pairing.meet(x, y, 0, most, AROUND_THE_TARGET)
         return pairs.fault.message if pairs.fault else _decay(of_waits(pairs.waits), 1, 0.0)
-    within = _CONTRACTED * pilot.spread
-    rounding = ROUNDINGS * np.finfo(float).eps * np.abs(pilot.centre)
-    floor = _CLEAR * float(np.linalg.norm((within + rounding) / pilot.spread))
-    ensemble = pairing.distant(x, y, 0, within, pilot.spread)
+    within = _CONTRACTED * target.pilot().spread
+    rounding = ROUNDINGS * np.finfo(float).eps * np.abs(target.pilot().centre)
+    floor = _CLEAR * float(np.linalg.norm((within + rounding) / target.pilot().spread))
+    ensemble = pairing.distant(x, y, 0, AROUND_THE_TARGET, within, target.pilot().spread)
     distances, _ = of_distances(
         ensemble, 0, most, lag, lambda distances: not _trusted(distances, floor).all()
     )

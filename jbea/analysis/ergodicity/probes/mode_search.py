@@ -6,7 +6,8 @@ import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.target import Target
+from jbea.core.streams import Stream
 from jbea.engine.batching.once import probe
 from jbea.es.strategies.one_plus_one import one_plus_one
 from jbea.results import Function, PyTree
@@ -16,7 +17,7 @@ _BULK = 2  # the fall of a normal's log density at two standard deviations
 
 
 def climb(
-    pilot: Pilot,
+    target: Target,
     function: Function | None,
     x: np.ndarray,
     sigma: PyTree,
@@ -27,9 +28,9 @@ def climb(
 
     With a `radius`, they stay at that distance from `centre`.
     """
-    steps = np.int32(min(400 + 120 * pilot.dim, 20_000))
-    sigma, centre = np.broadcast_to(sigma, len(x)), np.broadcast_to(centre, pilot.dim)
-    found = _climb(function, pilot.like, x - centre, sigma, centre, np.float64(radius), steps)
+    steps = np.int32(min(400 + 120 * target.dim, 20_000))
+    sigma, centre = np.broadcast_to(sigma, len(x)), np.broadcast_to(centre, target.dim)
+    found = _climb(function, target.like, x - centre, sigma, centre, np.float64(radius), steps)
     return found[0], np.where(np.isnan(found[1]), -np.inf, found[1])
 
 
@@ -67,23 +68,23 @@ def _climb(
     return jax.vmap(one)(x, sigma, jax.random.split(jax.random.key(0), len(x)))
 
 
-def directions(pilot: Pilot, count: int) -> np.ndarray:
+def directions(target: Target, count: int) -> np.ndarray:
     """Unit vectors: both ends of some axes, which ridges often follow, and then random ones."""
-    random = pilot.random(1)
+    random = target.random(Stream.DIRECTIONS)
     pairs = count // 3 or count // 2  # on the line, two random ones may point the same way
-    axes = 1.0 * (random.permutation(pilot.dim)[:pairs, None] == np.arange(pilot.dim))
-    others = random.standard_normal((count - 2 * len(axes), pilot.dim))
+    axes = 1.0 * (random.permutation(target.dim)[:pairs, None] == np.arange(target.dim))
+    others = random.standard_normal((count - 2 * len(axes), target.dim))
     return np.vstack([axes, -axes, others / np.linalg.norm(others, axis=1, keepdims=True)])
 
 
-def summit(pilot: Pilot) -> tuple[np.ndarray, float, float]:
+def summit(target: Target) -> tuple[np.ndarray, float, float]:
     """The mode that the start leads to, its log density, and the target's largest width there."""
-    sigmas = np.logspace(-4, 4, CLIMBERS) * (1 + np.abs(pilot.first).max() / 100)
-    x, values = climb(pilot, pilot.density, np.tile(pilot.first, (CLIMBERS, 1)), sigmas)
+    sigmas = np.logspace(-4, 4, CLIMBERS) * (1 + np.abs(target.first).max() / 100)
+    x, values = climb(target, target.density, np.tile(target.first, (CLIMBERS, 1)), sigmas)
     mode, top = x[values.argmax()], values.max()
     offsets = 2.0 ** np.arange(-40, 50)
-    rays = mode + offsets[:, None, None] * directions(pilot, CLIMBERS)
-    high = (pilot.heights(rays) > top - _BULK).any(1)
+    rays = mode + offsets[:, None, None] * directions(target, CLIMBERS)
+    high = (target.log_densities(rays) > top - _BULK).any(1)
     # A density that never falls has no width; its probes take that of the proposal.
     width = offsets[high].max() if high.any() and not high[-1] else 0.0
     return mode, float(top), float(width)

@@ -9,7 +9,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.analysis.ergodicity.probes.mode_search import directions
-from jbea.analysis.estimation.pilot import Pilot
+from jbea.analysis.target import Target
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import pytree
@@ -57,20 +57,20 @@ class _Still(Transition[PyTree]):
 
 
 def within_range(
-    pilot: Pilot, centre: np.ndarray, radii: np.ndarray, *, stepping: bool = True
+    target: Target, centre: np.ndarray, radii: np.ndarray, *, stepping: bool = True
 ) -> Range:
     """The radii, all shrunk by one factor if the last would be too far out.
 
     Without `stepping`, only the density is tried.
     """
-    kernel = pilot.kernel if stepping else _Still(pilot.kernel)
+    kernel = target.kernel if stepping else _Still(target.kernel)
     with working_in("float64"):
-        trace = Trace(_outcome, *cast((kernel, pilot.like), "float64"), jax.random.key(0))
-    if pilot.discrete or not has_exponentials(trace.program):
+        trace = Trace(_outcome, *cast((kernel, target.like), "float64"), jax.random.key(0))
+    if target.discrete or not has_exponentials(trace.program):
         return Range(radii)
     ladder = radii[0] * 2.0 ** np.arange(-_INWARD, np.log2(radii[-1] / radii[0]) + 0.5)
-    rays = np.resize(directions(pilot, min(16, 2 * pilot.dim**3)), (_STEPS, pilot.dim))
-    shares = pilot.in_batches(_decided, kernel, centre + ladder[:, None, None] * rays).mean(1)
+    rays = np.resize(directions(target, min(16, 2 * target.dim**3)), (_STEPS, target.dim))
+    shares = target.in_batches(_decided, kernel, centre + ladder[:, None, None] * rays).mean(1)
     if shares.max() <= _DECIDED:
         return Range(radii)
     limit = float(ladder[np.argmax(shares > _DECIDED)])

@@ -10,7 +10,8 @@ import numpy as np
 from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.ergodicity.probes.overflow import REMOTE
 from jbea.analysis.ergodicity.tails import STEADY, Tails
-from jbea.analysis.estimation.pilot import COPIES, Pilot
+from jbea.analysis.target import COPIES, Target
+from jbea.core.streams import Stream
 from jbea.numerics.bisection import bisect
 from jbea.results import mean_of, score
 
@@ -38,7 +39,7 @@ _HUGE = 1e250  # a log density beyond this is about to overflow
 
 
 def ends(
-    pilot: Pilot, centre: np.ndarray, rays: np.ndarray, reach: float
+    target: Target, centre: np.ndarray, rays: np.ndarray, reach: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """How far each ray runs until the density is as good as 0, and whether the support ends there.
 
@@ -46,33 +47,38 @@ def ends(
     """
 
     def within(lengths: np.ndarray) -> np.ndarray:
-        return pilot.heights(centre + lengths[:, None] * rays) > -REMOTE
+        return target.log_densities(centre + lengths[:, None] * rays) > -REMOTE
 
     inside, outside = bisect(within, np.zeros(len(rays)), np.full(len(rays), reach), _HALVINGS)
-    return inside, pilot.heights(centre + outside[:, None] * rays) == -np.inf
+    return inside, target.log_densities(centre + outside[:, None] * rays) == -np.inf
 
 
-def moves_near_edges(pilot: Pilot, tails: Tails) -> np.ndarray:
+def moves_near_edges(target: Target, tails: Tails) -> np.ndarray:
     """For each edge that some ray meets, the share of steps that move at each `NEARNESS`."""
-    rays, none = directions(pilot, min(12, 2 * pilot.dim**3)), np.zeros((0, len(NEARNESS)))
-    if not len(rays := rays[pilot.heights(tails.mode + tails.radii[-1] * rays) == -np.inf]):
+    rays, none = directions(target, min(12, 2 * target.dim**3)), np.zeros((0, len(NEARNESS)))
+    if not len(rays := rays[target.log_densities(tails.mode + tails.radii[-1] * rays) == -np.inf]):
         return none
     # The mode may lie on the edge itself.
-    centre = next((x for x in (pilot.centre, pilot.cloud[0]) if pilot.inside(x)), tails.mode)
-    reach, edge = ends(pilot, centre, rays, tails.radii[-1])
+    centre = next(
+        (x for x in (target.pilot().centre, target.pilot().cloud[0]) if target.inside(x)),
+        tails.mode,
+    )
+    reach, edge = ends(target, centre, rays, tails.radii[-1])
     x = centre + (reach[:, None] * (1 - NEARNESS))[..., None] * rays[:, None]
-    if not len(x := x[pilot.inside(x).all(1) & edge]):
+    if not len(x := x[target.inside(x).all(1) & edge]):
         return none
-    moves = pilot.walked(x.reshape(-1, pilot.dim), _COPIES, 1, 18).moves
+    moves = target.walked(x.reshape(-1, target.dim), _COPIES, 1, Stream.EDGES).moves
     return np.asarray(moves.reshape(len(x), len(NEARNESS), _COPIES).mean(2))
 
 
-def orbiting(pilot: Pilot, tails: Tails) -> int | None:
+def orbiting(target: Target, tails: Tails) -> int | None:
     """A coordinate that changes and yet comes back to its first value, whatever that was."""
-    x = tails.mode + tails.width / 2 * pilot.random(19).standard_normal((8 * _STARTS, pilot.dim))
-    if len(x := x[pilot.inside(x)][:_STARTS]) < _STARTS:
+    x = tails.mode + tails.width / 2 * target.random(Stream.ORBITS).standard_normal(
+        (8 * _STARTS, target.dim)
+    )
+    if len(x := x[target.inside(x)][:_STARTS]) < _STARTS:
         return None
-    moments = pilot.walked(x, _ORBITERS, _ORBIT, 19).moments
+    moments = target.walked(x, _ORBITERS, _ORBIT, Stream.ORBITS).moments
     last, squares = (
         part.reshape(_STARTS, _ORBITERS, -1) for part in (moments.last, moments.squares)
     )
@@ -81,13 +87,13 @@ def orbiting(pilot: Pilot, tails: Tails) -> int | None:
     if not (trapped := (back.mean(1) > _RETURNING).all(0)).any():
         return None
     # A coordinate of whole numbers is a label or a count that was given as a float.
-    labels = (pilot.cloud % 1 == 0).all(0) & (np.ptp(pilot.cloud, axis=0) > 0)
+    labels = (target.pilot().cloud % 1 == 0).all(0) & (np.ptp(target.pilot().cloud, axis=0) > 0)
     return int(np.argmax(trapped & ~labels)) if (trapped & ~labels).any() else None
 
 
-def _steps(pilot: Pilot, x: np.ndarray, copies: int, steps: int, part: int) -> np.ndarray:
+def _steps(target: Target, x: np.ndarray, copies: int, steps: int, part: Stream) -> np.ndarray:
     """With the axes (point, copy, coordinate). Infinite where the step overflowed."""
-    window = pilot.walked(x, copies, steps, part)
+    window = target.walked(x, copies, steps, part)
     ends = np.where(window.health["undone"][:, None] > 0, np.inf, window.moments.last)
     return np.asarray(ends.reshape(len(x), copies, -1) - x[:, None])
 
@@ -97,33 +103,35 @@ def _lengths(steps: np.ndarray) -> np.ndarray:
         return np.asarray(np.hypot.reduce(steps, -1, initial=0))
 
 
-def bounded_steps(pilot: Pilot, pairs: np.ndarray) -> float | None:
+def bounded_steps(target: Target, pairs: np.ndarray) -> float | None:
     """The mean distance that some steps cover, if it is the same at two radii (the first axis)."""
-    if not pilot.inside(pairs).all():
+    if not target.inside(pairs).all():
         return None
-    steps = _steps(pilot, pairs.reshape(-1, pilot.dim), _WALKERS, _STEPS, 15)
+    steps = _steps(target, pairs.reshape(-1, target.dim), _WALKERS, _STEPS, Stream.BOUNDED_STEPS)
     near, far = _lengths(steps).reshape(2, -1, _WALKERS)
     same = (far.mean(1) <= _SAME * near.mean(1)) & (far.max(1) <= _SAME_LONGEST * near.max(1))
     return float(far.mean()) if same.all() and 0 < far.mean() < np.inf else None
 
 
-def heaviest(pilot: Pilot, tails: Tails) -> np.ndarray:
+def heaviest(target: Target, tails: Tails) -> np.ndarray:
     """The heaviest tail at the last two radii."""
-    return tails.points[-2:, np.argmax(pilot.heights(tails.points[-1]))]
+    return tails.points[-2:, np.argmax(target.log_densities(tails.points[-1]))]
 
 
-def fading_pull(pilot: Pilot, radii: np.ndarray) -> tuple[float, float] | None:
+def fading_pull(target: Target, radii: np.ndarray) -> tuple[float, float] | None:
     """The mean step toward the centre, in the bulk and far out, if it tends to 0 on all rays.
 
     With bounded steps a chain then takes longer than any exponential to come back (Roberts and
     Tweedie, 1996). This stands in for the tail condition where the density is not known.
     """
-    rays = directions(pilot, min(3, pilot.dim**2))
-    reach = np.array([2 * np.linalg.norm(pilot.spread), radii[-3], radii[-2], radii[-1]])
-    x = pilot.centre + np.multiply.outer(np.multiply.outer(reach, [-1, 1]), rays)
-    if not pilot.inside(x).all() or bounded_steps(pilot, x[-2:]) is None:
+    rays = directions(target, min(3, target.dim**2))
+    reach = np.array([2 * np.linalg.norm(target.pilot().spread), radii[-3], radii[-2], radii[-1]])
+    x = target.pilot().centre + np.multiply.outer(np.multiply.outer(reach, [-1, 1]), rays)
+    if not target.inside(x).all() or bounded_steps(target, x[-2:]) is None:
         return None
-    steps = _steps(pilot, x.reshape(-1, pilot.dim), COPIES, 1, 16).reshape(*x.shape[:3], COPIES, -1)
+    steps = _steps(target, x.reshape(-1, target.dim), COPIES, 1, Stream.PULL).reshape(
+        *x.shape[:3], COPIES, -1
+    )
     if not np.isfinite(steps).all():
         return None
     pulls = np.einsum("rdck,dk->drc", steps[:, 0] - steps[:, 1], rays) / 2
@@ -143,27 +151,28 @@ class Beyond(NamedTuple):
     radius: float
 
 
-def beyond(pilot: Pilot, tails: Tails | None, radius: float) -> Beyond | None:
+def beyond(target: Target, tails: Tails | None, radius: float) -> Beyond | None:
     """Follows such steps outward. On a tail just lighter than the normal's they overshoot late.
 
     A ray that meets a wall before `radius` has its rungs on the way there.
     """
     centre, rays = (
-        tails.mode if tails else pilot.centre,
-        directions(pilot, min(12, 2 * pilot.dim**2)),
+        tails.mode if tails else target.pilot().centre,
+        directions(target, min(12, 2 * target.dim**2)),
     )
     radii = np.tile(radius * _RUNGS, (len(rays), 1))
-    if tails and (short := pilot.heights(centre + radius * rays) < -REMOTE).any():
-        reach, edge = ends(pilot, centre, rays, radius)
+    if tails and (short := target.log_densities(centre + radius * rays) < -REMOTE).any():
+        reach, edge = ends(target, centre, rays, radius)
         radii = np.where((short & ~edge)[:, None], reach[:, None] * _TO_A_WALL, radii)
     x = centre + radii[..., None] * rays[:, None]
-    valid = pilot.inside(x) & (np.abs(pilot.heights(x)) < _HUGE if tails else True)
+    valid = target.inside(x) & (np.abs(target.log_densities(x)) < _HUGE if tails else True)
     if not (valid := np.logical_and.accumulate(valid, 1)).any():
         return None
     shares = np.full((2, *radii.shape), np.nan)
     for steps in (1, 2):
         shares[steps - 1, valid] = (
-            _lengths(_steps(pilot, x[valid], _TRIED, steps, 17)).mean(1) / radii[valid]
+            _lengths(_steps(target, x[valid], _TRIED, steps, Stream.OVERSHOOT)).mean(1)
+            / radii[valid]
         )
     found = list(filter(None, map(_fate, *shares, radii)))
     return min(found, key=lambda each: (each.fate == "growing", each.radius), default=None)

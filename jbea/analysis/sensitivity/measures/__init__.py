@@ -3,7 +3,7 @@
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.estimation.mean import MeanOf
+from jbea.analysis.mean import MeanOf
 from jbea.analysis.sensitivity.measures.efficiency import Efficiency
 from jbea.analysis.sensitivity.measures.mixing_time import MixingTime
 from jbea.results import PyTree

@@ -6,13 +6,14 @@ The squares count since HMC with a path near half a period estimates means well,
 import jax
 import numpy as np
 
-from jbea.analysis.estimation.controller import Controller, Reading
-from jbea.analysis.estimation.mean import LEAST_KISH_ESS, MeanOf
-from jbea.analysis.estimation.sample_size import Goal
-from jbea.analysis.estimation.survey import Controlled
+from jbea.analysis.checks.spread import LEAST_SHARING
+from jbea.analysis.driver.driver import Driver, Reading
+from jbea.analysis.driver.sample_size import Goal
+from jbea.analysis.mean import MeanOf
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.varying import Grid
 from jbea.engine.window import Window
-from jbea.numerics.kish import kish_ess
+from jbea.numerics.effective_size import carried_by_few
 from jbea.results import Document, Fault, Status, mean_of
 
 _FEWEST, _MOST = 8, 256  # batches of each chain
@@ -25,7 +26,7 @@ _HEAVY = Fault(
 )
 
 
-class Efficiency(MeanOf, Controlled):
+class Efficiency(MeanOf):
     """A kernel that counts no gradients is charged one for each step."""
 
     title = "ess_per_gradient"
@@ -33,8 +34,8 @@ class Efficiency(MeanOf, Controlled):
     def settings(self) -> Document:
         return super().settings() | {"observable": self.title}
 
-    def controller(self, ensemble: Ensemble, points: int) -> Controller:
-        return _Batching(ensemble, self, points)
+    def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
+        return _Batching(ensemble, self, grid.size)
 
 
 class _Batches:
@@ -99,7 +100,7 @@ class _Batches:
         return found
 
 
-class _Batching(Controller):
+class _Batching(Driver):
     """Measures in batches, each some relaxation times long."""
 
     def measure(self, points: list[int], goal: Goal, latest: int) -> None:
@@ -109,7 +110,7 @@ class _Batching(Controller):
             while going and length <= latest:
                 going, length = self._batched(going, length, goal), 2 * length
             for point in going:
-                window = self.at(point, self.last)
+                window = self.last[point]
                 fault = self.estimand.unsettled(int(self.taken[point]), window, window)
                 self.readings[point] = Reading(fault)
 
@@ -123,9 +124,9 @@ class _Batching(Controller):
         )
         while batches and done < wanted:
             for _ in range(wanted - done):
-                self.last = self.advance(list(batches), length, "measuring")
+                self.last |= self.advance(list(batches), length, "measuring")
                 for point, each in batches.items():
-                    each.add(self.at(point, self.last))
+                    each.add(self.last[point])
             longer += [point for point, each in batches.items() if each.linked()]
             batches, done = {p: each for p, each in batches.items() if p not in longer}, wanted
             samples = {point: each.samples() for point, each in batches.items()}
@@ -133,9 +134,9 @@ class _Batching(Controller):
                 min(done + -(-goal.more(samples, done * length) // length), most) if batches else 0
             )
         for point, each in batches.items():
-            squares = (samples[point] - samples[point].mean()) ** 2
-            carried = 0 < kish_ess(squares) < min(len(squares) / 32, LEAST_KISH_ESS / 2)
-            fault = self.estimand.fault(each.whole, dtype) or (_HEAVY if carried else None)
+            # Each sample is made of variances, whose own tails are heavy even for a normal.
+            carried = carried_by_few(samples[point], min(self.chains / 16, LEAST_SHARING) / 2)
+            fault = self.fault(each.whole) or (_HEAVY if carried else None)
             found = Reading(
                 None, samples[point][: goal.sample_size.chains], burn_in, done * length, dtype
             )

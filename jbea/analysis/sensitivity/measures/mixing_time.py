@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jbea.analysis.estimation.controller import Reading
-from jbea.analysis.estimation.mean import MeanOf
-from jbea.analysis.estimation.pilot import Pilot
-from jbea.analysis.estimation.sample_size import SampleSize
-from jbea.analysis.estimation.survey import Pointwise
+from jbea.analysis.driver.driver import Reading
+from jbea.analysis.driver.sample_size import SampleSize
+from jbea.analysis.driver.survey import Pointwise
+from jbea.analysis.mean import MeanOf
 from jbea.analysis.mixing.bound import THRESHOLD, Request, mixing_of
 from jbea.analysis.mixing.pairs import GROUPS
+from jbea.analysis.target import Target
 from jbea.core.draws import Key
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
@@ -23,6 +23,7 @@ _LEVELS = THRESHOLD * np.geomspace(1 / _SPAN, _SPAN, 9)
 
 class MixingTime(MeanOf, Pointwise):
     title, sense = "mixing_time", -1
+    said = ""  # the message of the last bound
 
     def settings(self) -> Document:
         return super().settings() | {"observable": self.title}
@@ -33,18 +34,16 @@ class MixingTime(MeanOf, Pointwise):
             steps=sample_size.steps,
             dtype=dtype or "float64",
         )
-        found = mixing_of(Pilot(kernel, self._start, self._starts, key), request)
+        found, distances = mixing_of(Target(kernel, self._start, self._starts, key), request)
         self.said = found.message if found.status == Status.OK else self.said
-        if found.course is None or found.lag is None:
+        if distances is None or found.lag is None:
             return Reading(Fault(found.status, found.message))
-        sums = found.course.bounds(found.lag) / (found.unit or 1)
+        sums = distances.bounds(found.lag) / (found.unit or 1)
         whole = _crossing(sums.mean(0))
         others = np.array([_crossing((sums.sum(0) - own) / (GROUPS - 1)) for own in sums])
         return Reading(
             None, whole + (GROUPS - 1) * (others.mean() - others), dtype=str(request.dtype)
         )
-
-    said = ""
 
     def remark(self, key: Key) -> str:
         return self.said

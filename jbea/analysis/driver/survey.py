@@ -1,11 +1,10 @@
 """An average at all points of a grid, measured in one ensemble."""
 
 from abc import abstractmethod
-from functools import partial
 
-from jbea.analysis.estimation.controller import Controller, Reading
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.sample_size import (
+from jbea.analysis.driver.driver import Driver, Reading
+from jbea.analysis.driver.estimand import Estimand
+from jbea.analysis.driver.sample_size import (
     LEAST_PATIENCE,
     Doubling,
     Excess,
@@ -13,13 +12,16 @@ from jbea.analysis.estimation.sample_size import (
     Samples,
     SampleSize,
 )
-from jbea.analysis.estimation.settling import FEWEST
-from jbea.core.draws import Key, branch
+from jbea.core.draws import Key
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, float_type
+from jbea.core.streams import Stream, stream
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.questions import filled
+from jbea.engine.starts import Starts
 from jbea.engine.varying import Grid
-from jbea.results import Status
+from jbea.numerics.convergence import FEWEST
+from jbea.results import Document, Fault, Function, Status
 from jbea.results.memory import require_memory
 
 LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
@@ -30,11 +32,50 @@ _ROUNDED = Status.IMPRECISE, Status.STUCK
 _BYTES = 256  # that a chain takes at the least
 
 
-class Controlled(Average):
-    """Is measured in a way of its own, once its chains have settled."""
+class Average(Estimand):
+    """A stationary average of a kernel, which can be surveyed over a grid of its constants.
+
+    Attributes:
+        name: The field of a result that holds it.
+        watch: What is observed in place of the kernel's own choice.
+        evaluations: Of the objective, in one step.
+        patience: Steps that a burn-in may take whatever the budget.
+        sense: -1 if less is better.
+        dtype: That it needs, unless the caller asks for another.
+    """
+
+    name: str
+    kernel: Transition
+    watch: Function | None = None
+    evaluations = 1
+    patience = 0
+    sense = 1
+    dtype: str | None = None
 
     @abstractmethod
-    def controller(self, ensemble: Ensemble, points: int) -> Controller: ...
+    def settings(self) -> Document: ...
+
+    @abstractmethod
+    def starts(self, chains: int) -> Starts: ...
+
+    def filled(
+        self, sample_size: SampleSize, usual: int, dtype: DType, points: int = 1
+    ) -> SampleSize:
+        """With `usual` chains at each point, or more on an accelerator, unless it has its own."""
+        more = filled(usual, dtype or self.dtype, dim=self.starts(2).dim, points=points)
+        return sample_size._replace(chains=sample_size.chains or more)
+
+    def screened(self, grid: Grid, key: Key) -> tuple[Grid, list[Fault | None]]:
+        """The grid with the columns that follow from the others, and where there is no average."""
+        return grid, [None] * grid.size
+
+    def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
+        """For an ensemble that `grid` has made."""
+        return Driver(ensemble, self, grid.size)
+
+    def remark(self, key: Key) -> str:
+        """What qualifies a number, for the message of a result."""
+        return ""
 
 
 class Pointwise(Average):
@@ -57,18 +98,14 @@ def survey(
     patience: float = 1,
 ) -> list[Reading]:
     """A point that fails does not spoil the rest. `patience` scales the budget of work."""
-    total, chains = (
-        grid.size * (sample_size.chains or 0),
-        max(sample_size.chains or 0, LEAST_CHAINS),
-    )
+    total = grid.size * (sample_size.chains or 0)
+    chains = max(sample_size.chains or 0, LEAST_CHAINS)
     require_memory(_BYTES * total, f"{total:,} chains", "use fewer chains or points")
     if isinstance(estimand, Pointwise):
         kernels = (grid.kernel_at(estimand.kernel, point) for point in range(grid.size))
         return [estimand.read(kernel, sample_size, key, dtype) for kernel in kernels]
-    (grid, faults), dtype = estimand.completed(grid), dtype or estimand.dtype
-    for check in (estimand.premises, partial(estimand.screen, key=branch(key, 0))):
-        if not all(faults):
-            faults = [first or second for first, second in zip(faults, check(grid), strict=True)]
+    grid, faults = estimand.screened(grid, stream(key, Stream.PRELIMINARY))
+    dtype = dtype or estimand.dtype
 
     def read(points: list[int], dtype: str) -> list[Reading]:
         def left(found: Samples) -> float:
@@ -80,12 +117,7 @@ def survey(
         shared = budget.over(max(ensemble.chains // _SLOW, chains, FEWEST))
         most = sample_size.max_burn_in or max(shared, estimand.patience, LEAST_PATIENCE)
         goal = Goal(sample_size, left, budget.over(ensemble.chains))
-        controller = (
-            estimand.controller(ensemble, part.size)
-            if isinstance(estimand, Controlled)
-            else Controller(ensemble, estimand.on(part), part.size)
-        )
-        return controller.read(goal, Doubling(_FIRST, most), most)
+        return estimand.driver(ensemble, part).read(goal, Doubling(_FIRST, most), most)
 
     readings = [Reading(fault) for fault in faults]
     points = [point for point, fault in enumerate(faults) if not fault]

@@ -7,62 +7,57 @@ changes counts only if the chains feel it, which is tried on a copy of them.
 import jax
 import numpy as np
 
-from jbea.analysis.estimation.estimand import Estimand
-from jbea.analysis.estimation.settling import DRIFTING, correlated, drifts, shifted, spreads_differ
+from jbea.analysis.driver.estimand import Estimand
 from jbea.core.pytree import is_float
 from jbea.engine.blocks import numbered
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.window import Window
-from jbea.numerics.convergence import standings
+from jbea.numerics.convergence import DRIFTING, correlated, shifted, standings
 from jbea.results import Arrays, Fault, PyTree
 
 _CHAINS = 1024  # of each point that are looked at: they show a shift of a tenth of a spread
 _NUMBERS = 2**18  # of one leaf that are kept, for all those chains; and at least 16 for each
 _ROUNDINGS = 4  # by which a number may change and count as the same
-_WOUND = 2**16  # the factor by which a part is taken further the way that it is going
+_EXAGGERATION = 2**16  # the factor by which a part is taken further the way that it is going
 _TRIED = 1024  # steps, at most, in which a part must be felt
 _SAMPLED = 4  # states of a point that its premises are checked on
 _WRAPPERS = ("inner.", "search.")  # our own layers around a user's state
 
 
 class StateDriftMonitor:
-    """Of a controller's ensemble. `earlier` and `later` are its last two looks, if it has them."""
-
-    earlier: Arrays | None = None
-    later: Arrays | None = None
+    """Of a driver's ensemble. `earlier` and `later` are its last two looks at the states."""
 
     def __init__(self, ensemble: Ensemble, estimand: Estimand, points: int) -> None:
-        self.ensemble, self.estimand, self.points = ensemble, estimand, points
+        self.ensemble, self.estimand = ensemble, estimand
         self.chains = ensemble.chains // points
         self.rows = self.chains * np.arange(points)[:, None] + np.arange(min(self.chains, _CHAINS))
-        self.leaves = {_shortened(path): number for number, path in ensemble.plan.hidden.items()}
-        self.blind = False  # whether a judgement has been let pass for want of a look
+        hidden = ensemble.plan.hidden if estimand.whole_state else {}
+        self.leaves = {_shortened(path): number for number, path in hidden.items()}
+        self.earlier: Arrays = {}
+        self.later: Arrays = {}
 
     def look(self) -> None:
         self.earlier, self.later = self.later, {}
-        if self.leaves or self.estimand.marked:
+        if self.leaves or self.estimand.derives:
             self.later = self.ensemble.glimpse(self.rows.ravel(), self._summary)
 
     def _summary(self, states: PyTree) -> Arrays:
         """Sizes, since a sign may tell only which of two mirror images a chain is in."""
         leaves, most = jax.tree.leaves(states), max(_NUMBERS // self.rows.size, 16)
-        found = self.estimand.marks(states, self.points)
+        found = self.estimand.derived(states)
         for name, number in self.leaves.items():
             sizes = np.abs(leaves[number].reshape(self.rows.size, -1))
             kept = np.linspace(0, sizes.shape[1] - 1, min(sizes.shape[1], most)).astype(int)
             found[name] = sizes[:, kept]
         return found
 
-    def restless(self, point: int, window: Window, *, forgetting: bool) -> str | None:
+    def changing_part(self, point: int, window: Window, *, forgetting: bool) -> str | None:
         """The name of a part whose law has changed between the last two looks, and that matters.
 
         Args:
             window: The point's steps between the looks.
             forgetting: Whether they are so far apart that a chain must also have forgotten.
         """
-        if self.earlier is None or self.later is None:
-            self.blind = True
-            return None
         for name in self.later:
             before, after = (
                 look[name].reshape(*self.rows.shape, -1)[point]
@@ -78,13 +73,13 @@ class StateDriftMonitor:
         self, point: int, window: Window, name: str, before: np.ndarray, after: np.ndarray
     ) -> bool:
         """Whether the chains step otherwise once a leaf has gone much further on its way."""
-        steps, number = jax.tree.leaves(window.moments)[0].steps, str(self.leaves[name])
+        steps, number = window.steps, str(self.leaves[name])
         growing = np.median(after.mean(1) - before.mean(1)) > 0
 
-        def wind(leaves: Arrays) -> Arrays:
-            return leaves | {number: _wound(leaves[number], growing=bool(growing))}
+        def exaggerate(leaves: Arrays) -> Arrays:
+            return leaves | {number: _exaggerated(leaves[number], growing=bool(growing))}
 
-        forks = self.ensemble.fork(), self.ensemble.fork(wind)
+        forks = self.ensemble.fork(), self.ensemble.fork(exaggerate)
         few = self.rows[point, : self.ensemble.width]
         ends = [jax.tree.leaves(_run(fork, few, min(steps, _TRIED)).moments) for fork in forks]
         if all(np.array_equal(a.mean, b.mean, equal_nan=True) for a, b in zip(*ends, strict=True)):
@@ -92,29 +87,29 @@ class StateDriftMonitor:
         if (after != after[0]).any():
             return True
         # A clock, which all chains share. One that only sets a phase changes paths but no law.
-        wound = _run(forks[1], self._all(point), steps)
-        return drifts(window, wound) or spreads_differ(window, wound)
+        further = _run(forks[1], self._all(point), steps)
+        return drifts(window, further) or _spreads_differ(window, further)
 
     def _all(self, point: int) -> np.ndarray:
         return self.chains * point + np.arange(self.chains)
 
-    def flaw(self, point: int, steps: int) -> Fault | None:
+    def broken_premise(self, point: int, steps: int) -> Fault | None:
         """A premise that fails within so many steps from states that the point has reached."""
-        if not (inspect := self.estimand.inspector(point)):
+        if not self.estimand.inspects:
             return None
         leaves = self.ensemble.glimpse(self.rows[point, :_SAMPLED], numbered)
-        self.blind |= leaves is None
-        return inspect(self.ensemble.unnumbered(leaves), steps) if leaves else None
+        return self.estimand.broken_premise(point, self.ensemble.unnumbered(leaves), steps)
 
-    def caught_up(self, point: int, steps: int) -> tuple["StateDriftMonitor", Window]:
-        """For a blind witness: one that has watched a copy of the point, after `steps`, as long."""
-        monitor = StateDriftMonitor(self.ensemble.fork(), self.estimand, self.points)
-        if behind := max(steps - monitor.ensemble.steps, 0):
-            _run(monitor.ensemble, self._all(point), behind)
-        monitor.look()
-        window = _run(monitor.ensemble, self._all(point), steps)
-        monitor.look()
-        return monitor, window
+
+def drifts(earlier: Window, later: Window) -> bool:
+    """Whether any observed mean differs between two stretches."""
+    return bool(shifted(earlier.means, later.means, DRIFTING, later.dtype))
+
+
+def _spreads_differ(earlier: Window, later: Window) -> bool:
+    """Whether the chains vary more in one of two stretches of one length."""
+    before, after = standings(earlier.squares, later.squares)[:, :, 0]
+    return bool(shifted(before, after))
 
 
 def _run(ensemble: Ensemble, chains: np.ndarray, steps: int) -> Window:
@@ -144,10 +139,10 @@ def _changing(before: np.ndarray, after: np.ndarray, forgetting: bool) -> bool:
     )
 
 
-def _wound(leaf: np.ndarray, *, growing: bool) -> np.ndarray:
+def _exaggerated(leaf: np.ndarray, *, growing: bool) -> np.ndarray:
     if leaf.dtype == bool:
         return ~leaf
     most = float((np.finfo if is_float(leaf) else np.iinfo)(leaf.dtype).max) / 2
     with np.errstate(over="ignore"):
-        wound = leaf.astype(float) * float(_WOUND) ** (1 if growing else -1)
-    return np.asarray(wound.clip(-most, most), leaf.dtype)
+        further = leaf.astype(float) * float(_EXAGGERATION) ** (1 if growing else -1)
+    return np.asarray(further.clip(-most, most), leaf.dtype)

@@ -1,28 +1,23 @@
 """The stationary mean of an observable, as an estimand."""
 
 import chex
-import jax
 import jax.numpy as jnp
-import numpy as np
 
-from jbea.analysis.estimation.estimand import Average
-from jbea.analysis.estimation.settling import columns, settled
+from jbea.analysis.checks import CHECKS
+from jbea.analysis.checks.check import Check
+from jbea.analysis.checks.floats import MeanResolved
+from jbea.analysis.checks.spread import PathsDiffer
+from jbea.analysis.driver.estimand import stuck_share
+from jbea.analysis.driver.survey import Average
 from jbea.core.adapters.adoption import as_kernel
 from jbea.core.adapters.functions import attributing_errors, expecting
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.adapters.probing import as_pytree, fields_of
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree, static
-from jbea.engine.run import ROUNDED
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
-from jbea.numerics.kish import kish_ess
 from jbea.results import AnyArray, Document, Fault, Function, InputError, PyTree, Status, look_up
-
-LEAST_KISH_ESS = 10  # chains that must share the spread of a mean, for its error to be trusted
-_GRAIN = 2 * float(np.finfo(np.float32).eps)  # of a mean: rounding moves it by a quarter of this
-_ROUNDINGS = 1024  # that a chain may gather in its steps
-_LINGERING = 256  # steps after which an observable that is not finite is no effect of the start
 
 Observable = Function | str
 
@@ -101,72 +96,23 @@ class MeanOf(Average):
     def starts(self, chains: int) -> Starts:
         return as_starts(self._start, self._starts, None, self.kernel).repeated(chains)
 
-    def samples(self, window: Window) -> np.ndarray:
-        return np.asarray(window.moments["value"].mean)
+    def samples(self, window: Window) -> PyTree:
+        return window.moments["value"].mean
+
+    def checks(self) -> list[Check]:
+        of_a_sampler = [PathsDiffer()] if self.kernel.log_density else []
+        return [MeanResolved(), *of_a_sampler, *CHECKS]
 
     def settled(self, earlier: Window, later: Window) -> bool:
-        return settled(earlier, later) and bool(later.moves.all())
-
-    def hopeless(self, earlier: Window, later: Window) -> bool:
-        return (
-            not np.isfinite(self.samples(later)).all() and later.moments["value"].steps > _LINGERING
-        )
-
-    def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
-        means, steps = self.samples(window), window.moments["value"].steps
-        if not np.isfinite(means).all():
-            return Fault(
-                Status.NOT_FINITE, "The observable is NaN or infinite where the chains go."
-            )
-        if window.health["undone"].any():
-            return Fault(Status.UNSTABLE, "The step gave NaN or overflowed. Check the kernel.")
-        if "rounding" in window.health and window.health["rounding"].mean() > ROUNDED * steps:
-            return Fault(Status.IMPRECISE, f"Rounding decides what is accepted, in {dtype}.")
-        if dtype == "float32" and _finer_than_float32(window):
-            return Fault(
-                Status.IMPRECISE,
-                "The position or the observable is so far from 0, for its spread, that the "
-                "rounding of float32 would outweigh the standard error. Use dtype float64.",
-            )
-        if self.kernel.log_density and _one_path(window):
-            return Fault(
-                Status.STUCK,
-                "All chains take one and the same path, up to rounding, so they do not sample the "
-                "target. A path of HMC may be a multiple of half a period: change the step size.",
-            )
-        sharing = kish_ess((means - means.mean(0)) ** 2)
-        carried = (sharing > 0) & (sharing < min(len(means) / 16, LEAST_KISH_ESS))
-        if final and carried.any():
-            return Fault(
-                Status.HEAVY_TAILED,
-                "A few chains carry the whole spread of the observable, so no error can be given. "
-                "It has heavy tails or is a rare event: use more steps, or a bounded observable.",
-            )
-        return None
+        return super().settled(earlier, later) and bool(later.moves.all())
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
-        if (frozen := np.mean(later.moves == 0)) > 0:
-            seen = f"{frozen:.1%} of the chains did not move in the last {steps // 2:,} steps"
-            return Fault(Status.STUCK, f"{seen}. Check the start and the step size.")
-        return Fault(
+        return stuck_share(steps, later) or Fault(
             Status.UNCONVERGED,
             f"After {steps:,} steps the chains had not forgotten where they had been. They are "
             "slow, trapped in different modes, or have no stationary distribution. Raise "
             "max_burn_in, or change the step size.",
         )
-
-
-def _one_path(window: Window) -> bool:
-    position = jax.tree.leaves(window.moments["position"])
-    grain = _ROUNDINGS * np.finfo(float).eps
-    return all(np.all(m.last.std(0) <= grain * np.abs(m.last).mean(0)) for m in position)
-
-
-def _finer_than_float32(window: Window) -> bool:
-    """All chains share the rounding of the kernel's constants, so their spread cannot show it."""
-    means = columns(window)
-    stderrs = means.std(0) / len(means) ** 0.5
-    return bool(np.any((np.ptp(means, axis=0) > 0) & (stderrs < _GRAIN * np.abs(means.mean(0)))))
 
 
 def as_homogeneous(candidate: object) -> Transition:

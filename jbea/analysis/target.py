@@ -1,6 +1,4 @@
-"""A first look at a time-homogeneous kernel, with its positions as flat vectors."""
-
-import functools
+"""A time-homogeneous kernel as the object of probes, with its positions as flat vectors."""
 
 import jax
 import jax.numpy as jnp
@@ -8,18 +6,16 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.estimation.controller import Controller
-from jbea.analysis.estimation.estimand import Estimand
-from jbea.analysis.estimation.mean import as_homogeneous
-from jbea.analysis.estimation.sample_size import LEAST_PATIENCE, Doubling
-from jbea.analysis.estimation.settling import settled
+from jbea.analysis.mean import as_homogeneous
+from jbea.analysis.pilot import FIRST_STRETCH, Pilot
 from jbea.core.adapters.functions import ScalarFunction, scalar_function
 from jbea.core.adapters.kernels import ForeignKernel
 from jbea.core.adapters.naming import describe
-from jbea.core.draws import Key, branch, fold, key_words, seed_of, wrap
+from jbea.core.draws import Key, fold, key_words, seed_of, wrap
 from jbea.core.kernel import FreeDensity, Transition
 from jbea.core.precision import working_in
 from jbea.core.pytree import Bound, is_float
+from jbea.core.streams import Stream, stream
 from jbea.core.tracing import dependence
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backend import local_backend
@@ -29,16 +25,12 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
 from jbea.mcmc.constrained import Constrained
-from jbea.results import Document, Fault, Function, PyTree, Status
+from jbea.numerics.batches import in_batches
+from jbea.results import Document, Fault, Function, PyTree
 
 PILOT = 512  # chains that find out where a kernel goes
 COPIES = 4096  # steps from one point, which give a probability to 0.01
 _BATCH = 1024  # points in one call of a probe
-_LEAST_WAIT = 256  # steps of burn-in, however dear they are
-_FIRST = 16  # steps in its first stretch
-_GONE = 1e100  # a coordinate past this is on its way to overflow
-_NORMAL_MAD = 1.48  # a normal's standard deviation, in median absolute deviations
-_FROZEN = Fault(Status.STUCK, "No chain moved. Check the start and the step size.")
 
 
 def _vector(kernel: Transition, state: PyTree) -> Array:
@@ -87,46 +79,14 @@ def _charted(given: tuple[Function, FreeDensity], free: PyTree) -> PyTree:
     return given[0](given[1].natural(free))
 
 
-def _gone(window: Window) -> np.ndarray:
-    """Which chains have run off. The engine holds one at the last place that was finite."""
-    sizes = np.abs(window.moments.last).max(1)
-    return np.asarray(sizes > np.where(window.health["undone"] > 0, _GONE**0.1, _GONE))
+class Target:
+    """A kernel with its starts, whose density and steps can be probed at any point.
 
-
-class _Whereabouts(Estimand):
-    """The position. The pilot needs no number of it, only chains that have settled."""
-
-    first: Window | None = None
-
-    def samples(self, window: Window) -> np.ndarray:
-        return np.asarray(window.moments.mean)
-
-    def settled(self, earlier: Window, later: Window) -> bool:
-        return settled(earlier, later) and bool(later.moves.all())
-
-    def hopeless(self, earlier: Window, later: Window) -> bool:
-        self.first = self.first or earlier
-        return bool(2 * later.moments.steps >= LEAST_PATIENCE or _gone(later).any())
-
-    def fault(self, window: Window, dtype: str, *, final: bool = False) -> Fault | None:
-        if _gone(window).any():
-            return Fault(Status.UNSTABLE, "Chains ran off until they overflowed.")
-        return None if window.moves.any() else _FROZEN
-
-    def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
-        if not later.moves.any():
-            return _FROZEN
-        if frozen := np.mean(later.moves == 0):
-            seen = f"{frozen:.1%} of the chains did not move in the last {steps // 2:,} steps"
-            return Fault(Status.STUCK, f"{seen}. Check the start and the step size.")
-        return Fault(Status.UNCONVERGED, f"The chains had not settled after {steps:,} steps.")
-
-
-class Pilot:
-    """All its ensembles share one compilation, in float64, since probes go far out.
+    All its ensembles share one compilation, in float64, since probes go far out.
 
     Attributes:
-        chart: If the kernel has free coordinates, in which the pilot then works.
+        chains: A few from the starts, which take no step until the `pilot` is asked for.
+        chart: If the kernel has free coordinates, in which it is then probed.
         like: One position, for its shape and type.
         first: The position that the first chain starts at, as a vector.
     """
@@ -147,10 +107,11 @@ class Pilot:
             )[0]
             with working_in("float64"):
                 self.kernel = self.kernel.restartable(plan.position, plan.state, plan.start_leaves)
-        self.chains = self.ensemble(self.starts(PILOT), 0)
+        self.chains = self.ensemble(self.starts(PILOT), Stream.PRELIMINARY)
         self.like = jax.tree.map(lambda x: x[0], self.kernel.position(self.chains.state))
         self.first = flat(self.like)
-        self.dim, self._whereabouts = self.first.size, _Whereabouts()
+        self.dim = self.first.size
+        self._pilot: Pilot | None = None
         self.discrete = not all(map(is_float, jax.tree.leaves(self.like)))
 
     def starts(self, chains: int) -> Starts:
@@ -162,17 +123,17 @@ class Pilot:
         """The log density as a pytree, if the kernel has one."""
         return Bound(_log_density, self.kernel) if self.kernel.log_density else None
 
-    def heights(self, x: np.ndarray) -> np.ndarray:
+    def log_densities(self, x: np.ndarray) -> np.ndarray:
         """The log density at each vector."""
         return self.evaluate(Bound(_log_density, self.kernel), x)
 
-    def users(self, function: ScalarFunction, x: np.ndarray) -> np.ndarray:
+    def evaluate_natural(self, function: ScalarFunction, x: np.ndarray) -> np.ndarray:
         """`evaluate`, for a user's function of the position that the kernel shows."""
         return self.evaluate(Bound(_charted, (function, self.chart)) if self.chart else function, x)
 
-    def stepped(self, x: np.ndarray, part: int) -> np.ndarray:
+    def stepped(self, x: np.ndarray, part: Stream) -> np.ndarray:
         """Where `COPIES` chains are after one step from each row, outside any ensemble."""
-        words = fold(key_words(branch(self.seed, part)), np.arange(len(x))).T
+        words = fold(key_words(stream(self.seed, part)), np.arange(len(x))).T
         return np.array(
             [_stepped(self.kernel, self.positions(a), b) for a, b in zip(x, words, strict=True)]
         )
@@ -181,11 +142,11 @@ class Pilot:
         start = describe(self._given.point)
         return {"kernel": describe(self.kernel), "dim": self.dim, "start": start, "seed": self.seed}
 
-    def random(self, part: int) -> np.random.Generator:
-        return np.random.default_rng(branch(self.seed, part))
+    def random(self, part: Stream) -> np.random.Generator:
+        return np.random.default_rng(stream(self.seed, part))
 
-    def ensemble(self, starts: Starts, part: int, streams: np.ndarray | None = None) -> Ensemble:
-        key = branch(self.seed, part)
+    def ensemble(self, starts: Starts, part: Stream, streams: np.ndarray | None = None) -> Ensemble:
+        key = stream(self.seed, part)
         return Ensemble(
             self.kernel, starts, key=key, dtype="float64", observe=_vector, streams=streams
         )
@@ -194,11 +155,9 @@ class Pilot:
         return jax.tree.map(lambda a, b: a.astype(b.dtype), shaped(x, self.like), self.like)
 
     def in_batches(self, function: Function, first: PyTree, x: np.ndarray) -> PyTree:
-        """In batches of one size, so that nothing compiles twice."""
+        """`function(first, positions)` at each vector, which lie along the last axis."""
         rows = x.reshape(-1, self.dim)
-        padded = np.resize(rows, (-(-len(rows) // _BATCH), _BATCH, self.dim))
-        parts = [function(first, self.positions(part)) for part in padded]
-        joined = jax.tree.map(lambda *p: np.concatenate(p)[: len(rows)], *parts)
+        joined = in_batches(lambda part: function(first, self.positions(part)), _BATCH, rows)
         return jax.tree.map(lambda y: y.reshape(x.shape[:-1] + y.shape[1:]), joined)
 
     def evaluate(self, function: Function, x: np.ndarray) -> np.ndarray:
@@ -211,77 +170,37 @@ class Pilot:
 
     def inside(self, x: np.ndarray) -> np.ndarray:
         """Whether each vector is `allowed`, and in the support."""
-        return np.asarray(self.allowed(x) & (not self.density or np.isfinite(self.heights(x))))
+        return np.asarray(
+            self.allowed(x) & (not self.density or np.isfinite(self.log_densities(x)))
+        )
 
-    def walked(self, x: np.ndarray, copies: int, steps: int, part: int) -> Window:
+    def walked(self, x: np.ndarray, copies: int, steps: int, part: Stream) -> Window:
         """So many chains from each row, in turn. The k-th of all rows share their draws."""
         streams = np.tile(np.arange(copies), len(x))
         return self.at(np.repeat(x, copies, 0), part, streams).advance(steps, label="probing")
 
-    def at(self, x: np.ndarray, part: int, streams: np.ndarray | None = None) -> Ensemble:
+    def at(self, x: np.ndarray, part: Stream, streams: np.ndarray | None = None) -> Ensemble:
         """One chain at each row, all of which must be `allowed`."""
         points = self.in_batches(_starts_at, self.kernel, x)[0]
         return self.ensemble(Starts(None, points, None, len(x)), part, streams)
 
-    @functools.cached_property
-    def _burn_in(self) -> Controller:
-        controller = Controller(self.chains, self._whereabouts)
-        controller.settle([0], Doubling(_FIRST, max(self.chains.budget.over(PILOT), _LEAST_WAIT)))
-        return controller
+    def pilot(self) -> Pilot:
+        """Where `chains` go. The first call burns them in."""
+        self._pilot = self._pilot or Pilot(self.chains, self.first)
+        return self._pilot
 
-    @property
-    def settled(self) -> bool:
-        return not self._burn_in.readings
-
-    @property
-    def escaped(self) -> bool:
-        """Whether some of the pilot chains ran off toward infinity."""
-        return not self.settled and bool(_gone(self._burn_in.last).any())
-
-    @property
-    def moving(self) -> float:
-        """The share of their steps that moved them."""
-        return float(self._burn_in.last.moves.mean() / self._burn_in.last.moments.steps)
-
-    @property
-    def fault(self) -> Fault | None:
-        """Why they have not settled."""
-        return None if self.settled else self._burn_in.readings[0].fault
-
-    @property
     def frozen(self) -> Fault | None:
-        """If no chain moves from the start. One that does soon spares the burn-in."""
-        moves = self.ensemble(self.starts(PILOT), 0).advance(_FIRST, label="probing").moves
-        return None if moves.any() or self.moving else self.fault
+        """The fault if no chain moves from the start. One that moves soon spares the burn-in."""
+        chains = self.ensemble(self.starts(PILOT), Stream.PRELIMINARY)
+        moves = chains.advance(FIRST_STRETCH, label="probing").moves
+        return None if moves.any() or self.pilot().moving else self.pilot().fault
 
-    @property
-    def cloud(self) -> np.ndarray:
-        """Where the pilot chains are: a sample of the stationary distribution, if they settled.
-
-        If they escaped, it is where they were early on, and the start for those already gone.
-        """
-        if self.escaped and (early := self._whereabouts.first):
-            return np.where(_gone(early)[:, None], self.first, early.moments.last)
-        return np.asarray(self._burn_in.last.moments.last)
-
-    @functools.cached_property
-    def centre(self) -> np.ndarray:
-        return np.median(self.cloud, 0)
-
-    @functools.cached_property
-    def spread(self) -> np.ndarray:
-        """Of each coordinate, by a measure that heavy tails do not upset."""
-        spread = _NORMAL_MAD * np.median(np.abs(self.cloud - self.centre), 0)
-        return np.asarray(
-            np.where(spread > 0, spread, np.maximum(self.cloud.std(0), spread.max() or 1))
-        )
-
-    def dispersed(self, size: int, widest: float, part: int) -> np.ndarray:
+    def dispersed(self, size: int, widest: float, part: Stream) -> np.ndarray:
         """Allowed points, up to `widest` times as spread out as the pilot chains."""
-        random = self.random(part)
-        near = random.choice(self.cloud, size)
+        pilot, random = self.pilot(), self.random(part)
+        near = random.choice(pilot.cloud, size)
         factors = widest ** random.uniform(0, 1, (size, 1))
-        far = self.centre + factors * self.spread * random.standard_normal(near.shape)
+        far = pilot.centre + factors * pilot.spread * random.standard_normal(near.shape)
         if self.discrete:
             return near
         return np.where(self.inside(far)[:, None], far, near)

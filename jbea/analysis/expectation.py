@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from jbea.analysis.estimation.mean import Observable
-from jbea.analysis.estimation.sample_size import PRECISION, as_sample_size, refuse_tracing, within
-from jbea.analysis.estimation.survey import survey
+from jbea.analysis.driver.sample_size import PRECISION, as_sample_size, refuse_tracing, within
+from jbea.analysis.driver.survey import survey
+from jbea.analysis.mean import Observable
 from jbea.analysis.sensitivity.measures import aim_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
-from jbea.engine.checkpoint.resumable import resumable
 from jbea.engine.progress import showing
+from jbea.engine.questions import question
 from jbea.engine.varying import Grid
-from jbea.results import Estimate, PyTree, Result, result
+from jbea.results import Estimate, PyTree, Result, mean_of, result
 
 CHAINS = 1024
 
@@ -32,7 +32,7 @@ class Expectation(Result):
     burn_in: int | None = None
 
 
-@resumable("expectation")
+@question("expectation")
 def expectation(
     kernel: Kernel,
     start: PyTree = None,
@@ -80,7 +80,7 @@ def expectation(
         return Expectation(**reading.fault._asdict(), settings=settings)
     missed = sample_size.precision and goal({0: reading.samples}) > 1
     return Expectation(
-        mean=estimand.pool(reading.samples),
+        mean=mean_of(reading.samples),
         burn_in=reading.burn_in,
         message="The target precision was not reached; give steps." if missed else "",
         settings=settings | {"steps": reading.steps, "dtype": reading.dtype},

@@ -1,11 +1,12 @@
-"""The controller's burn-in and measurement as one loop that JAX can trace, for `jax.jit`."""
+"""The driver's burn-in and measurement as one loop that JAX can trace, for `jax.jit`."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jbea.analysis.estimation.settling import CALM, ROUNDING, correlated, shifted
-from jbea.engine.traced import Seen, Traced
+from jbea.engine.traced import Traced
+from jbea.engine.window import Window, window_of
+from jbea.numerics.convergence import ROUNDING, correlated, settled, shifted
 from jbea.results import PyTree
 
 _FIRST = 32  # steps in the first stretch
@@ -13,7 +14,7 @@ _DRIFTING = 4.5  # standard errors between the last stretch of the burn-in and t
 _BURNING, _MEASURING, _DONE = range(3)
 
 
-def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[Seen, Array]:
+def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[Window, Array]:
     """`steps` after a burn-in of at most `most`, and whether the chains had settled by then."""
 
     def stretch(loop: PyTree) -> PyTree:
@@ -21,29 +22,31 @@ def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[See
         length = jnp.where(phase == _MEASURING, steps, jnp.maximum(taken, _FIRST))
         before = ensemble.hidden(chains)
         chains, later = ensemble.advance(chains, taken, length)
-        pair = earlier.columns, later.columns
-        dtype = later.columns.dtype.name
-        calm = (phase == _BURNING) & (taken > 0)
-        calm &= ~shifted(*pair, CALM, dtype) & ~correlated(*pair, dtype)
-        calm &= ~_restless(before, ensemble.hidden(chains), initial)
-        done = (phase == _MEASURING) & ~shifted(*pair, _DRIFTING, dtype)  # else it was burn-in
+        calm = (phase == _BURNING) & (taken > 0) & settled(earlier["mean"], later["mean"], dtype)
+        calm &= ~_changing(before, ensemble.hidden(chains), initial)
+        drifting = shifted(earlier["mean"], later["mean"], _DRIFTING, dtype)
+        done = (phase == _MEASURING) & ~drifting  # or else this stretch was burn-in too
         phase = jnp.select([done, calm], [_DONE, _MEASURING], _BURNING).astype(jnp.int32)
         return chains, later, taken + length, phase
 
     def going(loop: PyTree) -> PyTree:
-        return (loop[3] == _MEASURING) | ((loop[3] == _BURNING) & (2 * loop[2] <= most))
+        _, _, taken, phase = loop
+        return (phase == _MEASURING) | ((phase == _BURNING) & (2 * taken <= most))
 
     chains = ensemble.begin(words)
     initial = ensemble.hidden(chains)
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: ensemble.advance(chains, 0, 1)[1]))
+    dtype = blank["mean"].dtype.name
     first: PyTree = chains, blank, *jnp.zeros(2, jnp.int32)
-    _, seen, _, phase = lax.while_loop(going, stretch, first)
-    return seen, phase == _DONE
+    _, rows, _, phase = lax.while_loop(going, stretch, first)
+    return window_of(ensemble.plan, steps, rows, dtype), phase == _DONE
 
 
-def _restless(before: Array, after: Array, initial: Array) -> PyTree:
-    """Whether the rest of the state is slow. A number that all chains share must come to rest,
-    unless it counts."""
+def _changing(before: Array, after: Array, initial: Array) -> PyTree:
+    """Whether the rest of the state is slow.
+
+    A number that all chains share must come to rest, unless it is a count.
+    """
     change = after[0] - before[0]
     gliding = abs(change) > ROUNDING * jnp.maximum(after[0], initial[0])
     shared = (after == after[0]).all(0) & (change != jnp.round(change))

@@ -1,0 +1,1 @@
+"""The one loop that burns in, checks and measures, for every question about an average."""

@@ -1,0 +1,175 @@
+"""The one loop around an ensemble: burn in, measure, stop."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jbea.analysis.checks.check import failing
+from jbea.analysis.driver.estimand import Estimand
+from jbea.analysis.driver.sample_size import Doubling, Goal
+from jbea.analysis.driver.state_drift import StateDriftMonitor, drifts
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.progress import spanning
+from jbea.engine.window import Window
+from jbea.results import Fault, PyTree, Status
+
+_INSPECTED = 768  # steps from the last states on which premises are checked, over all points
+
+
+class Reading(NamedTuple):
+    """What was found at one point: a fault, or one sample from each chain."""
+
+    fault: Fault | None
+    samples: np.ndarray = np.zeros(0)
+    burn_in: int | None = None
+    steps: int | None = None
+    dtype: str | None = None
+
+
+class Driver:
+    """The ensemble's chains belong to `points` in turn, and each point has its own burn-in.
+
+    Attributes:
+        taken: The steps of each point so far.
+        readings: Of the points that are done.
+        first, last: The first and the latest stretch of each point's burn-in.
+    """
+
+    def __init__(self, ensemble: Ensemble, estimand: Estimand, points: int = 1) -> None:
+        self.ensemble, self.estimand, self.chains = ensemble, estimand, ensemble.chains // points
+        self.taken = np.zeros(points, int)
+        self.readings: dict[int, Reading] = {}
+        self.first: dict[int, Window] = {}
+        self.last: dict[int, Window] = {}
+        self._checks = estimand.checks()
+        self._monitor = StateDriftMonitor(ensemble, estimand, points)
+        self._now: PyTree = None  # what was last observed of each chain
+
+    def read(self, goal: Goal, doubling: Doubling, latest: int) -> list[Reading]:
+        """Settles and measures the points that have no reading, until all have."""
+        while points := [point for point in range(len(self.taken)) if point not in self.readings]:
+            if ready := self.settle(points, doubling):
+                self.measure(ready, goal, latest)
+        return [self.readings[point] for point in range(len(self.taken))]
+
+    def advance(self, points: list[int], steps: int, label: str) -> dict[int, Window]:
+        """Steps the chains of these points, and returns the window of each."""
+        self.taken[points] += steps
+        active = np.isin(np.arange(len(self.taken)), points).repeat(self.chains)
+        window = replace(self.ensemble.advance(steps, label=label, active=active), before=self._now)
+        now = jax.tree.map(lambda moments: moments.last, window.moments)
+        self._now = jax.tree.map(
+            lambda new, old: np.where(active, new.T, old.T).T,
+            now,
+            now if self._now is None else self._now,
+        )
+        return {p: window.of(slice(p * self.chains, (p + 1) * self.chains)) for p in points}
+
+    def fault(self, window: Window, *, complete: bool = False) -> Fault | None:
+        """That of the first check that fails. Only a `complete` measurement has an error."""
+        checks = (check for check in self._checks if complete or not check.of_the_error)
+        failed = failing(checks, window, self.estimand.samples(window))
+        return failed[0].fault(window) if failed else None
+
+    def settle(self, points: list[int], doubling: Doubling) -> list[int]:
+        """Doubles the steps of each point until two stretches agree, and returns those that do.
+
+        The others get a reading with their fault.
+        """
+        ready, first = [], max(int(self.taken[points].max()) // 2, doubling.first)
+        self.last |= self.advance(points, first, "burn-in")
+        self.first = self.last | self.first
+        self._monitor.look()
+        while points:
+            earlier, steps = dict(self.last), 2 * int(self.taken[points].max())
+            self.last |= self.advance(points, steps // 2, f"burn-in to {steps:,}")
+            self._monitor.look()
+            for point in points:
+                found = self._progress(point, earlier[point], self.last[point], steps, doubling)
+                if isinstance(found, Fault):
+                    self._give_up(point, found)
+                elif found:
+                    ready.append(point)
+            points = [point for point in points if point not in (*ready, *self.readings)]
+        return sorted(ready)
+
+    def _progress(
+        self, point: int, earlier: Window, later: Window, steps: int, doubling: Doubling
+    ) -> bool | Fault:
+        """Whether a point has settled after `steps`, or why it never will."""
+        calm = steps >= doubling.least and self.estimand.settled(earlier, later)
+        part = self._monitor.changing_part(point, later, forgetting=True) if calm else None
+        checks = (check for check in self._checks if not check.of_the_error)
+        failed = failing(checks, later, self.estimand.samples(later))
+        if failed and (calm or any(check.lasts(earlier, later) for check in failed)):
+            return failed[0].fault(later)
+        if calm and not part:
+            return True
+        if 2 * steps <= doubling.most:
+            return self._monitor.broken_premise(point, 1) or False
+        if part:
+            return _still_changing(part, steps)
+        fault = self.estimand.unsettled(steps, earlier, later)
+        if fault.status == Status.UNCONVERGED and (  # it may follow a slower part of the state
+            part := self._monitor.changing_part(point, later, forgetting=False)
+        ):
+            return fault._replace(message=f"{fault.message} Also, {part} was still changing.")
+        return fault
+
+    def _give_up(self, point: int, fault: Fault) -> None:
+        """A premise that has failed is the deeper cause."""
+        self.readings[point] = Reading(self._monitor.broken_premise(point, 1) or fault)
+
+    def measure(self, points: list[int], goal: Goal, latest: int) -> None:
+        """Reads each point, unless it was still drifting: then this stretch was burn-in too.
+
+        Args:
+            latest: The burn-in past which a drift is a fault.
+        """
+        burn_ins = self.taken.tolist()
+        self._monitor.look()
+        steps = goal.first(int(self.taken[points].max()))
+        with spanning(steps):
+            first = self.advance(points, steps - steps // 2, "measuring")
+            second = self.advance(points, steps // 2, "measuring") if steps > 1 else first
+        while True:
+            whole = {p: first[p].then(second[p]) for p in points} if steps > 1 else first
+            sound = {p: self.samples(w, goal) for p, w in whole.items() if not self.fault(w)}
+            if goal.sample_size.steps or not sound or not (more := goal.more(sound, steps)):
+                break
+            first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
+        self._monitor.look()
+        for point, window in whole.items():
+            if fault := self.fault(window, complete=True):
+                self._give_up(point, fault)
+                continue
+            broken = self._monitor.broken_premise(point, _INSPECTED // len(self.taken))
+            part = self._monitor.changing_part(point, window, forgetting=False)
+            halves, taken = (first[point], second[point]), int(self.taken[point])
+            if broken:
+                self.readings[point] = Reading(broken)
+            elif not (part or drifts(*halves)):
+                self.readings[point] = Reading(
+                    None, sound[point], burn_ins[point], steps, window.dtype
+                )
+            elif burn_ins[point] > latest:
+                self.readings[point] = Reading(
+                    _still_changing(part, taken)
+                    if part
+                    else self.estimand.unsettled(taken, *halves)
+                )
+
+    def samples(self, window: Window, goal: Goal) -> np.ndarray:
+        """Of as many chains as were asked for. More may run, for the burn-in to be judged."""
+        return np.asarray(self.estimand.samples(window)[: goal.sample_size.chains])
+
+
+def _still_changing(part: str, steps: int) -> Fault:
+    return Fault(
+        Status.UNCONVERGED,
+        f"After {steps:,} steps {part} was still changing, and the chains feel it, so what they "
+        "show now is not their limit. Raise max_burn_in. A schedule or an adaptation that never "
+        "ends has no limit to measure, and a scale that drifts needs a normalize method.",
+    )

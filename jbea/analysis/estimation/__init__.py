@@ -1,1 +1,0 @@
-"""Burn-in, measurement and stopping, for any stationary average."""

@@ -1,0 +1,77 @@
+"""What the engine does for a public function: its progress bar, its checkpoint, and its sizes.
+
+Nothing outside the engine knows whether its work is being saved or replayed.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from jbea.core.precision import DType
+from jbea.core.tracing import public
+from jbea.engine.backend import Backend, local_backend
+from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.recognition import require_same_arrays
+from jbea.engine.checkpoint.resuming import resume
+from jbea.engine.checkpoint.schema import Schema
+from jbea.engine.checkpoint.tape import Tape
+from jbea.engine.progress import showing
+from jbea.results import Json, PyTree
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Evaluation = Callable[[np.ndarray], float]
+
+_MOST = 2**20  # chains, past which the host's work on their statistics takes longer than they do
+_NUMBERS = 2**27  # in the states of all chains, which the host holds too; one may be a matrix
+
+
+def question(name: str, **before: Json) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Makes a public function act on its arguments `checkpoint` and `progress`.
+
+    Args:
+        name: Under which it is stored, whatever the function is called.
+        before: For an argument that was added, the value that gives the earlier behaviour, if its
+            default does not.
+    """
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        schema = Schema(name, inspect.signature(function), before)
+
+        @functools.wraps(function)
+        def call(*args: P.args, **options: P.kwargs) -> PyTree:
+            with showing(options.get("progress")):
+                if (folder := options.get("checkpoint")) is None:
+                    return function(*args, **options)
+                return resume(function, schema, schema.signature.bind(*args, **options), folder)
+
+        return public(call)
+
+    return decorate
+
+
+def declare_input(value: PyTree, what: str) -> None:
+    """For what a user's function has made, on which the answer depends as on an argument."""
+    require_same_arrays(value, what)
+
+
+def costly(evaluate: Evaluation, function: object) -> Evaluation:
+    """`evaluate`, which calls a user's `function` on the host, with values that are not lost."""
+    if (kept := journal.current()) is None:
+        return evaluate
+    tape = Tape(kept, function)
+    return lambda x: tape.value(x, lambda: evaluate(x))
+
+
+def scale_of(backend: Backend) -> int:
+    """The factor on a laptop's sizes. A call keeps the one that it began with, on any machine."""
+    return int(journal.noted("a scale", lambda: {"value": np.array(backend.scale)})["value"])
+
+
+def filled(chains: int, dtype: DType, *, dim: int = 1, points: int = 1) -> int:
+    """How many chains to run in place of a laptop's `chains`, at each of some `points`."""
+    room = min(_MOST, _NUMBERS // dim**2) // (points * chains)
+    return chains * max(min(scale_of(local_backend(dtype)), room), 1)
