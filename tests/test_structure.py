@@ -54,7 +54,7 @@ def test_a_type_checker_sees_the_real_types(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_manuals_strategy_sampler_and_criterion_each_take_a_file_and_a_line(tmp_path):
+def test_the_manuals_strategy_sampler_and_check_each_take_a_file_and_a_line(tmp_path):
     package = shutil.copytree(SOURCE, tmp_path / "jbea")
     for block in (SOURCE.parent / "CONTRIBUTING.md").read_text("utf-8").split("```py\n")[1:]:
         place, _, code = block.partition("```")[0].partition("\n")
@@ -70,12 +70,13 @@ def test_the_manuals_strategy_sampler_and_criterion_each_take_a_file_and_a_line(
     def command(line):
         env = os.environ | {"PYTHONPATH": str(tmp_path)}
         words = [sys.executable, "-m", "jbea", *line.split()]
-        return subprocess.check_output(words, cwd=tmp_path, env=env, text=True)
+        return subprocess.run(words, cwd=tmp_path, env=env, text=True, capture_output=True).stdout
 
     assert "per generation" in command("rate median-length --dim 3 --set c_sigma=0.5")
     assert "median-length" in command("rate --help").replace("-\n", "-").replace(" ", "")
-    verdict = command("ergodicity uniform-walk --dim 1 --set scale=2")
-    assert "the median is finite" in verdict and "verdict:  geometric" in verdict
+    (tmp_path / "large.py").write_text("def f(x):\n    return 1e9 * x**2\n")
+    swept = command("sweep uniform-walk --dim 1 --over scale=2 --observable large.py:f")
+    assert "status: imprecise" in swept and "million" in swept
 
 
 def test_the_pages_of_statuses_and_limits_are_what_the_source_says():

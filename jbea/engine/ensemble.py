@@ -5,7 +5,6 @@ import functools
 import operator
 import threading
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -25,19 +24,9 @@ from jbea.engine.checkpoint.recognition import Recognition, compare_states, reco
 from jbea.engine.cost import Budget
 from jbea.engine.questions import scale_of
 from jbea.engine.starts import Starts
-from jbea.engine.window import Interrupted, Tally, Window, window_of
+from jbea.engine.window import Interrupted, Stretch, Tally, Window, window_of
 from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
 from jbea.results.memory import require_memory
-
-
-class Stretch(NamedTuple):
-    """Steps to take, after `start` others. `flags` tell the chains that take them, by block."""
-
-    start: int
-    steps: int
-    thin: int | None
-    label: str
-    flags: np.ndarray
 
 
 class Ensemble:

@@ -1,6 +1,7 @@
 """The statistics of a stretch of steps, and how they are added up chunk by chunk."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -12,6 +13,16 @@ from jbea.numerics.moments import Moments
 from jbea.results import Arrays, PyTree
 
 _MOMENTS = ("mean", "squares", "last")
+
+
+class Stretch(NamedTuple):
+    """Steps to take, after `start` others. `flags` tell the chains that take them, by block."""
+
+    start: int
+    steps: int
+    thin: int | None
+    label: str
+    flags: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from support import agrees
 
-from jbea.analysis.ergodicity.drift import sticking, transient
 from jbea.analysis.ergodicity.geometric.lower_bound import _slowest
 from jbea.analysis.ergodicity.geometric.upper_bound import _decay
-from jbea.analysis.ergodicity.probes.steps import _fate
+from jbea.analysis.ergodicity.probes.steps import _fate, sticking, transient
 from jbea.analysis.mixing.bound import total_variation_bounds
 from jbea.analysis.mixing.pairs import of_waits
 from jbea.analysis.rate.growth import _exponent

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.ergodicity.probes.overflow import Range, within_range
+from jbea.analysis.ergodicity.probes.steps import sticking, transient
 from jbea.analysis.ergodicity.tails import RADII, Tails, ridges, tails_of
 from jbea.analysis.rate.problem import evolves
 from jbea.analysis.target import Target
@@ -25,9 +26,6 @@ _COPIES = 128  # chains from each point
 _LONGEST = 2**14  # steps
 _COUNTED = 32  # steps over which moves are counted
 _SURE = 3  # standard errors by which a ratio must be below 1
-_TREND = 4  # radii, which a trend needs
-_RARE = 0.005  # a share of moves that some 20 of the counted steps would show
-_FALLEN = 20  # the factor by which that share must fall, to be on its way to 0
 _FADING = 4  # and 1 - ratio, between two radii, for the ratio to be on its way to 1
 _ESCAPED = 1e6  # times as far out as it began, a chain has run off
 _HOME = 0.1  # of its first distance, at which a chain has come back
@@ -154,25 +152,6 @@ def search(
         message=note,
         **known,
     )
-
-
-def transient(escaping: list[float | None]) -> bool:
-    """Whether most chains run off from some probe at each of the two outermost radii."""
-    shares = [share for share in escaping if share is not None][-2:]
-    return len(shares) == 2 and min(shares) > 1 / 2
-
-
-def sticking(moving: list[float | None]) -> tuple[float, float] | None:
-    """The share of steps that move, at its best radius and at the last, if it is falling to 0.
-
-    No such chain is geometric (Roberts and Tweedie, 1996), though at any finite radius enough
-    steps show drift.
-    """
-    shares = [share for share in moving if share is not None]
-    if len(shares) < _TREND or max(shares) < _RARE:
-        return None
-    falling = shares[-1] < min(max(shares) / _FALLEN, _RARE) and shares[-1] <= shares[-3] / 2
-    return (max(shares), shares[-1]) if falling else None
 
 
 def _worst(samples: np.ndarray) -> Estimate:

@@ -4,9 +4,8 @@ import numpy as np
 
 from jbea.analysis.ergodicity.criteria.cases import KernelCase, drift_evidence
 from jbea.analysis.ergodicity.criteria.criterion import Condition, Finding, Proves, criterion
-from jbea.analysis.ergodicity.drift import sticking, transient
 from jbea.analysis.ergodicity.minorization import minorization_of
-from jbea.analysis.ergodicity.probes.steps import bounded_steps, heaviest
+from jbea.analysis.ergodicity.probes.steps import bounded_steps, heaviest, sticking, transient
 from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
 from jbea.analysis.mixing.diagnostics import diagnostics_of
 from jbea.analysis.mixing.forgetting import extremes_come_together

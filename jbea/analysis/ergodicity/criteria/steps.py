@@ -12,8 +12,8 @@ from jbea.analysis.ergodicity.criteria.criterion import (
     Proves,
     criterion,
 )
-from jbea.analysis.ergodicity.drift import sticking
 from jbea.analysis.ergodicity.probes import steps
+from jbea.analysis.ergodicity.probes.steps import sticking
 from jbea.core.proposal import GradientLed, SymmetricIncrements
 from jbea.core.vectors import entry_names
 

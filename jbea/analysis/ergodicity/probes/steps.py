@@ -35,6 +35,9 @@ _MIRROR = 2  # radii: a longer step ends further out than it began
 _FELT = 1e-4  # of the radius: with a shorter step, rounding may decide the test at the next rung
 _RESOLVED = 1e-10  # of the radius: a shorter step is soon lost to rounding
 _GROWING = 1.05  # of a step as a share of the radius, over two rungs
+_TREND = 4  # radii, which a trend needs
+_RARE = 0.005  # a share of moves that some 20 of the counted steps would show
+_FALLEN = 20  # the factor by which that share must fall, to be on its way to 0
 _HUGE = 1e250  # a log density beyond this is about to overflow
 
 
@@ -191,3 +194,22 @@ def _fate(shares: np.ndarray, twice: np.ndarray, radii: np.ndarray) -> Beyond | 
     if shares[-3] > _MIRROR and twice[size - 3] > _MIRROR * shares[-3]:
         return Beyond("thrown", float(radii[np.argmax(shares > _MIRROR)]))
     return Beyond("growing", float(radii[size - 1]))
+
+
+def transient(escaping: list[float | None]) -> bool:
+    """Whether most chains run off from some probe at each of the two outermost radii."""
+    shares = [share for share in escaping if share is not None][-2:]
+    return len(shares) == 2 and min(shares) > 1 / 2
+
+
+def sticking(moving: list[float | None]) -> tuple[float, float] | None:
+    """The share of steps that move, at its best radius and at the last, if it is falling to 0.
+
+    No such chain is geometric (Roberts and Tweedie, 1996), though at any finite radius enough
+    steps show drift.
+    """
+    shares = [share for share in moving if share is not None]
+    if len(shares) < _TREND or max(shares) < _RARE:
+        return None
+    falling = shares[-1] < min(max(shares) / _FALLEN, _RARE) and shares[-1] <= shares[-3] / 2
+    return (max(shares), shares[-1]) if falling else None
