@@ -9,21 +9,12 @@ from typing import Annotated
 import typer
 
 import jbea
-from jbea.cli import cache, provenance, streams
-from jbea.cli.commands.compare import compare
-from jbea.cli.commands.ergodicity import ergodicity
-from jbea.cli.commands.fit import fit
-from jbea.cli.commands.geometric_rate import geometric_rate
-from jbea.cli.commands.gradient import gradient
-from jbea.cli.commands.minimize import minimize
-from jbea.cli.commands.mixing import mixing
-from jbea.cli.commands.rate import rate
-from jbea.cli.commands.report import report
-from jbea.cli.commands.reproduce import reproduce
-from jbea.cli.commands.runtime import runtime
-from jbea.cli.commands.sample import sample
-from jbea.cli.commands.sweep import sweep
-from jbea.cli.commands.tune import tune
+from jbea.cli import process, provenance
+from jbea.cli.commands.chains import ergodicity, geometric_rate, mixing
+from jbea.cli.commands.models import fit, sample
+from jbea.cli.commands.saved import report, reproduce
+from jbea.cli.commands.strategies import minimize, rate, runtime
+from jbea.cli.commands.studies import compare, gradient, sweep, tune
 from jbea.report.layout import printable
 from jbea.results import InputError
 from jbea.results.memory import refusing_exhaustion
@@ -43,7 +34,7 @@ def overview(
 ) -> None:
     """Measure evolution strategies and samplers over thousands of independent chains."""
     if version or context.invoked_subcommand is None:
-        streams.say(f"jbea {jbea.__version__}" if version else context.get_help())
+        process.say(f"jbea {jbea.__version__}" if version else context.get_help())
         raise typer.Exit
 
 
@@ -64,8 +55,8 @@ def execute(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    streams.prepare()
-    cache.enable()
+    process.prepare_streams()
+    process.enable_cache()
     os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")  # they slow the lowering down
     logging.getLogger("bs4").setLevel(logging.ERROR)  # a cell that cannot be decoded is named by us
     gc.set_threshold(_YOUNG)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import typer
 
-from jbea.cli import provenance, streams
-from jbea.cli.destinations import Destinations
+from jbea.cli import provenance
 from jbea.cli.parsing import options as o
+from jbea.cli.process import say
 from jbea.results import InputError, PyTree, Result, Status, first_line
 
 
@@ -37,7 +37,7 @@ def answer(
         from jbea.report.figure import check_format
 
         check_format(plot)
-    invocation.destinations = Destinations(outputs)
+    invocation.destinations = provenance.Destinations(outputs)
     # A user's print must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr), invocation.destinations.watching():
         found = compute()
@@ -52,7 +52,7 @@ def answer(
         write(path)
 
     files += [(plot, shown.plot)] if plot else []
-    writers = [("standard output", lambda: streams.say(shown.to_json() if as_json else shown))]
+    writers = [("standard output", lambda: say(shown.to_json() if as_json else shown))]
     write_all([*writers, *((str(each[0]), functools.partial(save, *each)) for each in files)])
     raise typer.Exit(0 if result.status == Status.OK else 1)
 

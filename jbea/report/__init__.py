@@ -1,1 +1,1 @@
-"""A result as text, a figure or a page, made from its JSON document."""
+"""A result as text, a figure or a page; saved results, and their comparison with a rerun."""

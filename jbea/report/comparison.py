@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from jbea.report.layout import is_estimate, show
+from jbea.report.layout import show
 from jbea.report.tolerances import Pair, is_record, within_chance, within_rounding
 from jbea.results import Document, Json, Result, Status, result
+from jbea.results.revival import is_estimate
 
 _WORDING = ("message", "note", "versions", "format", "command", "table")  # which hold no finding
 

@@ -1,17 +1,15 @@
-"""What text, figures and pages are made of.
+"""What text, figures and pages are made of: a `View` of a result, and the formats of numbers."""
 
-Each question has a module with `answer`, `blocks` and `draw`.
-"""
-
-import importlib
+import abc
 import math
 from collections.abc import Sequence
-from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from jbea.results import Document, Estimate, Json, rounded
+from jbea.results import Document, Estimate, Json, PyTree, Result, rounded
+from jbea.results.result import plain
+from jbea.results.revival import is_estimate, with_estimates
 
 if TYPE_CHECKING:  # matplotlib loads only when something is drawn
     from matplotlib.axes import Axes as Axes
@@ -19,17 +17,14 @@ if TYPE_CHECKING:  # matplotlib loads only when something is drawn
 else:
     Axes = Figure = object
 
+R = TypeVar("R", bound=Result)
+
 # Okabe and Ito's palette, which the colour-blind can tell apart.
 COLOURS = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
 BLUE, ORANGE = COLOURS[:2]
 
 _LABELS = ("name", "built_in")
-_OWN = (
-    "compare ergodicity fit geometric_rate gradient minimize mixing rate run runtime sample sweep "
-    "tune"
-)
-_AIMS = {"ess_per_gradient": "effective samples per gradient", "mixing_time": "mixing time"}
-_LEADING = 6  # entries that an answer lists
+_LEADING = 6  # entries that an answer or a list shows
 
 
 class Answer(NamedTuple):
@@ -40,38 +35,85 @@ class Answer(NamedTuple):
 
 
 class Table(NamedTuple):
+    """Cells of text. A table with no rows is not shown."""
+
     rows: Sequence[tuple[str, ...]]
     header: tuple[str, ...] = ()
     answers: bool = False  # whether it only holds the answer, which a page has led with
 
 
-def module_for(document: Document) -> ModuleType:
-    name = document["question"] if document["question"] in _OWN.split() else "fields"
-    return importlib.import_module(f"jbea.report.questions.{name}")
+class View(abc.ABC, Generic[R]):
+    """How one kind of result is shown."""
+
+    def __init__(self, result: R) -> None:
+        self.result = result
+        self.settings: Document = plain(result.settings)
+
+    @abc.abstractmethod
+    def title(self) -> str: ...
+
+    @abc.abstractmethod
+    def answer(self) -> Answer | None:
+        """None if the run supports none."""
+
+    @abc.abstractmethod
+    def tables(self) -> list[Table]: ...
+
+    def draw(self, figure: Figure) -> None:
+        """Adds axes to the figure, if there is something to draw."""
+        return None
+
+    def evidence(self) -> dict[str, PyTree]:
+        """Further facts, which only a page lists."""
+        return {}
+
+    def parts(self) -> dict[str, Result]:
+        """The results that this one rests on."""
+        return {}
+
+    def listed(self, settings: Document) -> Document:
+        """The settings, as a page lists them."""
+        return settings
 
 
-def is_estimate(value: Json) -> bool:
-    return isinstance(value, dict) and value.keys() == {"value", "stderr", "interval"}
+def show(value: PyTree) -> str:
+    """Any field of a result, or entry of a document, on one line."""
+    return _line(plain(value))
 
 
-def show(value: Json) -> str:
-    """Any entry of a document, on one line."""
+def _line(value: Json) -> str:
     if is_estimate(value):
         if isinstance(value["value"], list):
-            return f"{show(value['value'])} +- {show(value['stderr'])}"
-        numbers = (value["value"], value["stderr"], *value["interval"])
-        centre, stderr, low, high = (math.nan if x is None else x for x in numbers)
-        return str(Estimate(centre, stderr, (low, high)))
+            return f"{_line(value['value'])} +- {_line(value['stderr'])}"
+        return str(with_estimates(value))
     if isinstance(value, dict):
-        shown = [f"{name}={show(entry)}" for name, entry in value.items() if name not in _LABELS]
+        shown = [f"{name}={_line(entry)}" for name, entry in value.items() if name not in _LABELS]
         return f"{value.get('name', '')}({', '.join(shown)})".removesuffix("()")
     if isinstance(value, list):
-        return "[" + ", ".join([*map(show, value[:6]), *["..."] * (len(value) > 6)]) + "]"
+        more = ", ..." if len(value) > _LEADING else ""
+        return f"[{', '.join(map(_line, value[:_LEADING]))}{more}]"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
-    return "none" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "none" if value is None else str(value)
+
+
+def brief(value: PyTree) -> str:
+    """As `show`, without an estimate's interval."""
+    return show(value).partition(" (95%")[0] if isinstance(value, Estimate) else show(value)
+
+
+def listing(parts: Sequence[str]) -> str:
+    """The first few, one on each line."""
+    more = f"\nand {len(parts) - _LEADING:,} more" if len(parts) > _LEADING else ""
+    return "\n".join(parts[:_LEADING]) + more
+
+
+def plus_minus(name: str, estimate: Estimate) -> str:
+    return f"{name} = {rounded(estimate.value, estimate.stderr)} +- {estimate.stderr:.2g}"
 
 
 def printable(line: str) -> str:
@@ -84,71 +126,40 @@ def literal(text: str) -> str:
     return printable(text).replace("$", r"\$")
 
 
-def entries(name: str, estimate: Document) -> list[tuple[str, list[Json]]]:
-    """An estimate entry by entry: a name such as `beta[2]`, then value, stderr, low and high."""
-    parts = np.array([estimate["value"], estimate["stderr"], *estimate["interval"]], object)
-    return [
-        (name + (str(list(index)) if index else ""), parts[:, *index].tolist())
-        for index in np.ndindex(parts.shape[1:])
-    ]
+def floats(numbers: PyTree) -> np.ndarray:
+    """With NaN for whatever is not finite, so that a new result is shown as its saved copy is."""
+    array = np.array(numbers, float)
+    return np.where(np.isfinite(array), array, np.nan)
+
+
+def by_entry(name: str, arrays: Sequence[PyTree]) -> dict[str, list[float]]:
+    """The numbers that arrays of one shape have at each index, by a name such as `beta[2]`."""
+    stacked = floats(arrays)
+    return {
+        name + (str(list(index)) if index else ""): stacked[:, *index].tolist()
+        for index in np.ndindex(stacked.shape[1:])
+    }
+
+
+def entries(name: str, estimate: Estimate) -> dict[str, Estimate]:
+    """An estimate of an array, as an estimate of each entry."""
+    parts = by_entry(name, [estimate.value, estimate.stderr, *estimate.interval])
+    return {
+        entry: Estimate(value, stderr, (low, high))
+        for entry, (value, stderr, low, high) in parts.items()
+    }
 
 
 def band(
-    axes: Axes, x: Json, estimates: Sequence[Json], label: str, color: str = BLUE, **style: Json
+    axes: Axes,
+    x: PyTree,
+    estimates: Sequence[Estimate | None],
+    label: str,
+    color: str = BLUE,
+    **style: Json,
 ) -> None:
     """Estimates as a line inside their intervals. None leaves a gap."""
-    rows = [(e["value"], *e["interval"]) if e else [None] * 3 for e in estimates]
-    value, low, high = np.array(rows, float).T
+    gap = (math.nan, math.nan, math.nan)
+    value, low, high = floats([(e.value, *e.interval) if e else gap for e in estimates]).T
     axes.fill_between(x, low, high, color=color, alpha=0.3, linewidth=0)
     axes.plot(x, value, color=color, label=label, **style)
-
-
-def subject(settings: Document, *, sized: bool = True) -> str:
-    """What a result is about: a strategy on a function, or a kernel on its target."""
-    name = settings["strategy" if "strategy" in settings else "kernel"]["name"]
-    return f"{name}{problem(settings, sized=sized)}"
-
-
-def problem(settings: Document, *, sized: bool = True) -> str:
-    size = f" in dimension {settings['dim']}" if sized and "dim" in settings else ""
-    if "strategy" in settings:
-        return f" on {_function(settings['function'])}{size}"
-    target = settings["kernel"].get("target")
-    named = f" on {target['name']}" if isinstance(target, dict) and "name" in target else ""
-    return f"{named}{size}"
-
-
-def _function(described: Document) -> str:
-    if described.get("noise") is None and "reevaluate" not in described:
-        return show(described)
-    kept = "" if described["reevaluate"] else ", kept by the parent"
-    noise = "of its own" if described["noise"] is None else show(described["noise"])
-    added = "additive " * bool(described.get("additive"))
-    return f"{_function(described['function'])} with {added}noise {noise}{kept}"
-
-
-def quantity(settings: Document) -> str:
-    """What a study measures."""
-    if "strategy" in settings:
-        return "rate"
-    return _AIMS.get(name := show(settings["observable"]), f"mean {name}")
-
-
-def unit(settings: Document) -> str:
-    if "targets" in settings:
-        return f"expected evaluations to {min(settings['targets']):g}"
-    return quantity(settings) + f" per {settings['per']}" * ("strategy" in settings)
-
-
-def brief(value: Json) -> str:
-    """Without an estimate's interval."""
-    return show(value).partition(" (95%")[0] if is_estimate(value) else show(value)
-
-
-def listing(parts: Sequence[str]) -> str:
-    more = [f"and {len(parts) - _LEADING:,} more"] * (len(parts) > _LEADING)
-    return "\n".join([*parts[:_LEADING], *more])
-
-
-def plus_minus(name: str, value: float, stderr: float) -> str:
-    return f"{name} = {rounded(value, stderr)} +- {stderr:.2g}"

@@ -6,10 +6,12 @@ import re
 import shlex
 from html import escape
 
-from jbea.report.layout import COLOURS, Table, module_for, show
-from jbea.report.paths import without_folders
-from jbea.report.questions import fields
-from jbea.results import Document, Status
+from jbea.report.layout import COLOURS, Answer, Table, show
+from jbea.report.migrations import typed
+from jbea.report.questions import view_of
+from jbea.report.saved import without_folders
+from jbea.results import Document, PyTree, Result, Status
+from jbea.results.result import plain
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
@@ -47,36 +49,36 @@ def _tag(name: str, text: str, style: str = "") -> str:
 
 
 def _table(table: Table) -> str:
-    rows = [("th", table.header)] * bool(table.header) + [("td", row) for row in table.rows]
+    header = [("th", table.header)] if table.header else []
+    rows = header + [("td", row) for row in table.rows]
     lines = ("".join(_tag(kind, cell) for cell in row) for kind, row in rows)
     return "<table>" + "".join(f"<tr>{line}</tr>\n" for line in lines) + "</table>"
 
 
-def _lead(document: Document) -> str:
+def _lead(result: Result, answer: Answer | None) -> str:
     """The answer, or why there is none. Its style is inline, as Jupyter takes no style sheet."""
-    sound, answer = document["status"] == Status.OK, module_for(document).answer(document)
-    lines = [] if sound else [_tag("p", f"Status: {document['status']}", _HEADLINE)]
+    sound = result.status == Status.OK
+    lines = [] if sound else [_tag("p", f"Status: {result.status}", _HEADLINE)]
     if answer:
         lines.append(_tag("p", answer.headline, _HEADLINE if sound else _LINE))
-    details = (answer.detail if answer else "", document["message"])
+    details = (answer.detail if answer else "", result.message)
     lines += [_tag("p", text, _LINE) for text in details if text]
     kind, colour = ("answer", COLOURS[0]) if sound else ("fault", COLOURS[3])
     style = f"border-left: 4px solid {colour}; padding: .25rem .75rem; margin: 1rem 0"
     return f'<div class="{kind}" style="{style}">{"".join(lines)}</div>' if lines else ""
 
 
-def fragment(document: Document, heading: str = "h4") -> str:
+def fragment(result: Result, heading: str = "h4") -> str:
     """The answer and its tables, as Jupyter shows them."""
-    title, tables = module_for(document).blocks(document)
-    return "\n".join(
-        [_tag(heading, title), _lead(document), *(_table(t) for t in tables if not t.answers)]
-    )
+    view = view_of(result)
+    tables = [_table(table) for table in view.tables() if table.rows and not table.answers]
+    return "\n".join([_tag(heading, view.title()), _lead(result, view.answer()), *tables])
 
 
-def _figure(document: Document) -> str:
+def _figure(result: Result) -> str:
     from jbea.report.figure import plot
 
-    if not (figure := plot(document)).axes:
+    if not (figure := plot(result)).axes:
         return ""
     labels = dict.fromkeys(
         f"{axes.get_ylabel()} against {axes.get_xlabel()}" for axes in figure.axes
@@ -85,49 +87,44 @@ def _figure(document: Document) -> str:
     return f'<img alt="{escape("; ".join(labels))}" src="data:image/png;base64,{data}">'
 
 
-def _facts(facts: Document) -> str:
-    rows = [(name, show(value)) for name, value in facts.items() if value not in (None, [], {})]
+def _facts(facts: dict[str, PyTree]) -> str:
+    given = plain(facts).items()
+    rows = [(name, show(value)) for name, value in given if value not in (None, [], {})]
     return _table(Table(rows)) if rows else ""
 
 
+def _with_command_line(settings: Document) -> Document:
+    """With the recorded command as it would be typed, and the hashes of its files."""
+    if not (command := settings.get("command")):
+        return settings
+    hashes = {f"SHA-256 of {name}": digest for name, digest in command["files"].items()}
+    return settings | {"command": shlex.join(["jbea", *command["arguments"]])} | hashes
+
+
 def page(document: Document) -> str:
+    """The whole page of a saved result. It holds the document too, and its settings as saved."""
     document = without_folders(document)
-    module, settings = module_for(document), dict(document["settings"])
-    if command := settings.get("command"):
-        settings["command"] = shlex.join(["jbea", *command["arguments"]])
-        settings |= {f"SHA-256 of {name}": digest for name, digest in command["files"].items()}
-    if "entries" in document:  # the settings name only the first algorithm
-        kind = "strategy" if "strategy" in settings else "kernel"
-        settings = (
-            {e["name"]: e["settings"][kind] for e in document["entries"]}
-            | settings
-            | {kind: None, "names": None}
-        )
-    evidence: Document = {}
-    if module is not fields:
-        shown = ("burn_in", "linear_growth", "health", "counterexample", "unmet", "evaluations")
-        evidence |= {name.replace("_", " "): document.get(name) for name in shown}
+    result = typed(document)
+    view = view_of(result)
     parts = [
         f"<details>{_tag('summary', name.replace('_', ' '))}{fragment(part, 'h3')}</details>"
-        for name, part in document.get("parts", {}).items()
+        for name, part in view.parts().items()
     ]
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{escape(module.blocks(document)[0])}</title><style>{_STYLE}</style></head><body>",
-        fragment(document, "h1"),
-        _figure(document),
+        f"<title>{escape(view.title())}</title><style>{_STYLE}</style></head><body>",
+        fragment(result, "h1"),
+        _figure(result),
         _tag("h2", "Evidence"),
-        _tag(
-            "p", _NATURES.get(document["nature"], "") if document["status"] == Status.OK else _NONE
-        ),
-        _facts(evidence),
+        _tag("p", _NATURES.get(result.nature, "") if result.status == Status.OK else _NONE),
+        _facts(view.evidence()),
         *parts,
         _tag("h2", "Settings"),
-        _facts(settings),
+        _facts(view.listed(_with_command_line(document["settings"]))),
         _tag("h2", "Versions"),
-        _facts(document["versions"]),
+        _facts(result.versions),
         "<details><summary>The result as JSON, for <code>jbea reproduce</code></summary>",
         f"<pre>{escape(json.dumps(document), quote=False)}</pre></details></body></html>\n",
     ]

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.report.layout import is_estimate
 from jbea.results import Document, Json
+from jbea.results.revival import is_estimate
 
 _ROUNDING = 1e-6  # relatively
 _FITTED = 0.05  # standard errors: a fit's come from its data, not from its random numbers

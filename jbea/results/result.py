@@ -54,21 +54,25 @@ class Fault(NamedTuple):
     message: str
 
 
-class Views(Protocol):
-    def text(self, document: Document) -> str: ...
+class Display(Protocol):
+    def text(self, result: "Result") -> str: ...
 
-    def html(self, document: Document) -> str: ...
+    def html(self, result: "Result") -> str: ...
 
-    def figure(self, document: Document, path: str | Path | None) -> "Figure": ...
+    def figure(self, result: "Result", path: str | Path | None) -> "Figure": ...
 
 
 class Displayed(abc.ABC):
-    """Text, JSON, HTML and figures are all made from `to_dict()`."""
+    """A result, new or saved, which shows itself as JSON, text, HTML and a figure."""
 
-    _views: ClassVar[Views]  # the package sets them as it loads, since `report` lies above this
+    _display: ClassVar[Display]  # the package sets it as it loads, since `report` lies above this
 
     @abc.abstractmethod
     def to_dict(self) -> Document: ...
+
+    @abc.abstractmethod
+    def _typed(self) -> "Result":
+        """What the text, the HTML and the figure are made from."""
 
     def to_json(self) -> str:
         """What `--json` prints."""
@@ -76,13 +80,13 @@ class Displayed(abc.ABC):
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """A matplotlib figure of the result, saved to `path` if one is given."""
-        return self._views.figure(self.to_dict(), path)
+        return self._display.figure(self._typed(), path)
 
     def __repr__(self) -> str:
-        return self._views.text(self.to_dict())
+        return self._display.text(self._typed())
 
     def _repr_html_(self) -> str:
-        return self._views.html(self.to_dict())
+        return self._display.html(self._typed())
 
 
 @result
@@ -109,6 +113,9 @@ class Result(Displayed):
     def to_dict(self) -> Document:
         """The fields as plain data, with None for a number that is not finite."""
         return {"format": FORMAT, "question": self.question} | _fields(self)
+
+    def _typed(self) -> "Result":
+        return self
 
 
 def _fields(value: PyTree) -> Document:

@@ -1,20 +1,28 @@
 """What the names on a command line stand for: a built-in, or an object in a user's file."""
 
+import importlib.machinery
+import importlib.util
 import inspect
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
 
 from jbea import bea, es, mcmc
-from jbea.cli.parsing import user_files, values
+from jbea.cli import provenance
+from jbea.cli.parsing import values
 from jbea.core.adapters.adoption import adopt
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.kernels import kernel
 from jbea.core.adapters.naming import name_of
-from jbea.core.adapters.probing import fields_of
+from jbea.core.adapters.probing import fields_of, member
 from jbea.core.constants import Parametrized, Whole, constant
 from jbea.core.draws import Key
 from jbea.core.pytree import replace
-from jbea.results import Document, Function, InputError, PyTree, count, look_up, one_of
+from jbea.results import Document, Function, InputError, PyTree, count, first_line, look_up, one_of
 
 DIM = 10
+_REFERENCE = re.compile(r"(?P<file>.+\.py)(?::(?P<name>[^:]*)(?::(?P<parameters>.*))?)?", re.I)
 
 STRATEGIES = {name.replace("_", "-"): make for name, make in es.STRATEGIES.items()}
 OBJECTIVES: dict[str, Function] = {
@@ -36,13 +44,54 @@ TARGETS: dict[str, Function] = {
 }
 
 
+class Reference(NamedTuple):
+    """An object in a user's Python file. A part that was not typed is empty."""
+
+    file: str
+    name: str
+    parameters: str
+
+    def load(self) -> PyTree:
+        """Imports the file, as Python would if it were run, but not as `__main__`."""
+        file, name = self.file, self.name
+        path = provenance.located(Path(file))
+        if not path.is_file():
+            raise InputError(f"there is no file {file}")
+        if not name:
+            raise InputError(f"say which object of {file} to use, as in {file}:f")
+        module_name = f"jbea_user_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}"
+        loader = importlib.machinery.SourceFileLoader(module_name, str(path))
+        spec = importlib.util.spec_from_loader(module_name, loader)
+        assert spec is not None
+        module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+        sys.path.append(str(path.resolve().parent))  # for the files beside it
+        try:
+            # Compiled from its text: cached bytecode can be stale just after an edit.
+            exec(loader.source_to_code(path.read_bytes(), str(path)), vars(module))
+        except (Exception, SystemExit) as error:
+            raise InputError(f"{file} could not be imported: {first_line(error)}") from error
+        provenance.CURRENT.get().note_imports()
+        if (found := member(module, name)) is None:
+            own = (n for n, v in vars(module).items() if member(v, "__module__") == module_name)
+            raise InputError(
+                f"{file} has no {name!r}; it defines: {', '.join(own) or 'no function'}"
+            )
+        return found
+
+
+def reference(text: str) -> Reference | None:
+    """For `FILE.py:NAME` or `FILE.py:NAME:a=1,b=2`. None if the text names no Python file."""
+    found = _REFERENCE.fullmatch(text.strip())
+    return Reference(**found.groupdict("")) if found else None
+
+
 def spelled(name: str) -> str:
     return name.strip().lower().replace("_", "-")
 
 
 def find(text: str, what: str, known: dict[str, Function]) -> PyTree:
-    if found := user_files.reference(text):
-        return user_files.load(found["file"], found["name"])
+    if found := reference(text):
+        return found.load()
     if spelled(text) not in known and spelled(text) in STRATEGIES | SAMPLERS:
         kind = "strategy" if spelled(text) in STRATEGIES else "sampler"
         raise InputError(f"{text} is a {kind}, and this command takes: {', '.join(known)}")
@@ -86,15 +135,15 @@ def _with_constants(kernel: Parametrized, name: str, given: Document) -> Paramet
 
 def function(text: str, what: str, known: dict[str, Function]) -> PyTree:
     """`NAME`, `NAME:a=1,b=2`, `FILE.py:NAME` or `FILE.py:NAME:a=1`."""
-    found = user_files.reference(text)
-    name, listed = (found["name"], found["parameters"]) if found else text.partition(":")[::2]
+    found = reference(text)
+    name, listed = (found.name, found.parameters) if found else text.partition(":")[::2]
     if not found and listed.isidentifier() and spelled(name) not in known:
         raise InputError(f"unknown {what} {name!r}; for one in a file, write {name}.py:{listed}")
     parameters = values.constants(listed.split(",") if listed else (), f"the {what} {name}")
     wrappers = ("transform", "noise", "reevaluate", "additive") if known is OBJECTIVES else ()
     outer = {name: parameters.pop(name) for name in wrappers if name in parameters}
     if found:
-        made = user_files.load(found["file"], name)
+        made = found.load()
         if parameters:
             made = _with_parameters(made, parameters)
     else:

@@ -9,7 +9,7 @@ import jax
 
 from jbea import bea
 from jbea.cli import provenance
-from jbea.cli.parsing import user_files, values
+from jbea.cli.parsing import catalogue, values
 from jbea.cli.parsing.options import Modelling
 from jbea.core.adapters.functions import attributing_errors
 from jbea.models.formula import parse
@@ -68,10 +68,10 @@ def model_of(flags: Modelling, parameters: list[str] | None = None) -> bea.Model
     errors: Document = {n: _column(text) for n, text in weighing.items() if text is not None}
     errors |= {n: x for n, x in (("family", flags.family), ("df", flags.df)) if x is not None}
     table = provenance.located(flags.table)
-    if found := user_files.reference(flags.model):
+    if found := catalogue.reference(flags.model):
         if errors:
             raise InputError(f"--{next(iter(errors))} needs a formula: a likelihood has its own")
-        return _from_file(found["file"], found["name"], table, bounds, fixed, reading)
+        return _from_file(found, table, bounds, fixed, reading)
     named = {n: (None, None) for n in parameters or () if n in parse(flags.model)[1].names()}
     return bea.formula_model(flags.model, table, named | bounds, fixed=fixed, **errors, **reading)
 
@@ -86,10 +86,10 @@ def _column(text: str) -> str | float:
 
 
 def _from_file(
-    file: str, name: str | None, path: Path, bounds: Bounds, fixed: Document, reading: Document
+    found: catalogue.Reference, path: Path, bounds: Bounds, fixed: Document, reading: Document
 ) -> bea.Model:
-    """`name` is `log_likelihood(parameters, row)`; both arguments are dicts."""
-    function, row = user_files.load(file, name), Recorder()
+    """The function is `log_likelihood(parameters, row)`; both arguments are dicts."""
+    name, function, row = found.name, found.load(), Recorder()
     with attributing_errors(f"the log likelihood `{name}` (its parameters: {', '.join(bounds)})"):
         jax.eval_shape(lambda p: function(Recorder(p), row), dict.fromkeys([*bounds, *fixed], 1.0))
     if not row:

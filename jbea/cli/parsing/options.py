@@ -7,7 +7,6 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 import jbea
-from jbea.results import Document, InputError
 
 
 def _listed(folder: str) -> str:
@@ -111,17 +110,8 @@ class Problem(Objective):
 
 @dataclass
 class Simplifying:
-    """The fields have the names that the functions take."""
-
     local: Annotated[bool, Option("--local", help=_LOCAL)] = False
     reduce: Annotated[bool | None, Option("--reduce/--no-reduce", help=_REDUCE)] = None
-
-    def given(self, problem: Document) -> Document:
-        flags = {"local": self.local or None, "reduce": self.reduce}
-        found = {name: value for name, value in flags.items() if value is not None}
-        if found and "f" not in problem:
-            raise InputError(f"--{next(iter(found))} applies only to the rate of a strategy")
-        return found
 
 
 @dataclass

@@ -1,103 +1,206 @@
-"""The result of `jbea.ergodicity`, and the figures of its parts."""
+"""A verdict on ergodicity, and those of its parts that have a figure."""
 
+import abc
+import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from jbea.analysis.ergodicity.drift import Drift
+from jbea.analysis.ergodicity.geometric.rate import GeometricRate
+from jbea.analysis.ergodicity.spectrum import Spectrum
+from jbea.analysis.ergodicity.tails import Tails
+from jbea.analysis.ergodicity.verdict import Ergodicity
+from jbea.analysis.rate.rate import Rate
+from jbea.analysis.rate.stationary import Stationary
 from jbea.report.layout import (
     BLUE,
     ORANGE,
     Answer,
     Axes,
     Figure,
+    R,
     Table,
+    View,
     band,
     brief,
+    floats,
     literal,
-    subject,
+    show,
 )
-from jbea.report.questions import geometric_rate, rate
-from jbea.results import Document, Json
+from jbea.report.questions.fields import FieldsView
+from jbea.report.questions.strategies import RateView
+from jbea.report.subjects import subject_of
+from jbea.results import Estimate, PyTree, Result
 
 _HELD = {True: "held", False: "FAILED", None: "-"}
+_OPTIONAL = ("escaping", "overflow radius")  # rows that are left out if nothing was seen
+_SIDE_BY_SIDE = 2  # panels in the figure of a verdict
+
+Panel = Callable[[Axes], None]
 
 
-def _figure(value: Json) -> str:
-    return "" if value is None else brief(value)
+class PanelView(FieldsView[R]):
+    """A result whose figure is one panel, which may also stand in the figure of a verdict."""
+
+    @abc.abstractmethod
+    def panel(self) -> Panel | None:
+        """What draws it, if there is something to draw."""
+
+    def fields(self) -> dict[str, PyTree]:
+        fields = super().fields().items()
+        return {name: value for name, value in fields if name not in _OPTIONAL or value}
+
+    def draw(self, figure: Figure) -> None:
+        if panel := self.panel():
+            panel(figure.subplots())
 
 
-def _bracket(document: Document) -> str:
-    return geometric_rate.bracket(document["parts"].get("geometric_rate", {}))
+class GeometricRateView(PanelView[GeometricRate]):
+    def _ends(self, at_least: Estimate) -> tuple[float, float]:
+        at_most = self.result.at_most
+        return at_least.interval[0], at_most.interval[1] if at_most else 1.0
+
+    def bracket(self) -> str:
+        """Rounded outward, to show two digits of the distance from 1. Empty if there is none."""
+        if not self.result.at_least:
+            return ""
+        low, high = self._ends(self.result.at_least)
+        digits = max(2 - math.floor(math.log10(max(1 - (high if high < 1 else low), 1e-12))), 3)
+        low, high = math.floor(low * 10**digits), math.ceil(high * 10**digits)
+        first, second = (f"{end / 10**digits:.{digits}f}" for end in (low, high))
+        if self.result.at_most:
+            return f"{first} to {second}"
+        return f"at least {first}" if self.result.reversible else f"about {first} or more"
+
+    def title(self) -> str:
+        return f"Geometric rate of {subject_of(self.settings)}"
+
+    def answer(self) -> Answer | None:
+        detail = "The factor by which each step shrinks the distance from the target, in the limit."
+        return Answer(f"A rate of {rate}", detail) if (rate := self.bracket()) else None
+
+    def tables(self) -> list[Table]:
+        rate, rows = self.result, [("geometric rate", self.bracket() or "none")]
+        if rate.at_least:
+            lower = "at least" if rate.reversible else "an estimate"
+            rows += [(lower, show(rate.at_least)), ("at most", show(rate.at_most))]
+        limits = [(name, show(limit)) for name, limit in rate.limits.items()]
+        return [Table(rows), Table(limits, ("limit from above", ""))]
+
+    def panel(self) -> Panel | None:
+        return partial(self._draw, self.result.at_least) if self.result.at_least else None
+
+    def _draw(self, at_least: Estimate, axes: Axes) -> None:
+        rows = {"the slowest function found": at_least} | self.result.limits
+        axes.axvspan(*self._ends(at_least), color="grey", alpha=0.25, linewidth=0)
+        for row, (name, found) in enumerate(rows.items()):
+            colour = ORANGE if row else BLUE
+            axes.plot(floats(found.interval), [row, row], color=colour)
+            axes.plot(found.value, row, "<" if row else ">", color=colour)
+            axes.text(0.02, row - 0.2, name, color="#333", transform=axes.get_yaxis_transform())
+        axes.set_title(f"the bracket: {self.bracket()}", fontsize="medium")
+        axes.set(xlabel="factor for one step", ylabel="limits, with 95% intervals", yticks=[])
+        axes.set(ylim=(len(rows) - 0.5, -0.7), xlim=(None, 1))
 
 
-def answer(document: Document) -> Answer:
-    verdict, rate = document["verdict"].replace("_", " ").capitalize(), _bracket(document)
-    return Answer(f"{verdict}, at a rate of {rate}" if rate else verdict)
+class DriftView(PanelView[Drift]):
+    def panel(self) -> Panel | None:
+        return self._draw if any(self.result.ratios) else None
+
+    def _draw(self, axes: Axes) -> None:
+        drift = self.result
+        pairs = zip(drift.radii, drift.ratios, strict=True)
+        radii, ratios = zip(*((radius, ratio) for radius, ratio in pairs if ratio), strict=True)
+        band(axes, radii, ratios, "worst direction, 95% interval", marker="o")
+        axes.axhline(1, color=ORANGE, linestyle="--", label="no drift")
+        axes.set_title(literal(f"V = {drift.lyapunov}, m = {drift.steps}"), fontsize="medium")
+        axes.set(xscale="log", xlabel="radius", ylabel="E V(X_m) / V(x)")
+        axes.set_ylim(0, 1.1 * min(max(1, *(ratio.value for ratio in ratios)), 5))
+        axes.legend(frameon=False)
 
 
-def blocks(document: Document) -> tuple[str, list[Table]]:
-    rows = [
-        (c["name"], _HELD[c["held"]], _figure(c["figure"]), c["note"]) for c in document["evidence"]
-    ]
-    tables = [Table([("verdict:", document["verdict"])], answers=True)]
-    if found := document["parts"].get("geometric_rate"):
-        shown = _bracket(document)
-        tables.append(Table([("geometric rate:", shown or found["message"])], answers=bool(shown)))
-    tables.append(Table(rows, ("condition", "", "figure", "")))
-    return f"Ergodicity of {subject(document['settings'])}", tables
+class TailsView(PanelView[Tails]):
+    def panel(self) -> Panel | None:
+        return self._draw if np.nan_to_num(floats(self.result.slopes)).any() else None
+
+    def _draw(self, axes: Axes) -> None:
+        slopes = floats(self.result.slopes)
+        axes.plot(self.result.radii[:-1], slopes, "o-", color=BLUE)
+        axes.set_title("the heaviest tail", fontsize="medium")
+        scale = "log" if np.nanmin(slopes) > 0 else "linear"
+        axes.set(xscale="log", yscale=scale, xlabel="radius", ylabel="slope of the log density")
 
 
-def draw(document: Document, figure: Figure) -> None:
-    parts = document["parts"]
-    drawn = [parts[name] for name in _PANELS if name in parts]
-    panels = [(panel, part) for part in drawn if (panel := panel_of(part))][:2]
-    if not panels and "rate" in parts:
-        rate.draw(parts["rate"], figure)
-    for index, (function, part) in enumerate(panels, 1):
-        figure.set_size_inches(2.5 + 4 * len(panels), 4.5)
-        function(part, figure.add_subplot(1, len(panels), index))
+class SpectrumView(PanelView[Spectrum]):
+    def panel(self) -> Panel | None:
+        return self._draw if any(self.result.total_variation) else None
+
+    def _draw(self, axes: Axes) -> None:
+        axes.plot(self.result.total_variation, color=BLUE)
+        axes.set(yscale="log", xlabel="step", ylabel="exact total variation")
 
 
-def draw_drift(drift: Document, axes: Axes) -> None:
-    radii, ratios = zip(
-        *(p for p in zip(drift["radii"], drift["ratios"], strict=True) if p[1]), strict=True
-    )
-    band(axes, radii, ratios, "worst direction, 95% interval", marker="o")
-    axes.axhline(1, color=ORANGE, linestyle="--", label="no drift")
-    axes.set_title(literal(f"V = {drift['lyapunov']}, m = {drift['steps']}"), fontsize="medium")
-    axes.set(xscale="log", xlabel="radius", ylabel="E V(X_m) / V(x)")
-    axes.set_ylim(0, 1.1 * min(max(1, *(ratio["value"] for ratio in ratios)), 5))
-    axes.legend(frameon=False)
+class StationaryView(PanelView[Stationary]):
+    def panel(self) -> Panel | None:
+        return partial(self._draw, self.result.quantiles) if self.result.quantiles else None
+
+    def _draw(self, quantiles: dict[str, float], axes: Axes) -> None:
+        axes.plot(floats(list(quantiles.values())), list(map(float, quantiles)), "o-", color=BLUE)
+        axes.set(xlabel="|Z|", ylabel="share of chains below")
 
 
-def draw_tails(tails: Document, axes: Axes) -> None:
-    slopes = np.array(tails["slopes"], float)
-    axes.plot(tails["radii"][:-1], slopes, "o-", color=BLUE)
-    axes.set_title("the heaviest tail", fontsize="medium")
-    scale = "log" if np.nanmin(slopes) > 0 else "linear"
-    axes.set(xscale="log", yscale=scale, xlabel="radius", ylabel="slope of the log density")
-
-
-def draw_spectrum(spectrum: Document, axes: Axes) -> None:
-    axes.plot(spectrum["total_variation"], color=BLUE)
-    axes.set(yscale="log", xlabel="step", ylabel="exact total variation")
-
-
-def draw_stationary(law: Document, axes: Axes) -> None:
-    axes.plot(list(law["quantiles"].values()), list(map(float, law["quantiles"])), "o-", color=BLUE)
-    axes.set(xlabel="|Z|", ylabel="share of chains below")
-
-
-# By question: the field that must hold something, and what draws it.
-_PANELS = {
-    "geometric_rate": ("at_least", geometric_rate.draw_bracket),
-    "drift": ("ratios", draw_drift),
-    "tails": ("slopes", draw_tails),
-    "spectrum": ("total_variation", draw_spectrum),
-    "stationary_distribution": ("quantiles", draw_stationary),
+# In the order in which the figure of a verdict prefers them.
+PANELS: dict[type[Result], type[PanelView[PyTree]]] = {
+    GeometricRate: GeometricRateView,
+    Drift: DriftView,
+    Tails: TailsView,
+    Spectrum: SpectrumView,
+    Stationary: StationaryView,
 }
 
 
-def panel_of(part: Document) -> Callable[[Document, Axes], None] | None:
-    field, function = _PANELS.get(part["question"], ("", None))
-    return function if any(part.get(field) or ()) else None
+class VerdictView(View[Ergodicity]):
+    def _part(self, kind: type[R]) -> R | None:
+        return next((part for part in self.parts().values() if isinstance(part, kind)), None)
+
+    def _bracket(self) -> str:
+        rate = self._part(GeometricRate)
+        return GeometricRateView(rate).bracket() if rate else ""
+
+    def parts(self) -> dict[str, Result]:
+        return self.result.parts
+
+    def title(self) -> str:
+        return f"Ergodicity of {subject_of(self.settings)}"
+
+    def answer(self) -> Answer:
+        verdict, bracket = self.result.verdict.replace("_", " ").capitalize(), self._bracket()
+        return Answer(f"{verdict}, at a rate of {bracket}" if bracket else verdict)
+
+    def tables(self) -> list[Table]:
+        tables = [Table([("verdict:", self.result.verdict)], answers=True)]
+        if rate := self._part(GeometricRate):
+            bracket = self._bracket()
+            row = "geometric rate:", bracket or rate.message
+            tables.append(Table([row], answers=bool(bracket)))
+        conditions = [
+            (
+                each.name,
+                _HELD[each.held],
+                "" if each.figure is None else brief(each.figure),
+                each.note,
+            )
+            for each in self.result.evidence
+        ]
+        return [*tables, Table(conditions, ("condition", "", "figure", ""))]
+
+    def draw(self, figure: Figure) -> None:
+        views = [view(part) for kind, view in PANELS.items() if (part := self._part(kind))]
+        panels = [panel for view in views if (panel := view.panel())][:_SIDE_BY_SIDE]
+        if not panels and (rate := self._part(Rate)):
+            RateView(rate).draw(figure)
+        for index, panel in enumerate(panels, 1):
+            figure.set_size_inches(2.5 + 4 * len(panels), 4.5)
+            panel(figure.add_subplot(1, len(panels), index))

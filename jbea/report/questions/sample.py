@@ -1,73 +1,118 @@
-"""The result of `jbea.sample`."""
+"""A posterior: the summaries of its parameters, and its draws in pairs."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from jbea.report.layout import BLUE, Answer, Figure, Table, entries, listing, literal, show
-from jbea.report.questions.curves import draw_curve
-from jbea.results import Document, Json, rounded
+from jbea.inference.sampling.result import Sample
+from jbea.report.layout import (
+    BLUE,
+    Answer,
+    Figure,
+    Table,
+    View,
+    entries,
+    floats,
+    listing,
+    literal,
+    show,
+)
+from jbea.report.questions.fit import Curve
+from jbea.report.subjects import model_of
+from jbea.results import Estimate, PyTree, rounded
+
+_INTERVALS = 30  # that a figure shows
 
 
-def _levels(document: Document) -> list[float]:
-    return list(document["settings"].get("quantiles", (0.025, 0.5, 0.975)))
+class _Marginal(NamedTuple):
+    name: str
+    mean: Estimate
+    sd: float
+    quantiles: list[float]
+
+    def row(self) -> tuple[str, ...]:
+        spread = (f"{x:.4g}" for x in (self.sd, *self.quantiles))
+        stderr = self.mean.stderr
+        return self.name, rounded(self.mean.value, stderr), f"{stderr:.2g}", *spread
 
 
-def _summaries(document: Document) -> list[tuple[Json, ...]]:
-    rows = []
-    for name, mean in (document["parameters"] or {}).items():
-        spread = np.vstack(
-            [
-                np.ravel(document["sd"][name]),
-                np.reshape(document["quantiles"][name], (len(_levels(document)), -1)),
-            ]
-        )
-        for (entry, numbers), more in zip(entries(name, mean), spread.T, strict=True):
-            rows.append((entry, *numbers[:2], *more))
-    return rows
+class SampleView(View[Sample]):
+    def __init__(self, result: Sample) -> None:
+        super().__init__(result)
+        self._model = model_of(self.settings)
+
+    def _marginals(self) -> list[_Marginal]:
+        """One for each entry of each parameter."""
+        sample, found = self.result, []
+        if not (sample.parameters and sample.sd and sample.quantiles):
+            return []
+        for name, mean in sample.parameters.items():
+            sds = floats(sample.sd[name]).ravel()
+            quantiles = floats(sample.quantiles[name]).reshape(-1, len(sds)).T.tolist()
+            for entry, sd, own in zip(entries(name, mean).items(), sds, quantiles, strict=True):
+                found.append(_Marginal(*entry, sd, own))
+        return found
+
+    def title(self) -> str:
+        return f"Posterior of {self._model.name}"
+
+    def answer(self) -> Answer | None:
+        parts = [
+            f"{each.name} = {rounded(each.mean.value, each.sd)} (sd {each.sd:.2g})"
+            for each in self._marginals()
+        ]
+        return Answer(listing(parts), "Posterior means and standard deviations.") if parts else None
+
+    def tables(self) -> list[Table]:
+        levels = (f"{100 * level:g}%" for level in self.settings["quantiles"])
+        header = ("parameter", "mean", "Monte Carlo error", "sd", *levels)
+        return [Table([each.row() for each in self._marginals()], header), self._facts()]
+
+    def _facts(self) -> Table:
+        settings, model = self.settings, self._model
+        facts = [
+            ("log evidence", show(self.result.log_evidence)),
+            ("draws", f"{settings['chains']} populations of {settings['draws']:,}"),
+        ]
+        if isinstance(model.prior, dict) and "name" not in model.prior:  # one for each parameter
+            facts += [(f"prior of {name}", show(part)) for name, part in model.prior.items()]
+        optional = {"family": model.family, "fixed": model.fixed, "moves": self.result.moves}
+        return Table(facts + [(name, show(value)) for name, value in optional.items() if value])
+
+    def evidence(self) -> dict[str, PyTree]:
+        return {"evaluations": self.result.evaluations}
+
+    def draw(self, figure: Figure) -> None:
+        pairs, curve = self.result.pairs, self.result.curve
+        if not pairs:
+            self._draw_intervals(figure)
+            return
+        side = 1.6 * len(pairs)
+        heights = [3.2 if curve else 0, max(side, 5)]
+        figure.set_size_inches(max(side, 7.5), sum(heights))
+        if curve:
+            upper, figure = np.ravel(figure.subfigures(2, 1, False, height_ratios=heights))
+            Curve.of(curve).draw(self._model.name, upper.subplots())
+        _draw_pairs(pairs, figure)
+
+    def _draw_intervals(self, figure: Figure) -> None:
+        """For a result that was saved without draws."""
+        marginals = self._marginals()[:_INTERVALS]
+        figure.set_size_inches(7.5, 1 + 0.7 * max(len(marginals), 1))
+        for index, marginal in enumerate(marginals, 1):
+            low, median, high = marginal.quantiles
+            axes = figure.add_subplot(len(marginals), 1, index)
+            axes.errorbar(median, 0, xerr=[[median - low], [high - median]], fmt="o", color=BLUE)
+            axes.set_yticks([0], [literal(marginal.name)])
+            if index == len(marginals):
+                axes.set_xlabel("posterior median and 95% interval")
 
 
-def answer(document: Document) -> Answer | None:
-    parts = [
-        f"{row[0]} = {rounded(row[1], row[3])} (sd {row[3]:.2g})" for row in _summaries(document)
-    ]
-    return Answer(listing(parts), "Posterior means and standard deviations.") if parts else None
-
-
-def blocks(document: Document) -> tuple[str, list[Table]]:
-    settings = document["settings"]
-    rows = [
-        (name, rounded(mean, stderr), f"{stderr:.2g}", *(f"{x:.4g}" for x in more))
-        for name, mean, stderr, *more in _summaries(document)
-    ]
-    levels = (f"{100 * level:g}%" for level in _levels(document))
-    header = ("parameter", "mean", "Monte Carlo error", "sd", *levels)
-    size = settings.get("draws", settings["population"])
-    facts = [
-        ("log evidence", show(document["log_evidence"])),
-        ("draws", f"{settings['chains']} populations of {size:,}"),
-    ]
-    model, parts = settings["model"], settings["model"].get("prior")
-    if isinstance(parts, dict) and "name" not in parts:
-        facts += [(f"prior of {name}", show(part)) for name, part in parts.items()]
-    facts += [(name, show(model[name])) for name in ("family", "fixed") if name in model]
-    facts += [("moves", document["moves"])] if "moves" in document else []
-    return f"Posterior of {settings['model']['name']}", [Table(rows, header)] * bool(rows) + [
-        Table(facts)
-    ]
-
-
-def draw(document: Document, figure: Figure) -> None:
-    if not (pairs := document.get("pairs")):
-        return _draw_intervals(document, figure)
-    size, lower = len(pairs), figure
-    figure.set_size_inches(max(1.6 * size, 7.5), max(1.6 * size, 5) + 3.2 * bool(document["curve"]))
-    if document["curve"]:
-        upper, lower = np.ravel(
-            figure.subfigures(2, 1, False, height_ratios=[3.2, max(1.6 * size, 5)])
-        )
-        draw_curve(document["curve"], document["settings"]["model"]["name"], upper.subplots())
-    named = list(pairs.items())
+def _draw_pairs(draws: dict[str, np.ndarray], figure: Figure) -> None:
+    """A histogram of each parameter on the diagonal, and each pair of them below it."""
+    named, size = list(draws.items()), len(draws)
     for row, column in np.transpose(np.tril_indices(size)).tolist():
-        axes = lower.add_subplot(size, size, row * size + column + 1)
+        axes = figure.add_subplot(size, size, row * size + column + 1)
         (across, x), (up, y) = named[column], named[row]
         if row == column:
             axes.hist(x, 30, color=BLUE)
@@ -76,19 +121,7 @@ def draw(document: Document, figure: Figure) -> None:
             axes.plot(x, y, ".", color=BLUE, markersize=2, alpha=0.4)
         axes.locator_params("x", nbins=3)
         axes.tick_params(labelsize="small", labelbottom=row == size - 1, labelleft=column == 0)
-        axes.set(
-            xlabel=literal(across) * (row in (column, size - 1)),
-            ylabel=literal(up) * (column == 0 < row),
-        )
-    return None
-
-
-def _draw_intervals(document: Document, figure: Figure) -> None:
-    """For a result that was saved without draws."""
-    rows = _summaries(document)[:30]
-    figure.set_size_inches(7.5, 1 + 0.7 * max(len(rows), 1))
-    for index, (name, *_, low, median, high) in enumerate(rows):
-        axes = figure.add_subplot(len(rows), 1, index + 1)
-        axes.errorbar(median, 0, xerr=[[median - low], [high - median]], fmt="o", color=BLUE)
-        axes.set_yticks([0], [literal(name)])
-        axes.set_xlabel("posterior median and 95% interval" * (index == len(rows) - 1))
+        if row in (column, size - 1):
+            axes.set_xlabel(literal(across))
+        if column == 0 and row > 0:
+            axes.set_ylabel(literal(up))

@@ -1,58 +1,134 @@
-"""The result of `jbea.sweep`."""
+"""A sweep: a table of its points, and a map or a family of lines."""
 
+import dataclasses
 import itertools
+import math
 
 import numpy as np
 
+from jbea.analysis.sensitivity.sweep import Point, Sweep
 from jbea.report.layout import (
     COLOURS,
     Answer,
     Figure,
     Table,
+    View,
     band,
     brief,
+    floats,
     literal,
     show,
-    subject,
-    unit,
 )
-from jbea.results import Document, Status
+from jbea.report.subjects import KernelOnTarget, subject_of
+from jbea.results import Estimate, Status
 
 _HATCHES = "///", "...", "xxx", "\\\\\\", "---", "ooo"
+_LABELLED = 8  # lines that a legend names
 
 
-def _measured(document: Document, point: Document) -> Document | None:
-    found: Document | None = point["rate"] or point["mean"]
-    if not found or document["settings"]["per"] == "generation":
-        return found
-    return {name: np.divide(x, point["evaluations"]).tolist() for name, x in found.items()}
+class SweepView(View[Sweep]):
+    def __init__(self, result: Sweep) -> None:
+        super().__init__(result)
+        self._over, self._subject = self.settings["over"], subject_of(self.settings)
+        self._unit = self._subject.unit(self.settings["per"])
+
+    def _measured(self, point: Point) -> Estimate | None:
+        """The rate or the mean, in the unit that was asked for."""
+        found = point.rate or point.mean
+        if not found or self.settings["per"] == "generation":
+            return found
+        parts = (found.value, found.stderr, *found.interval)
+        value, stderr, low, high = (part / point.evaluations for part in parts)
+        return Estimate(value, stderr, (low, high))
+
+    def title(self) -> str:
+        if "dim" in self._over:
+            return f"Sweep of {dataclasses.replace(self._subject, dim=None)}"
+        return f"Sweep of {self._subject}"
+
+    def answer(self) -> Answer | None:
+        measured = [(found, p) for p in self.result.points if (found := self._measured(p))]
+        if not measured:
+            return None
+        subject = self._subject
+        least = isinstance(subject, KernelOnTarget) and subject.observable == "mixing_time"
+        found, point = (min if least else max)(measured, key=lambda pair: pair[0].value)
+        headline = f"{'Least' if least else 'Greatest'} at {_place(point)}"
+        return Answer(headline, f"{self._unit}: {brief(found)}")
+
+    def tables(self) -> list[Table]:
+        rows = [
+            (*map(show, point.constants.values()), show(self._measured(point)), point.status)
+            for point in self.result.points
+        ]
+        return [Table(rows, (*self._over, self._unit, "status"))]
+
+    def draw(self, figure: Figure) -> None:
+        axes = self._over.values()
+        varying_numbers = all(np.ndim(values) == 1 and len(set(values)) > 1 for values in axes)
+        if len(axes) == 2 and varying_numbers and "dim" not in self._over:
+            self._draw_map(figure)
+        else:
+            self._draw_lines(figure)
+
+    def _draw_map(self, figure: Figure) -> None:
+        """A cell for each point. One that has no number is hatched by its status."""
+        from matplotlib.patches import Rectangle
+
+        axes = figure.subplots()
+        ticks = {name: np.unique(floats(values)) for name, values in self._over.items()}
+        (across, x), (up, y) = ticks.items()
+        xs, ys, heights = _edges(x), _edges(y), np.full((len(y), len(x)), np.nan)
+        hatches: dict[Status, str] = {}
+        for point in self.result.points:
+            i, j = (int(np.abs(ticks[name] - point.constants[name]).argmin()) for name in ticks)
+            if found := self._measured(point):
+                heights[j, i] = found.value
+                continue
+            label = "" if point.status in hatches else f"no number: {point.status}"
+            hatch = hatches.setdefault(point.status, _HATCHES[len(hatches) % len(_HATCHES)])
+            cell = Rectangle((xs[i], ys[j]), xs[i + 1] - xs[i], ys[j + 1] - ys[j], label=label)
+            cell.set(hatch=hatch, facecolor="0.92", edgecolor="0.4", linewidth=0)
+            axes.add_patch(cell)
+        mesh = axes.pcolormesh(xs, ys, heights, cmap="viridis")
+        if np.isfinite(heights).any():
+            figure.colorbar(mesh, label=literal(self._unit))
+        axes.set(xlabel=literal(across), ylabel=literal(up), xscale=_scale(x), yscale=_scale(y))
+        axes.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
+        axes.grid(False)
+        if hatches:
+            figure.legend(frameon=False, loc="outside lower center", ncols=3)
+
+    def _draw_lines(self, figure: Figure) -> None:
+        """The name with the most values runs along the axis, and the others make the lines."""
+        from matplotlib import colormaps
+
+        axes, along = figure.subplots(), max(self._over, key=lambda name: len(self._over[name]))
+        lines: dict[str, list[Point]] = {}
+        for point in self.result.points:
+            lines.setdefault(_place(point, along) or "mean and 95% interval", []).append(point)
+        many, stride = len(lines) > len(COLOURS), math.ceil(len(lines) / _LABELLED)
+        colours = colormaps["viridis"](np.linspace(0, 0.9, len(lines))) if many else COLOURS
+        styles = zip(lines.items(), colours, itertools.cycle("osD^v"), strict=False)
+        for index, ((label, points), colour, marker) in enumerate(styles):
+            x = floats([point.constants[along] for point in points])
+            x = x if x.ndim == 1 else np.arange(len(x))
+            order = np.argsort(x)
+            found = [self._measured(points[i]) for i in order]
+            label = literal(label) if index % stride == 0 else ""
+            band(axes, x[order], found, label, colour, marker=marker, markersize=3)
+            failed = x[[point.status != Status.OK for point in points]]
+            foot = np.full(len(failed), 0.02)  # of the height of the axes
+            axes.plot(failed, foot, "x", color=colour, transform=axes.get_xaxis_transform())
+        if any(point.status != Status.OK for point in self.result.points):
+            axes.plot([], [], "kx", label="no number here")
+        axes.set(xlabel=literal(along), ylabel=literal(self._unit), xscale=_scale(x))
+        axes.legend(frameon=False)
 
 
-def answer(document: Document) -> Answer | None:
-    measured = [(found, p) for p in document["points"] if (found := _measured(document, p))]
-    if not measured:
-        return None
-    least = document["settings"].get("observable") == "mixing_time"
-    found, point = (min if least else max)(measured, key=lambda pair: pair[0]["value"])
-    where = ", ".join(f"{name} = {show(value)}" for name, value in point["constants"].items())
-    headline = f"{'Least' if least else 'Greatest'} at {where}"
-    return Answer(headline, f"{unit(document['settings'])}: {brief(found)}")
-
-
-def blocks(document: Document) -> tuple[str, list[Table]]:
-    settings = document["settings"]
-    rows = [
-        (*map(show, point["constants"].values()), show(_measured(document, point)), point["status"])
-        for point in document["points"]
-    ]
-    title = f"Sweep of {subject(settings, sized='dim' not in settings['over'])}"
-    return title, [Table(rows, (*settings["over"], unit(document["settings"]), "status"))]
-
-
-def draw(document: Document, figure: Figure) -> None:
-    over = document["settings"]["over"]
-    plain = all(np.ndim(values) == 1 and len(set(values)) > 1 for values in over.values())
-    (_map if len(over) == 2 and plain and "dim" not in over else _lines)(document, figure)
+def _place(point: Point, omitted: str = "") -> str:
+    constants = point.constants.items()
+    return ", ".join(f"{name} = {show(value)}" for name, value in constants if name != omitted)
 
 
 def _scale(x: np.ndarray) -> str:
@@ -66,62 +142,3 @@ def _edges(x: np.ndarray) -> np.ndarray:
         return np.asarray(np.exp(_edges(np.log(x / x.max()))) * x.max())
     padded = np.pad(x, 1, "reflect", reflect_type="odd")
     return np.asarray((padded[1:] + padded[:-1]) / 2)
-
-
-def _map(document: Document, figure: Figure) -> None:
-    """A cell for each point. One that has no number is hatched by its status."""
-    from matplotlib.patches import Rectangle
-
-    over, axes = document["settings"]["over"], figure.subplots()
-    ticks = {name: np.unique(np.array(values, float)) for name, values in over.items()}
-    (across, x), (up, y) = ticks.items()
-    xs, ys, heights = _edges(x), _edges(y), np.full((len(y), len(x)), np.nan)
-    hatches: dict[str, str] = {}
-    for point in document["points"]:
-        i, j = (int(np.abs(ticks[name] - point["constants"][name]).argmin()) for name in ticks)
-        if found := _measured(document, point):
-            heights[j, i] = found["value"]
-            continue
-        label = f"no number: {point['status']}" * (point["status"] not in hatches)
-        hatch = hatches.setdefault(point["status"], _HATCHES[len(hatches) % len(_HATCHES)])
-        cell = Rectangle((xs[i], ys[j]), xs[i + 1] - xs[i], ys[j + 1] - ys[j], label=label)
-        cell.set(hatch=hatch, facecolor="0.92", edgecolor="0.4", linewidth=0)
-        axes.add_patch(cell)
-    mesh = axes.pcolormesh(xs, ys, heights, cmap="viridis")
-    if np.isfinite(heights).any():
-        figure.colorbar(mesh, label=literal(unit(document["settings"])))
-    axes.set(xlabel=literal(across), ylabel=literal(up), xscale=_scale(x), yscale=_scale(y))
-    axes.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
-    axes.grid(False)
-    if hatches:
-        figure.legend(frameon=False, loc="outside lower center", ncols=3)
-
-
-def _lines(document: Document, figure: Figure) -> None:
-    """The name with the most values runs along the axis, and the others make the lines."""
-    from matplotlib import colormaps
-
-    over, axes = document["settings"]["over"], figure.subplots()
-    along = max(over, key=lambda name: len(over[name]))
-    lines: dict[str, list[Document]] = {}
-    for point in document["points"]:
-        rest = (f"{n} = {show(v)}" for n, v in point["constants"].items() if n != along)
-        lines.setdefault(", ".join(rest) or "mean and 95% interval", []).append(point)
-    many = len(lines) > len(COLOURS)
-    colours = colormaps["viridis"](np.linspace(0, 0.9, len(lines))) if many else COLOURS
-    styles = zip(lines.items(), colours, itertools.cycle("osD^v"), strict=False)
-    for index, ((label, points), colour, marker) in enumerate(styles):
-        x = np.array([point["constants"][along] for point in points], float)
-        x = x if x.ndim == 1 else np.arange(len(x))
-        order = np.argsort(x)
-        found = [_measured(document, points[i]) for i in order]
-        label = literal(label) if index % -(-len(lines) // 8) == 0 else ""
-        band(axes, x[order], found, label, colour, marker=marker, markersize=3)
-        failed = x[[point["status"] != Status.OK for point in points]]
-        axes.plot(
-            failed, 0.02 + 0 * failed, "x", color=colour, transform=axes.get_xaxis_transform()
-        )
-    if any(point["status"] != Status.OK for point in document["points"]):
-        axes.plot([], [], "kx", label="no number here")
-    axes.set(xlabel=literal(along), ylabel=literal(unit(document["settings"])), xscale=_scale(x))
-    axes.legend(frameon=False)

@@ -1,4 +1,4 @@
-"""`jbea minimize`."""
+"""The commands that run one strategy on one function."""
 
 from typing import Annotated
 
@@ -8,7 +8,42 @@ import jbea
 from jbea.cli.output import answering
 from jbea.cli.parsing import options as o
 from jbea.core import limits
-from jbea.results import InputError, PyTree, Result
+from jbea.results import InputError, PyTree, Result, count
+
+
+@answering
+def rate(
+    algorithm: o.Strategy,
+    flags: o.Problem,
+    simplifying: o.Simplifying,
+    measuring: o.Measuring,
+    precision: o.Precision = None,
+) -> Result:
+    """Measure the convergence rate of an evolution strategy."""
+    from jbea.cli.parsing import problems
+
+    problem = problems.strategy(algorithm, flags).simplified(simplifying)
+    given = problem.keywords() | vars(measuring)
+    return jbea.convergence_rate(problem.algorithm, precision=precision, **given)
+
+
+@answering
+def runtime(
+    algorithm: o.Strategy,
+    flags: o.Objective,
+    run: o.Run,
+    targets: o.Targets = None,
+    budget: o.Budget = None,
+    noise_free: o.NoiseFree = None,
+    chains: o.Chains = None,
+    dtype: o.Dtype = None,
+) -> Result:
+    """Count the evaluations that a strategy needs to reach values of any function."""
+    from jbea.cli.parsing import problems
+
+    problem = problems.strategy(algorithm, flags)
+    given = problem.keywords() | problems.racing(targets, budget, noise_free) | vars(run)
+    return jbea.runtime(problem.algorithm, chains=chains, dtype=dtype, **given)
 
 
 @answering
@@ -42,7 +77,6 @@ def minimize(
     import numpy as np
 
     from jbea.cli.parsing import catalogue, values
-    from jbea.results import count
 
     point = np.atleast_1d(values.point(start, "--start"))
     size = len(point) if dim is None else count("dim", dim, most=limits.DIMENSION)

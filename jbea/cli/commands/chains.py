@@ -1,4 +1,4 @@
-"""`jbea mixing`."""
+"""The commands that ask how a chain forgets its start."""
 
 from typing import Annotated
 
@@ -6,6 +6,24 @@ import jbea
 from jbea.cli.output import answering
 from jbea.cli.parsing import options as o
 from jbea.results import Result
+
+
+@answering
+def ergodicity(algorithm: o.Algorithm, flags: o.Either, run: o.Run) -> Result:
+    """Gather evidence on whether a strategy or a sampler is geometrically ergodic."""
+    from jbea.cli.parsing import problems
+
+    chain = problems.either(algorithm, flags).chain()
+    return jbea.ergodicity(chain.algorithm, chain.start, **vars(run))
+
+
+@answering
+def geometric_rate(algorithm: o.Algorithm, flags: o.Either, run: o.Run) -> Result:
+    """Bracket the factor by which each step shrinks a chain's distance from its stationary law."""
+    from jbea.cli.parsing import problems
+
+    chain = problems.either(algorithm, flags).chain()
+    return jbea.geometric_rate(chain.algorithm, chain.start, **vars(run))
 
 
 @answering
@@ -28,15 +46,17 @@ def mixing(
     dtype: o.Dtype = "float64",
 ) -> Result:
     """Bound a sampler's distance from its target at each step, and find when it has mixed."""
-    from jbea.cli.parsing import algorithms
+    from jbea.cli.parsing import problems
 
-    given = algorithms.sampler(algorithm, target, placing) | vars(run)
+    chain = problems.sampler(algorithm, target, placing)
     return jbea.mixing(
-        **given,
+        chain.algorithm,
+        chain.start,
         threshold=threshold,
         distance=distance,
         lag=lag,
         chains=chains,
         steps=steps,
         dtype=dtype,
+        **vars(run),
     )

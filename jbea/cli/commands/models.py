@@ -1,18 +1,38 @@
-"""`jbea sample`."""
+"""The commands that take a model of a table."""
 
 from pathlib import Path
 from typing import Annotated
+
+from typer import Option
 
 import jbea
 from jbea.cli.output import Answer, answering
 from jbea.cli.parsing import options as o
 from jbea.core.files import write_csv
-from jbea.results import InputError, PyTree, Status
+from jbea.results import InputError, PyTree, Result, Status
 
 _PRIOR = (
     "As in 'a=normal(0,10)'. Kinds: normal, half-normal, half-cauchy, gamma, beta, uniform, "
     "log-uniform. Without one, a parameter is uniform between its bounds."
 )
+
+
+@answering
+def fit(
+    modelling: o.Modelling,
+    run: o.Run,
+    profile: Annotated[bool, Option("--profile", help="Give profile intervals too.")] = False,
+    polish: Annotated[bool, Option(help="Refine the result by Newton steps.")] = True,
+    chains: o.Islands = 4,
+    population: o.Population = None,
+) -> Result:
+    """Fit a model to a table, with no starting guess."""
+    from jbea.cli.parsing.models import model_of
+
+    model = model_of(modelling)
+    return jbea.fit(
+        model, profile=profile, polish=polish, chains=chains, population=population, **vars(run)
+    )
 
 
 @answering
@@ -33,9 +53,9 @@ def sample(
     moves: Annotated[str, o.flag("moves", "KIND", "differences or gradients.")] = "auto",
 ) -> Answer:
     """Sample the posterior of a model of a table."""
-    from jbea.cli.parsing import models, user_files, values
+    from jbea.cli.parsing import catalogue, models, values
 
-    if predictive and user_files.reference(modelling.model):
+    if predictive and catalogue.reference(modelling.model):
         raise InputError("--predictive needs a formula: a likelihood does not say how to draw")
     priors = models.as_priors(prior)
     found = jbea.sample(

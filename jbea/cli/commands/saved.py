@@ -1,4 +1,4 @@
-"""`jbea reproduce`."""
+"""The commands that take a saved result."""
 
 import contextlib
 import os
@@ -10,10 +10,41 @@ from typing import Annotated
 from typer import Context, Option
 
 from jbea.cli import provenance
-from jbea.cli.output import answer
+from jbea.cli.output import answer, write_all
 from jbea.cli.parsing import options as o
+from jbea.cli.process import say
+from jbea.core.files import is_stream, write_whole
 from jbea.report.layout import printable
+from jbea.report.saved import load, without_folders
 from jbea.results import Document, InputError, Result, Status, first_line
+
+
+def report(
+    result: o.Saved,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="By default, the result's name with .html."),
+    ] = None,
+) -> None:
+    """Make one self-contained web page of a saved result."""
+    from jbea.report.page import page
+
+    document, output = load(result).to_dict(), output or result.with_suffix(".html")
+    provenance.Destinations({"--output": output}).refuse_input(result)
+    recorded = document["settings"].get("command", {}).get("files", {})
+    named = [Path(name).name for name in recorded]
+    if output.is_file() and (
+        output.name in named or provenance.digest(output) in recorded.values()
+    ):
+        raise InputError(f"the page would overwrite {output}, from which the result was made")
+    try:
+        html = page(document)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{result} is damaged or was edited ({first_line(error)})") from error
+    content = html.encode(errors="backslashreplace")
+    write_all([(str(output), lambda: write_whole(output, content))])
+    if not is_stream(output):  # which may be where this line would go
+        say(f"Wrote {output}")
 
 
 def reproduce(
@@ -33,8 +64,6 @@ def reproduce(
     def compute() -> Result:
         from jbea.cli.rerun import rerun
         from jbea.report.comparison import compare
-        from jbea.report.paths import without_folders
-        from jbea.report.saved import load
 
         provenance.CURRENT.get().destinations.refuse_input(result)
         saved = load(result).to_dict()
