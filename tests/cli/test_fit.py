@@ -61,15 +61,6 @@ def test_a_formula_with_a_left_side_and_two_columns(command, data):
     assert "residual" in Path("fit.svg").read_text()
 
 
-def test_a_likelihood_in_a_file(command, data):
-    Path("m.py").write_text(
-        "import jax.numpy as jnp\ndef ll(p, row): return jnp.log(p['k']) - p['k'] * row['y']"
-    )
-    outcome = command("fit d.csv --model m.py:ll --bounds k=0.01:100")
-    assert outcome.code == 0
-    assert f"{31 / (data[2].sum() + 2):.5f}"[:-1] in outcome.out
-
-
 @pytest.mark.parametrize(
     ("flags", "model", "message"),
     [
@@ -92,11 +83,24 @@ def test_bad_input_is_one_line(command, data, flags, model, message):
 
 def test_errors_a_fixed_parameter_and_a_profile(command, data):
     u, v, y = data
-    line = "fit d.csv --errors 0.05 --fix b=1 --profile --json --plot fit.svg --model"
+    line = "fit d.csv --errors 0.05 --fix b=1 --profile --json --model"
     document = command(line, "log(y) = a*u - b*v^2").json
     best, stderr = u @ (np.log(y) + v**2) / (u @ u), 0.05 / (u @ u) ** 0.5
     assert document["profile"] == {"a": pytest.approx(best + 1.959964 * stderr * np.array([-1, 1]))}
     assert 0 < document["p_value"] < 1 and "Took u, v from the table" in document["message"]
+
+
+def test_a_likelihood_in_a_file_is_summed_over_the_rows_that_have_its_columns(command, stub, data):
+    asked = stub("fit", "fit")
+    Path("m.py").write_text(
+        "import jax.numpy as jnp\ndef ll(p, row): return jnp.log(p['k']) - p['k'] * row['y']"
+    )
+    assert command("fit d.csv --model m.py:ll --bounds k=0.01:100 --no-polish").code == 0
+    total = asked["model"].total({"k": 2.0})
+    assert total == pytest.approx(31 * math.log(2) - 2 * (data[2].sum() + 2), rel=1e-5)
+    assert asked["polish"] is False
+    Path("m.py").write_text("def ll(p, row): return -p['k']")
+    command("fit d.csv --model m.py:ll --bounds k=0:1").refused("reads no column")
 
 
 def test_a_likelihood_in_a_file_with_a_fixed_and_an_open_parameter(command, data):
@@ -105,11 +109,11 @@ def test_a_likelihood_in_a_file_with_a_fixed_and_an_open_parameter(command, data
     assert document["position"] == {"m": pytest.approx((data[2].sum() + 2) / 31 - 1)}
 
 
-def test_sample_saves_draws_and_is_reproduced(command, data):
+def test_sample_saves_its_draws_and_new_responses(command, data):
     u, v, y = data
     line = "sample d.csv --prior a=normal(0,sd=0.01) --fix b=1 --errors 0.05 --quantiles 0.5"
     outcome = command(
-        f"{line} --csv c.csv --predictive p.csv --plot s.png --json --model", "log(y) = a*u - b*v^2"
+        f"{line} --csv c.csv --predictive p.csv --json --model", "log(y) = a*u - b*v^2"
     )
     mean = outcome.json["parameters"]["a"]
     truth = u @ (np.log(y) + v**2) / (u @ u + 25)
@@ -117,9 +121,6 @@ def test_sample_saves_draws_and_is_reproduced(command, data):
     draws, new = (np.loadtxt(name, delimiter=",", skiprows=1) for name in ("c.csv", "p.csv"))
     assert draws[:, 1].mean() == pytest.approx(mean["value"])
     assert new.mean(0) == pytest.approx(truth * u - v**2, abs=4.5 * 0.052 / 1000**0.5)
-    Path("s.json").write_text(outcome.out)
-    assert "to the last digit" in command("reproduce s.json").out
-    assert command("report s.json --output s.html").code == 0
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """No output destroys an input, another output, or the file that it fails to replace."""
 
-import json
 import os
 import shutil
 import signal
@@ -19,6 +18,7 @@ TABLE = "x,y\n1,2.1\n2,3.9\n3,6.2\n4,7.9\n5,10.3\n6,11.8\n"
 SAMPLE = "sample d.csv --model y=a*x --bounds a=0:10 --errors 0.2 --population 64 --chains 4"
 SWEEP = "sweep xnes --dim 2 --chains 64 --steps 50 --over c_sigma=0.5,1"
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes and limits")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 
 
 @needs_posix
@@ -86,19 +86,19 @@ def small_disk():
 @pytest.mark.parametrize(
     ("line", "outputs"),
     [
-        (f"{SAMPLE} --csv a.csv --predictive b.csv --plot c.png", ["a.csv", "b.csv", "c.png"]),
         (f"{SWEEP} --csv a.csv --plot b.pdf", ["a.csv", "b.pdf"]),
         ("report r.json", ["r.html"]),
     ],
 )
 def test_a_write_that_is_cut_short_leaves_the_earlier_file(
-    command, monkeypatch, small_disk, line, outputs
+    command, stub, monkeypatch, small_disk, line, outputs
 ):
+    stub("sweep", "sweep")
     Path("d.csv").write_text(TABLE)
     shutil.copy(SAVED / "rate.json", "r.json")
     for name in outputs:
         Path(name).write_text(TABLE * 3)
-    for user in ("jbea.cli.output", "jbea.cli.commands.report"):
+    for user in ("jbea.cli.output", "jbea.cli.commands.saved"):
         monkeypatch.setattr(f"{user}.write_all", small_disk(jbea.cli.output.write_all))
     outcome = command(line)
     assert outcome.code == 2 and sorted(os.listdir()) == sorted(["d.csv", "r.json", *outputs])
@@ -153,11 +153,16 @@ def test_a_recorded_name_tells_of_no_folder_above(path, name):
     assert portable_name(path) == name
 
 
-def test_a_label_in_any_script_gets_a_font_or_one_line(tmp_path, caplog):
-    document = json.loads((SAVED / "fit.json").read_text())
-    document["curve"]["predictor"] = "濃度 \N{MATHEMATICAL SCRIPT CAPITAL A}"
-    (path := tmp_path / "r.json").write_text(json.dumps(document))
-    figure = jbea.load(path).plot(tmp_path / "fit.png")  # a warning would be an error
-    label = next(axes.xaxis.label for axes in figure.axes if "濃度" in axes.get_xlabel())
-    assert len(label.get_fontfamily()) > 1  # matplotlib's STIX has the last character
-    assert len(caplog.records) <= 1 and "\N{MATHEMATICAL SCRIPT CAPITAL A}" not in caplog.text
+def test_a_file_that_cannot_be_written_is_refused_before_the_work(command):
+    Path("out.csv").symlink_to("gone/out.csv")
+    command(f"{SWEEP} --csv out.csv").refused("there is no folder")
+
+
+@needs_linux
+@pytest.mark.parametrize(("failing", "other"), [("t.csv", "p.svg"), ("p.svg", "t.csv")])
+def test_an_output_that_fails_leaves_the_others(command, stub, failing, other):
+    stub("sweep", "sweep")
+    Path(failing).symlink_to("/dev/full")
+    done = command(f"{SWEEP} --json --csv t.csv --plot p.svg")
+    assert (done.code, done.json["status"]) == (2, "ok") and Path(other).stat().st_size > 100
+    assert done.err == f"error: cannot write {failing}: No space left on device\n"

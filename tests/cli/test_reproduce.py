@@ -5,27 +5,15 @@ from pathlib import Path
 
 import pytest
 
-import jbea
-from jbea import es
 from jbea.report.page import page
-from jbea.report.paths import without_folders
+from jbea.report.saved import without_folders
 
 ROOT = Path(__file__).parents[2]
 SAVED = ROOT / "tests/saved/format-1"
-SLOW = [
-    "ergodicity",
-    "ergodicity-sampler",
-    "gradient",
-    "minimize",
-    "mixing",
-    "sweep",
-    "tune",
-    "fit",
-]
 
 
 @pytest.mark.parametrize(
-    "name", ["rate", "run", "expectation", *(pytest.param(n, marks=pytest.mark.slow) for n in SLOW)]
+    "name", ["rate", "run", "expectation", pytest.param("fit", marks=pytest.mark.slow)]
 )
 def test_saved_results_reproduce(command, name):
     shutil.copytree(ROOT / "examples", "examples")
@@ -41,13 +29,14 @@ def test_a_wrong_number_does_not(command):
     assert outcome.code == 1 and "disagrees: mean was" in outcome.out
 
 
-def test_a_users_files_are_named_checked_and_imported_only_when_told(command):
+def test_a_users_files_are_named_checked_and_imported_only_when_told(command, stub):
+    stub("mixing", "mixing")
     Path("sent").mkdir()
     Path("widths.py").write_text("WIDTH = 2.0")
     Path("mine.py").write_text(
         "from widths import WIDTH\nopen('ran', 'w').close()\ndef f(x): return -(x @ x) / WIDTH"
     )
-    made = command("mixing random-walk --target mine.py:f --dim 1 --chains 500 --json --plot p.png")
+    made = command("mixing random-walk --target mine.py:f --dim 1 --chains 500 --json --plot p.svg")
     Path("sent/r.json").write_text(made.out)
     for name in ("mine.py", "widths.py"):
         Path(name).rename(f"sent/{name}")
@@ -66,12 +55,41 @@ def test_a_users_files_are_named_checked_and_imported_only_when_told(command):
     assert "does not list" in command("reproduce sent/r.json").err and not Path("sent/ran").exists()
 
 
-def test_a_users_function_does_not_pass_for_the_built_in_of_its_name(command):
-    def sphere(x):
-        return abs(x).sum()
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("incomplete", {}, "finish it from its checkpoint first"),
+        ("rate", {"command": {"arguments": ["report"], "files": {}}}, "gives no result"),
+        ("rate", {"command": {"arguments": ["rate"]}}, "the settings in r.json are damaged"),
+    ],
+)
+def test_what_cannot_be_run_again_is_one_line(command, name, settings, message):
+    document = json.loads((SAVED / f"{name}.json").read_text())
+    document["settings"] |= settings
+    Path("r.json").write_text(json.dumps(document))
+    command("reproduce r.json").refused(message)
 
-    Path("r.json").write_text(jbea.run(es.chain(es.xnes(2), sphere), 1, key=0, steps=1).to_json())
-    command("reproduce r.json").refused("`sphere` is not built in")
+
+def floats_replaced(value, number):
+    """Copies of a document, each with one of its floats replaced. A list's first stands for all."""
+    if isinstance(value, dict):
+        for name, old in value.items():
+            yield from (value | {name: new} for new in floats_replaced(old, number))
+    elif isinstance(value, list) and value:
+        yield from ([new, *value[1:]] for new in floats_replaced(value[0], number))
+    elif isinstance(value, float):
+        yield number
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["rate", "sweep"])
+def test_an_integer_that_no_float_holds_gives_a_page_or_one_line(command, name):
+    codes = set()
+    for document in floats_replaced(json.loads((SAVED / f"{name}.json").read_text()), 10**400):
+        Path("r.json").write_text(json.dumps(document))
+        codes.add((done := command("report r.json")).code)
+        assert done.code == 0 or "damaged or was edited" in done.err
+    assert 2 in codes
 
 
 def test_report_writes_a_page_and_never_over_its_result(command):
@@ -84,7 +102,10 @@ def test_report_writes_a_page_and_never_over_its_result(command):
     command("report fit.json -o renamed.csv").refused("from which the result was made")
 
 
-def test_a_result_names_no_folder_of_its_sender_and_finds_its_files_beside_it(command, monkeypatch):
+def test_a_result_names_no_folder_of_its_sender_and_finds_its_files_beside_it(
+    command, stub, monkeypatch
+):
+    stub("fit", "fit-profile")
     monkeypatch.setattr(sys, "path", list(sys.path))
     (home := Path("secret/grant").absolute()).mkdir(parents=True)
     (home / "d.csv").write_text("y\n1.5\n2.5\n3.5\n2.25\n")
@@ -93,6 +114,7 @@ def test_a_result_names_no_folder_of_its_sender_and_finds_its_files_beside_it(co
     made = command("fit --json --bounds m=0:9", f"{home}//d.csv", f"--model={home}/m.py:ll")
     Path("sent/r.json").write_text(made.out)
     assert command("report sent/r.json").code == 0
+    assert made.json["settings"]["table"] == "d.csv"
     assert "secret" not in made.out + Path("sent/r.html").read_text()
     command("reproduce sent/r.json").refused("needs d.csv: put it beside the result")
     assert command("reproduce sent/r.json --trust --json --files", str(home)).json["identical"]

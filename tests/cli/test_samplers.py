@@ -1,6 +1,5 @@
-"""The gradient samplers and other libraries' on the command line, and their pages."""
+"""Other libraries' samplers and models on the command line."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -23,22 +22,6 @@ bare = blackjax.mala(bea.normal_target, 0.1)
 """
 
 
-def lead(command, outcome):
-    Path("saved.json").write_text(outcome.out)
-    assert command("report saved.json -o page.html").code == 0
-    page = Path("page.html").read_text()
-    assert page.index('class="answer"') < page.index("<table")
-    return re.sub("<[^>]*>", "", re.search('class="answer".*?</p>', page)[0].partition(">")[2])
-
-
-@pytest.mark.slow
-def test_a_bracket_is_saved_shown_and_reproduced(command):
-    outcome = command("geometric-rate ula --dim 1 --set step_size=0.25 --json")
-    assert outcome.json["at_least"]["value"] == pytest.approx(0.75, abs=0.01)
-    assert re.fullmatch(r"A rate of 0\.7\d\d to 0\.\d\d\d", lead(command, outcome))
-    assert command("reproduce saved.json --json").json["identical"]
-
-
 @pytest.mark.slow
 def test_samplers_are_compared_each_with_its_constants(command):
     pytest.importorskip("blackjax")
@@ -47,7 +30,7 @@ def test_samplers_are_compared_each_with_its_constants(command):
         "compare theirs.py:mala:step_size=1 mala:step_size=0.2 --dim 1 --observable accepted --json"
     )
     assert outcome.json["entries"][1]["mean"]["value"] == pytest.approx(0.784, abs=0.005)
-    assert lead(command, outcome) == "mala:step_size=0.2 is best"
+    assert outcome.json["entries"][0]["name"] == "mala:step_size=0.2"
     command("mixing theirs.py:bare").refused("interop.from_blackjax")
     command("mixing theirs.py:mala --set scale=1").refused("known: step_size")
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import jbea
-from jbea import bea, es, mcmc
+from jbea.cli.rerun import rerun
 from jbea.report.comparison import compare
+from jbea.report.saved import Saved
 
 SAVED = Path(__file__).parents[1] / "saved/format-1"
 RERUN = (
@@ -84,38 +85,43 @@ def test_there_the_record_of_a_path_may_differ_and_that_is_said():
     assert "their records differ: evaluations" in found.message
 
 
-WALK = mcmc.random_walk(bea.normal_target, 2.0)
+def test_algorithms_that_are_close_may_change_their_ranks():
+    document = saved("compare")
+    (ratio,) = document["ratios"]
+    value, stderr, (low, high) = ratio["ratio"].values()
+    inverse = {"value": 1 / value, "stderr": stderr / value**2, "interval": [1 / high, 1 / low]}
+    turned = ratio | {"first": ratio["second"], "second": ratio["first"], "ratio": inverse}
+    swapped = document | {"entries": document["entries"][::-1], "ratios": [turned]}
+    assert compare(document, swapped).status == "ok"
+    assert compare(document, swapped | {"ratios": []}).status == "disagrees"
+
+
 X = np.linspace(0, 3, 12)
 LINE = {"x": X, "y": 1 + 2 * X + np.sin(7 * X) / 4}
-FEW = {"chains": 256, "steps": 100}
 
 
 def line():
     return jbea.formula_model("y = a + b*x", LINE, {"a": (-5, 5), "b": (0.1, 50)})
 
 
-CALLS = {
-    "run": partial(jbea.run, WALK, [0.0, 1.0], **FEW),
-    "rate": partial(jbea.convergence_rate, es.xnes(2), **FEW),
-    "runtime": partial(jbea.runtime, es.xnes(2), es.sphere, start=1.0, targets=[1e-3], budget=200),
-    "gradient": partial(jbea.expectation_gradient, WALK, 0.0, "accepted", **FEW),
-    "sweep": partial(jbea.sweep, WALK, 0.0, "accepted", over={"scale": [1, 2]}, **FEW),
-    "tune": partial(jbea.tune, WALK, 0.0, "squared_jump", **FEW),
-    "compare": partial(jbea.compare, {"a": es.xnes(2), "b": es.csa(2), "c": es.xnes(2, c_m=1.01)}),
-    "mixing": partial(jbea.mixing, WALK, 4.0),
-    "geometric_rate": partial(jbea.geometric_rate, WALK, 0.0),
-    "ergodicity": partial(jbea.ergodicity, WALK, 0.0),
-    "ergodicity of a strategy": partial(jbea.ergodicity, es.normalized(es.xnes(3), es.sphere)),
-    "minimize": partial(jbea.minimize, es.rosenbrock, [-1.0, 1.0]),
-    "fit": lambda key: jbea.fit(line(), key=key, profile=True),
-    "sample": lambda key: jbea.sample(line(), key=key),
-}
+def agrees_with_other_random_numbers(document, again):
+    """They part the chains at once, as rounding on another machine does after tens of steps."""
+    found = compare(document, again.to_dict() | {"versions": {}})
+    assert not found.differences and not found.identical
+    copied = Saved(json.loads(again.to_json()))
+    assert (repr(again), again._repr_html_()) == (repr(copied), copied._repr_html_())
+    assert len(again.plot().axes) == len(copied.plot().axes)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", CALLS)
-def test_other_random_numbers_agree_within_the_errors(name):
-    """They part the chains at once, as rounding on another machine does after tens of steps."""
-    first, second = (CALLS[name](key=key).to_dict() for key in (0, 1))
-    found = compare(first, second | {"versions": {}})
-    assert not found.differences and not found.identical
+@pytest.mark.parametrize("name", sorted(set(RERUN.split()) - {"fit-profile", "sample-curve"}))
+def test_a_saved_result_agrees_with_its_rerun_from_another_seed(name):
+    document = saved(name)
+    again = rerun(document | {"settings": document["settings"] | {"seed": 1}})
+    agrees_with_other_random_numbers(document, again)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("question", [partial(jbea.fit, profile=True), jbea.sample])
+def test_a_fit_and_a_posterior_agree_with_those_from_another_seed(question):
+    agrees_with_other_random_numbers(question(line(), key=0).to_dict(), question(line(), key=1))

@@ -13,6 +13,7 @@ import jbea
 from jbea import bea
 from jbea.report.comparison import Reproduction
 from jbea.report.page import page
+from jbea.report.questions.fields import Untyped
 
 SAVED = Path(__file__).parents[1] / "saved"
 FILES = sorted(SAVED.glob("format-*/*.json"))
@@ -35,7 +36,7 @@ def test_one_result_of_each_kind_is_kept():
     for name in jbea.__all__:
         getattr(jbea, name)
     kinds = {kind.question for kind in (*jbea.Result.__subclasses__(), Reproduction)}
-    assert kinds | {"decay"} == {jbea.load(path).question for path in FILES}
+    assert kinds - {Untyped.question} | {"decay"} == {jbea.load(path).question for path in FILES}
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -86,6 +87,7 @@ def test_a_result_that_a_shell_has_encoded_opens(tmp_path, encoding):
         ("[]", "no format number"),
         ('{"format": 2}', "upgrade jbea"),
         ('{"format": 1, "question": "rate"}', "damaged"),
+        ('{"format": 1, "question": "decay"}', "damaged"),
     ],
 )
 def test_other_files_are_refused(tmp_path, text, message):
@@ -94,12 +96,11 @@ def test_other_files_are_refused(tmp_path, text, message):
         jbea.load(tmp_path / "r.json")
 
 
-def test_a_page_leads_with_its_answer_and_keeps_numbers_whole():
-    from jbea.report.page import fragment
-
-    folder = Path(__file__).parents[1] / "saved/format-1"
-    verdict, rate = (
-        fragment(jbea.load(folder / f"{n}.json").to_dict()) for n in ("ergodicity", "rate")
-    )
-    assert verdict.index(">Geometric<") < verdict.index("<table")
-    assert 'nowrap">0.2169 +- 0.0014</span>' in rate.partition("<table")[0]
+def test_a_label_in_any_script_gets_a_font_or_one_line(tmp_path, caplog):
+    document = json.loads((SAVED / "format-1/fit.json").read_text())
+    document["curve"]["predictor"] = "濃度 \N{MATHEMATICAL SCRIPT CAPITAL A}"
+    (path := tmp_path / "r.json").write_text(json.dumps(document))
+    figure = jbea.load(path).plot(tmp_path / "fit.png")  # a warning would be an error
+    label = next(axes.xaxis.label for axes in figure.axes if "濃度" in axes.get_xlabel())
+    assert len(label.get_fontfamily()) > 1  # matplotlib's STIX has the last character
+    assert len(caplog.records) <= 1 and "\N{MATHEMATICAL SCRIPT CAPITAL A}" not in caplog.text

@@ -177,9 +177,10 @@ def outcome(seed, folder):
     return None
 
 
-def test_a_dressed_table_is_read_as_the_clean_one_or_refused_for_a_real_doubt(tmp_path):
-    causes = Counter(outcome(seed, tmp_path) for seed in range(300))
-    assert causes[None] > 150 and causes.keys() == {None, *CAUSES}
+@pytest.mark.parametrize("tables", [120, pytest.param(300, marks=pytest.mark.slow)])
+def test_a_dressed_table_is_read_as_the_clean_one_or_refused_for_a_real_doubt(tmp_path, tables):
+    causes = Counter(outcome(seed, tmp_path) for seed in range(tables))
+    assert causes[None] > tables / 2 and causes.keys() == {None, *CAUSES}
 
 
 def test_its_fit_is_the_least_squares_line_of_the_clean_one(tmp_path):

@@ -1,56 +1,15 @@
 """Each row of a file is used, or counted with its reason, or the cause of a refusal."""
 
-import datetime
 import re
-import tracemalloc
-import zipfile
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
-from openpyxl.styles import PatternFill
 from support import refused
+from tables.clean import COUNTRIES, LABELLED, PLAIN, SUMMARY, X, Y, numbers
 
 import jbea
 from jbea.models.tables.table import read_table
-
-X, Y = [2, 3, 4, 5, 6, 7], [402, 597, 805, 996, 1203, 1398]
-PLAIN = "x,y\n" + "".join(f"{x},{y}\n" for x, y in zip(X, Y, strict=True))
-LABELLED = "id,x,y\n" + "".join(f"{n},{x},{y}\n" for n, x, y in zip("ABCDEF", X, Y, strict=True))
-SUMMARY = "a summary of the rows above"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, **options):
-        (path := tmp_path / "table.csv").write_text(text, "utf-8")
-        return read_table(path, ["x", "y"], **options)
-
-    return read
-
-
-@pytest.fixture
-def sheet(tmp_path):
-    """Reads a workbook of these rows, after `change` has had its sheet."""
-
-    def read(rows, change=lambda sheet: None, names=("x", "y"), edit=lambda xml: xml):
-        book = openpyxl.Workbook()
-        for row in rows:
-            book.active.append(row)
-        change(book.active)
-        book.save(draft := tmp_path / "draft.xlsx")
-        path = tmp_path / "table.xlsx"
-        with zipfile.ZipFile(draft) as old, zipfile.ZipFile(path, "w") as new:
-            for name in old.namelist():
-                new.writestr(name, edit(old.read(name)))
-        return read_table(path, list(names))
-
-    return read
-
-
-def numbers(table):
-    return [column.tolist() for column in table.columns.values()]
 
 
 @pytest.mark.parametrize(
@@ -131,11 +90,6 @@ def test_a_control_at_the_centre_is_never_left_out(read):
     assert len(table.lines) == 6 and "Used line 7 (QC)" in table.remarks
 
 
-COUNTRIES = (
-    "c,x,y\nAustria,1,2.1\nBelgium,2,3.9\nChile,3,6.2\nDenmark,4,7.8\nEgypt,5,10.3\nFiji,6,11.9\n"
-)
-
-
 @pytest.mark.parametrize(
     "footer",
     [
@@ -166,27 +120,6 @@ def test_the_remedy_for_subtotals_leaves_out_each_and_keeps_each_group(read):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (COUNTRIES.replace("Austria", "1,2,3\nAustria"), "line 2 seems to number the columns"),
-        (COUNTRIES.replace("Austria", "A,1,2\nAustria"), "line 2 seems to number the columns"),
-        ("x\ty\t\t\n1\t2.1\t2.0\t2.2\n2\t3.9\t4.1\t4\n3\t6.2\t6\t5.9\n", "merged over replicates"),
-        ("x,y,z\n1,950,3\n2,1,203,\n3,980,4\n", "line 3 has more cells than others"),
-        ("x,y,note\n1,950\n2,1,200\n3,1,450\n", "line 3 has more cells than others"),
-        ("m;x;y\n1.5;12;1.203\n2.5;25;2.410\n", "thousands separator"),
-        ("m\tx\ty\n11.2020\t12\t1.203\n12.2020\t25\t2.410\n", "thousands separator"),
-        (LABELLED.replace("D,5,996", "\nD,n.d.,n.d."), "'n.d.' \\(line 6"),
-        (PLAIN.replace("5,996", "\nAfter lunch,same settings"), "'After lunch' \\(line 6"),
-        ("x,y\n1,2\n(0.1),(0.2)\n3,4\n(0.1),(0.3)\n", "or the error of the value above"),
-        ("x,y\n18:00:00,1\n20:00:00,2\n22:00:00,3\n06:00:00,4\n", "may be on the next day"),
-    ],
-)
-def test_numbers_that_may_mean_something_else_are_refused(read, text, cause):
-    with refused(cause):
-        read(text)
-
-
-@pytest.mark.parametrize(
     "header", ["c,x,y\nComments,300,300", "c,x,y\n,000,(1000)", "c,x,y\n5s,14n,14n"]
 )
 def test_units_that_look_like_numbers(read, header):
@@ -196,14 +129,6 @@ def test_units_that_look_like_numbers(read, header):
 @pytest.mark.parametrize("header", ["x (s)  y (V)", "% x y", "#L x y", "# Columns: x y"])
 def test_a_header_between_spaces(read, header):
     assert numbers(read(PLAIN.replace(",", " ").replace("x y", header))) == [X, Y]
-
-
-def test_a_raised_digit_is_no_digit_and_a_formula_of_the_rows_above_no_observation(sheet):
-    power = b'<r><t>10</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>3</t></r>'
-    with refused(r"'10³' \(row 2, column x\)"):
-        sheet([["x", "y"], ["p", 2], [5, 3]], edit=lambda xml: xml.replace(b"<t>p</t>", power))
-    table = sheet([["x", "y"], *zip(X, Y, strict=True), ["=GEOMEAN(A2:A7)", "=MAX(B2:B5)"]])
-    assert numbers(table) == [X, Y] and table.left_out == {SUMMARY: [8]}
 
 
 @pytest.mark.parametrize("statistic", [np.sum, np.mean])
@@ -267,10 +192,11 @@ def test_rows_choose_a_table_with_its_own_header_or_take_a_suspected_row(read):
         read(PLAIN, rows="50:60")
 
 
-def test_small_whole_numbers_are_seldom_taken_for_totals(read):
+@pytest.mark.parametrize("tables", [60, pytest.param(300, marks=pytest.mark.slow)])
+def test_small_whole_numbers_are_seldom_taken_for_totals(read, tables):
     """Counts of 3 to 12 rows match their own sum or mean often enough by chance."""
     random, refusals = np.random.default_rng(0), 0
-    for _ in range(300):
+    for _ in range(tables):
         counts = random.poisson(random.uniform(1, 20), random.integers(3, 13))
         try:
             table = read("x,y\n" + "".join(f"{x},{y}\n" for x, y in enumerate(counts)))
@@ -278,165 +204,3 @@ def test_small_whole_numbers_are_seldom_taken_for_totals(read):
         except jbea.InputError:
             refusals += 1
     assert refusals == 0
-
-
-@pytest.mark.parametrize(
-    ("text", "y"),
-    [
-        ("x\ty\tshare\n1\t402\t2,5\n2\t1.203\t3,5\n", [402, 1203]),
-        ("x\ty\tshare\n1\t1.402\t2.5\n2\t1.203\t3.5\n", [1.402, 1.203]),
-        ("x,y\n1,1.402\n2,1.203\n", [1.402, 1.203]),
-        ("x\ty\n1\t402\n2\t1.203\n", None),
-        ("x\ty\n1\t1.402\n2\t1.203\n", None),
-        ('x,y,wells\n1,1.402,"2,5"\n2,1.203,\n', None),
-    ],
-)
-def test_a_point_before_three_digits_is_read_only_if_all_signs_agree(read, text, y):
-    if y:
-        assert read(text).columns["y"].tolist() == y
-    else:
-        with refused("thousands separator.*--decimal"):
-            read(text)
-
-
-@pytest.mark.parametrize(
-    ("cells", "values", "remark"),
-    [
-        (["0:10:00", "26:00:30.5", "1.02:00:00", "0"], [600, 93630.5, 93600, 0], "as seconds"),
-        (["0 days 00:10:00", "01:30.5", "-0:00:05"], [600, 90.5, -5], "as seconds"),
-        (["(1.5)", "2.5-", "3", "(1 200.25)"], [-1.5, -2.5, 3, -1200.25], "as negative"),
-        (["4", '"', "\N{DITTO MARK}", "5"], [4, 4, 4, 5], "ditto marks"),
-    ],
-)
-def test_durations_negatives_and_ditto_marks(read, cells, values, remark):
-    table = read("x,y\n" + "".join(f"{cell},{n}\n" for n, cell in enumerate(cells)))
-    assert table.columns["x"].tolist() == values and remark in table.remarks
-
-
-@pytest.mark.parametrize(
-    ("cells", "cause"),
-    [
-        (["0:10", "0:20"], "could be hours or minutes"),
-        (["0:10:00", "20"], "a duration, among numbers"),
-        (["23:40:00", "23:50:00", "0:00:00"], "may be on the next day"),
-        (["(1.5)", "-2"], "no plain negative number"),
-        (["2.5", "FALSE"], "true or false, among numbers"),
-    ],
-)
-def test_a_cell_with_two_meanings_is_refused(read, cells, cause):
-    with refused(cause):
-        read("x,y\n" + "".join(f"{cell},{n}\n" for n, cell in enumerate(cells)))
-
-
-def test_durations_of_a_workbook_and_of_a_data_frame(sheet):
-    def as_clock(sheet):
-        sheet["A4"].number_format = "h:mm:ss"  # which shows 26 hours as 2:00:00
-
-    rows = [[datetime.time(0, 10), 1], [datetime.timedelta(hours=25), 2], [26 / 24, 4]]
-    assert sheet([["x", "y"], *rows], as_clock).columns["x"].tolist() == [600, 90_000, 93_600]
-    frame = pd.DataFrame({"x": pd.to_timedelta(["10min", None, "25h"]), "y": [1, 2, 3]})
-    for source in (frame, {name: column.to_numpy() for name, column in frame.items()}):
-        assert numbers(read_table(source, ["x", "y"])) == [[600, 90_000], [1, 3]]
-
-
-def test_no_row_vanishes_through_a_quotation_mark_or_for_want_of_digits(read):
-    dittos = 'id,a,b,x,y,z\nA,p,q,1,2,9\nB,",",2,3,9\nC,r,",3,4,9\nD,s,",4,5,9\n'
-    assert numbers(read(dittos)) == [[1, 2, 3, 4], [2, 3, 4, 5]]
-    with refused("line 2: a quotation mark is not closed"):
-        read('id,x,y\n"5 inch,1,2\n6 inch",2,3\nC,3,4\n')
-    truths = "x,y\nTrue,False\nFalse,True\nTrue,True\nTrue,False\nFalse,False\nTrue,False\n"
-    assert numbers(read(truths)) == [[1, 0, 1, 1, 0, 1], [0, 1, 1, 0, 0, 0]]
-
-
-def merging(*areas):
-    return lambda sheet: [sheet.merge_cells(area) for area in areas]
-
-
-def test_a_merged_cell_counts_in_each_of_its_rows_and_an_observation_once(sheet):
-    rows = [["x", "y", "note"], [1, 2.5], [None, 2.75], [2, 4.5, "two"], [None, None, "lines"]]
-    table = sheet(rows, merging("A2:A3", "A4:A5", "B4:B5"))
-    assert numbers(table) == [[1, 1, 2], [2.5, 2.75, 4.5]] and "merged" in table.remarks
-    with refused("'a cell merged with A2'.*no value of its own"):
-        sheet(rows, merging("A2:B2"))
-
-
-def test_a_merged_header_is_not_the_first_of_its_columns(sheet, read):
-    rows = [["x", "y", None], [None, "n", "mean"], *([x, 5, y] for x, y in zip(X, Y, strict=True))]
-    for reading in (
-        lambda: sheet(rows, merging("A1:A2", "B1:C1")),
-        lambda: read("x,y,\n,n,mean\n1,5,2"),
-    ):
-        with refused(r"merged header 'y' stands over several columns \(n, mean\)"):
-            reading()
-    for name in ("mean", "y mean"):
-        for change in (merging("A1:A2", "B1:C1"), merging()):
-            assert numbers(sheet(rows, change, ("x", name))) == [X, Y]
-
-
-def test_a_formula_counts_only_once_it_has_been_calculated(sheet):
-    rows = [["x", "y"], *([x, f"=2*A{x + 2}"] for x in range(3))]
-
-    def stored(*values, calculated):
-        def edit(xml):
-            given = iter(values)
-            xml = re.sub(rb"</f><v\s*(/>|></v>)", lambda _: b"</f><v>%d</v>" % next(given), xml)
-            return xml.replace(b'fullCalcOnLoad="1"', b"") if calculated else xml
-
-        return sheet(rows, edit=edit).columns["y"].tolist()
-
-    with refused(r"\(row 2, column y\) has not been calculated"):
-        stored(0, 0, 0, calculated=False)
-    assert stored(0, 2, 4, calculated=False) == [0, 2, 4]
-    assert stored(0, 0, 0, calculated=True) == [0, 0, 0]
-    with refused(r"\(row 4, column x\) has not been calculated"):
-        sheet([["x", "y"], [1, 2], [2, 3], ["=A3+1", "=B3+1"]])
-
-
-def test_hidden_rows_are_left_out_and_a_total_may_count_them(sheet):
-    def hide(sheet):
-        sheet.row_dimensions[3].hidden = True
-
-    table = sheet([["x", "y"], *zip(X, Y, strict=True), [], [27, 5401]], hide)
-    assert table.columns["x"].tolist() == [2, 4, 5, 6, 7]
-    assert f"Left out row 3 (hidden in the workbook); row 9 ({SUMMARY})" in table.remarks
-
-
-def test_empty_formatted_cells_take_no_room(sheet):
-    def paint(sheet):
-        for row in range(1, 302):
-            sheet.cell(row, 16384).fill = PatternFill("solid", fgColor="FFFF00")
-        tracemalloc.start()
-
-    try:
-        table = sheet([["x", "y"], *([n, n % 7] for n in range(300))], paint)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert len(table.lines) == 300 and peak < 300 * 16384  # less than a byte for each empty cell
-
-
-WELLS = {"Time (min)": [0, 1, 2, 3, 4]} | {n: [1, 2, 4, 3, 5] for n in ("A3", "B1", "B2")}
-
-
-@pytest.mark.parametrize(
-    ("formula", "table", "columns"),
-    [
-        ("y = a + b*x", {"X": X, "Y": Y}, ["x"]),
-        ("y = a*exp(-k*t) + b*z", {"T (s)": X, "Z": X, "Y": Y}, ["t", "z"]),
-        ("y = a + b*x", {"X": X, "Y": Y, "B": [*"abcdef"]}, ["x"]),
-        ("y = b1*x", {"x": X, "y": Y, "B1": X}, ["x"]),
-        ("A3 = c + B1*Time", WELLS, ["B1", "Time"]),
-    ],
-)
-def test_a_name_with_one_reading_takes_it(formula, table, columns):
-    assert sorted(jbea.formula_model(formula, table).data["x"]) == columns
-
-
-def test_a_name_with_two_is_refused_until_it_has_bounds():
-    formula = "A3 = c + b1*(1 - exp(-b2*Time))"
-    with refused(r"b1 could be a parameter or the column 'B1'.*so could b2 \(B2\)"):
-        jbea.formula_model(formula, WELLS)
-    model = jbea.formula_model(formula, WELLS, {"b1": (None, None), "b2": (0, 1)})
-    assert list(model.data["x"]) == ["Time"]
-    table = read_table({"X": Y, "x (mm)": X}, ["x"])
-    assert table.columns["x"].tolist() == X

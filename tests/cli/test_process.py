@@ -1,40 +1,43 @@
-"""Streams, files, caches and memory as they really are."""
+"""Streams, imports, caches and memory as they really are."""
 
+import errno
+import io
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
-from jbea.cli import cache
+from jbea.cli import process
 
-SWEEP = "sweep xnes --dim 2 --chains 64 --steps 50 --over c_sigma=0.5,1 --json"
+# A command that prints, writes a file and answers, with no JAX to import.
+QUICK = """
+from pathlib import Path
+from jbea.cli.main import app, main
+from jbea.cli.output import Answer, answering
+from jbea.report.comparison import Reproduction
+
+@app.command()
+@answering
+def quick():
+    print("loaded")
+    result = Reproduction(identical=True, compared=0, differences=[])
+    return Answer(result, [(Path("t.csv"), lambda path: path.write_text("whole"))])
+
+main()
+"""
 RATE = "rate xnes --dim 2 --chains 256 --steps 50"
-SAVED = Path(__file__).parents[1] / "saved/format-1"
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and ulimit")
 
 
-def shell(line, folder, *, before="", **settings):
+def shell(line, folder, *, before="", program="-m jbea", **settings):
     """`jbea` with the redirections in `line`."""
-    script = f"{before} exec '{sys.executable}' -m jbea {line}"
+    script = f"{before} exec '{sys.executable}' {program} {line}"
     env = {name: value for name, value in (os.environ | settings).items() if value is not None}
     return subprocess.run(["bash", "-c", script], cwd=folder, env=env, capture_output=True)
-
-
-def test_a_file_that_cannot_be_written_is_refused_before_the_work(command):
-    Path("out.csv").symlink_to("gone/out.csv")
-    command(f"{SWEEP} --csv out.csv").refused("there is no folder")
-
-
-@needs_linux
-@pytest.mark.parametrize(("failing", "other"), [("t.csv", "p.svg"), ("p.svg", "t.csv")])
-def test_an_output_that_fails_leaves_the_others(command, failing, other):
-    Path(failing).symlink_to("/dev/full")
-    done = command(f"{SWEEP} --csv t.csv --plot p.svg")
-    assert (done.code, done.json["status"]) == (2, "ok") and Path(other).stat().st_size > 100
-    assert done.err == f"error: cannot write {failing}: No space left on device\n"
 
 
 @needs_linux
@@ -48,13 +51,33 @@ def test_an_output_that_fails_leaves_the_others(command, failing, other):
     ],
 )
 def test_a_stream_that_is_missing_closed_or_full_loses_nothing(tmp_path, redirection, code, holder):
-    (tmp_path / "f.py").write_text("print('loaded')\nf = lambda x: (x**2).sum()\n")
-    done = shell(f"{SWEEP} --function f.py:f --csv t.csv {redirection}", tmp_path)
-    assert done.returncode == code and len((tmp_path / "t.csv").read_text().splitlines()) == 3
+    (tmp_path / "quick.py").write_text(QUICK)
+    done = shell(f"quick --json {redirection}", tmp_path, program="quick.py")
+    assert done.returncode == code and (tmp_path / "t.csv").read_text() == "whole"
     assert b"Traceback" not in done.stderr and b"Exception" not in done.stderr
     if holder:
         (line,) = (x for x in vars(done)[holder].splitlines() if x.startswith(b"{"))
         assert json.loads(line)["status"] == "ok"
+
+
+def test_a_reader_may_leave_early_but_a_full_disk_sends_the_text_to_standard_error(capsys):
+    stdout = mock.Mock()
+    stdout.write.side_effect = [BrokenPipeError, OSError(errno.ENOSPC, "No space left on device")]
+    with mock.patch("sys.stdout", stdout), mock.patch("os.dup2", lambda file, _: os.close(file)):
+        process.say("unread")
+        with pytest.raises(OSError, match="No space"):
+            process.say("the result")
+    assert capsys.readouterr().err == "the result\n"
+
+
+def test_a_character_that_a_stream_cannot_encode_is_escaped(monkeypatch, capfd):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii"))
+        patch.setattr(sys, "stderr", None)
+        process.prepare_streams()
+        process.say("\N{MICRO SIGN}")
+        print("\N{MICRO SIGN}", end="", file=sys.stderr)
+    assert stdout.buffer.getvalue().strip().decode() == capfd.readouterr().err == r"\xb5"
 
 
 @pytest.mark.slow
@@ -73,7 +96,7 @@ def test_a_second_command_compiles_nothing_new_and_a_damaged_cache_changes_no_an
 def test_only_our_own_cache_is_given_settings(monkeypatch, shared):
     given = {"XDG_CACHE_HOME": "home"} | ({"JAX_COMPILATION_CACHE_DIR": "theirs"} if shared else {})
     monkeypatch.setattr(os, "environ", environment := dict(given))
-    cache.enable()
+    process.enable_cache()
     if shared:
         assert environment == given
     else:
@@ -106,20 +129,21 @@ def test_a_limit_on_the_address_space_is_seen(tmp_path):
     assert (done.returncode, done.stderr.count(b"\n")) == (2, 1) and b"ulimit" in done.stderr
 
 
-@pytest.mark.parametrize("name", ["rate", "sweep"])
-@pytest.mark.slow
-def test_an_integer_that_no_float_holds_gives_a_page_or_one_line(command, name):
-    def edits(value):
-        if isinstance(value, dict):
-            yield from (value | {n: new} for n, old in value.items() for new in edits(old))
-        elif isinstance(value, list) and value:
-            yield from ([new, *value[1:]] for new in edits(value[0]))
-        elif isinstance(value, float):
-            yield 10**400
+def loaded(code):
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
 
-    codes = set()
-    for document in edits(json.loads((SAVED / f"{name}.json").read_text())):
-        Path("r.json").write_text(json.dumps(document))
-        codes.add((done := command("report r.json")).code)
-        assert done.code == 0 or "damaged or was edited" in done.err
-    assert 2 in codes
+
+def test_help_loads_no_jax():
+    assert "jax" not in loaded("from jbea.cli.main import execute; execute(['rate', '--help'])")
+
+
+def test_import_has_no_side_effects():
+    modules = loaded(
+        "import jax; before = dict(jax.config.values)\n"
+        "from jbea import *\n"
+        "from jax._src import xla_bridge\n"
+        "assert not xla_bridge.backends_are_initialized()\n"
+        "assert before.items() <= jax.config.values.items()"
+    )
+    assert not modules & {"matplotlib", "scipy.stats"}
