@@ -48,6 +48,20 @@ def migrated(document: Document) -> Document:
     return migration(document) if migration else document
 
 
+def without_decay(saved: Document, rerun: Document) -> Document:
+    """A saved verdict without the decay that no rerun measures, so that the two can be compared.
+
+    Its row of evidence goes too, unless another row of the rerun has taken its place.
+    """
+    if "decay" not in saved.get("parts", ()):
+        return saved
+    parts = {name: part for name, part in saved["parts"].items() if name != "decay"}
+    evidence = saved["evidence"]
+    if len(evidence) > len(rerun["evidence"]):
+        evidence = [row for row in evidence if row["name"] != "geometric decay"]
+    return saved | {"parts": parts, "evidence": evidence}
+
+
 def _with_defaults(document: Document, fields: Document, settings: Document) -> Document:
     return fields | document | {"settings": settings | document["settings"]}
 

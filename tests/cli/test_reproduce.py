@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+import jbea
 from jbea.report.page import page
-from jbea.report.saved import without_folders
+from jbea.report.saved import Saved, without_folders
 
 ROOT = Path(__file__).parents[2]
 SAVED = ROOT / "tests/saved/format-1"
@@ -19,6 +20,16 @@ def test_saved_results_reproduce(command, name):
     shutil.copytree(ROOT / "examples", "examples")
     outcome = command("reproduce --json", str(SAVED / f"{name}.json"))
     assert outcome.code == 0, outcome
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_saved_verdict_is_not_held_to_its_decay(command, monkeypatch, replaced):
+    now = json.loads((SAVED / "ergodicity.json").read_text())
+    del now["parts"]["decay"]
+    if not replaced:
+        assert now["evidence"].pop()["name"] == "geometric decay"
+    monkeypatch.setattr(jbea, "ergodicity", lambda kernel: Saved(now))
+    assert command("reproduce --json", str(SAVED / "ergodicity.json")).json["identical"]
 
 
 def test_a_wrong_number_does_not(command):

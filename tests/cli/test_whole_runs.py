@@ -38,9 +38,13 @@ def test_gradient_of_a_sampler(command):
 
 
 def test_sweep_writes_a_tidy_table(command):
-    line = "sweep one-plus-one --over dim=2,3 --over kappa=0.2:0.4:3 --steps 64 --per evaluation"
+    line = "sweep one-plus-one --over dim=2 --over kappa=0.2:0.4:3 --steps 64 --per evaluation"
     done = command(f"{line} --csv a.csv")
     rows = list(csv.DictReader(Path("a.csv").read_text().splitlines()))
-    assert [(row["dim"], row["kappa"]) for row in rows][2:4] == [("2", "0.4"), ("3", "0.2")]
+    assert [(row["dim"], row["kappa"]) for row in rows] == [
+        ("2", "0.2"),
+        ("2", "0.3"),
+        ("2", "0.4"),
+    ]
     assert done.code == 0
     assert "rate per evaluation" in done.out

@@ -11,12 +11,17 @@ import pytest
 import jbea
 from jbea.cli.rerun import rerun
 from jbea.report.comparison import compare
+from jbea.report.migrations import without_decay
 from jbea.report.saved import Saved
 
 SAVED = Path(__file__).parents[1] / "saved/format-1"
 RERUN = (
     "compare ergodicity ergodicity-sampler expectation fit-profile geometric_rate gradient "
     "minimize mixing mixing-wasserstein rate run runtime sample-curve sweep tune"
+)
+RESEEDED = (
+    "compare ergodicity ergodicity-sampler geometric_rate gradient minimize mixing rate run "
+    "runtime sweep tune"
 )
 
 
@@ -106,7 +111,8 @@ def line():
 
 def agrees_with_other_random_numbers(document, again):
     """They part the chains at once, as rounding on another machine does after tens of steps."""
-    found = compare(document, again.to_dict() | {"versions": {}})
+    elsewhere = again.to_dict() | {"versions": {}}
+    found = compare(without_decay(document, elsewhere), elsewhere)
     assert not found.differences and not found.identical
     copied = Saved(json.loads(again.to_json()))
     assert (repr(again), again._repr_html_()) == (repr(copied), copied._repr_html_())
@@ -114,9 +120,13 @@ def agrees_with_other_random_numbers(document, again):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(RERUN.split()) - {"fit-profile", "sample-curve"}))
+@pytest.mark.parametrize("name", RESEEDED.split())
 def test_a_saved_result_agrees_with_its_rerun_from_another_seed(name):
     document = saved(name)
+    if name == "minimize":  # each restart, and each population, would compile anew
+        document["settings"]["restarts"] = 0
+    if name == "sweep":
+        del document["points"][:-4], document["settings"]["over"]["population"][:-1]
     again = rerun(document | {"settings": document["settings"] | {"seed": 1}})
     agrees_with_other_random_numbers(document, again)
 

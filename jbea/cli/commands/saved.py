@@ -64,6 +64,7 @@ def reproduce(
     def compute() -> Result:
         from jbea.cli.rerun import rerun
         from jbea.report.comparison import compare
+        from jbea.report.migrations import without_decay
 
         provenance.CURRENT.get().destinations.refuse_input(result)
         saved = load(result).to_dict()
@@ -83,7 +84,7 @@ def reproduce(
                 f"the settings in {result} are damaged ({first_line(error)})"
             ) from error
         try:
-            return compare(saved, again)
+            return compare(without_decay(saved, again), again)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{result} is damaged or was edited ({first_line(error)})") from error
 
