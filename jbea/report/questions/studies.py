@@ -168,7 +168,7 @@ class ComparisonView(View[Comparison]):
         figure.set_size_inches(7.5, 1.6 + 0.45 * len(measured))
         for row, found in enumerate(measured.values()):
             if found:
-                error = np.abs(floats(found.interval) - found.value)[:, None]
+                error = [[abs(end - found.value)] for end in floats(found.interval).tolist()]
                 axes.barh(row, found.value, 0.6, xerr=error, color=BLUE, capsize=4)
         labels = [name if found else f"{name} (no number)" for name, found in measured.items()]
         axes.set_yticks(range(len(labels)), map(literal, labels))
