@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.ergodicity.probes.overflow import Range, within_range
@@ -162,7 +162,9 @@ def _worst(samples: np.ndarray) -> Estimate:
     """
     found = mean_of(samples[samples.mean(1).argmax()])
     stderr = max(found.stderr, found.value / _COPIES)
-    below, above = (float(stdtrit(_COPIES - 1, 1 - 0.025 / n)) * stderr for n in (len(samples), 1))
+    below, above = (
+        float(scipy.special.stdtrit(_COPIES - 1, 1 - 0.025 / n)) * stderr for n in (len(samples), 1)
+    )
     return Estimate(found.value, stderr, (found.value - below, found.value + above))
 
 

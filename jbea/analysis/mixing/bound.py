@@ -29,8 +29,18 @@ from jbea.core.kernel import Kernel
 from jbea.core.precision import DType, float_type
 from jbea.core.streams import Stream
 from jbea.engine.questions import filled, question
-from jbea.results import Estimate, Fault, InputError, Result, count, one_of, result, with_error
-from jbea.results.aliases import Document, PyTree
+from jbea.results import (
+    UNSAVED,
+    Estimate,
+    Fault,
+    InputError,
+    Result,
+    count,
+    one_of,
+    result,
+    with_error,
+)
+from jbea.results.aliases import PyTree
 
 THRESHOLD = 0.01
 _DISTANCES = ("total_variation", "wasserstein")
@@ -52,6 +62,7 @@ class Mixing(Result):
         mixing_time: The step from which the bound is below the threshold, times any `unit`.
         lag: L.
         unmet: Pairs that had not met when the run ended.
+        course: The mean distance in the pairs at each step, by groups of pairs. It is not saved.
     """
 
     question = "mixing"
@@ -62,6 +73,7 @@ class Mixing(Result):
     mixing_time: int | None = None
     lag: int | None = None
     unmet: int = 0
+    course: PairDistances | None = field(default=None, metadata=UNSAVED)
 
 
 class _Bounds(NamedTuple):
@@ -129,7 +141,7 @@ def mixing(
     if distance is not None:
         distance = one_of("distance", str(distance).replace("-", "_"), _DISTANCES)
     request = Request(threshold, lag, chains, steps, dtype, distance)
-    return mixing_of(Target(kernel, start, starts, key), request)[0]
+    return mixing_of(Target(kernel, start, starts, key), request)
 
 
 def _fewest(threshold: float) -> int:
@@ -151,17 +163,15 @@ def _pairing(target: Target, request: Request) -> tuple[Pairing, str]:
     return Pairing(target, kernel, meets, request.dtype), remark
 
 
-def mixing_of(target: Target, request: Request) -> tuple[Mixing, PairDistances | None]:
-    """The result, and the distances in the pairs behind it if they are enough for errors."""
+def mixing_of(target: Target, request: Request) -> Mixing:
     pairing, remark = _pairing(target, request)
     threshold, lag = request.threshold, request.lag
     target.chains.require_memory(4 * (request.chains or _FEWEST))
     settings = target.settings() | {"threshold": threshold, "dtype": float_type(request.dtype)}
     settings |= {"distance": request.distance} if request.distance else {}
 
-    def without_bound(fault: Fault, unmet: int = 0) -> tuple[Mixing, None]:
-        common: Document = {"nature": "bound", "settings": settings}
-        return Mixing(**fault._asdict(), unmet=unmet, lag=lag, **common), None
+    def without_bound(fault: Fault, unmet: int = 0) -> Mixing:
+        return Mixing(**fault._asdict(), unmet=unmet, lag=lag, nature="bound", settings=settings)
 
     pilot = target.pilot()
     if pilot.fault and (pilot.escaped or (not pilot.moving and target.frozen())):
@@ -186,17 +196,17 @@ def mixing_of(target: Target, request: Request) -> tuple[Mixing, PairDistances |
 
     unit = None if pairing.meets else float(pilot.spread.min())
     above = [each.value >= threshold * (unit or 1) for each in found.bounds]
-    answer = Mixing(
+    return Mixing(
         total_variation=found.bounds if pairing.meets else [],
         wasserstein=[] if pairing.meets else found.bounds,
         unit=unit,
         mixing_time=None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1,
         lag=lag,
+        course=found.distances,
         message=_message(pairing, first, remark),
         nature="bound",
         settings=settings,
     )
-    return answer, found.distances
 
 
 def _lag(first: Meetings, pairs: int) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr, stdtrit
+import scipy
 
 from jbea.results import Estimate, mean_of
 
@@ -55,7 +55,7 @@ def _expected(times: np.ndarray, budget: int, success: Estimate) -> Estimate:
     won, found = times[np.isfinite(times)], mean_of(pseudo_values(times, budget))
     mean, share = mean_of(won), success.value
     # With no failure the top end is the safe one, and the lower takes the whole 5%.
-    reach = stdtrit(len(won) - 1, 0.95 if share == 1 else 0.975) * mean.stderr
+    reach = scipy.special.stdtrit(len(won) - 1, 0.95 if share == 1 else 0.975) * mean.stderr
     reach = reach if reach < budget else budget
     up, down = (budget * abs(1 / end - 1 / share) for end in success.interval)
     low = found.value - np.hypot(min(reach, mean.value), down)
@@ -65,7 +65,7 @@ def _expected(times: np.ndarray, budget: int, success: Estimate) -> Estimate:
 
 def _quantile(ordered: np.ndarray, share: float) -> Estimate | None:
     """Between two order statistics, which hold it whatever the distribution."""
-    below = bdtr(np.arange(len(ordered) + 1), len(ordered), share)
+    below = scipy.special.bdtr(np.arange(len(ordered) + 1), len(ordered), share)
     low, high = np.searchsorted(below, [0.025, 0.975]) - [1, 0]
     if low < 0 or high >= len(ordered) or not np.isfinite(ordered[high]):
         return None

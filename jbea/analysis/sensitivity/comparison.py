@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from jbea.analysis.driver.sample_size import SampleSize, as_sample_size, refuse_tracing, within
 from jbea.analysis.driver.survey import Average, survey
@@ -214,7 +214,7 @@ def _ratio(
     a: np.ndarray, b: np.ndarray, pairs: int, positive: bool
 ) -> tuple[Estimate | None, bool]:
     """By Bonferroni's rule, and whether the two differ."""
-    reach = float(stdtrit(len(a) - 1, 1 - _ALARM / (2 * pairs)))
+    reach = float(scipy.special.stdtrit(len(a) - 1, 1 - _ALARM / (2 * pairs)))
     first, second, gap = mean_of(a), mean_of(b), mean_of(a - b)
     firm = positive or all(abs(each.value) > _FIRM * each.stderr for each in (first, second))
     if not firm or first.value * second.value <= 0:

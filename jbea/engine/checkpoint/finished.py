@@ -9,7 +9,7 @@ import numpy as np
 
 from jbea.core.adapters.probing import all_ours, as_pytree, fields_of
 from jbea.engine.checkpoint.store import REVISION, Save, StoredResult
-from jbea.results import Arrays, Document, PyTree, Result, Status
+from jbea.results import Arrays, Document, Named, PyTree, Result, Status
 from jbea.results.revival import revived
 
 Place = list[str | int]  # a field, and the keys and indices below it
@@ -20,10 +20,13 @@ def stored(found: Result, arguments: Document) -> StoredResult | None:
     if found.status in (Status.INCOMPLETE, Status.FAILED):
         return None
     arrays: Arrays = {}
-    for name, value in fields_of(found).items():
-        if name in _unsaved(type(found)) and isinstance(value, int):
+    for field in dataclasses.fields(found):
+        value = fields_of(found)[field.name]
+        if field.name in _unsaved(type(found)) and isinstance(value, int):
             value = np.array(value)
-        arrays |= {json.dumps(place): x for place, x in _arrays_in(value, [name])}
+        if isinstance(value, Named) and field.type is not PyTree:  # whose type tells what to revive
+            value = value._asdict()
+        arrays |= {json.dumps(place): x for place, x in _arrays_in(value, [field.name])}
     fields = {json.loads(place)[0] for place in arrays} | arguments.keys()
     usable = _built_in(arguments) and fields >= _unsaved(type(found))
     return StoredResult(found.to_dict(), arrays if usable else {})

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_expit, logsumexp, softmax
+import scipy
 
 from jbea.inference.sampling.draws import floored
 from jbea.results import Estimate, Function, with_error
@@ -59,11 +59,17 @@ def _fixed_point(at_posterior: np.ndarray, at_normal: np.ndarray) -> tuple[float
     if not np.isfinite(at_normal).any():
         return -math.inf, math.inf
     for _ in range(100):
-        above = logsumexp(at_normal - np.logaddexp(at_normal, estimate))
-        before, estimate = estimate, above - logsumexp(-np.logaddexp(at_posterior, estimate))
+        above = scipy.special.logsumexp(at_normal - np.logaddexp(at_normal, estimate))
+        before, estimate = (
+            estimate,
+            above - scipy.special.logsumexp(-np.logaddexp(at_posterior, estimate)),
+        )
         if abs(estimate - before) < _STILL:
             break
-    terms = softmax(log_expit(at_normal - estimate)), softmax(log_expit(estimate - at_posterior))
+    terms = (
+        scipy.special.softmax(scipy.special.log_expit(at_normal - estimate)),
+        scipy.special.softmax(scipy.special.log_expit(estimate - at_posterior)),
+    )
     return estimate, float(sum(len(each) * each.var() for each in terms))
 
 

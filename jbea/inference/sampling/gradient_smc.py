@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from jbea.core.draws import Key
 from jbea.engine.backend import local_backend
@@ -163,7 +163,7 @@ def _selected(u: np.ndarray, weights: np.ndarray, random: np.random.Generator) -
     size, alive = u.shape[-1], np.isfinite(weights).any(1)
     chosen = []
     for island in np.where(alive, np.arange(len(u)), alive.argmax()):
-        ends = np.cumsum(softmax(weights[island]))
+        ends = np.cumsum(scipy.special.softmax(weights[island]))
         marks = (np.arange(size) + random.uniform()) / size * ends[-1]
         chosen.append(u[island][:, np.searchsorted(ends, marks, "right").clip(max=size - 1)])
     return np.array(chosen)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy.special import expit
 
 from jbea.analysis.mixing.forgetting import relaxation_of
 from jbea.analysis.target import PILOT, Target
@@ -116,7 +116,9 @@ def basis_for(trace: np.ndarray) -> Basis:
         basis = basis._replace(directions=directions)
     summaries = basis.summaries(columns)
     edge = np.log(1 / _RAREST - 1)
-    levels = expit(np.linspace(-edge, edge, min(_KNOTS, _RAMPS // summaries.shape[-1])))
+    levels = scipy.special.expit(
+        np.linspace(-edge, edge, min(_KNOTS, _RAMPS // summaries.shape[-1]))
+    )
     return basis._replace(knots=list(map(np.unique, _quantiles(summaries, levels).T)))
 
 

@@ -34,11 +34,11 @@ class MixingTime(MeanOf, Pointwise):
             steps=sample_size.steps,
             dtype=dtype or "float64",
         )
-        found, distances = mixing_of(Target(kernel, self._start, self._starts, key), request)
+        found = mixing_of(Target(kernel, self._start, self._starts, key), request)
         self.said = found.message if found.status == Status.OK else self.said
-        if distances is None or found.lag is None:
+        if found.course is None or found.lag is None:
             return Reading(Fault(found.status, found.message))
-        sums = distances.bounds(found.lag) / (found.unit or 1)
+        sums = found.course.bounds(found.lag) / (found.unit or 1)
         whole = _crossing(sums.mean(0))
         others = np.array([_crossing((sums.sum(0) - own) / (GROUPS - 1)) for own in sums])
         return Reading(
