@@ -181,6 +181,17 @@ def _covariance(pair: Pair) -> float:
     return (_error_factor(pair) ** 2 - 1) * math.sqrt(matrix[row][row] * matrix[column][column])
 
 
+def _mixing_time(pair: Pair) -> float:
+    """As many steps as there are at which the bound's interval holds the threshold."""
+
+    def undecided(document: Document) -> int:
+        threshold = document["settings"]["threshold"] * (document.get("unit") or 1)
+        bounds = document["total_variation"] or document["wasserstein"]
+        return sum(low <= threshold <= high for low, high in (each["interval"] for each in bounds))
+
+    return max(_share(0.1, 1)(pair), undecided(pair.saved), undecided(pair.rerun))
+
+
 def _tuned(pair: Pair) -> float:
     """A flat optimum fixes its constants no better than they wandered on the way to it."""
     way = [step["constants"][pair.path[1]] for step in pair.rerun["history"]]
@@ -199,7 +210,7 @@ _ALLOWANCES: dict[str, dict[str, Allowance]] = {
         "curve.confidence curve.prediction": _share_of_range(0.05),
     },
     "minimize": {"value": _share(_ROUNDING, 1e-9), "position": _share(1e-3, 1e-5)},
-    "mixing": {"mixing_time": _share(0.1, 1), "unit": _share(0.25)},
+    "mixing": {"mixing_time": _mixing_time, "unit": _share(0.25)},
     "run": {"variance": _variance},
     "runtime": {"targets.*.at_least": _share(0.25)},
     "sample": {
