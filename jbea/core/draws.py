@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jbea.core.devices import FUSING
+from jbea.core.devices import traced_for_accelerator
 from jbea.core.pytree import is_key
 from jbea.results import InputError, PyTree, count
 
@@ -86,7 +86,7 @@ def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     In float32 both words of each Threefry block are used, where JAX keeps one, and go through
     the Box-Muller transform. The tails reach 6.6 standard deviations.
     """
-    drawn = _normal(key, shape, np.float32 if _COARSE.get() else dtype, FUSING.get())
+    drawn = _normal(key, shape, np.float32 if _COARSE.get() else dtype, traced_for_accelerator())
     return jnp.asarray(drawn, dtype)
 
 

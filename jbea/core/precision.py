@@ -54,7 +54,7 @@ def own_switches() -> Iterator[None]:
 @contextlib.contextmanager
 def working_in(dtype: str) -> Iterator[None]:
     """These settings are local to a thread. GPUs would round matrix products to 10 bits."""
-    host = devices.stand_ins(dtype)
+    host = devices.host_fallback(dtype)
     with (
         jax.default_device(host[0]) if host else contextlib.nullcontext(),
         jax.enable_x64(dtype == "float64"),

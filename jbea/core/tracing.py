@@ -9,14 +9,22 @@ import functools
 import hashlib
 import itertools
 import typing
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Var, jaxpr_as_fun
+from jax.extend.core import (
+    ClosedJaxpr,
+    Jaxpr,
+    JaxprEqn,
+    Literal,
+    Var,
+    jaxpr_as_fun,
+    jaxprs_in_params,
+)
 from jax.interpreters import partial_eval
 
 from jbea.core.adapters.probing import Identity, all_ours
@@ -32,10 +40,32 @@ T = TypeVar("T")
 _IGNORED = {"name", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
 _KEPT = 256  # traces and small programs, of which the least recently used are dropped
 
-_CALL: ContextVar[dict[Hashable, list[PyTree]] | None] = ContextVar("call", default=None)
-_TRACING = ContextVar("tracing", default=False)
 _EPOCH = jax.make_user_context()  # a part of the key of JAX's own caches
 _EPOCHS = itertools.count()
+
+
+class _Scope(NamedTuple):
+    cache: dict[Hashable, list[PyTree]] | None = None  # of the outermost public call, if any
+    tracing: bool = False  # whether a `Trace` is being made
+
+
+_OUTSIDE = _Scope()
+_SCOPE = ContextVar("scope", default=_OUTSIDE)
+
+
+@contextlib.contextmanager
+def _entering(scope: _Scope) -> Iterator[None]:
+    token = _SCOPE.set(scope)
+    try:
+        yield
+    finally:
+        _SCOPE.reset(token)
+
+
+def _call_cache() -> dict[Hashable, list[PyTree]]:
+    """Returns the cache of the present public call, or a new one if there is no such call."""
+    cache = _SCOPE.get().cache
+    return {} if cache is None else cache
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -43,45 +73,45 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **options: P.kwargs) -> T:
-        token = _CALL.set({} if _CALL.get() is None else _CALL.get())
-        try:
-            with own_switches(), refusing_exhaustion():
-                return function(*args, **options)
-        finally:
-            _CALL.reset(token)
+        scope = _SCOPE.get()._replace(cache=_call_cache())
+        with _entering(scope), own_switches(), refusing_exhaustion():
+            return function(*args, **options)
 
     return call
 
 
 @functools.lru_cache(maxsize=_KEPT)
-def lasting(key: Hashable) -> list[PyTree]:
-    """A cell that outlives the call. It is empty at first."""
+def process_cache(key: Hashable) -> list[PyTree]:
+    """Returns the list that the process keeps for `key`. It is empty until the caller fills it."""
     return []
 
 
 def once(purpose: Hashable, tree: PyTree, make: Callable[[], T]) -> T:
-    """What `make` gives, which depends only on the code and the shapes in `tree`."""
+    """Returns `make()`, which must depend only on the code and the shapes in `tree`.
+
+    The value is kept to the end of the public call, and beyond it if all that code is ours.
+    """
     leaves, structure = jax.tree.flatten(tree)
     modes = float_type(None), jax.threefry_partitionable.value
     key: PyTree = (purpose, structure, *map(kind_of, leaves), *modes)
-    cells = {} if (present := _CALL.get()) is None else present
-    if key not in cells:
-        cells[key] = lasting(key) if all_ours(structure) else []
-    if not cells[key]:
-        cells[key].append(make())
-    return typing.cast(T, cells[key][0])
+    cache = _call_cache()
+    if key not in cache:
+        cache[key] = process_cache(key) if all_ours(structure) else []
+    if not cache[key]:
+        cache[key].append(make())
+    return typing.cast(T, cache[key][0])
 
 
-def afresh() -> contextlib.AbstractContextManager[object]:
-    """For a user's code in a trace: JAX may not reuse what it traced of it in an earlier call.
+def retracing() -> contextlib.AbstractContextManager[object]:
+    """Returns a context in which JAX reuses nothing that it traced in an earlier public call.
 
-    It would, for the body of a loop or a jitted helper, and so miss a change of what they read.
+    It is for a user's code inside a `Trace`. JAX would keep the trace of a loop's body or of a
+    jitted helper, and so miss a change of the globals that they read.
     """
-    if not _TRACING.get():
+    if not _SCOPE.get().tracing:
         return contextlib.nullcontext()
-    cells = {} if (present := _CALL.get()) is None else present
     epoch: contextlib.AbstractContextManager[object]
-    epoch = _EPOCH(cells.setdefault(afresh, [next(_EPOCHS)])[0])
+    epoch = _EPOCH(_call_cache().setdefault(retracing, [next(_EPOCHS)])[0])
     return epoch
 
 
@@ -95,11 +125,8 @@ class Trace:
 
     def __init__(self, function: Function, *args: PyTree) -> None:
         fresh = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)
-        token = _TRACING.set(True)
-        try:
+        with _entering(_SCOPE.get()._replace(tracing=True)):
             program, out = fresh(*shapes(args))  # JAX would remember the trace of `function`
-        finally:
-            _TRACING.reset(token)
         # While anything holds JAX's conversion of a user's array, JAX reuses it in any precision.
         owned = [x.copy() if isinstance(x, np.ndarray) else x for x in program.consts]
         self.program = ClosedJaxpr(program.jaxpr, owned)
@@ -121,6 +148,54 @@ def opened(program: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[PyTree]]:
     return (program.jaxpr, program.consts) if isinstance(program, ClosedJaxpr) else (program, ())
 
 
+def nested(program: Jaxpr | ClosedJaxpr) -> Iterator[Jaxpr | ClosedJaxpr]:
+    """Yields the program, and then every program inside it, such as the body of a loop."""
+    yield program
+    for eqn in opened(program)[0].eqns:
+        for inner in jaxprs_in_params(eqn.params):
+            yield from nested(inner)
+
+
+def _unchanged(value: PyTree) -> PyTree:
+    return value
+
+
+def interpret(
+    apply: Callable[..., Sequence[T]],
+    program: Jaxpr | ClosedJaxpr,
+    inputs: Iterable[T],
+    constant: Callable[[PyTree], T] = _unchanged,
+) -> list[T]:
+    """Returns the program's outputs when `apply(eqn, *operands)` gives those of each equation.
+
+    The operands need not be arrays: `constant` makes one of each number that the program holds.
+    """
+    body = opened(program)[0]
+    known = dict(zip(body.invars, inputs, strict=True))
+    return interpret_part(apply, program, body.eqns, known, body.outvars, constant)
+
+
+def interpret_part(
+    apply: Callable[..., Sequence[T]],
+    program: Jaxpr | ClosedJaxpr,
+    eqns: Iterable[JaxprEqn],
+    known: dict[Var, T],
+    wanted: Iterable[Var | Literal],
+    constant: Callable[[PyTree], T] = _unchanged,
+) -> list[T]:
+    """As `interpret`, but returns the `wanted` variables after only some of the equations."""
+    body, constants = opened(program)
+    # A bare jaxpr names its constants without holding them. They count as None.
+    known = known | {v: constant(x) for v, x in itertools.zip_longest(body.constvars, constants)}
+
+    def read(variable: Var | Literal) -> T:
+        return constant(variable.val) if isinstance(variable, Literal) else known[variable]
+
+    for eqn in eqns:
+        known.update(zip(eqn.outvars, apply(eqn, *map(read, eqn.invars)), strict=True))
+    return list(map(read, wanted))
+
+
 def inputs_of(program: Jaxpr | ClosedJaxpr, outputs: Sequence[bool] | np.ndarray) -> np.ndarray:
     """Which inputs the flagged outputs depend on. Those past the last flag are not flagged."""
     body = opened(program)[0]
@@ -135,20 +210,16 @@ def dependence(program: Jaxpr | ClosedJaxpr) -> np.ndarray:
 
 
 def copies_in(program: Jaxpr | ClosedJaxpr) -> list[int | None]:
-    """For each output, the number of the input that it is, if it is one."""
-    body = opened(program)[0]
-    known: dict[Var | Literal, int | None] = {v: i for i, v in enumerate(body.invars)}
+    """Returns, for each output, the number of the input that it is a copy of, or None."""
 
-    def origin(variable: Var | Literal) -> int | None:
-        return None if isinstance(variable, Literal) else known.get(variable)
-
-    for eqn in body.eqns:
+    def follow(eqn: JaxprEqn, *origins: int | None) -> Sequence[int | None]:
         if eqn.primitive.name in ("convert_element_type", "copy"):
-            known[eqn.outvars[0]] = origin(eqn.invars[0])
-        elif eqn.primitive.name == "jit":
-            for out, index in zip(eqn.outvars, copies_in(eqn.params["jaxpr"]), strict=True):
-                known[out] = None if index is None else origin(eqn.invars[index])
-    return list(map(origin, body.outvars))
+            return origins
+        if eqn.primitive.name == "jit":
+            return interpret(follow, eqn.params["jaxpr"], origins, lambda _: None)
+        return [None] * len(eqn.outvars)
+
+    return interpret(follow, program, range(len(opened(program)[0].invars)), lambda _: None)
 
 
 def _fingerprint(value: PyTree) -> Hashable:

@@ -8,7 +8,6 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -48,8 +47,6 @@ _FAST: Options = {
 _QUICK: Options = {"xla_backend_optimization_level": 0}
 _CHECK = _QUICK | {"xla_cpu_use_fusion_emitters": False}  # compiles sooner, but rounds otherwise
 
-_TRACING: ContextVar["Backend | None"] = ContextVar("backend", default=None)
-
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -86,6 +83,7 @@ def _known(option: str, value: str | int | bool) -> bool:
 class Backend(ABC):
     """Work is counted in elementwise operations; see `Cost`."""
 
+    is_accelerator: ClassVar[bool] = False
     stage_work: ClassVar[float] = 2.0**39  # some seconds on a laptop
     chunk_work: ClassVar[int]  # a fraction of a second
     leg_work: ClassVar[int]  # between two chances to save a checkpoint
@@ -145,12 +143,11 @@ class Backend(ABC):
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
         """Tells the code that is traced inside what it will run on."""
-        token, fusing = _TRACING.set(self), devices.FUSING.set(isinstance(self, Accelerator))
+        token = devices.TRACED_FOR.set(self)
         try:
             yield
         finally:
-            _TRACING.reset(token)
-            devices.FUSING.reset(fusing)
+            devices.TRACED_FOR.reset(token)
 
 
 class CPU(Backend):
@@ -185,6 +182,7 @@ class CPU(Backend):
 class Accelerator(Backend):
     """Its loops have fixed lengths: a GPU asks the host, in each turn, whether others go on."""
 
+    is_accelerator = True
     chunk_work, leg_work, fixed_chunks = 2**42, 2**42, (16, 1)
 
     @property
@@ -203,9 +201,11 @@ class Accelerator(Backend):
 
 def local_backend(dtype: DType = None) -> Backend:
     """All devices of this process; for float64, its host in place of a TPU."""
-    found = devices.stand_ins(float_type(dtype)) or devices.local()
+    found = devices.host_fallback(float_type(dtype)) or devices.local()
     return (CPU if devices.platform_of(found[0]) == "cpu" else Accelerator)(found)
 
 
 def traced_for() -> Backend:
-    return _TRACING.get() or local_backend()
+    """Returns the backend that the code being traced will run on: by default, the local one."""
+    hardware = devices.TRACED_FOR.get()
+    return hardware if isinstance(hardware, Backend) else local_backend()

@@ -4,69 +4,83 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import rich.progress
+    from rich.progress import Progress
 
-_BAR: ContextVar["rich.progress.Progress | Literal[False] | None"] = ContextVar("bar", default=None)
-_SPAN: ContextVar[list[int] | None] = ContextVar("span", default=None)  # steps, stretches begun
+
+@dataclass
+class _Display:
+    bar: "Progress | None"  # None if the outermost call shows nothing
+    span: int | None = None  # inside `spanning`, the steps of the whole stage
+    begun: bool = False  # whether the bar already shows that stage
+
+
+_DISPLAY: ContextVar[_Display | None] = ContextVar("display", default=None)
+
+
+@contextlib.contextmanager
+def _using(display: _Display | None) -> Iterator[None]:
+    token = _DISPLAY.set(display)
+    try:
+        yield
+    finally:
+        _DISPLAY.reset(token)
+
+
+def _new_bar() -> "Progress":
+    from rich import console, progress  # which takes too long to import for a silent run
+
+    stderr = console.Console(stderr=True)
+    columns = (
+        "{task.description}",
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        "gone,",
+        progress.TimeRemainingColumn(),
+        "left of this stage",
+    )
+    return progress.Progress(
+        *columns, console=stderr, transient=stderr.is_terminal, redirect_stdout=False
+    )
 
 
 @contextlib.contextmanager
 def showing(progress: object) -> Iterator[None]:
-    """Shows the work done inside. With None, only if standard error is a terminal."""
-    if _BAR.get() is not None:  # an outer call has decided
+    """Shows a bar for the work inside if `progress` is true, or is None on a terminal."""
+    if _DISPLAY.get() is not None:  # an outer call has decided
         yield
-        return
-    with contextlib.ExitStack() as stack:
-        bar: rich.progress.Progress | Literal[False] = False
-        if sys.stderr and (sys.stderr.isatty() if progress is None else progress):
-            from rich.console import Console
-            from rich.progress import (
-                BarColumn,
-                Progress,
-                TaskProgressColumn,
-                TimeElapsedColumn,
-                TimeRemainingColumn,
-            )
-
-            console = Console(stderr=True)
-            spent, left = TimeElapsedColumn(), TimeRemainingColumn()
-            columns = (
-                "{task.description}",
-                BarColumn(),
-                TaskProgressColumn(),
-                spent,
-                "gone,",
-                left,
-                "left of this stage",
-            )
-            bar = Progress(
-                *columns, console=console, transient=console.is_terminal, redirect_stdout=False
-            )
-            stack.enter_context(bar).add_task("compiling", total=None)
-        stack.callback(_BAR.reset, _BAR.set(bar))
-        yield
+    elif sys.stderr and (sys.stderr.isatty() if progress is None else progress):
+        with _new_bar() as bar, _using(_Display(bar)):
+            bar.add_task("compiling", total=None)
+            yield
+    else:
+        with _using(_Display(None)):
+            yield
 
 
 @contextlib.contextmanager
 def spanning(steps: int) -> Iterator[None]:
-    """The stretches inside make one stage of so many steps, with one estimate of the time left."""
-    token = _SPAN.set(_SPAN.get() or [steps, 0])
-    try:
+    """Joins the stages inside into one of so many steps, with one estimate of the time left."""
+    display = _DISPLAY.get()
+    if display is not None and display.span is None:
+        display = _Display(display.bar, span=steps)
+    with _using(display):
         yield
-    finally:
-        _SPAN.reset(token)
 
 
 def stage(label: str, steps: int, blocks: int) -> Callable[[int], None]:
-    """Begins a stretch. The function returned counts the steps of a block, from any thread."""
-    bar, span = _BAR.get(), _SPAN.get() or [steps, 0]
-    if not bar:
+    """Begins a stage, and returns the function to which a block reports steps, from any thread."""
+    display = _DISPLAY.get()
+    if display is None or (bar := display.bar) is None:
         return lambda done: None
     (task,) = bar.task_ids
-    if not span[1]:
-        bar.reset(task, description=label, total=span[0])
-    span[1] += 1
+    if display.span is None:
+        bar.reset(task, description=label, total=steps)
+    elif not display.begun:
+        bar.reset(task, description=label, total=display.span)
+        display.begun = True
     return lambda done: bar.advance(task, done / blocks)

@@ -17,7 +17,7 @@ from jbea.core.adapters.naming import Described, name_of
 from jbea.core.adapters.peers import adapter_for, is_numpyro_model
 from jbea.core.adapters.probing import as_pytree, flag, method
 from jbea.core.pytree import pytree, shapes, static
-from jbea.core.tracing import afresh
+from jbea.core.tracing import retracing
 from jbea.results import AnyArray, Function, InputError, PyTree, first_line
 from jbea.results.memory import is_exhaustion
 
@@ -37,7 +37,7 @@ class UntraceableError(InputError):
 def attributing_errors(label: str, *, users: bool = True) -> Iterator[None]:
     """Turns an exception into one line that names `label`. A user's code inside is traced anew."""
     try:
-        with afresh() if users else contextlib.nullcontext():
+        with retracing() if users else contextlib.nullcontext():
             yield
     except InputError:
         raise

@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jbea.core.draws import wrap
 from jbea.core.pytree import like, select
-from jbea.engine.batching.ahead import parted
+from jbea.engine.batching.ahead import SplitStep
 from jbea.engine.batching.plan import Plan
 from jbea.results import PyTree
 
@@ -73,7 +73,7 @@ def chunk(
         return record(index, carry, *plan.step(kernel, carry[0], key_of(index)))
 
     def several(size: int, carry: PyTree, first: Array) -> tuple[PyTree, None]:
-        step, indices = parted(plan.step, len(kernel)), first + lax.iota(jnp.int32, size)
+        step, indices = SplitStep(plan.step, len(kernel)), first + lax.iota(jnp.int32, size)
         draws = jax.vmap(lambda index: step.draws(kernel, key_of(index)))(indices)
         for n in range(size):
             carry = record(first + n, carry, *step.rest(kernel, carry[0], [x[n] for x in draws]))

@@ -5,26 +5,18 @@ jaxpr instead, with the rules of `rules.py`, its own for control flow, and `jax.
 other primitive. It is never differentiated through, so custom derivatives are dropped.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, DropVar, JaxprEqn, Literal, Var
+from jax.extend.core import ClosedJaxpr, DropVar, JaxprEqn
 
-from jbea.core.tracing import aval_of, opened
-from jbea.engine.batching.rules import RULES, Outputs, Value, bind, recognizes, rule
+from jbea.core.tracing import aval_of, interpret
+from jbea.engine.batching.interpreter import CALLS, bind
+from jbea.engine.batching.rules import RULES, Outputs, Value, recognizes, rule
 from jbea.results import PyTree
-
-CALLS = {
-    "jit": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
-    "remat2": "jaxpr",
-}
 
 
 def chains_last(function: Callable[[PyTree, PyTree], PyTree]) -> Callable[[PyTree, PyTree], PyTree]:
@@ -42,18 +34,11 @@ def chains_last(function: Callable[[PyTree, PyTree], PyTree]) -> Callable[[PyTre
     return batched
 
 
-def _evaluate(closed: ClosedJaxpr, values: Sequence[Value], width: int) -> list[Value]:
-    jaxpr, fixed = opened(closed)
-    constants = (Value(constant, False) for constant in fixed)
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *values], strict=True))
+def _evaluate(program: ClosedJaxpr, values: Sequence[Value], width: int) -> list[Value]:
+    def apply(eqn: JaxprEqn, *operands: Value) -> list[Value]:
+        return _apply(eqn, list(operands), width)
 
-    def read(variable: Var | Literal) -> Value:
-        return Value(variable.val, False) if isinstance(variable, Literal) else known[variable]
-
-    for eqn in jaxpr.eqns:
-        out = _apply(eqn, [read(variable) for variable in eqn.invars], width)
-        known.update(zip(eqn.outvars, out, strict=True))
-    return [read(variable) for variable in jaxpr.outvars]
+    return interpret(apply, program, values, lambda constant: Value(constant, False))
 
 
 def _apply(eqn: JaxprEqn, values: list[Value], width: int) -> list[Value]:
@@ -70,22 +55,17 @@ def _apply(eqn: JaxprEqn, values: list[Value], width: int) -> list[Value]:
             if found == [(aval_of(v).shape, aval_of(v).dtype) for v in eqn.outvars]:
                 return out
     axes = tuple(-1 if value.batched else None for value in values)
-    arrays = jax.vmap(functools.partial(bind, eqn), axes, -1)(*(value.array for value in values))
+    arrays = jax.vmap(partial(bind, eqn), axes, -1)(*(value.array for value in values))
     return [Value(array, True) for array in arrays]
 
 
-def _depends(closed: ClosedJaxpr, flags: Sequence[bool]) -> list[bool]:
-    """Which outputs of a jaxpr may differ between chains, given which inputs do."""
-    jaxpr = opened(closed)[0]
-    varying = {variable for variable, flag in zip(jaxpr.invars, flags, strict=True) if flag}
+def _depends(program: ClosedJaxpr, flags: Sequence[bool]) -> list[bool]:
+    """Returns which outputs may differ between chains, given the flags of the inputs that do."""
 
-    def varies(variable: Var | Literal) -> bool:
-        return not isinstance(variable, Literal) and variable in varying
+    def apply(eqn: JaxprEqn, *varying: bool) -> list[bool]:
+        return [any(varying)] * len(eqn.outvars)
 
-    for eqn in jaxpr.eqns:
-        if any(map(varies, eqn.invars)):
-            varying.update(eqn.outvars)
-    return [varies(variable) for variable in jaxpr.outvars]
+    return interpret(apply, program, flags, lambda constant: False)
 
 
 def _carried(
@@ -183,5 +163,5 @@ def _cond(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
         return taken
     out = take(branches[0])
     for number, branch in enumerate(branches[1:], 1):
-        out = list(map(functools.partial(_where, index.array == number), take(branch), out))
+        out = list(map(partial(_where, index.array == number), take(branch), out))
     return out

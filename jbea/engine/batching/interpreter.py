@@ -1,18 +1,25 @@
 """Runs a trace again with a change to some of its operations, in calls and loops too."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable
 
 import jax
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
-from jbea.core.tracing import opened
-from jbea.engine.batching.chains_last import CALLS
-from jbea.engine.batching.rules import bind
+from jbea.core.tracing import interpret, nested, opened
 from jbea.results import Function, PyTree
 
 Apply = Callable[..., list[Array]]  # `eqn, *values`, in place of `bind`
+
+# The primitives that only call a program, each with the parameter that holds it.
+CALLS = {
+    "jit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+    "remat2": "jaxpr",
+}
+# The loops and branches, each with the parameters that hold its programs.
 _BODIES = {
     "while": ("cond_jaxpr", "body_jaxpr"),
     "scan": ("jaxpr",),
@@ -21,47 +28,38 @@ _BODIES = {
 }
 
 
-def holds(wanted: Callable[[JaxprEqn], bool], program: Jaxpr | ClosedJaxpr) -> bool:
-    """Whether such an operation is anywhere in the program."""
-    return any(wanted(eqn) or calling(wanted, eqn) for eqn in opened(program)[0].eqns)
+def bind(eqn: JaxprEqn, *arrays: Array) -> list[Array]:
+    """Returns the outputs of the equation's own primitive on these operands."""
+    with eqn.ctx.manager:
+        out = eqn.primitive.bind(*arrays, **eqn.primitive.get_bind_params(eqn.params))
+    return list(out) if eqn.primitive.multiple_results else [out]
 
 
-def calling(wanted: Callable[[JaxprEqn], bool], eqn: JaxprEqn) -> bool:
-    return any(holds(wanted, inner) for inner in jaxprs_in_params(eqn.params))
-
-
-def rerun(apply: Apply, function: Function, *args: PyTree) -> PyTree:
-    """`function(*args)`, with `apply` for each of its operations."""
-    program, out = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
-    leaves = evaluate(apply, program, *jax.tree.leaves(args))
-    return jax.tree.unflatten(jax.tree.structure(out), leaves)
-
-
-def evaluate(apply: Apply, program: Jaxpr | ClosedJaxpr, *values: Array) -> list[Array]:
-    body, constants = opened(program)
-    known = dict(zip([*body.constvars, *body.invars], [*constants, *values], strict=True))
-    return through(apply, body.eqns, known, body.outvars)
-
-
-def through(
-    apply: Apply, eqns: list[JaxprEqn], known: dict[Var, PyTree], wanted: Iterable[Var | Literal]
-) -> list[Array]:
-    def read(variable: Var | Literal) -> PyTree:
-        return variable.val if isinstance(variable, Literal) else known[variable]
-
-    for eqn in eqns:
-        known.update(zip(eqn.outvars, apply(eqn, *map(read, eqn.invars)), strict=True))
-    return list(map(read, wanted))
-
-
-def within(apply: Apply, eqn: JaxprEqn, *values: Array) -> list[Array]:
-    """`bind`, with `apply` for the operations inside a call or a loop."""
+def bind_through(apply: Apply, eqn: JaxprEqn, *values: Array) -> list[Array]:
+    """As `bind`, but `apply` takes the place of each operation inside a call or a loop."""
 
     def rewritten(program: ClosedJaxpr) -> ClosedJaxpr:
-        return jax.make_jaxpr(partial(evaluate, apply, program))(*program.in_avals)
+        return jax.make_jaxpr(lambda *args: interpret(apply, program, args))(*program.in_avals)
 
     name = eqn.primitive.name
     if name in CALLS:
-        return evaluate(apply, eqn.params[CALLS[name]], *values)
+        return interpret(apply, eqn.params[CALLS[name]], values)
     inner = {key: jax.tree.map(rewritten, eqn.params[key]) for key in _BODIES.get(name, ())}
     return bind(eqn.replace(params=eqn.params | inner), *values)
+
+
+def rerun(apply: Apply, function: Function, *args: PyTree) -> PyTree:
+    """Returns `function(*args)`, with `apply` in place of each of its operations."""
+    program, out = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
+    leaves = interpret(apply, program, jax.tree.leaves(args))
+    return jax.tree.unflatten(jax.tree.structure(out), leaves)
+
+
+def holds(wanted: Callable[[JaxprEqn], bool], program: Jaxpr | ClosedJaxpr) -> bool:
+    """Whether an operation that is `wanted` is anywhere in the program."""
+    return any(wanted(eqn) for each in nested(program) for eqn in opened(each)[0].eqns)
+
+
+def encloses(wanted: Callable[[JaxprEqn], bool], eqn: JaxprEqn) -> bool:
+    """Whether the equation is a call or a loop with an operation inside that is `wanted`."""
+    return any(holds(wanted, inner) for inner in jaxprs_in_params(eqn.params))

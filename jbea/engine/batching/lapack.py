@@ -15,8 +15,7 @@ from jax.extend.core import JaxprEqn
 
 from jbea.core.devices import platform_of
 from jbea.core.tracing import Trace, aval_of
-from jbea.engine.batching.interpreter import calling, holds, rerun, within
-from jbea.engine.batching.rules import bind
+from jbea.engine.batching.interpreter import bind, bind_through, encloses, holds, rerun
 from jbea.results import Function
 
 HANGS = jax.__version_info__ < (0, 11, 1)
@@ -45,8 +44,10 @@ def _is_routine(eqn: JaxprEqn) -> bool:
 
 
 def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
+    if encloses(_is_routine, eqn):
+        return bind_through(_apply, eqn, *values)
     if not _is_routine(eqn):
-        return within(_apply, eqn, *values) if calling(_is_routine, eqn) else bind(eqn, *values)
+        return bind(eqn, *values)
     shapes = [aval_of(variable).shape for variable in eqn.invars]
     batch = max(shapes, key=len)[:-2]
     side = max(1, *(size for shape in shapes for size in shape[len(batch) :]))

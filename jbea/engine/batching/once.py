@@ -9,7 +9,7 @@ from jax.tree_util import PyTreeDef
 
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import shapes
-from jbea.core.tracing import Trace, lasting, once
+from jbea.core.tracing import Trace, once, process_cache
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.lapack import in_small_batches
 from jbea.results import Function, PyTree
@@ -22,7 +22,7 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
         backend = local_backend("float64")
         with backend.tracing():
             trace = Trace(function, *args)
-        if not ((cell := lasting((trace.key, backend, quick))) and cell[1].intact):
+        if not ((cell := process_cache((trace.key, backend, quick))) and cell[1].intact):
             where = sharding_on(backend.devices[0])
             run = in_small_batches(trace, [trace], backend.devices[0])
             jitted = jax.jit(

@@ -15,6 +15,7 @@ from jax.extend.core import JaxprEqn
 
 from jbea.core.draws import U32, is_threefry, threefry, wrap
 from jbea.core.tracing import aval_of
+from jbea.engine.batching.interpreter import bind
 
 T = TypeVar("T")
 
@@ -62,12 +63,6 @@ def recognizes(rule: Rule, eqn: JaxprEqn) -> bool:
         name in rule.parameters or (name in rule.defaults and value == rule.defaults[name])
         for name, value in eqn.params.items()
     )
-
-
-def bind(eqn: JaxprEqn, *arrays: Array) -> list[Array]:
-    with eqn.ctx.manager:
-        out = eqn.primitive.bind(*arrays, **eqn.primitive.get_bind_params(eqn.params))
-    return list(out) if eqn.primitive.multiple_results else [out]
 
 
 _SAME_SHAPES = ("add_any", "clamp", "select_n")  # the others broadcast a scalar

@@ -9,8 +9,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jbea.core.pytree import is_float
-from jbea.engine.batching.interpreter import calling, holds, rerun, within
-from jbea.engine.batching.rules import bind
+from jbea.engine.batching.interpreter import bind, bind_through, encloses, holds, rerun
 from jbea.results import Function, PyTree
 
 _EXPONENTIALS = {"exp", "exp2", "expm1", "sinh", "cosh", "pow", "logistic", "erfc"}
@@ -35,8 +34,9 @@ def saturated(function: Function, *args: PyTree) -> PyTree:
 
 
 def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
-    name = eqn.primitive.name
-    out = within(_apply, eqn, *values) if calling(_is_exponential, eqn) else bind(eqn, *values)
+    if encloses(_is_exponential, eqn):
+        return bind_through(_apply, eqn, *values)
+    name, out = eqn.primitive.name, bind(eqn, *values)
     if not _is_exponential(eqn) or not is_float(out[0]):
         return out
     most = float(jnp.finfo(out[0].dtype).max) ** _ROOM

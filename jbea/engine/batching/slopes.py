@@ -13,8 +13,8 @@ from jax import Array
 from jax.extend.core import JaxprEqn
 
 from jbea.core.pytree import is_float
-from jbea.engine.batching.interpreter import evaluate, within
-from jbea.engine.batching.rules import bind
+from jbea.core.tracing import interpret
+from jbea.engine.batching.interpreter import bind, bind_through
 from jbea.results import Function, PyTree
 
 
@@ -23,7 +23,7 @@ def with_slopes(function: Function, x: Array) -> tuple[Array, Array]:
     program = jax.make_jaxpr(function)(x)
 
     def along(direction: Array) -> PyTree:
-        return jax.jvp(lambda x: evaluate(_apply, program, x)[0], (x,), (direction,))
+        return jax.jvp(lambda x: interpret(_apply, program, [x])[0], (x,), (direction,))
 
     value, slopes = jax.vmap(along, out_axes=(None, -1))(jnp.eye(len(x), dtype=x.dtype))
     return value, slopes
@@ -31,7 +31,7 @@ def with_slopes(function: Function, x: Array) -> tuple[Array, Array]:
 
 def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
     own_rule = eqn.primitive.name.startswith("custom_")  # which opening the call would lose
-    out = bind(eqn, *values) if own_rule else within(_apply, eqn, *values)
+    out = bind(eqn, *values) if own_rule else bind_through(_apply, eqn, *values)
     return [_pinned(x) if is_float(x) else x for x in map(jnp.asarray, out)]
 
 

@@ -16,7 +16,7 @@ from jax.typing import DTypeLike
 
 from jbea.core import limits
 from jbea.core.constants import switch
-from jbea.core.devices import FUSING
+from jbea.core.devices import traced_for_accelerator
 from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static
 from jbea.es.covariance import Learning, learning_rates
@@ -108,7 +108,7 @@ class CMA(Learning):
 def _factorized(matrix: Array, vector: Array) -> tuple[Array, Array]:
     """The Cholesky factor L of `matrix`, and L^-1 `vector`."""
     n = len(vector)
-    if n > _ELIMINATED or FUSING.get():  # an accelerator would pay for each turn below
+    if n > _ELIMINATED or traced_for_accelerator():  # which would pay for each turn of the loop
         root = lax.linalg.cholesky(matrix)
         return root, solve_triangular(root, vector, lower=True)
 
