@@ -33,7 +33,7 @@ class Energies:
 
 @pytree
 class Annealed(Metropolis):
-    """On an energy function. `progress` counts the steps."""
+    """Annealing of an energy function. The state's `progress` counts the steps."""
 
     name = "annealed"
 
@@ -51,17 +51,17 @@ class Annealed(Metropolis):
         return not (callable(self.temperature) or callable(self.scale))
 
     def value(self, position: PyTree) -> Array:
-        """What the temperature divides."""
+        """Returns the part of the log density that the temperature divides."""
         return jnp.asarray(-self.target(position))
 
-    def fixed(self, position: PyTree, power: Scalar) -> PyTree:
-        """The rest of the log density."""
+    def log_prior(self, position: PyTree, power: Scalar) -> PyTree:
+        """Returns the rest of the log density, which an energy function has not."""
         return 0.0
 
     def log_density(self, position: PyTree) -> Array:
         power = 1 / value_at(self.temperature, jnp.int32(0))
-        fixed = self.fixed(position, power)
-        return jnp.where(fixed > -jnp.inf, fixed + power * self.value(position), -jnp.inf)
+        rest = self.log_prior(position, power)
+        return jnp.where(rest > -jnp.inf, rest + power * self.value(position), -jnp.inf)
 
     def at_start(self, state: Walker) -> Array:
         return self.log_density(state.position)
@@ -74,19 +74,21 @@ class Annealed(Metropolis):
         power = 1 / value_at(self.temperature, state.progress)
         scale = value_at(self.scale, state.progress)
         proposed, other, threshold = self.proposal.propose(state.position, key, scale)
-        other += self.fixed(proposed, power) - self.fixed(state.position, power)
+        other += self.log_prior(proposed, power) - self.log_prior(state.position, power)
         state = decide(state, proposed, self.value(proposed), power, other, threshold)
         return state._replace(progress=state.progress + 1)
 
 
 @pytree
 class AnnealedModel(OnModel, Annealed):
+    """Annealing of a model, whose energy is minus its log likelihood."""
+
     temper: str = static()
 
     def value(self, position: PyTree) -> Array:
         return jnp.asarray(self.target.total(position))
 
-    def fixed(self, position: PyTree, power: Scalar) -> PyTree:
+    def log_prior(self, position: PyTree, power: Scalar) -> PyTree:
         return self.target.prior.log_prob(position) * (power if self.temper == "posterior" else 1)
 
 

@@ -63,7 +63,8 @@ def canonical(
     for name in names:
         one_of("variation", name, ["metropolis", *VARIATIONS])
     chart = chart_of(model)
-    model = freed(model, volume=(names, selection) == (("metropolis",), "proportional"))
+    samples = names == ("metropolis",) and selection == "proportional"
+    model = freed(model, volume=samples)
     population = count("population", population, least=2, most=limits.INDIVIDUALS)
     offspring = 2 * population if offspring is None else count("offspring", offspring, population)
     if "metropolis" in names:
@@ -73,7 +74,8 @@ def canonical(
     if size is not None or temperature is not None:
         size = as_schedule("size", model.rows if size is None else size)
         temperature = as_schedule("temperature", 1.0 if temperature is None else temperature)
-    return (functools.partial(Charted, chart=chart) if chart.needed else Canonical)(
+    make = functools.partial(Charted, chart=chart) if chart.needed else Canonical
+    return make(
         model if shuffle is None else model.shuffled(count("shuffle", shuffle, 0, 2**64)),
         size,
         temperature,

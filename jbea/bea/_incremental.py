@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import ArrayLike
 
 from jbea.bea._on_model import OnModel
 from jbea.core.constants import Domain, Numbers, constant, scales
@@ -45,9 +44,6 @@ class Incremental(OnModel):
     def homogeneous(self) -> bool:
         return False
 
-    def fixed(self, position: PyTree, power: ArrayLike) -> Array:
-        return self.target.prior.log_prob(position)
-
     def _rows(self, size: Array) -> Array:
         return jnp.minimum(size, self.target.rows).astype(np.int32)
 
@@ -63,7 +59,8 @@ class Incremental(OnModel):
         power = jnp.maximum(size / self.target.rows, 1)  # past the last row, replication (34)
         scale = jax.tree.map(lambda part: part * jnp.sqrt(self.target.rows / size), self.scale)
         proposed, other, threshold = self.proposal.propose(state.position, key, scale)
-        other += self.fixed(proposed, 1) - self.fixed(state.position, 1)
+        log_prior = self.target.prior.log_prob
+        other += log_prior(proposed) - log_prior(state.position)
         value = self.target.total(proposed, self._rows(size))
         state = decide(state, proposed, value, power, other, threshold)
 
@@ -76,6 +73,7 @@ class Incremental(OnModel):
         )
 
     def _advanced(self, state: Walker, power: Array) -> PyTree:
+        """Returns the progress after a step. At the end of a round it judges convergence."""
         now: Progress = state.progress
         slot = (jnp.arange(len(self.sizes)) == now.finished) & now.averaging
 

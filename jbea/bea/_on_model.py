@@ -19,7 +19,7 @@ class OnModel(Metropolis):
         return self.target.origin.sample(key)
 
     def refusals(self, state: Walker) -> dict[str, Array]:
-        """A draw from the prior may have likelihood 0; the first proposal that has not is taken."""
+        """Allows a start of likelihood 0, which a draw from the prior may well have."""
         prior = self.target.prior.log_prob(state.position)
         return {
             f"{self.label} is NaN at the start": jnp.isnan(state.log_density),

@@ -16,7 +16,7 @@ class SingleChain(AnnealedModel):
     name = "single_chain"
 
     def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
-        """Both are offered the same point, and meet when both accept it."""
+        """Offers both chains the same point. They meet when both accept it."""
         return self.step(first, key), self.step(second, key)
 
 

@@ -39,7 +39,7 @@ class Domain(NamedTuple):
 
 
 class Whole(Domain):
-    """Of a count, such as of leapfrog steps. Each value has a program of its own."""
+    """The domain of a count, such as of leapfrog steps. Each value has its own program."""
 
     def contains(self, value: float | np.ndarray) -> bool:
         return super().contains(value) and not np.any(value % 1)
@@ -57,7 +57,10 @@ FRACTION = Domain(0, 1, closed=("high",))
 
 
 def constant(name: str, value: object, domain: Domain = POSITIVE, *, array: bool = False) -> PyTree:
-    """`value` as a float (or a float64 array) in its domain. A traced value passes unchecked."""
+    """Returns `value` as a float, or as a float64 array, and refuses it outside its domain.
+
+    A traced value passes unchecked.
+    """
     if isinstance(value, jax.core.Tracer):
         return value
     try:
@@ -75,6 +78,7 @@ def constant(name: str, value: object, domain: Domain = POSITIVE, *, array: bool
 
 
 def switch(name: str, value: PyTree) -> bool:
+    """Returns `value` as a bool, and refuses anything but true and false."""
     if np.ndim(value) or value not in (True, False):
         raise InputError(f"{name} must be true or false, got {value!r:.60}")
     return bool(value)
@@ -88,7 +92,7 @@ def is_structured(value: object) -> bool:
 
 
 def scales(name: str, value: PyTree) -> PyTree:
-    """Positive numbers: one, an array, or any pytree of those."""
+    """Returns positive numbers, checked: one number, an array, or any pytree of those."""
     if not is_structured(value):
         return constant(name, value, array=True)
     return jax.tree.map(
@@ -99,6 +103,8 @@ def scales(name: str, value: PyTree) -> PyTree:
 
 
 class Constant(NamedTuple):
+    """A number of an algorithm that can be swept or tuned, and the fields that lead to it."""
+
     path: Route
     value: PyTree
     domain: Domain
@@ -106,7 +112,7 @@ class Constant(NamedTuple):
     guessed: bool = False  # whether the domain is only read off the sign of a user's value
 
     def under(self, *fields: str) -> "Constant":
-        """As seen from an object that holds the owner."""
+        """Returns the constant as an object sees it that holds its owner under these fields."""
         return self._replace(path=(*fields, *self.path))
 
 
@@ -119,29 +125,29 @@ class Parametrized:
     domains: ClassVar[dict[str, Domain]] = {}
 
     def constants(self) -> dict[str, Constant]:
-        """By default the numbers and vectors in the fields, and in theirs."""
+        """Returns the constants by name: by default, the numbers and vectors in all fields."""
         return by_short_name(constants_in(self))
 
     def with_constants(self, paths: Sequence[Route], values: Sequence[PyTree]) -> Self:
-        """Nothing is derived anew from the new values."""
+        """Returns a copy with these values at these paths. No default is derived again."""
         for path, value in zip(paths, values, strict=True):
             self = changed(self, path, value)
         return self
 
 
 def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterator[Constant]:
+    """Yields the constants in the fields of `owner`, and then those of its parts."""
     owner = unwrapped(owner)
     domains = declared if isinstance(declared := member(owner, "domains"), Mapping) else {}
-    parts = {n: v for n, v in _variable(owner).items() if n not in SIZES and n[0] != "_"}
+    parts = {n: v for n, v in _variable_fields(owner).items() if n not in SIZES and n[0] != "_"}
     parts |= {n: member(owner, n) for n, domain in domains.items() if isinstance(domain, Whole)}
     for name, value in parts.items():
         if _is_number(value):
             positive = not isinstance(value, jax.core.Tracer) and np.all(np.asarray(value) > 0)
             domain = domains.get(name, POSITIVE if positive else REAL)
             domain = domain if isinstance(domain, Domain) else Domain(*domain)
-            yield Constant(
-                (*path, name), value, domain, own, not (name in domains or is_ours(owner))
-            )
+            guessed = not (name in domains or is_ours(owner))
+            yield Constant((*path, name), value, domain, own, guessed)
     for name, value in parts.items():
         if isinstance(value, dict) and name in domains:  # a scale for each part of a position
             for part, entry in value.items():
@@ -152,14 +158,19 @@ def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterat
 
 
 def by_short_name(*groups: Iterable[Constant], hidden: int = 0) -> dict[str, Constant]:
-    """A name that is taken gives way to the path, less its first `hidden` fields."""
+    """Returns the constants under the names of their own fields.
+
+    One whose name is taken is called by its whole path, without the first `hidden` fields.
+    """
     found: dict[str, Constant] = {}
     for each in itertools.chain(*groups):
-        found[".".join(each.path[hidden:]) if each.path[-1] in found else each.path[-1]] = each
+        short, long = each.path[-1], ".".join(each.path[hidden:])
+        found[long if short in found else short] = each
     return found
 
 
-def _variable(owner: PyTree) -> dict[str, PyTree]:
+def _variable_fields(owner: PyTree) -> dict[str, PyTree]:
+    """Returns the fields of `owner` that are not static."""
     if dataclasses.is_dataclass(owner):
         fixed = {field.name for field in dataclasses.fields(owner) if field.metadata.get("static")}
         return {name: value for name, value in fields_of(owner).items() if name not in fixed}

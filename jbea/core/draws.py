@@ -43,7 +43,7 @@ def is_threefry(key: Key) -> bool:
 
 
 def key_words(key: Key) -> np.ndarray:
-    """A user's `key` (an integer, or a JAX key of any kind) as the two words of a Threefry key."""
+    """Returns the two Threefry words of a user's `key`: an integer, or a JAX key of any kind."""
     if isinstance(key, jax.core.Tracer):
         raise InputError("key is traced: this function loops on the host, so call it outside jit")
     if isinstance(key, numbers.Integral) or (np.shape(key) == () and not is_key(key)):
@@ -59,13 +59,16 @@ def key_words(key: Key) -> np.ndarray:
 
 
 def seed_of(key: Key) -> int:
-    """The integer that stands for `key`: passing either gives the same run."""
+    """Returns the integer that stands for `key`. Passing either gives the same run."""
     high, low = map(int, key_words(key))
     return high * 2**32 + low
 
 
 def fold(words: np.ndarray, index: int | np.ndarray) -> np.ndarray:
-    """`jax.random.fold_in` on the host, for one index or an array of them (words come first)."""
+    """Returns `jax.random.fold_in` of a key's words, computed on the host.
+
+    For an array of indices, the first axis of the result runs over the two words.
+    """
     counters = np.atleast_1d(np.asarray(index, U32))
     folded = np.stack(threefry(words[:1], words[1:], np.zeros_like(counters), counters))
     return folded.reshape(2, *np.shape(index))
@@ -77,11 +80,12 @@ def branch(key: Key, index: int) -> int:
 
 
 def wrap(words: PyTree) -> Array:
+    """Returns the Threefry key that has these words."""
     return jnp.asarray(jax.random.wrap_key_data(words, impl=THREEFRY))
 
 
 def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Standard normal draws.
+    """Returns standard normal draws.
 
     In float32 both words of each Threefry block are used, where JAX keeps one, and go through
     the Box-Muller transform. The tails reach 6.6 standard deviations.
@@ -92,7 +96,7 @@ def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 @contextlib.contextmanager
 def coarsely(wanted: bool) -> Iterator[None]:
-    """Inside, `normal` draws in float32 for any type, in a third of the time of float64."""
+    """If `wanted`, makes `normal` draw in float32 for any type, in a third of float64's time."""
     token = _COARSE.set(wanted)
     try:
         yield
@@ -117,7 +121,7 @@ def _normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike, fused: bool) -
 
 
 def normal_and_exponential(key: Array, size: int, dtype: DTypeLike) -> tuple[Array, Array]:
-    """What a Metropolis step needs, from one key.
+    """Returns `size` standard normals, and the standard exponential for a Metropolis test.
 
     Half the squared length of two normals is a standard exponential, that is -ln u. It is always
     finite, where a uniform u is 0 once in 2^23 draws and then accepts anything.
@@ -127,7 +131,7 @@ def normal_and_exponential(key: Array, size: int, dtype: DTypeLike) -> tuple[Arr
 
 
 def box_muller(first: Array, second: Array) -> tuple[Array, Array]:
-    """Two independent float32 normals from two uniform 32-bit words."""
+    """Returns two independent float32 normals, made from two uniform 32-bit words."""
     odd = lax.bitcast_convert_type((first >> U32(1)) | U32(1), jnp.int32)  # never 0
     radius = jnp.sqrt(jnp.abs(2 * jnp.log(odd.astype(jnp.float32) * 2.0**-31)))
 

@@ -34,12 +34,12 @@ def write_whole(path: str | Path, content: bytes) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    """Whether it is a pipe, a device or an open descriptor: something that cannot be replaced."""
+    """Whether the path is a pipe, a device or an open descriptor, which cannot be replaced."""
     return _descriptor(path) is not None or (path.exists() and not path.is_file())
 
 
 def _descriptor(path: Path) -> int | None:
-    """The number of the open file that a name such as /dev/stdout stands for."""
+    """Returns the number of the open file that a name such as /dev/stdout stands for, or None."""
     for _ in range(_MOST_LINKS):
         if path.name.isdigit() and os.path.realpath(path.parent) == os.path.realpath("/dev/fd"):
             return int(path.name)
@@ -67,7 +67,7 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 def _inherit(draft: Path, earlier: os.stat_result) -> None:
-    """A private file stays private, and a group's file the group's, where the system allows."""
+    """Gives the draft the permissions and owners of the earlier file, where the system allows."""
     with contextlib.suppress(OSError):
         draft.chmod(stat.S_IMODE(earlier.st_mode))
         if sys.platform != "win32":
@@ -76,7 +76,7 @@ def _inherit(draft: Path, earlier: os.stat_result) -> None:
 
 
 def portable_name(path: str | os.PathLike[str]) -> str:
-    """A path that leads down from the present folder stays. Of any other, only the name does.
+    """Returns a path that leads down from the present folder whole, and of any other the name.
 
     The rest would tell a recipient of the sender's folders, and not help to find the file.
     """
@@ -96,6 +96,7 @@ def _cell(value: Json) -> Json:
 
 
 def write_csv(columns: dict[str, list[Json]], path: str | Path) -> None:
+    """Writes the columns as a CSV file. NaN becomes an empty cell."""
     text = io.StringIO(newline="")
     rows = [list(columns), *zip(*columns.values(), strict=True)]
     csv.writer(text).writerows(map(_cell, row) for row in rows)

@@ -42,14 +42,14 @@ class Kernel(Protocol[State]):
     """
 
     def init(self, position: PyTree, key: Array) -> State:
-        """The first state."""
+        """Returns the first state."""
 
     def step(self, state: State, key: Array) -> State:
-        """The next state, which has the same shapes."""
+        """Returns the next state, which has the same shapes."""
 
 
 class Info(NamedTuple):
-    """What a step reports. None stands for what the kernel has not."""
+    """What a step reports. A field is None if the kernel has no such quantity."""
 
     health: dict[str, PyTree]
     accepted: Array | None = None
@@ -64,8 +64,8 @@ class Coupling(NamedTuple):
     claimed: bool = False  # whether only a user's word stands behind the two laws
 
 
-class Evolving(NamedTuple):
-    """The parts of a strategy's chain. One that is normalized has `optimum` and `sigma`."""
+class StrategyParts(NamedTuple):
+    """The parts of a strategy's chain. Only a normalized chain has `optimum` and `sigma`."""
 
     strategy: Evolution
     objective: Function
@@ -86,7 +86,7 @@ class Transition(Parametrized, ABC, Generic[State]):
         return state
 
     def info(self, state: State) -> Info:
-        """Of the step that led to `state`."""
+        """Returns the report of the step that led to `state`."""
         return Info({})
 
     def advance(self, state: State, key: Array) -> tuple[State, Info]:
@@ -97,6 +97,7 @@ class Transition(Parametrized, ABC, Generic[State]):
         return {"position": self.position(state)}
 
     def refusals(self, state: State) -> dict[str, Array]:
+        """Returns each complaint about a first state, with whether it applies."""
         return {}
 
     def stopped(self, state: State) -> Array | None:
@@ -104,6 +105,7 @@ class Transition(Parametrized, ABC, Generic[State]):
         return None
 
     def start_at(self, position: PyTree) -> PyTree:
+        """Returns the start from which `init` makes a state with this position."""
         return position
 
     @property
@@ -115,12 +117,12 @@ class Transition(Parametrized, ABC, Generic[State]):
         return True
 
     def given(self) -> PyTree:
-        """The object that was handed in."""
+        """Returns the object that the user handed in."""
         return self
 
     @property
     def draw_start(self) -> Function | None:
-        """What draws a start from a key."""
+        """The function that draws a start from a key, if the kernel has one."""
         return None
 
     @property
@@ -129,13 +131,15 @@ class Transition(Parametrized, ABC, Generic[State]):
         return None
 
     def stride(self) -> ArrayLike | None:
-        """The size of a step in each coordinate."""
+        """Returns the typical size of a step in each coordinate, if that is known."""
         return None
 
     def proposing(self) -> Proposing | None:
+        """Returns what is known of the proposal, if this is a Metropolis kernel."""
         return None
 
-    def evolving(self) -> Evolving | None:
+    def evolving(self) -> StrategyParts | None:
+        """Returns the strategy and the objective, if this is the chain of a strategy."""
         return None
 
     @property
@@ -144,13 +148,16 @@ class Transition(Parametrized, ABC, Generic[State]):
         return None
 
     def coupling(self) -> Coupling:
-        """Any kernel couples by a common key, though such pairs need not meet."""
+        """Returns the kernel's own coupling, or else that by a common key, which need not meet."""
         if self.coupled_step:
             return Coupling(self.coupled_step, meets=True)
         return Coupling(lambda x, y, key: (self.step(x, key), self.step(y, key)), meets=False)
 
     def meeting_form(self) -> "tuple[Transition, str] | None":
-        """If pairs cannot meet: a kernel close to this whose pairs can, and what it is in words."""
+        """Returns a similar kernel whose pairs can meet, and its description in words.
+
+        It returns None if the kernel needs no such help, or has none.
+        """
         return None
 
 
@@ -158,7 +165,8 @@ class HasPosterior(ABC):
     """A model, which may stand wherever a log density does."""
 
     @abstractmethod
-    def posterior(self) -> Function: ...
+    def posterior(self) -> Function:
+        """Returns the log density of the posterior."""
 
 
 class FreeDensity(ABC):
@@ -168,11 +176,13 @@ class FreeDensity(ABC):
     def __call__(self, free: PyTree) -> Array: ...
 
     @abstractmethod
-    def natural(self, free: PyTree) -> PyTree: ...
+    def natural(self, free: PyTree) -> PyTree:
+        """Returns the parameters at a point in unconstrained coordinates."""
 
     @abstractmethod
-    def free(self, natural: PyTree) -> PyTree: ...
+    def free(self, natural: PyTree) -> PyTree:
+        """Returns the unconstrained coordinates of the parameters."""
 
     @abstractmethod
     def draw_start(self, key: Array) -> PyTree:
-        """In free coordinates."""
+        """Returns a random start in unconstrained coordinates."""

@@ -25,7 +25,7 @@ class TracedError(InputError):
 
 
 def float_type(dtype: DType) -> str:
-    """The name of `dtype`. None stands for JAX's present default."""
+    """Returns the name of `dtype`. None stands for JAX's present default."""
     if dtype is None:
         return "float64" if jax.enable_x64.value else "float32"
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
@@ -53,7 +53,10 @@ def own_switches() -> Iterator[None]:
 
 @contextlib.contextmanager
 def working_in(dtype: str) -> Iterator[None]:
-    """These settings are local to a thread. GPUs would round matrix products to 10 bits."""
+    """Sets JAX to compute in `dtype`, on this thread alone.
+
+    Matrix products keep their full precision, where a GPU would round them to 10 bits.
+    """
     host = devices.host_fallback(dtype)
     with (
         jax.default_device(host[0]) if host else contextlib.nullcontext(),
@@ -65,12 +68,12 @@ def working_in(dtype: str) -> Iterator[None]:
 
 
 def product(first: PyTree, second: PyTree) -> jax.Array:
-    """`first @ second`, in full precision even if the caller has not asked for it."""
+    """Returns `first @ second`, in full precision even if the caller has not asked for it."""
     return jax.numpy.matmul(first, second, precision="highest")
 
 
 def cast(tree: PyTree, dtype: str) -> PyTree:
-    """The leaves as NumPy arrays, with floats in `dtype` and integers as wide as JAX allows."""
+    """Returns the leaves as NumPy arrays: floats in `dtype`, integers as wide as JAX allows."""
 
     def convert(leaf: PyTree) -> PyTree:
         if isinstance(leaf, jax.core.Tracer):

@@ -13,16 +13,19 @@ Proposed = tuple[PyTree, Scalar, Array]
 
 
 class Proposal:
-    """Of this class alone, nothing is known. `kind` is the same fact as a word, for users."""
+    """A proposal of which nothing is known, unless a subclass states a hypothesis.
+
+    `kind` names that hypothesis for users.
+    """
 
     kind: ClassVar[str] = "other"
 
     def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
-        """The point y, ln q(x | y) - ln q(y | x), and -ln u for the test."""
+        """Returns the point y, ln q(x | y) - ln q(y | x), and -ln u for the test."""
         raise NotImplementedError  # not abstract, since the classes are passed as hypotheses
 
     def log_q(self, x: PyTree, y: PyTree, scale: ArrayLike) -> Array:
-        """The log density of proposing y from x."""
+        """Returns ln q(y | x), the log density of the point y when the chain is at x."""
         raise InputError("the proposal is a function, and has no density")
 
 
@@ -55,7 +58,7 @@ class Proposing(NamedTuple):
     Attributes:
         hypothesis: A class of `Proposal`.
         claimed: Whether only a user's word stands behind that. No theorem may use it unmeasured.
-        log_q: The log density of proposing y from x, if it is known.
+        log_q: `x, y -> ln q(y | x)`, if that density is known.
     """
 
     hypothesis: type[Proposal]
@@ -65,4 +68,5 @@ class Proposing(NamedTuple):
 
 
 def rests_on(proposing: Proposing | None, *hypotheses: type[Proposal]) -> TypeGuard[Proposing]:
+    """Whether there is a proposal, and it has one of these hypotheses."""
     return proposing is not None and issubclass(proposing.hypothesis, hypotheses)

@@ -33,7 +33,7 @@ def pytree(cls: type[T]) -> type[T]:
 
 @pytree
 class Bound:
-    """A function with its first argument, as a pytree."""
+    """A function with its first argument filled in, as a pytree."""
 
     function: Function = static()
     first: PyTree
@@ -57,17 +57,18 @@ def is_array(value: object) -> bool:
 
 
 def kind_of(x: PyTree) -> tuple[tuple[int, ...], DTypeLike]:
-    """The shape and the type of a leaf."""
+    """Returns the shape and the type of a leaf."""
     typed = isinstance(x, jax.Array | jax.ShapeDtypeStruct)
     return (x.shape, x.dtype) if typed else (np.shape(x), jnp.result_type(x))
 
 
 def shapes(tree: PyTree) -> PyTree:
+    """Returns the tree with each leaf replaced by its shape and type."""
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(*kind_of(x)), tree)
 
 
 def like(tree: PyTree, model: PyTree) -> PyTree:
-    """`tree` with the dtypes of `model`."""
+    """Returns `tree` with the dtypes of `model`."""
     return jax.tree.map(
         lambda x, m: x if is_key(x) else jnp.asarray(x).astype(m.dtype), tree, model
     )
@@ -78,12 +79,12 @@ def as_floats(tree: PyTree) -> PyTree:
 
 
 def select(flag: ArrayLike, chosen: PyTree, other: PyTree) -> PyTree:
-    """`chosen` if the scalar `flag` is true, else `other`."""
+    """Returns the tree `chosen` if the scalar `flag` is true, and else `other`."""
     return jax.tree.map(lambda a, b: jnp.where(flag, a, b), chosen, other)
 
 
 def replace(state: PyTree, **changes: PyTree) -> PyTree:
-    """A NamedTuple or a dataclass with some fields changed."""
+    """Returns a NamedTuple or a dataclass with some fields changed."""
     if isinstance(state, Named):
         return state._replace(**changes)
     return dataclasses.replace(state, **changes)

@@ -26,14 +26,14 @@ class Strategy(Protocol):
     """
 
     def init(self, mean: Array, sigma: Scalar) -> PyTree:
-        """The first state."""
+        """Returns the first state."""
 
     def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
-        """The candidates, one in each row, and a state that remembers the draws behind them."""
+        """Returns the candidates, one in each row, and a state that remembers their draws."""
         ...
 
     def tell(self, state: PyTree, values: Array) -> PyTree:
-        """The next state, given the candidates' values. Lower is better."""
+        """Returns the next state, given the candidates' values. Lower is better."""
         ...
 
 
@@ -42,15 +42,15 @@ class Explained(ABC):
 
     @abstractmethod
     def obstacles(self) -> str:
-        """The parts that give it a scale of its own, in words."""
+        """Returns a sentence on the parts that give it a scale of its own, or an empty string."""
 
     @abstractmethod
     def converging(self) -> Self:
-        """Without the clamps that a converging run leaves behind."""
+        """Returns the strategy without the clamps that a converging run never meets."""
 
     @abstractmethod
     def caveat(self) -> str:
-        """What those are, in words."""
+        """Returns the sentences that tell a user of those clamps, or an empty string."""
 
 
 class Evolution(ABC):
@@ -69,7 +69,7 @@ class Evolution(ABC):
     def tell(self, state: PyTree, values: Array) -> PyTree: ...
 
     def given(self) -> PyTree:
-        """The object that was handed in."""
+        """Returns the object that the user handed in."""
         return self
 
     @property
@@ -83,17 +83,17 @@ class Evolution(ABC):
 
     @property
     def normalize(self) -> Function | None:
-        """What rescales the fields of a state that have the unit of sigma."""
+        """The function that rescales the fields of a state that have the unit of sigma."""
         return None
 
     @property
     def isotropic(self) -> Function | None:
-        """Of a strategy that learns a shape: what makes that shape round in a state."""
+        """If the strategy learns a shape, the function that makes it round in a state."""
         return None
 
     @property
     def constructor(self) -> Function | None:
-        """What makes such a strategy from `dim` and its fields: by default, `es.<name>`."""
+        """The function that makes it from `dim` and its fields: by default, `es.<name>`."""
         ours = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jbea."))
         made: Function | None = vars(sys.modules[ours.__module__]).get(vars(ours).get("name", ""))
         return made

@@ -116,7 +116,7 @@ def retracing() -> contextlib.AbstractContextManager[object]:
 
 
 class Trace:
-    """`function` at the shapes of `args`. Calling it runs no code but JAX's.
+    """The program of `function` at the shapes of `args`. Calling it runs no code but JAX's.
 
     Attributes:
         out: The shapes of the result.
@@ -134,17 +134,17 @@ class Trace:
 
     @property
     def intact(self) -> bool:
-        """Whether its constants are unchanged. Those of a user's jitted helper are shared."""
+        """Whether its constants are unchanged. A user's jitted helper shares its own with it."""
         return _fingerprint(self.program) == self.key
 
     def __call__(self, *args: PyTree) -> PyTree:
-        """The arguments need only have the right leaves."""
+        """Returns the program's result. The arguments need only have the right leaves."""
         leaves = jaxpr_as_fun(self.program)(*jax.tree.leaves(args))
         return jax.tree.unflatten(jax.tree.structure(self.out), leaves)
 
 
 def opened(program: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[PyTree]]:
-    """A program, and its constants if it has them."""
+    """Returns the program's jaxpr, and its constants if it has them."""
     return (program.jaxpr, program.consts) if isinstance(program, ClosedJaxpr) else (program, ())
 
 
@@ -197,7 +197,7 @@ def interpret_part(
 
 
 def inputs_of(program: Jaxpr | ClosedJaxpr, outputs: Sequence[bool] | np.ndarray) -> np.ndarray:
-    """Which inputs the flagged outputs depend on. Those past the last flag are not flagged."""
+    """Returns which inputs the flagged outputs depend on. Missing flags count as false."""
     body = opened(program)[0]
     wanted = [*map(bool, outputs), *[False] * (len(body.outvars) - len(outputs))]
     inputs = partial_eval.dce_jaxpr(body, wanted)[1]
@@ -205,7 +205,7 @@ def inputs_of(program: Jaxpr | ClosedJaxpr, outputs: Sequence[bool] | np.ndarray
 
 
 def dependence(program: Jaxpr | ClosedJaxpr) -> np.ndarray:
-    """Whether each output (a row) depends on each input."""
+    """Returns a matrix of whether each output (a row) depends on each input (a column)."""
     return np.array([inputs_of(program, row) for row in np.eye(len(opened(program)[0].outvars))])
 
 
@@ -223,6 +223,7 @@ def copies_in(program: Jaxpr | ClosedJaxpr) -> list[int | None]:
 
 
 def _fingerprint(value: PyTree) -> Hashable:
+    """Returns a key that is equal for two programs, or parameters, if they compute the same."""
     if isinstance(value, Jaxpr | ClosedJaxpr):
         return tuple(_operations(*opened(value)))
     if isinstance(value, jax.core.Tracer):

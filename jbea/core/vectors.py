@@ -14,7 +14,7 @@ from jbea.results import InputError, Named, PyTree
 
 
 def flat(tree: PyTree, axes: int = 0) -> np.ndarray:
-    """The leaves side by side, in float64. The first `axes` axes of each are kept."""
+    """Returns the leaves side by side, in float64. The first `axes` axes of each are kept."""
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(tree)]
     return np.concatenate(
         [x.reshape(*x.shape[:axes], math.prod(x.shape[axes:])) for x in leaves], -1, dtype=float
@@ -22,7 +22,7 @@ def flat(tree: PyTree, axes: int = 0) -> np.ndarray:
 
 
 def shaped(vector: np.ndarray, like: PyTree) -> PyTree:
-    """The inverse of `flat`, along the last axis of `vector`."""
+    """Returns the last axis of `vector` cut into the leaves of `like`, which undoes `flat`."""
     leaves, structure = jax.tree.flatten(like)
     ends = np.cumsum([0, *(leaf.size for leaf in leaves)])
     parts = [vector[..., start:end] for start, end in itertools.pairwise(ends)]
@@ -33,7 +33,7 @@ def shaped(vector: np.ndarray, like: PyTree) -> PyTree:
 
 
 def by_name(tree: PyTree) -> dict[str, PyTree]:
-    """The leaves, named by their paths. A bare array is `x`."""
+    """Returns the leaves, named by their paths. A bare array is `x`."""
     return {
         jax.tree_util.keystr(path, simple=True, separator=".") or "x": leaf
         for path, leaf in jax.tree.leaves_with_path(tree)
@@ -41,7 +41,7 @@ def by_name(tree: PyTree) -> dict[str, PyTree]:
 
 
 def entry_names(like: PyTree) -> list[str]:
-    """A name for each entry of the flat vector, such as `beta[2]`."""
+    """Returns a name for each entry of the flat vector, such as `beta[2]`."""
     return [
         name + (str(list(index)) if index else "")
         for name, leaf in by_name(like).items()
@@ -50,7 +50,7 @@ def entry_names(like: PyTree) -> list[str]:
 
 
 def as_position(value: PyTree, name: str = "start") -> PyTree:
-    """A pytree of finite NumPy arrays. A list or a tuple of plain numbers is one array."""
+    """Returns `value` as a pytree of finite NumPy arrays. A list of numbers is one array."""
 
     def is_listing(node: object) -> bool:
         if not isinstance(node, list | tuple) or isinstance(node, Named):
@@ -82,7 +82,7 @@ def is_single(position: PyTree) -> bool:
 
 
 def spread_over(name: str, value: PyTree, position: PyTree) -> PyTree:
-    """`value` in the shape of `position`. A number in it stands for all of that part."""
+    """Returns `value` in the shape of `position`. A number in it fills all of its part."""
 
     def fill(entry: PyTree, part: PyTree) -> PyTree:
         module = jnp if isinstance(entry, jax.Array) else np
@@ -98,9 +98,16 @@ def spread_over(name: str, value: PyTree, position: PyTree) -> PyTree:
 
 
 def per_coordinate(name: str, value: PyTree, position: PyTree) -> jax.Array:
-    """One number or one for each, as a vector, from those or a pytree like `position`."""
+    """Returns `value` as a vector: of one number, or of one for each entry of `position`."""
     if is_structured(value):
         value = ravel_pytree(spread_over(name, value, position))[0]
     if jnp.size(value) not in (1, dim := sum(map(jnp.size, jax.tree.leaves(position)))):
         raise InputError(f"{name} has {jnp.size(value)} numbers, but the dimension is {dim}")
     return jnp.ravel(value)
+
+
+def log_norm(position: PyTree) -> jax.Array:
+    """Returns ln|x|, without squaring a number that is near the limits of its type."""
+    x = ravel_pytree(position)[0]
+    top = jnp.maximum(jnp.max(jnp.abs(x)), jnp.finfo(x.dtype).tiny)
+    return jnp.log(top * jnp.sqrt(jnp.maximum(jnp.sum((x * (1 / top)) ** 2), 1)))

@@ -57,7 +57,7 @@ def host_memory() -> int:
 
 
 def threads() -> ThreadPoolExecutor:
-    """Compiled code and the compiler release the interpreter's lock, so threads use all cores."""
+    """Returns this process's pool. Compiled code and the compiler release the GIL."""
     return _threads(os.getpid())
 
 
@@ -67,11 +67,12 @@ def _threads(process: int) -> ThreadPoolExecutor:
 
 
 def supported(options: Options) -> Options:
-    return {name: value for name, value in options.items() if _known(name, value)}
+    """Returns those of the compiler's options that this version of XLA knows."""
+    return {name: value for name, value in options.items() if _is_supported(name, value)}
 
 
 @functools.cache
-def _known(option: str, value: str | int | bool) -> bool:
+def _is_supported(option: str, value: str | int | bool) -> bool:
     try:
         jax.jit(lambda: (), compiler_options={option: value}).lower().compile()
     except jax.errors.JaxRuntimeError:
@@ -81,7 +82,7 @@ def _known(option: str, value: str | int | bool) -> bool:
 
 @dataclass(frozen=True)
 class Backend(ABC):
-    """Work is counted in elementwise operations; see `Cost`."""
+    """The devices in use. Work is counted in elementwise operations; see `Cost`."""
 
     is_accelerator: ClassVar[bool] = False
     stage_work: ClassVar[float] = 2.0**39  # some seconds on a laptop
@@ -93,25 +94,30 @@ class Backend(ABC):
 
     @abstractmethod
     def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """For a device with so many chains."""
+        """Returns how many chains make a block, on a device that has `chains` in all."""
 
     @abstractmethod
     def ranking(self, population: int) -> str:
-        """How to rank: count over all `pairs` at once, count in a `loop`, or `sort`."""
+        """Returns how to rank: count over all `pairs` at once, count in a `loop`, or `sort`."""
 
     def batching(self, width: int) -> str:
+        """Returns the transform that batches a block of this width."""
         return "vmap"
 
     def workers(self) -> int:
-        """How many blocks run at a time."""
+        """Returns how many blocks run at a time."""
         return 1
 
     def options(self, purpose: str) -> Options:
-        """For compiling the `fast` chains-last path, a `quick` one-off, a `check`, or a `plain`."""
+        """Returns the compiler's options for a purpose.
+
+        That is `fast` for chains last, `quick` for a program that runs once, `check` for the
+        comparison with `jax.vmap`, or else `plain`.
+        """
         return {}
 
     def memory(self) -> int:
-        """Of each device."""
+        """Returns the bytes of memory that each device has."""
         return int((self.devices[0].memory_stats() or {}).get("bytes_limit") or host_memory())
 
     def require_room(self, program: Compiled, copies: int = 1) -> None:
@@ -121,18 +127,19 @@ class Backend(ABC):
             self.require_memory(copies * each, "one step of the work", _SMALLER)
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
-        """On each device."""
+        """Refuses work that needs more bytes on each device than it has."""
         require_memory(needed, what, advice, self.memory())
 
     def wave_size(self, footprint: int) -> int:
-        """How many chains of so many bytes this process runs at a time."""
+        """Returns how many chains of `footprint` bytes this process runs at a time."""
         return max(min(self.memory() * len(self.devices), host_memory()) // (4 * footprint), 1)
 
     def chunk_length(self, cost: Cost, width: int) -> int:
+        """Returns how many steps a block takes in one call of its program."""
         return int(min(max(self.chunk_work / (cost.work * width), 1), LONGEST))
 
     def budget(self, work: float, scale: int) -> Budget:
-        """For a kernel whose step takes so much."""
+        """Returns the budget of a stage, for a kernel whose step takes so much `work`."""
         return Budget(self.stage_work / work, scale)
 
     @property
@@ -154,14 +161,16 @@ class CPU(Backend):
     chunk_work, leg_work = 2**32, 2**35
 
     def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """It depends on the kernel alone, so that a chain's bits do too."""
+        """Returns a width that depends on the kernel alone, so that a chain's bits do too."""
         if alone or cost.largest > _HEAVY:
             return 1
         return min(max(1 << int(math.log2(_BLOCK_ELEMENTS / cost.largest)), NARROWEST), WIDEST)
 
     def ranking(self, population: int) -> str:
         # XLA fuses no sum of more than 32 terms, and would write all pairs to memory.
-        return "pairs" if population <= 32 else "loop" if population <= 1024 else "sort"
+        if population <= 32:
+            return "pairs"
+        return "loop" if population <= 1024 else "sort"
 
     def batching(self, width: int) -> str:
         return "chains_last" if width >= NARROWEST else "vmap"
@@ -180,7 +189,7 @@ class CPU(Backend):
 
 
 class Accelerator(Backend):
-    """Its loops have fixed lengths: a GPU asks the host, in each turn, whether others go on."""
+    """GPUs or TPUs. Loops have fixed lengths, or each turn would wait for the host."""
 
     is_accelerator = True
     chunk_work, leg_work, fixed_chunks = 2**42, 2**42, (16, 1)
@@ -190,7 +199,7 @@ class Accelerator(Backend):
         return _FILLING * len(self.devices) * int(jax.process_count())
 
     def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """All in one block, if the arrays inside a step leave room."""
+        """Returns a width that takes all chains, if the arrays inside a step leave room."""
         if alone:
             return 1
         return math.ceil(chains / math.ceil(chains * _WORKSPACE * cost.largest / self.memory()))
@@ -200,7 +209,7 @@ class Accelerator(Backend):
 
 
 def local_backend(dtype: DType = None) -> Backend:
-    """All devices of this process; for float64, its host in place of a TPU."""
+    """Returns all devices of this process; for float64, its host in place of a TPU."""
     found = devices.host_fallback(float_type(dtype)) or devices.local()
     return (CPU if devices.platform_of(found[0]) == "cpu" else Accelerator)(found)
 

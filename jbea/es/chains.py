@@ -15,13 +15,13 @@ from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import Constant, Parametrized, by_short_name, constant, constants_in
 from jbea.core.draws import U32, wrap
-from jbea.core.kernel import Evolving, Info, Transition
+from jbea.core.kernel import Info, StrategyParts, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree, replace, static
 from jbea.core.strategy import Evolution, Explained, Strategy
-from jbea.core.vectors import as_position, is_single
+from jbea.core.vectors import as_position, is_single, log_norm
 from jbea.es.objectives import ellipsoid, p_norm, star
 from jbea.es.reduction import Reduced
-from jbea.es.remembered_values import RememberedValues, recall_for
+from jbea.es.remembered_values import RememberedValues, values_to_remember
 from jbea.es.sampling import Sampling
 from jbea.es.selection import comparable, ties
 from jbea.results import Function, InputError, PyTree
@@ -64,16 +64,17 @@ class Chain(Transition[ChainState]):
         return self.evaluating(state, key)[0]
 
     def evaluating(self, state: ChainState, key: Array) -> tuple[ChainState, Array, Array]:
-        """A step of the raw chain, with its candidates and their values."""
-        search, state, *seen = self._generation(state, self._search(state, state.sigma), key)
-        return self._packed(state, search, jnp.log(search.sigma / state.sigma)), seen[0], seen[1]
+        """Returns the state after a step of the raw chain, the candidates, and their values."""
+        after = self._generation(state, self._search(state, state.sigma), key)
+        log_eta = jnp.log(after.search.sigma / state.sigma)
+        return self._packed(after.state, after.search, log_eta), after.candidates, after.values
 
     def recalled(self, state: ChainState, search: PyTree) -> PyTree:
-        """`search`, with the values that its remembered points have now."""
+        """Returns `search` with the values that its remembered points have now."""
         if not (recall := state.recall):
             return search
-        luck = recall.luck if noise_of(self.objective) else None
-        return recall.refreshed(search, self._values(state, recall.points, luck))
+        words = recall.noise_keys if noise_of(self.objective) else None
+        return recall.refreshed(search, self._values(state, recall.points, words))
 
     @property
     def remembers(self) -> bool:
@@ -85,8 +86,8 @@ class Chain(Transition[ChainState]):
     def rule(self) -> Evolution:
         return as_strategy(self.strategy)
 
-    def evolving(self) -> Evolving:
-        return Evolving(self.rule, self.objective)
+    def evolving(self) -> StrategyParts:
+        return StrategyParts(self.rule, self.objective)
 
     def constants(self) -> dict[str, Constant]:
         of_objective = constants_in(self.objective, ("objective",), own=False)
@@ -113,7 +114,7 @@ class Chain(Transition[ChainState]):
         return {f"{self.objective.label} is NaN at the start": jnp.isnan(value)}
 
     def candidates(self, position: PyTree) -> int:
-        """How many points the strategy ranks in each generation."""
+        """Returns how many points the strategy ranks in each generation."""
         state = self.init(position, jax.random.key(0))
         return len(self.rule.ask(self._search(state, state.sigma), jax.random.key(0))[0])
 
@@ -121,11 +122,11 @@ class Chain(Transition[ChainState]):
         return state.position
 
     def _placed(self, mean: Array, candidates: Array) -> Array:
-        """Where the objective is evaluated."""
+        """Returns the points at which the objective is evaluated for these candidates."""
         return candidates
 
     def _filled(self, position: PyTree) -> PyTree:
-        """A single number stands for a vector of the strategy's dimension."""
+        """Returns the start in floats. One number fills the strategy's dimension."""
         position = as_floats(as_position(position))
         return jnp.full(self.rule.dim or 1, position) if is_single(position) else position
 
@@ -133,8 +134,9 @@ class Chain(Transition[ChainState]):
         mean = ravel_pytree(position)[0]
         search = self.rule.init(mean, jnp.asarray(sigma, mean.dtype))
         health = {"nan": jnp.int32(0), "ties": jnp.int32(0)}
-        lucky = self.remembers and noise_of(self.objective)
-        luck, zero = jax.random.bits(key, (2,), U32) if lucky else None, jnp.zeros((), mean.dtype)
+        keeps_noise = self.remembers and noise_of(self.objective)
+        luck = jax.random.bits(key, (2,), U32) if keeps_noise else None
+        zero = jnp.zeros((), mean.dtype)
         state = self._packed(ChainState(position, zero, zero, None, health, luck), search, zero)
         later = jax.eval_shape(lambda: self._generation(state, search, jax.random.key(0))[0])
         return self._packed(state, with_draws(search, later), zero)
@@ -157,7 +159,7 @@ class Chain(Transition[ChainState]):
         return jax.vmap(lambda x, w: self.objective(unravel(x), wrap(w)))(points, words)
 
     def _generation(self, state: ChainState, search: PyTree, key: Array) -> Generation:
-        """Ask, evaluate, tell."""
+        """Asks for candidates, evaluates them, and tells the strategy their values."""
         key, noise = jax.random.split(key) if noise_of(self.objective) else (key, None)
         before, words = self.recalled(state, search), None
         candidates, search = self.rule.ask(before, key)
@@ -194,7 +196,9 @@ class Normalized(Chain):
     def init(self, position: PyTree, key: Array) -> ChainState:
         mean, unravel = ravel_pytree(self._filled(position))
         state = self._first(unravel((mean - self._centre(mean.size)) / self.sigma), 1.0, key)
-        return state._replace(recall=recall_for(self.rule, self._search(state, state.sigma)))
+        return state._replace(
+            recall=values_to_remember(self.rule, self._search(state, state.sigma))
+        )
 
     def step(self, state: ChainState, key: Array) -> ChainState:
         one = jnp.ones_like(state.sigma)
@@ -212,8 +216,8 @@ class Normalized(Chain):
     def observe(self, state: ChainState) -> dict[str, Array]:
         return {"log_eta": state.log_eta, "log_norm": log_norm(state.position)}
 
-    def evolving(self) -> Evolving:
-        return Evolving(self.rule, self.objective, self.optimum, self.sigma)
+    def evolving(self) -> StrategyParts:
+        return StrategyParts(self.rule, self.objective, self.optimum, self.sigma)
 
     def start_at(self, position: PyTree) -> PyTree:
         z, unravel = ravel_pytree(position)
@@ -229,7 +233,7 @@ class Normalized(Chain):
         return self.start_at(state.position)
 
     def _placed(self, mean: Array, candidates: Array) -> Array:
-        """The candidates, scaled to about `radius` from the optimum.
+        """Returns the candidates, scaled to about `radius` from the optimum.
 
         A scaling-invariant function ranks them the same at any scale, and here it neither
         overflows nor saturates, however large Z is.
@@ -241,20 +245,13 @@ class Normalized(Chain):
 
 
 def with_draws(first: PyTree, later: PyTree) -> PyTree:
-    """A field that init leaves None, and that holds the draws from then on, starts as zeros."""
+    """Returns `first` with zeros in each field that is None there and holds draws `later`."""
     return jax.tree.map(
         lambda a, b: jax.tree.map(jnp.zeros_like, b) if a is None else a,
         first,
         later,
         is_leaf=lambda node: node is None,
     )
-
-
-def log_norm(position: PyTree) -> Array:
-    """ln|x|, without squaring a number that is near the limits of its type."""
-    x = ravel_pytree(position)[0]
-    top = jnp.maximum(jnp.max(jnp.abs(x)), jnp.finfo(x.dtype).tiny)
-    return jnp.log(top * jnp.sqrt(jnp.maximum(jnp.sum((x * (1 / top)) ** 2), 1)))
 
 
 def as_objective(f: object) -> ScalarFunction:
@@ -264,7 +261,7 @@ def as_objective(f: object) -> ScalarFunction:
 
 
 def chain(strategy: Strategy, f: Function, *, sigma: Scalar = 1.0) -> Chain:
-    """The kernel of a strategy as it minimizes `f`, from the step size `sigma`.
+    """Returns the kernel of a strategy as it minimizes `f`, from the step size `sigma`.
 
     Its state has `position` (the mean X, shaped like the start), `sigma` and `log_eta`.
     """
@@ -274,7 +271,7 @@ def chain(strategy: Strategy, f: Function, *, sigma: Scalar = 1.0) -> Chain:
 def normalized(
     strategy: Strategy, f: Function, optimum: PyTree = 0.0, *, sigma: Scalar = 1.0
 ) -> Normalized:
-    """The kernel of Z = (X - optimum) / sigma. A start is a value of X, and `position` is Z.
+    """Returns the kernel of Z = (X - optimum) / sigma. A start is X, and `position` is Z.
 
     Z is a Markov chain if the strategy ranks, has no scale of its own, and `f` is
     scaling-invariant about `optimum`. The analyses check that; this function does not.

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jbea.core.pytree import Scalar, pytree, static
-from jbea.es.recombining import State, first_state, told
+from jbea.es.recombining import State, checked_values, first_state
 from jbea.es.sampling import Sampling
 from jbea.es.selection import comparable
 
@@ -33,7 +33,7 @@ class Elitist(Sampling):
         return candidates, state._replace(draws=step)
 
     def survivor(self, state: State, values: Array) -> tuple[Array, Array]:
-        """The next mean, and whether it is the child."""
-        parent, child = comparable(told(state, values, 2))
+        """Returns the next mean, and whether it is the child."""
+        parent, child = comparable(checked_values(state, values, 2))
         success = (child <= parent) & jnp.isfinite(child)
         return jnp.where(success, state.mean + state.sigma * state.draws, state.mean), success

@@ -60,7 +60,7 @@ _QR_BYTES = 40  # for each entry: five matrices in float64
 
 @functools.lru_cache(maxsize=8)
 def rotation(dim: int) -> np.ndarray:
-    """One orthogonal matrix for each dimension, drawn uniformly from a frozen stream."""
+    """Returns a uniformly drawn orthogonal matrix, which is always the same in a dimension."""
     require_memory(_QR_BYTES * dim**2, f"a rotation in dimension {dim:,}", "use a smaller one")
     q, r = np.linalg.qr(np.random.RandomState(dim).standard_normal((dim, dim)))
     return np.asarray(q * np.sign(np.diag(r)))
@@ -158,7 +158,7 @@ def transformed(f: Function, transform: str | Function) -> Transformed:
 
 
 def untransformed(f: Function) -> PyTree:
-    """The function inside any transforms, which ranks points as `f` does."""
+    """Returns the function inside any transforms, which ranks points as `f` does."""
     return untransformed(f.function) if isinstance(f := unwrapped(f), Transformed) else f
 
 

@@ -13,7 +13,7 @@ from jbea.core import limits
 from jbea.core.adapters.functions import expecting
 from jbea.core.constants import NON_NEGATIVE, POSITIVE, Domain, constant, switch
 from jbea.core.pytree import Scalar, pytree, static
-from jbea.es.sampling import Sampling, in_pairs, pairwise
+from jbea.es.sampling import Sampling, in_pairs, pairwise_selection
 from jbea.es.selection import weights_by_rank
 from jbea.results import InputError, PyTree, count
 
@@ -30,12 +30,12 @@ class State(NamedTuple):
 def first_state(dim: int, mean: Array, sigma: Scalar) -> State:
     mean = jnp.asarray(mean).astype(float)
     with expecting(f"start has shape {mean.shape}, but the strategy has dim {dim}"):
-        chex.assert_shape(mean, (dim,) * bool(mean.ndim))
+        chex.assert_shape(mean, (dim,) if mean.ndim else ())
     return State(jnp.broadcast_to(mean, dim), jnp.asarray(sigma, mean.dtype))
 
 
-def told(state: PyTree, values: Array, expected: int) -> Array:
-    """The values, once it is certain that they answer an `ask`."""
+def checked_values(state: PyTree, values: Array, expected: int) -> Array:
+    """Returns the values as an array, and refuses any that do not answer an `ask`."""
     if state.draws is None:
         raise InputError("tell needs the state that ask returned")
     values = jnp.asarray(values).astype(state.mean.dtype)
@@ -64,10 +64,10 @@ class Recombining(Sampling):
 
     @property
     def rows(self) -> int:
-        return -(-self.population // 2) if self.mirrored else self.population
+        return math.ceil(self.population / 2) if self.mirrored else self.population
 
     def steps(self, draws: Array, sign: int = -1) -> Array:
-        """A row for each offspring."""
+        """Returns a step for each offspring: the draws, or their mirrored pairs."""
         return in_pairs(draws, self.population, sign) if self.mirrored else draws
 
     def offspring(self, state: State, draws: Array) -> tuple[Array, State]:
@@ -80,22 +80,26 @@ class Recombining(Sampling):
         return self.moved(state, shift, self.log_eta(state.draws, weights))
 
     def log_eta(self, steps: Array, weights: Array) -> Array:
-        """ln(sigma' / sigma), from each offspring's draw and weight. By default sigma stays."""
+        """Returns ln(sigma' / sigma), from each offspring's step and weight. By default it is 0."""
         return jnp.zeros((), steps.dtype)
 
     def shares(self) -> Array:
-        """The weights, with sum 1 however a sweep or a gradient has changed them."""
+        """Returns the weights, with sum 1 however a sweep or a gradient has changed them."""
         weights = jnp.asarray(self.weights)
         return weights / jnp.sum(weights)
 
-    def standing(self, state: State, values: Array) -> Array:
-        """What selection ranks. Both halves of a mirrored pair would cancel, and shrink sigma."""
-        values = told(state, values, self.population)
-        return pairwise(values) if self.mirrored else values
+    def selection_values(self, state: State, values: Array) -> Array:
+        """Returns the values that selection ranks.
+
+        Of a mirrored pair the better half goes first, since both halves together would cancel, and
+        shrink sigma.
+        """
+        values = checked_values(state, values, self.population)
+        return pairwise_selection(values) if self.mirrored else values
 
     def select(self, state: State, values: Array) -> Array:
-        """The weight of each offspring, in sampling order."""
-        values = self.standing(state, values)
+        """Returns the weight of each offspring, in sampling order."""
+        values = self.selection_values(state, values)
         return weights_by_rank(values, self.shares().astype(values.dtype))
 
     def moved(self, state: State, shift: Array, log_eta: Array) -> State:
@@ -113,7 +117,7 @@ def dimension(dim: object) -> int:
 
 
 def sizes(dim: int, population: int | None, parents: int | None) -> tuple[int, int, int]:
-    """The dimension, lambda = 4 + floor(3 ln n) and mu = floor(lambda / 2), unless given."""
+    """Returns n, lambda and mu. By default lambda = 4 + floor(3 ln n) and mu = lambda // 2."""
     dim = dimension(dim)
     if population is None:
         population = 4 + math.floor(3 * math.log(dim))
@@ -132,7 +136,7 @@ def recombination(
     c_m: Scalar,
     mirrored: bool = False,
 ) -> dict[str, PyTree]:
-    """The fields of `Recombining`, with w_i proportional to ln((lambda + 1) / 2) - ln i.
+    """Returns the fields of `Recombining`; by default w_i ~ ln((lambda + 1) / 2) - ln i.
 
     With more than half the offspring as parents, ln(mu + 1/2) keeps those weights positive.
     """
@@ -153,5 +157,5 @@ def recombination(
 
 
 def effective_parents(weights: PyTree) -> PyTree:
-    """mu_eff, for weights with sum 1."""
+    """Returns mu_eff, for weights with sum 1."""
     return 1 / (weights**2).sum()

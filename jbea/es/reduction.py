@@ -25,13 +25,16 @@ _NEVER = 1e-9  # the chance that all tries fail, and a rejected one is taken
 
 
 def isotropic(strategy: object) -> bool:
-    """Whether it is built in and learns no shape, and so has every invariance by its making."""
+    """Whether a strategy is built in and learns no shape, and so has every invariance."""
     rule = as_strategy(strategy)
     return isinstance(rule, Sampling) and not rule.isotropic
 
 
 def chi(draws: Array, freedom: np.ndarray, dtype: PyTree) -> Array:
-    """By Marsaglia and Tsang's method, from normals of the shape (3, tries, len(freedom))."""
+    """Returns a chi variable for each entry of `freedom`, by Marsaglia and Tsang's method.
+
+    `draws` are normals of the shape (3, tries, len(freedom)).
+    """
     d = (freedom / 2 - 1 / 3).astype(dtype)[None]
     x, exponential = draws[0].astype(dtype), ((draws[1] ** 2 + draws[2] ** 2) / 2).astype(dtype)
     y = x / np.sqrt(9 * d)
@@ -45,7 +48,10 @@ def chi(draws: Array, freedom: np.ndarray, dtype: PyTree) -> Array:
 
 @pytree
 class Reduced(Redrawn):
-    """With `sloping`, the axis is the first coordinate, and else the direction of the mean."""
+    """The strategy in the few coordinates that have the law of all.
+
+    Its first axis is the direction of the mean or, with `sloping`, that of the slope.
+    """
 
     sloping: bool = static(default=False)
 

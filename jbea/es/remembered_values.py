@@ -25,24 +25,24 @@ _MOVED = {"mean", "sigma"}
 
 @pytree
 class RememberedValues:
-    """A row for each entry of the fields, in turn.
+    """The points behind the values in a strategy's `fields`, one row for each entry.
 
     Attributes:
         known: Whether the entry is the value of its point. What `init` put there is not.
-        luck: The words of the key of each point's noise, which stays as it was.
+        noise_keys: The words of the key of each point's noise, which stays as it was.
     """
 
     fields: tuple[str, ...] = static()
     points: Array
     known: Array
-    luck: Array
+    noise_keys: Array
 
     def entries(self, search: PyTree) -> Array:
         leaves = by_name(search)
         return jnp.concatenate([jnp.ravel(leaves[name]) for name in self.fields])
 
     def refreshed(self, search: PyTree, values: Array) -> PyTree:
-        """`search`, with these values of the points."""
+        """Returns `search` with these values of the points in its fields."""
         leaves, rest = by_name(search), jnp.where(self.known, values, self.entries(search))
         for name in self.fields:
             own, rest = jnp.split(rest, [leaves[name].size])
@@ -50,30 +50,38 @@ class RememberedValues:
         return jax.tree.unflatten(jax.tree.structure(search), list(leaves.values()))
 
     def after(
-        self, before: PyTree, told: PyTree, candidates: Array, values: Array, luck: Array | None
+        self,
+        before: PyTree,
+        told: PyTree,
+        candidates: Array,
+        values: Array,
+        noise_keys: Array | None,
     ) -> Self:
-        """Each entry that `tell` leaves is a candidate's value, or was an entry before."""
+        """Returns the points after a generation.
+
+        Each value that `tell` leaves in the fields is a candidate's, or was in them before.
+        """
         offered = jnp.concatenate([values, jnp.where(self.known, self.entries(before), jnp.nan)])
         same = (self.entries(told)[:, None] == offered[None]) & jnp.isfinite(offered)[None]
 
         def follow(new: Array, old: Array) -> Array:
             return jnp.concatenate([new, old]).at[jnp.argmax(same, 1)].get(mode="promise_in_bounds")
 
-        luck = self.luck if luck is None else follow(luck, self.luck)
-        return type(self)(self.fields, follow(candidates, self.points), same.any(1), luck)
+        noise_keys = self.noise_keys if noise_keys is None else follow(noise_keys, self.noise_keys)
+        return type(self)(self.fields, follow(candidates, self.points), same.any(1), noise_keys)
 
     def moved(self, change: Callable[[Array], Array]) -> Self:
         new: Self = replace(self, points=change(self.points))
         return new
 
 
-def recall_for(rule: Evolution, search: PyTree) -> RememberedValues | None:
-    """For a first state, if the strategy will keep values in it and read them later."""
+def values_to_remember(strategy: Evolution, search: PyTree) -> RememberedValues | None:
+    """Returns an empty record if the strategy keeps values and reads them later, or None."""
     fields: tuple[str, ...] = ()
-    if rule.may_remember():
+    if strategy.may_remember():
         # A tell that hands the values to the host cannot be followed.
         with contextlib.suppress(InputError):
-            fields = _remembered(rule, jax.tree.map(jnp.asarray, search))
+            fields = _fields_with_values(strategy, jax.tree.map(jnp.asarray, search))
     if not fields:
         return None
     size, mean = sum(jnp.size(by_name(search)[name]) for name in fields), search.mean
@@ -81,17 +89,21 @@ def recall_for(rule: Evolution, search: PyTree) -> RememberedValues | None:
     return RememberedValues(fields, points, jnp.zeros(size, bool), jnp.zeros((size, 2), U32))
 
 
-def _remembered(rule: Evolution, search: PyTree) -> tuple[str, ...]:
-    """A derivative follows a value through sorts and selections, and ends at a comparison."""
+def _fields_with_values(strategy: Evolution, search: PyTree) -> tuple[str, ...]:
+    """Returns the fields in which the strategy keeps values that it later compares.
+
+    They are found by differentiation, since a derivative follows a value through sorts and
+    selections, and ends at a comparison.
+    """
     leaves, structure = by_name(search), jax.tree.structure(search)
-    asked = jax.eval_shape(lambda: rule.ask(search, jax.random.key(0))[0])
+    asked = jax.eval_shape(lambda: strategy.ask(search, jax.random.key(0))[0])
     values = jnp.zeros(len(asked), search.mean.dtype)
     floats = np.array([name for name, leaf in leaves.items() if is_float(leaf)])
 
     def generation(values: Array, some: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
         state = jax.tree.unflatten(structure, list((leaves | some).values()))
-        candidates, state = rule.ask(state, jax.random.key(0))
-        return candidates, by_name(rule.tell(state, values))
+        candidates, state = strategy.ask(state, jax.random.key(0))
+        return candidates, by_name(strategy.tell(state, values))
 
     def reached(held: set[str]) -> set[str]:
         given = values, {name: leaves[name] for name in held}

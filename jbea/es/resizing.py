@@ -12,7 +12,10 @@ from jbea.results import InputError, PyTree, one_of
 
 
 def resized(strategy: Evolution, sizes: dict[str, int]) -> Evolution:
-    """Constants that are at their defaults are derived anew, and the others are kept."""
+    """Returns the strategy with other sizes.
+
+    Constants that are at their defaults are derived anew, and the others are kept.
+    """
     if (make := strategy.constructor) is None:
         raise InputError(
             f"`{name_of(strategy.given())}` cannot be resized: in its place pass a function that "

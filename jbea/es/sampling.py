@@ -14,7 +14,10 @@ from jbea.results import PyTree
 
 
 class Sampling(Evolution):
-    """Each row of the table holds `extra` numbers, and then a direction."""
+    """A strategy whose only chance is a table of standard normals.
+
+    Each row holds `extra` numbers, and then a direction.
+    """
 
     @property
     @abstractmethod
@@ -26,7 +29,7 @@ class Sampling(Evolution):
 
     @abstractmethod
     def offspring(self, state: PyTree, draws: Array) -> tuple[Array, PyTree]:
-        """What `ask` returns, given the table."""
+        """Returns what `ask` returns, given the table of draws."""
 
     def shape(self, state: PyTree) -> tuple[int, int]:
         return self.rows, self.extra + len(state.mean)
@@ -69,12 +72,12 @@ class Redrawn(Evolution):
 
 
 def in_pairs(rows: Array, size: int, sign: int = -1) -> Array:
-    """Each row, followed by `sign` times itself. If `size` is odd, the last stands alone."""
+    """Returns each row followed by `sign` times itself. If `size` is odd, the last is alone."""
     return jnp.stack([rows, sign * rows], 1).reshape(-1, *rows.shape[1:])[:size]
 
 
-def pairwise(values: Array) -> Array:
-    """Values by which the better of each pair ranks before the worse of any."""
+def pairwise_selection(values: Array) -> Array:
+    """Returns values by which the better of each pair ranks before the worse of any."""
     place, size = ranks(values), len(values)
     pairs = jnp.pad(place, (0, size % 2), constant_values=size).reshape(-1, 2)
     worse = place > pairs[:, ::-1].ravel()[:size]

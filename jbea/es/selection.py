@@ -10,23 +10,23 @@ _GROUP = 16  # values that one turn of the counting loop compares with all other
 
 
 def comparable(values: Array) -> Array:
-    """The values with NaN as infinity, and infinity just before it."""
+    """Returns the values with NaN as infinity, and infinity as the largest finite number."""
     values = jnp.where(jnp.isnan(values), jnp.inf, jnp.minimum(values, jnp.finfo(values.dtype).max))
     return jnp.asarray(lax.optimization_barrier(values))
 
 
 def ranks(values: Array) -> Array:
-    """The place of each value in increasing order, from 0.
+    """Returns the place of each value in increasing order, from 0.
 
     >>> ranks(jnp.array([2.0, jnp.nan, 1.0, 2.0])).tolist()
     [1, 3, 0, 2]
     """
     values, size = comparable(values), len(values)
     index = lax.iota(np.int32, size)
-    if traced_for().ranking(size) == "sort":
+    method = traced_for().ranking(size)
+    if method == "sort":
         return jnp.zeros_like(index).at[jnp.argsort(values)].set(index, unique_indices=True)
-
-    if traced_for().ranking(size) == "pairs":
+    if method == "pairs":
         other, own = values[:, None], values[None]
         ahead = jnp.where(index[:, None] < index[None], other <= own, other < own)
         return jnp.sum(ahead.astype(np.int32), 0, dtype=np.int32)
@@ -34,14 +34,14 @@ def ranks(values: Array) -> Array:
 
 
 def _ordered(values: Array) -> Array:
-    """Integers in the order of the values, so that `a <= b` is `a < b + 1`."""
+    """Returns integers in the order of the values, so that `a <= b` is `a < b + 1`."""
     kind = jnp.dtype(f"int{8 * values.dtype.itemsize}")
     sizes = lax.bitcast_convert_type(jnp.abs(values), kind)
     return jnp.where(values > 0, sizes, jnp.where(values < 0, -sizes, 0))
 
 
 def _counted(keys: Array, index: Array) -> Array:
-    """With one comparison for each pair. Ties within a group are counted apart."""
+    """Returns the ranks, by one comparison for each pair. Ties in a group are counted apart."""
 
     def count(total: Array, group: tuple[Array, Array]) -> tuple[Array, None]:
         others, first = group
@@ -59,7 +59,7 @@ def _counted(keys: Array, index: Array) -> Array:
 
 
 def weights_by_rank(values: Array, weights: Array) -> Array:
-    """`weights[rank]` for each value, and 0 past the last weight."""
+    """Returns `weights[rank]` for each value, and 0 past the last weight."""
     place = ranks(values)
     if traced_for().ranking(len(values)) != "pairs":
         padded = jnp.pad(weights, (0, len(values) - len(weights)))
@@ -69,7 +69,7 @@ def weights_by_rank(values: Array, weights: Array) -> Array:
 
 
 def ties(values: Array) -> Array:
-    """How many finite values equal the one before, in sampling order.
+    """Returns how many finite values equal the one before, in sampling order.
 
     Candidates are exchangeable, so this over `len(values) - 1` estimates the chance that two tie.
     """

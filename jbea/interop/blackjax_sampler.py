@@ -41,7 +41,7 @@ def _function(constructor: object) -> Function:
 
 
 def sampler_name(constructor: object) -> str:
-    """Refuses what makes no MCMC sampler."""
+    """Returns the constructor's name, and refuses one that makes no MCMC sampler."""
     if not callable(constructor):
         raise InputError(
             "from_blackjax takes the constructor and its arguments, and not a sampler that has "
@@ -57,7 +57,7 @@ def sampler_name(constructor: object) -> str:
 
 
 def parameters(constructor: object) -> dict[str, inspect.Parameter]:
-    """Those after the log density."""
+    """Returns the constructor's parameters after the log density."""
     return dict(list(inspect.signature(_function(constructor)).parameters.items())[1:])
 
 
@@ -67,7 +67,10 @@ def is_count(name: str, parameter: inspect.Parameter) -> bool:
 
 
 def target_of(constructor: object, arguments: Document, given: Function) -> Function | None:
-    """The log density that the sampler aims at. Two samplers add a normal prior of their own."""
+    """Returns the log density that the sampler aims at, or None if that is not known.
+
+    Two samplers add a normal prior of their own.
+    """
     known = parameters(constructor)
     if "theta_init" in known:  # Laplace's approximation to a marginal
         return None
@@ -86,8 +89,10 @@ def target_of(constructor: object, arguments: Document, given: Function) -> Func
     return posterior
 
 
-def counts(constructor: object, arguments: Document, state: PyTree, report: Document) -> Document:
-    """The health counts of a step, from the fields of BlackJAX's `info`."""
+def health_counts(
+    constructor: object, arguments: Document, state: PyTree, report: Document
+) -> Document:
+    """Returns the health counts of a step, from the fields of BlackJAX's `info`."""
     found = {}
     if "is_divergent" in report:
         found["divergent"] = report["is_divergent"]
@@ -100,6 +105,7 @@ def counts(constructor: object, arguments: Document, state: PyTree, report: Docu
 
 
 def _stages(constructor: object, arguments: Document) -> int:
+    """Returns how many gradients one step of the sampler's integrator takes."""
     if "integrator" not in (known := parameters(constructor)):
         return 1
     used = arguments.get("integrator", known["integrator"].default)
@@ -110,7 +116,7 @@ def _stages(constructor: object, arguments: Document) -> int:
     return 1
 
 
-class Adapted(NamedTuple):
+class BlackJAXState(NamedTuple):
     inner: PyTree  # BlackJAX's own state
     accepted: Array  # the probability of acceptance, where the sampler gives it
     squared_jump: Array
@@ -123,7 +129,7 @@ class Adapted(NamedTuple):
 
 
 @pytree
-class BlackJAX(Transition[Adapted], Described):
+class BlackJAX(Transition[BlackJAXState], Described):
     name: str = static()
     constructor: Foreign
     target: ScalarFunction
@@ -145,7 +151,7 @@ class BlackJAX(Transition[Adapted], Described):
             given = {MASS: jnp.ones_like(ravel_pytree(position)[0])} | given
         return self.constructor(lambda *args: self.target(*args), **given)
 
-    def init(self, position: PyTree, key: Array) -> Adapted:
+    def init(self, position: PyTree, key: Array) -> BlackJAXState:
         position = as_floats(position)
         with attributing_errors(f"the init of `{self.name}`"):
             sampler = self._sampler(position)
@@ -154,20 +160,20 @@ class BlackJAX(Transition[Adapted], Described):
         report = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), fields_of(report))
         health = jax.tree.map(jnp.zeros_like, self._health(inner, report))
         drawn = None if "position" in fields_of(inner) else position
-        return Adapted(inner, jnp.zeros(()), jnp.zeros(()), health, drawn)
+        return BlackJAXState(inner, jnp.zeros(()), jnp.zeros(()), health, drawn)
 
-    def step(self, state: Adapted, key: Array) -> Adapted:
+    def step(self, state: BlackJAXState, key: Array) -> BlackJAXState:
         inner, drawn = state.inner, None
         if is_key(fields_of(inner).get("random_generator_arg")):
             # A fresh key has the same law, and two chains with a common key then share this too.
             key, own = jax.random.split(key)
             inner = inner._replace(random_generator_arg=own)
         if state.drawn is not None:
-            key, lot = jax.random.split(key)
+            key, choosing = jax.random.split(key)
         with attributing_errors(f"the step of `{self.name}`"):
             inner, report = self._sampler(state.position).step(key, inner)
         if state.drawn is not None:
-            chosen = jax.random.categorical(lot, jnp.log(inner.weights))
+            chosen = jax.random.categorical(choosing, jnp.log(inner.weights))
             drawn = jax.tree.map(lambda x: x[chosen], inner.positions)
         new, report = state._replace(inner=inner, drawn=drawn), fields_of(report)
         jump = squared_distance(new.position, state.position)
@@ -176,19 +182,19 @@ class BlackJAX(Transition[Adapted], Described):
         return new._replace(accepted=as_floats(accepted), squared_jump=jump, health=health)
 
     def _health(self, inner: PyTree, report: Document) -> dict[str, Array]:
-        found = counts(self.constructor.wrapped, self.arguments.wrapped, inner, report)
+        found = health_counts(self.constructor.wrapped, self.arguments.wrapped, inner, report)
         return {name: jnp.int32(value) for name, value in found.items()}
 
-    def position(self, state: Adapted) -> PyTree:
+    def position(self, state: BlackJAXState) -> PyTree:
         return state.position
 
-    def info(self, state: Adapted) -> Info:
+    def info(self, state: BlackJAXState) -> Info:
         return Info(state.health, state.accepted)
 
-    def observe(self, state: Adapted) -> dict[str, PyTree]:
+    def observe(self, state: BlackJAXState) -> dict[str, PyTree]:
         return {"position": state.position, "accepted": state.accepted}
 
-    def refusals(self, state: Adapted) -> dict[str, Array]:
+    def refusals(self, state: BlackJAXState) -> dict[str, Array]:
         fields = fields_of(state.inner)
         if "logdensity" not in fields:
             return {}
@@ -260,11 +266,8 @@ def from_blackjax(
         if given not in known and not open_ended:
             raise InputError(f"{name} has no argument {given!r}; it has: {', '.join(known)}")
     for needed, p in known.items():
-        if (
-            p.default is p.empty
-            and p.kind is not p.VAR_KEYWORD
-            and needed not in (*arguments, MASS)
-        ):
+        required = p.default is p.empty and p.kind is not p.VAR_KEYWORD
+        if required and needed not in (*arguments, MASS):
             raise InputError(f"{name} needs the argument {needed}")
     arguments = {n: _checked(n, v, known[n]) if n in known else v for n, v in arguments.items()}
     target = as_log_density(log_density)

@@ -32,12 +32,15 @@ _SCALE_FIELDS: dict[str, dict[str, int]] = {
 }
 
 
-def lineage(algorithm: object) -> list[str]:
+def class_names(algorithm: object) -> list[str]:
     return [kind.__name__ for kind in type(algorithm).__mro__]
 
 
 def scale_fields(algorithm: object, state: PyTree) -> dict[str, int]:
-    found = next((_SCALE_FIELDS[name] for name in lineage(algorithm) if name in _SCALE_FIELDS), {})
+    """Returns the fields of `state` through which the scale drifts, each with its power."""
+    found = next(
+        (_SCALE_FIELDS[name] for name in class_names(algorithm) if name in _SCALE_FIELDS), {}
+    )
     return found if found.keys() <= fields_of(state).keys() and state.mean.ndim == 1 else {}
 
 
@@ -45,18 +48,20 @@ def geometric_mean(x: Array) -> Array:
     return jnp.abs(x) if not jnp.ndim(x) else jnp.exp(jnp.mean(jnp.log(jnp.abs(x))))
 
 
-def carried(algorithm: object, state: PyTree) -> Array:
-    """The factor by which the steps are longer than `std` says."""
-    for name in scale_fields(algorithm, state):
-        x = fields_of(state)[name]
-        return geometric_mean(x) if x.ndim == 1 else jnp.sqrt(jnp.sum(x**2) / len(x))
-    return jnp.ones(())
+def covariance_scale(algorithm: object, state: PyTree) -> Array:
+    """Returns the factor by which the steps are longer than `std` says."""
+    names = list(scale_fields(algorithm, state))
+    if not names:
+        return jnp.ones(())
+    x = fields_of(state)[names[0]]
+    return geometric_mean(x) if x.ndim == 1 else jnp.sqrt(jnp.sum(x**2) / len(x))
 
 
 def by_symmetric_root(algorithm: object, state: PyTree, candidates: Array) -> Array:
-    """CMA_ES draws along its eigenvectors, whose signs and order jump with a rounding of C.
+    """Returns CMA_ES's candidates as the symmetric root of C would have drawn them.
 
-    These candidates have the same law, and follow C continuously, as paired runs need.
+    CMA_ES draws along its eigenvectors, whose signs and order jump with a rounding of C. These
+    candidates have the same law, and follow C continuously, as paired runs need.
     """
     if "D" not in scale_fields(algorithm, state) or "B" not in fields_of(state):
         return candidates
@@ -65,7 +70,10 @@ def by_symmetric_root(algorithm: object, state: PyTree, candidates: Array) -> Ar
 
 
 def in_triangular_form(algorithm: object, state: PyTree) -> PyTree:
-    """MA_ES's factor M turns at random for ever, which changes no law but never settles."""
+    """Returns MA_ES's state with a triangular factor M.
+
+    That factor otherwise turns at random for ever, which changes no law but never settles.
+    """
     if "M" not in scale_fields(algorithm, state):
         return state
     turn, upper = jnp.linalg.qr(state.M.T)
@@ -74,6 +82,7 @@ def in_triangular_form(algorithm: object, state: PyTree) -> PyTree:
 
 
 def obstacles(algorithm: object, params: PyTree, state: PyTree) -> list[str]:
+    """Returns each reason why the algorithm has a scale of its own, in words."""
     fields, floor = fields_of(state), fields_of(params).get("std_min", 0)
     optimizer = str(jax.tree.structure(fields.get("opt_state")))
     found = {
@@ -87,7 +96,7 @@ def obstacles(algorithm: object, params: PyTree, state: PyTree) -> list[str]:
     return [cause for cause, holds in found.items() if holds]
 
 
-class Searching(NamedTuple):
+class EvosaxState(NamedTuple):
     mean: Array
     sigma: Array  # the size of a step, in whichever fields evosax keeps it
     inner: PyTree  # evosax's state, with `std` and the offset of its `mean` in units of sigma
@@ -117,20 +126,20 @@ class Evosax(Parametrized, Described, Explained):
         shape = jax.tree.map(lambda x: jnp.asarray(x, vector.dtype), self.algorithm.solution)
         return ravel_pytree(shape)[1](vector)
 
-    def _own(self, state: Searching) -> PyTree:
+    def _to_evosax(self, state: EvosaxState) -> PyTree:
         inner, several = state.inner, state.inner.mean.ndim > 1
         mean = state.mean[None] + state.sigma * inner.mean if several else state.mean
         return _scaled(inner, STEPS, state.sigma).replace(mean=mean)
 
-    def _ours(self, own: PyTree, sigma: Array) -> Searching:
+    def _from_evosax(self, own: PyTree, sigma: Array) -> EvosaxState:
         for name in STEPS.keys() & (fields := fields_of(own)):
-            sigma = geometric_mean(fields[name]) * carried(self.algorithm.wrapped, own)
+            sigma = geometric_mean(fields[name]) * covariance_scale(self.algorithm.wrapped, own)
         mean, offsets = own.mean, jnp.zeros_like(own.mean)
         if mean.ndim > 1:
             mean, offsets = mean.mean(0), (mean - mean.mean(0, keepdims=True)) / sigma
-        return Searching(mean, sigma, _scaled(own, STEPS, 1 / sigma).replace(mean=offsets))
+        return EvosaxState(mean, sigma, _scaled(own, STEPS, 1 / sigma).replace(mean=offsets))
 
-    def init(self, mean: Array, sigma: Scalar) -> Searching:
+    def init(self, mean: Array, sigma: Scalar) -> EvosaxState:
         if mean.size != self.dim:
             raise InputError(f"start has {mean.size} numbers, but the solution has {self.dim}")
         start = self._solution(mean)
@@ -138,28 +147,28 @@ class Evosax(Parametrized, Described, Explained):
             start = jax.tree.map(lambda x: x[None].repeat(several, 0), start)
         own = self.algorithm.init(jax.random.key(0), start, self._params)
         own = own.replace(best_solution=own.mean)  # in place of NaN, which ends a run
-        return self._ours(_scaled(own, STEPS, sigma), jnp.asarray(sigma))
+        return self._from_evosax(_scaled(own, STEPS, sigma), jnp.asarray(sigma))
 
-    def ask(self, state: Searching, key: Array) -> tuple[Array, Searching]:
+    def ask(self, state: EvosaxState, key: Array) -> tuple[Array, EvosaxState]:
         key, later = jax.random.split(key)
-        population, own = self.algorithm.ask(key, self._own(state), self._params)
+        population, own = self.algorithm.ask(key, self._to_evosax(state), self._params)
         candidates = jax.vmap(lambda x: ravel_pytree(x)[0])(population)
         candidates = by_symmetric_root(self.algorithm.wrapped, own, candidates)
         return candidates, state._replace(draws=(own, candidates, jax.random.key_data(later)))
 
-    def tell(self, state: Searching, values: Array) -> Searching:
+    def tell(self, state: EvosaxState, values: Array) -> EvosaxState:
         own, candidates, words = state.draws
         population = jax.vmap(self._solution)(candidates)
         own = self.algorithm.tell(wrap(words), population, values, own, self._params)[0]
-        return self._ours(in_triangular_form(self.algorithm.wrapped, own), state.sigma)
+        return self._from_evosax(in_triangular_form(self.algorithm.wrapped, own), state.sigma)
 
-    def normalize(self, state: Searching) -> Searching:
+    def normalize(self, state: EvosaxState) -> EvosaxState:
         """Moves the scale that has drifted into a covariance back into `std`."""
         algorithm, inner = self.algorithm.wrapped, state.inner
         powers = scale_fields(algorithm, inner) | {"std": -1}
-        return state._replace(inner=_scaled(inner, powers, 1 / carried(algorithm, inner)))
+        return state._replace(inner=_scaled(inner, powers, 1 / covariance_scale(algorithm, inner)))
 
-    def isotropic(self, state: Searching) -> Searching:
+    def isotropic(self, state: EvosaxState) -> EvosaxState:
         first = fields_of(self.init(jnp.zeros(self.dim), 1.0).inner)
         shapes = {name: first[name] for name in SHAPES if name in first}
         return state._replace(inner=like(state.inner.replace(**shapes), state.inner))
@@ -175,29 +184,31 @@ class Evosax(Parametrized, Described, Explained):
         return found
 
     def _first(self) -> PyTree:
-        """The shapes of evosax's state."""
+        """Returns the shapes of evosax's state."""
         return jax.eval_shape(lambda: self.init(jnp.zeros(self.dim), 1.0).inner)
 
     def obstacles(self) -> str:
         causes = obstacles(self.algorithm.wrapped, self.params, self._first())
-        return f"`{self.name}` has a scale of its own: {'; '.join(causes)}." * bool(causes)
+        return f"`{self.name}` has a scale of its own: {'; '.join(causes)}." if causes else ""
 
     def converging(self) -> Self:
         new: Self = replace(self, capped=False)
         return new
 
     def caveat(self) -> str:
-        ceiling = fields_of(self.params).get("std_max", np.inf)
-        clamped = (
-            f"`{self.name}` clamps its step size at std_max = {ceiling:g}. That is left out, as a "
-            "converging run does not meet it; a diverging one does. "
-        )
-        floored = (
-            "It adds 1e-8 to its covariance, which shrinks as a run goes on. This rate holds until "
-            "that floor is met; a run that goes on past it has another."
-        )
-        covariance = "C" in scale_fields(self.algorithm.wrapped, self._first())
-        return (clamped * bool(ceiling < np.inf) + floored * covariance).strip()
+        upper_bound = fields_of(self.params).get("std_max", np.inf)
+        remarks = []
+        if upper_bound < np.inf:
+            remarks.append(
+                f"`{self.name}` clamps its step size at std_max = {upper_bound:g}. That is left "
+                "out, as a converging run does not meet it; a diverging one does."
+            )
+        if "C" in scale_fields(self.algorithm.wrapped, self._first()):
+            remarks.append(
+                "It adds 1e-8 to its covariance, which shrinks as a run goes on. This rate holds "
+                "until that floor is met; a run that goes on past it has another."
+            )
+        return " ".join(remarks)
 
 
 def _scaled(state: PyTree, powers: dict[str, int], factor: Scalar) -> PyTree:
@@ -223,7 +234,7 @@ def from_evosax(algorithm: PyTree, params: PyTree = None) -> Evosax:
     name = type(algorithm).__name__
     if isinstance(algorithm, type) or not is_evosax(algorithm):
         raise InputError(f"from_evosax takes an instance of an algorithm, as in {FROM_EVOSAX}")
-    if "DistributionBasedAlgorithm" not in lineage(algorithm):
+    if "DistributionBasedAlgorithm" not in class_names(algorithm):
         raise InputError(f"`{name}` is not distribution-based: it has no mean for jbea to follow")
     defaults = algorithm.default_params
     params = defaults if params is None else params

@@ -43,18 +43,22 @@ class _Named(Described):
 
 @pytree
 class _Prior(_Named):
-    """Without `volume` it has the values of the parameters' density, in any coordinates."""
+    """The prior of the latent sites.
+
+    Without `volume` it leaves out the Jacobian, and so has the values of the parameters' own
+    density in any coordinates.
+    """
 
     free: bool = static()
     volume: bool = static(default=True)
 
     def log_prob(self, x: PyTree) -> Array:
         terms = self.sites.terms(x, free=self.free)
-        return _total(terms.priors, terms.stretches if self.volume else {})
+        return _total(terms.priors, terms.log_jacobians if self.volume else {})
 
 
 @pytree
-class _Origin(_Prior):
+class _ProperPrior(_Prior):
     """The prior, with a wide normal in the free coordinates of each site that is improper."""
 
     def sample(self, key: Array) -> Values:
@@ -65,9 +69,11 @@ class _Origin(_Prior):
             return super().log_prob(x)
         free = x if self.free else self.sites.free(x)
         terms = self.sites.terms(free, free=True)
-        densities = {name: terms.priors[name] + terms.stretches[name] for name in terms.priors}
-        densities |= {name: self.sites.stand_in(free[name]) for name in self.sites.improper}
-        return _total(densities) - (0 if self.free else _total(terms.stretches))
+        densities = {name: terms.priors[name] + terms.log_jacobians[name] for name in terms.priors}
+        densities |= {
+            name: self.sites.wide_normal_log_prob(free[name]) for name in self.sites.improper
+        }
+        return _total(densities) - (0 if self.free else _total(terms.log_jacobians))
 
 
 @pytree
@@ -84,7 +90,7 @@ class _Posterior(_Named, FreeDensity):
 
     def __call__(self, free: PyTree) -> Array:
         terms = self.sites.terms(free, free=True)
-        return _total(terms.priors, terms.stretches) + self.power * _total(terms.likelihoods)
+        return _total(terms.priors, terms.log_jacobians) + self.power * _total(terms.likelihoods)
 
     def natural(self, free: PyTree) -> Values:
         return self.sites.natural(free)
@@ -115,13 +121,13 @@ class _Chart(Chart):
 
 
 def _parts(sites: Sites, *, free: bool, volume: bool = True) -> Document:
-    """The arguments of a `Model`."""
-    origin, itself = _Origin(sites, free), volume and not sites.improper
+    """Returns the arguments of a `Model`."""
+    origin, is_origin = _ProperPrior(sites, free), volume and not sites.improper
     return {
-        "prior": origin if itself else _Prior(sites, free, volume),
+        "prior": origin if is_origin else _Prior(sites, free, volume),
         "data": _ROW,
         "log_likelihood": _Likelihood(sites, free),
-        "initial": None if itself else origin,
+        "initial": None if is_origin else origin,
     }
 
 
@@ -133,7 +139,7 @@ class NumPyroModel(Reparametrized):
 
     def __init__(self, sites: Sites) -> None:
         with working_in("float64"):
-            self.sites, observations = sites.surveyed()
+            self.sites, observations = sites.inspected()
         self.observations = Foreign(observations)
         with own_switches():
             super().__init__(**_parts(self.sites, free=False))
@@ -155,11 +161,11 @@ class NumPyroModel(Reparametrized):
         return _Posterior(self.sites, 1.0)(free)
 
     def constrain(self, free: PyTree) -> Values:
-        """The latent and the deterministic sites, at a point in free coordinates."""
+        """Returns the latent and the deterministic sites, at a point in free coordinates."""
         return self.sites.natural(free)
 
     def unconstrain(self, values: PyTree) -> Values:
-        """The free coordinates of the latent sites' values."""
+        """Returns the free coordinates of the latent sites' values."""
         return self.sites.free(values)
 
 
@@ -191,7 +197,10 @@ def from_numpyro(model: Function, /, *args: PyTree, **kwargs: PyTree) -> NumPyro
 
 
 def _call(model: Function, args: PyTree, kwargs: PyTree) -> PyTree:
-    """On new views: JAX would reuse its conversion of an array from a run in another precision."""
+    """Calls the model on new views of its arrays.
+
+    JAX would otherwise reuse its conversion of an array from a run in another precision.
+    """
 
     def viewed(x: PyTree) -> PyTree:
         if type(x) is dict:

@@ -18,11 +18,11 @@ Values = dict[str, Array]
 
 
 class Terms(NamedTuple):
-    """Of the log density, each by its site."""
+    """The terms of the log density, each under the name of its site."""
 
     values: Values  # of the latent and the deterministic sites
     priors: Values
-    stretches: Values  # ln of the Jacobian from the free coordinates
+    log_jacobians: Values  # ln of the Jacobian from the free coordinates
     likelihoods: Values
 
 
@@ -32,7 +32,10 @@ def is_latent(site: Document) -> bool:
 
 @pytree
 class Sites:
-    """`model` takes no arguments. They are no leaves, as a model may read sizes off its data."""
+    """A NumPyro model whose arguments are bound.
+
+    They are no leaves, as a model may read sizes off its data.
+    """
 
     name: str = static()
     model: Foreign
@@ -67,17 +70,17 @@ class Sites:
         return jnp.broadcast_to(values[name], shape)
 
     def terms(self, values: PyTree, *, free: bool) -> Terms:
-        stretches = {}
+        log_jacobians = {}
 
         def supply(site: Document) -> Array:
             given = self._given(values, site, free=free)
             if not free:
                 return given
             x = (transform := transform_of(site["fn"]))(given)
-            stretches[site["name"]] = jnp.sum(transform.log_abs_det_jacobian(given, x))
+            log_jacobians[site["name"]] = jnp.sum(transform.log_abs_det_jacobian(given, x))
             return jnp.asarray(x)
 
-        found = Terms({}, {}, stretches, {})
+        found = Terms({}, {}, log_jacobians, {})
         for name, site in self.visit(supply).items():
             if is_latent(site) or site["type"] == "deterministic":
                 found.values[name] = jnp.asarray(site["value"], float)
@@ -97,11 +100,11 @@ class Sites:
         return self.terms(free, free=True).values
 
     def free(self, natural: PyTree) -> Values:
-        """Deterministic sites need not be given, and are ignored."""
+        """Returns the free coordinates of the latent sites. Deterministic ones are ignored."""
         return _unconstrained(self.visit(lambda site: self._given(natural, site, free=False)))
 
     def draw(self, key: Array, *, free: bool, box: float | None = None) -> Values:
-        """From the prior or, with `box`, uniformly within that of 0 in the free coordinates."""
+        """Returns a draw from the prior or, with `box`, from a box of free coordinates about 0."""
         drawn: Values = {}
 
         def supply(site: Document) -> Array:
@@ -121,12 +124,15 @@ class Sites:
             return _unconstrained(sites) | drawn
         return {name: site["value"] for name, site in sites.items() if is_latent(site)}
 
-    def stand_in(self, free: Array) -> Array:
-        """The log density that `draw` gives an improper site."""
+    def wide_normal_log_prob(self, free: Array) -> Array:
+        """Returns the log density that `draw` gives an improper site."""
         return jnp.sum(jax.scipy.stats.norm.logpdf(free, scale=_FLAT_SD))
 
-    def surveyed(self) -> tuple["Sites", int]:
-        """With its improper sites known, and how many numbers are observed."""
+    def inspected(self) -> tuple["Sites", int]:
+        """Returns the sites with the improper ones named, and how many numbers are observed.
+
+        It refuses a model that jbea cannot sample.
+        """
         improper, sizes = [], []
 
         def supply(site: Document) -> Array:
@@ -135,7 +141,8 @@ class Sites:
                     f"the site {site['name']!r} of `{self.name}` is discrete and not observed: "
                     "pass its data, or sum it out, as MixtureSameFamily does"
                 )
-            improper.extend([site["name"]] * (not is_proper(site["fn"])))
+            if not is_proper(site["fn"]):
+                improper.append(site["name"])
             return jnp.asarray(transform_of(site["fn"])(jnp.zeros(_shape(site, free=True))))
 
         sites = self.visit(supply)

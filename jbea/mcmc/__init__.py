@@ -1,7 +1,8 @@
 """Samplers: proposals and couplings around the one Metropolis test."""
 
 from jbea.core.adapters.naming import exported
-from jbea.mcmc.combined import cycle, gibbs, mixture
+from jbea.mcmc.combined import cycle, mixture
+from jbea.mcmc.gibbs_sampler import gibbs
 
 # isort: off
 # One line for each sampler. It makes the sampler public, and known to the command line.

@@ -1,4 +1,4 @@
-"""The three ways to make one kernel of several."""
+"""Cycles and mixtures, which make one kernel of several."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -10,23 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.adapters.adoption import adopt, as_kernel
+from jbea.core.adapters.adoption import as_kernel
 from jbea.core.adapters.functions import ScalarFunction, require_same_shapes
-from jbea.core.adapters.kernels import kernel as function_kernel
-from jbea.core.adapters.naming import Described, name_of
-from jbea.core.adapters.probing import Route, as_pytree
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import Route
 from jbea.core.constants import NON_NEGATIVE, Constant, Numbers, constant
-from jbea.core.kernel import Coupling, FreeDensity, Info, Kernel, Transition
+from jbea.core.kernel import Coupling, Info, Kernel, Transition
 from jbea.core.pytree import pytree, replace, select, static
 from jbea.core.tracing import dependence
 from jbea.engine.batching.plan import begin
 from jbea.mcmc.constrained import Constrained
 from jbea.mcmc.gradient_based import GradientSampler
-from jbea.mcmc.metropolis import as_log_density, squared_distance
+from jbea.mcmc.metropolis import squared_distance
 from jbea.results import Function, InputError, PyTree
 
 
-class Combination(NamedTuple):
+class CombinedState(NamedTuple):
     position: PyTree
     accepted: Array  # the share of the kernels that stepped; one with no test counts as accepted
     squared_jump: Array
@@ -34,13 +33,16 @@ class Combination(NamedTuple):
     parts: tuple[PyTree, ...]  # the kernels' own states
 
 
-Chains = tuple[Combination, ...]  # one, or a coupled pair
+Chains = tuple[CombinedState, ...]  # one, or a coupled pair
 Move = Callable[[Transition, tuple[PyTree, ...], Array], tuple[PyTree, ...]]
 
 
 @pytree
-class Combined(Transition[Combination]):
-    """With `shared`, all kernels have one kind of state on one target, and pass it on."""
+class Combined(Transition[CombinedState]):
+    """Several kernels that step one position.
+
+    With `shared`, they all have one kind of state on one target, and pass that state on.
+    """
 
     kernels: tuple[Transition, ...]
     target: ScalarFunction | None
@@ -48,39 +50,39 @@ class Combined(Transition[Combination]):
 
     @abstractmethod
     def sweep(self, chains: Chains, move: Move, key: Array) -> Chains:
-        """One step, made of `take`."""
+        """Returns the chains after one step, which is made of calls of `take`."""
 
-    def init(self, position: PyTree, key: Array) -> Combination:
+    def init(self, position: PyTree, key: Array) -> CombinedState:
         kernels = self.kernels[:1] if self.shared else self.kernels
         keys = jax.random.split(key, len(kernels))
-        parts = tuple(_begun(k, position, own) for k, own in zip(kernels, keys, strict=True))
+        parts = tuple(_state_at(k, position, own) for k, own in zip(kernels, keys, strict=True))
         names = {
             name for k, part in zip(kernels, parts, strict=True) for name in k.info(part).health
         }
         health = dict.fromkeys(sorted(names), jnp.int32(0))
-        return Combination(
+        return CombinedState(
             kernels[0].position(parts[0]), jnp.zeros(()), jnp.zeros(()), health, parts
         )
 
     def take(self, index: int, chains: Chains, move: Move, key: Array) -> Chains:
-        """A step of one kernel. Its acceptance and its counts are added to those of the chains."""
+        """Returns the chains after a step of one kernel, with its acceptance and counts added."""
         kernel, place = self.kernels[index], 0 if self.shared else index
         carrying, stepping = jax.random.split(key)
         parts = tuple(
             chain.parts[0]
             if self.shared
-            else _carried(kernel, chain.parts[index], chain.position, jax.random.clone(carrying))
+            else _moved_to(kernel, chain.parts[index], chain.position, jax.random.clone(carrying))
             for chain in chains
         )
 
-        def after(chain: Combination, part: PyTree) -> Combination:
+        def after(chain: CombinedState, part: PyTree) -> CombinedState:
             counts, accepted, _ = kernel.info(part)
             health = {n: total + jnp.int32(counts.get(n, 0)) for n, total in chain.health.items()}
             if "gradients" in counts and not self.shared:
                 health["gradients"] += 1
             accepted = chain.accepted + (1 if accepted is None else accepted)
             parts = (*chain.parts[:place], part, *chain.parts[place + 1 :])
-            return Combination(kernel.position(part), accepted, chain.squared_jump, health, parts)
+            return CombinedState(kernel.position(part), accepted, chain.squared_jump, health, parts)
 
         return tuple(map(after, chains, move(kernel, parts, stepping)))
 
@@ -92,11 +94,11 @@ class Combined(Transition[Combination]):
             for new, old in zip(self.sweep(blank, move, key), chains, strict=True)
         )
 
-    def step(self, state: Combination, key: Array) -> Combination:
+    def step(self, state: CombinedState, key: Array) -> CombinedState:
         return self._advanced((state,), lambda k, parts, key: (k.step(parts[0], key),), key)[0]
 
     def coupling(self) -> Coupling:
-        def step(first: Combination, second: Combination, key: Array) -> PyTree:
+        def step(first: CombinedState, second: CombinedState, key: Array) -> PyTree:
             return self._advanced(
                 (first, second),
                 lambda k, parts, key: k.coupling().step(parts[0], parts[1], key),
@@ -106,16 +108,16 @@ class Combined(Transition[Combination]):
         each = [kernel.coupling() for kernel in self.kernels]
         return Coupling(step, any(c.meets for c in each), any(c.claimed for c in each))
 
-    def position(self, state: Combination) -> PyTree:
+    def position(self, state: CombinedState) -> PyTree:
         return state.position
 
-    def info(self, state: Combination) -> Info:
+    def info(self, state: CombinedState) -> Info:
         return Info(state.health, state.accepted)
 
-    def observe(self, state: Combination) -> dict[str, PyTree]:
+    def observe(self, state: CombinedState) -> dict[str, PyTree]:
         return {"position": state.position, "accepted": state.accepted}
 
-    def refusals(self, state: Combination) -> dict[str, Array]:
+    def refusals(self, state: CombinedState) -> dict[str, Array]:
         pairs = zip(self.kernels, state.parts, strict=False)
         return {name: flag for k, part in pairs for name, flag in k.refusals(part).items()}
 
@@ -132,7 +134,10 @@ class Combined(Transition[Combination]):
         return self.target or next(filter(None, (k.log_density for k in self.kernels)), None)
 
     def constants(self) -> dict[str, Constant]:
-        """The kernels' own. A name that two of them have takes the kernel's number: `1.scale`."""
+        """Returns the kernels' own constants.
+
+        A name that two of them have takes the kernel's number, as in `1.scale`.
+        """
         found = [
             (index, name, each)
             for index, kernel in enumerate(self.kernels)
@@ -157,7 +162,8 @@ class Combined(Transition[Combination]):
         return new
 
 
-def _begun(kernel: Transition, position: PyTree, key: Array) -> PyTree:
+def _state_at(kernel: Transition, position: PyTree, key: Array) -> PyTree:
+    """Returns the kernel's first state with this position."""
     state = begin(kernel, kernel.start_at(position), key)
     name = name_of(kernel).replace("{", "{{").replace("}", "}}")
     complaint = f"the start has shape {{}}, but the position of `{name}` has {{}}"
@@ -165,11 +171,11 @@ def _begun(kernel: Transition, position: PyTree, key: Array) -> PyTree:
     return state
 
 
-def _carried(kernel: Transition, state: PyTree, position: PyTree, key: Array) -> PyTree:
-    """The state at another position. Only what `init` derives from a position is made anew."""
-    program = jax.make_jaxpr(lambda x: _begun(kernel, x, jax.random.key(0)))(position)
+def _moved_to(kernel: Transition, state: PyTree, position: PyTree, key: Array) -> PyTree:
+    """Returns the state at another position, with only what depends on that made anew."""
+    program = jax.make_jaxpr(lambda x: _state_at(kernel, x, jax.random.key(0)))(position)
     derived = iter(map(any, dependence(program)))
-    fresh = _begun(kernel, position, key)
+    fresh = _state_at(kernel, position, key)
     return jax.tree.map(lambda new, old: new if next(derived) else old, fresh, state)
 
 
@@ -184,20 +190,15 @@ class Cycle(Combined):
 
 
 @pytree
-class Gibbs(Cycle):
-    name = "gibbs"
-
-
-@pytree
 class Mixture(Combined):
     name = "mixture"
 
     weights: np.ndarray
 
     def sweep(self, chains: Chains, move: Move, key: Array) -> Chains:
-        """Chains that run side by side draw different lots, so every kernel's step is computed."""
-        lot, *keys = jax.random.split(key, len(self.kernels) + 1)
-        chosen, taken = jax.random.categorical(lot, jnp.log(self.weights)), chains
+        """Computes every kernel's step, since chains that run side by side choose differently."""
+        choosing, *keys = jax.random.split(key, len(self.kernels) + 1)
+        chosen, taken = jax.random.categorical(choosing, jnp.log(self.weights)), chains
         for index, own in enumerate(keys):
             taken = select(chosen == index, self.take(index, chains, move, own), taken)
         return taken
@@ -207,21 +208,24 @@ class Mixture(Combined):
         return super().constants() | {"weights": weights}
 
 
-def _combined(
+def combine(
     kind: type[Combined], given: Sequence[object], target: ScalarFunction | None, *more: PyTree
 ) -> Transition:
+    """Returns the combination of this kind. Samplers of a model combine in free coordinates."""
     if not given:
         raise InputError(f"{name_of(kind)} needs at least one kernel or update")
     kernels = tuple(map(as_kernel, given))
     inner = [k for k in kernels if isinstance(k, Constrained)]
     if len(inner) == len(kernels) and target is None:
-        return Constrained(_combined(kind, [k.kernel for k in inner], None, *more), inner[0].chart)
+        return Constrained(combine(kind, [k.kernel for k in inner], None, *more), inner[0].chart)
     targets = [k.target for k in kernels if isinstance(k, GradientSampler)]
-    shared = len(targets) == len(kernels) and all(_same(each, targets[0]) for each in targets)
+    shared = len(targets) == len(kernels) and all(
+        _same_target(each, targets[0]) for each in targets
+    )
     return kind(kernels, target, shared, *more)
 
 
-def _same(first: ScalarFunction, second: ScalarFunction) -> bool:
+def _same_target(first: ScalarFunction, second: ScalarFunction) -> bool:
     flat: PyTree = map(jax.tree.flatten, (first, second))
     (leaves, structure), (others, other) = flat
     return bool(structure == other) and all(
@@ -231,68 +235,24 @@ def _same(first: ScalarFunction, second: ScalarFunction) -> bool:
 
 
 def cycle(*kernels: Kernel) -> Transition:
-    """A step of each kernel in turn. They must have one target, and one shape of position.
+    """Makes a kernel that steps each kernel in turn. They must have one target and position.
 
     When another kernel has moved the chain, what `init` derives from the position is made anew,
     and the rest of a kernel's state stays. A constant that several have is named with the number
     of its kernel, as in `1.step_size`.
     """
-    return _combined(Cycle, kernels, None)
+    return combine(Cycle, kernels, None)
 
 
 def mixture(kernels: Sequence[Kernel], weights: Numbers | None = None) -> Transition:
-    """A step of one of the kernels, drawn in proportion to `weights`; otherwise as `cycle`."""
+    """Makes a kernel that steps one of the kernels, drawn in proportion to `weights`.
+
+    In all else it is like `cycle`.
+    """
     if not isinstance(kernels, Sequence):
         raise InputError(f"kernels must be a list, got {type(kernels).__name__}")
     shares = np.ones(len(kernels)) if weights is None else weights
     shares = constant("weights", shares, NON_NEGATIVE, array=True)
     if kernels and (np.shape(shares) != (len(kernels),) or not np.any(shares)):
         raise InputError(f"weights must be {len(kernels)} numbers, not all 0: one for each kernel")
-    return _combined(Mixture, kernels, None, shares)
-
-
-@pytree
-class _Update(Described):
-    function: Function
-
-    @property
-    def name(self) -> str:
-        return name_of(self.function)
-
-    @property
-    def described(self) -> Function:
-        return self.function
-
-    def __call__(self, position: PyTree, key: Array) -> PyTree:
-        new = self.function(dict(position) if isinstance(position, dict) else position, key)
-        return position | new if isinstance(position, dict) and isinstance(new, dict) else new
-
-
-def gibbs(*updates: Function | Kernel, log_density: Function | None = None) -> Transition:
-    """A sweep that draws each block from its conditional distribution, in turn.
-
-    Args:
-        updates: Each is `update(position, key) -> position`, or a kernel. For a position that is a
-            dict, an update need only return the entries that it has drawn.
-        log_density: Of the joint distribution. `ergodicity` can say more with it.
-
-    >>> import jax, jbea
-    >>> def draw(name, other):
-    ...     return lambda p, key: {name: 0.6 * p[other] + 0.8 * jax.random.normal(key)}
-    >>> kernel = gibbs(draw("x", "y"), draw("y", "x"))
-    >>> round(float(jbea.run(kernel, {"x": 0.0, "y": 0.0}, key=0).variance["position"]["x"]), 1)
-    1.0
-    """
-
-    def as_step(update: PyTree) -> object:
-        if adopt(update) is not None:
-            return update
-        return function_kernel(_Update(as_pytree(function_kernel(update).transition)))
-
-    target = None if log_density is None else as_log_density(log_density)
-    if target and isinstance(target.function, FreeDensity):
-        raise InputError(
-            "the log_density of gibbs must take the position that the updates take, and that of "
-            "this model is in unconstrained coordinates: leave it out"
-        )
-    return _combined(Gibbs, list(map(as_step, updates)), target)
+    return combine(Mixture, kernels, None, shares)

@@ -22,7 +22,7 @@ from jbea.results import Function, InputError, PyTree
 _OUTSIDE = "a site starts outside the support of its prior, or on its edge"
 
 
-class Shown(NamedTuple):
+class ConstrainedState(NamedTuple):
     position: PyTree
     accepted: Array
     squared_jump: Array  # in the free coordinates
@@ -30,7 +30,7 @@ class Shown(NamedTuple):
 
 
 @pytree
-class Constrained(Transition[Shown], Described):
+class Constrained(Transition[ConstrainedState], Described):
     kernel: Transition
     chart: FreeDensity
 
@@ -42,26 +42,26 @@ class Constrained(Transition[Shown], Described):
     def described(self) -> Transition:
         return self.kernel
 
-    def _shown(self, state: PyTree) -> Shown:
+    def _with_parameters(self, state: PyTree) -> ConstrainedState:
         position = self.chart.natural(self.kernel.position(state))
-        return Shown(position, state.accepted, state.squared_jump, state)
+        return ConstrainedState(position, state.accepted, state.squared_jump, state)
 
-    def init(self, position: PyTree, key: Array) -> Shown:
-        return self._shown(self.kernel.init(self.chart.free(as_floats(position)), key))
+    def init(self, position: PyTree, key: Array) -> ConstrainedState:
+        return self._with_parameters(self.kernel.init(self.chart.free(as_floats(position)), key))
 
-    def step(self, state: Shown, key: Array) -> Shown:
-        return self._shown(self.kernel.step(state.free, key))
+    def step(self, state: ConstrainedState, key: Array) -> ConstrainedState:
+        return self._with_parameters(self.kernel.step(state.free, key))
 
-    def position(self, state: Shown) -> PyTree:
+    def position(self, state: ConstrainedState) -> PyTree:
         return state.position
 
-    def info(self, state: Shown) -> Info:
+    def info(self, state: ConstrainedState) -> Info:
         return self.kernel.info(state.free)
 
-    def observe(self, state: Shown) -> PyTree:
+    def observe(self, state: ConstrainedState) -> PyTree:
         return self.kernel.observe(state.free) | {"position": state.position}
 
-    def refusals(self, state: Shown) -> dict[str, Array]:
+    def refusals(self, state: ConstrainedState) -> dict[str, Array]:
         inside = jnp.isfinite(ravel_pytree(self.kernel.position(state.free))[0]).all()
         return self.kernel.refusals(state.free) | {_OUTSIDE: ~inside}
 
@@ -69,7 +69,7 @@ class Constrained(Transition[Shown], Described):
         return self.chart.natural(self.chart.draw_start(key))
 
     def draw_latent(self, key: Array) -> PyTree:
-        """A start without the values that follow from the others."""
+        """Returns a random start, without the values that follow from the others."""
         free = self.chart.draw_start(key)
         return {name: value for name, value in self.chart.natural(free).items() if name in free}
 
@@ -81,7 +81,7 @@ class Constrained(Transition[Shown], Described):
         return new
 
     def freed(self, starts: Starts) -> Starts:
-        """The same starts, for the sampler inside."""
+        """Returns the same starts in free coordinates, for the sampler inside."""
         if starts.draw is not None:
             return starts._replace(draw=Bound(_free_draw, (self.chart, starts.draw)))
         if starts.points is not None:
@@ -110,6 +110,6 @@ def _free_points(chart: FreeDensity, points: PyTree) -> PyTree:
 
 
 def constrained(kernel: Transition, target: ScalarFunction) -> Transition:
-    """`kernel` itself, unless its target is in free coordinates."""
+    """Returns `kernel`, wrapped in `Constrained` if its target is in free coordinates."""
     chart = target.function
     return Constrained(kernel, chart) if isinstance(chart, FreeDensity) else kernel

@@ -38,7 +38,7 @@ class Point(NamedTuple):
 
 @pytree
 class GradientSampler(Transition[GradientState]):
-    """A step evaluates no gradient twice: the state keeps the last one."""
+    """A sampler that follows the gradient. Its state keeps that, so none is evaluated twice."""
 
     domains: ClassVar[dict[str, Domain]] = {"step_size": POSITIVE}
 
@@ -53,18 +53,20 @@ class GradientSampler(Transition[GradientState]):
         return GradientState(*first[:4], first.health | {"divergent": first.accepted}, gradient)
 
     def at(self, x: Array, like: PyTree) -> Point:
+        """Returns the log density and its gradient at x, a flattened position such as `like`."""
         unravel = ravel_pytree(like)[1]
         with attributing_errors(f"the gradient of {self.target.label}", users=False):
             return Point(x, *jax.value_and_grad(lambda x: self.target(unravel(x)))(x))
 
     def unpacked(self, state: GradientState) -> tuple[Array, Root]:
+        """Returns the position as a vector, and the root of the preconditioner."""
         x = ravel_pytree(state.position)[0]
         return x, self.preconditioner.root(state.position, x.size)
 
     def test(
         self, state: GradientState, proposed: Point, correction: Array, threshold: Array
     ) -> GradientState:
-        """`correction` is ln q(x | y) - ln q(y | x)."""
+        """Returns the state after the Metropolis test; `correction` is ln q(x | y) / q(y | x)."""
         position = ravel_pytree(state.position)[1](proposed.x)
         broken = jnp.isnan(correction) & (proposed.log_density > -jnp.inf)  # by a NaN gradient
         value = jnp.where(broken, jnp.nan, proposed.log_density)
@@ -74,7 +76,7 @@ class GradientSampler(Transition[GradientState]):
         return GradientState(*new[:4], new.health | {"divergent": jnp.zeros((), bool)}, gradient)
 
     def gradients(self) -> int:
-        """Evaluated in a step."""
+        """Returns how many gradients a step evaluates."""
         return 1
 
     def position(self, state: GradientState) -> PyTree:
@@ -96,12 +98,13 @@ class GradientSampler(Transition[GradientState]):
         return self.step_size * self.preconditioner.deviations()
 
 
-def guided(
+def gradient_sampler(
     kind: type[GradientSampler],
     log_density: object,
     step_size: Scalar,
     preconditioner: PyTree,
     *more: int,
 ) -> Transition:
+    """Returns a sampler of this kind, with its arguments checked. `more` are its own fields."""
     target, step_size = as_log_density(log_density), constant("step_size", step_size)
     return constrained(kind(target, step_size, as_preconditioner(preconditioner), *more), target)

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jbea.core.adapters.functions import ScalarFunction, require_same_shapes, scalar_function
-from jbea.core.adapters.kernels import claim_of
+from jbea.core.adapters.kernels import claimed_proposal
 from jbea.core.adapters.probing import is_ours
 from jbea.core.constants import POSITIVE, Domain
 from jbea.core.kernel import HasPosterior, Info, Transition
@@ -23,6 +23,8 @@ _COARSE = 0.25  # a log ratio that is rounded by more than this no longer decide
 
 
 class Walker(NamedTuple):
+    """The state of a Metropolis kernel."""
+
     position: PyTree
     log_density: Array  # at temperature 1; for the kernels of a model, the log likelihood
     accepted: Array
@@ -57,6 +59,7 @@ class Metropolis(Transition[Walker]):
         return refusals_of(self.label, self.at_start(state))
 
     def at_start(self, state: Walker) -> Array:
+        """Returns the log density by which a start is accepted or refused."""
         return state.log_density
 
     def log_proposal(self, x: PyTree, y: PyTree) -> Array:
@@ -67,12 +70,12 @@ class Metropolis(Transition[Walker]):
 
     def proposing(self) -> Proposing | None:
         if not is_ours(self.proposal):
-            return claim_of(self)
+            return claimed_proposal(self)
         return Proposing(type(self.proposal), False, self.proposal, self.log_proposal)
 
 
 def refusals_of(label: str, value: Array, gradient: PyTree = None) -> dict[str, Array]:
-    """Of a start, by its log density and the gradient of that."""
+    """Returns the complaints about a start, judged by its log density and its gradient."""
     found = {
         f"{label} is NaN at the start": jnp.isnan(value),
         f"{label} gives zero density at the start": value == -jnp.inf,
@@ -90,13 +93,17 @@ def squared_distance(first: PyTree, second: PyTree) -> Array:
 
 
 def walker(position: PyTree, log_density: Array, progress: PyTree = None) -> Walker:
+    """Returns the first state of a Metropolis kernel."""
     no = jnp.zeros((), bool)
     health = {"nan": no, "rounding": no}
     return Walker(position, log_density, no, jnp.zeros(()), health, progress)
 
 
 def accepts(log_ratio: Array, threshold: Array) -> Array:
-    """With probability min(1, ratio), for a standard exponential `threshold`. NaN never passes."""
+    """Returns true with probability min(1, ratio), for a standard exponential `threshold`.
+
+    NaN never passes.
+    """
     return log_ratio >= -threshold
 
 
@@ -108,7 +115,7 @@ def decide(
     other: Scalar,
     threshold: Array,
 ) -> Walker:
-    """Accepts by the log ratio power * (value - the present value) + other.
+    """Returns the state after a test of the log ratio power * (value - present value) + other.
 
     `other` is -inf where the prior rules a point out; its value may then be anything.
     """

@@ -18,7 +18,7 @@ _SYMMETRIC = 1e-5  # of a correlation: a matrix that was computed in float32 is 
 
 
 class Root(NamedTuple):
-    """L, with L L' = C: a lower triangle, or a diagonal."""
+    """The matrix L with L L' = C, as a lower triangle or as a diagonal."""
 
     factor: Array
 
@@ -35,7 +35,10 @@ class Root(NamedTuple):
 
 @pytree
 class Preconditioner(Described):
-    """`triangle` is the root of a full matrix. With neither field, C is the identity."""
+    """The matrix C as it was given, which by default is the identity.
+
+    `triangle` is the Cholesky factor of a full matrix.
+    """
 
     domains: ClassVar[dict[str, Domain]] = {"preconditioner": POSITIVE}
 
@@ -58,7 +61,7 @@ class Preconditioner(Described):
         return Root(self.triangle)
 
     def deviations(self) -> np.ndarray:
-        """The standard deviations that it stands for."""
+        """Returns the standard deviation that C gives each coordinate."""
         given = 1.0 if self.preconditioner is None else self.preconditioner
         return np.asarray(np.sqrt(flat(given) if self.triangle is None else np.diag(given)))
 
@@ -74,6 +77,7 @@ def as_preconditioner(value: PyTree) -> Preconditioner:
         triangle: PyTree = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         raise InputError(complaint) from None
-    if np.any(abs(matrix - matrix.T) > _SYMMETRIC * np.outer(*[np.diag(matrix) ** 0.5] * 2)):
+    deviations = np.sqrt(np.diag(matrix))
+    if np.any(abs(matrix - matrix.T) > _SYMMETRIC * np.outer(deviations, deviations)):
         raise InputError(complaint)
     return Preconditioner(matrix, triangle)

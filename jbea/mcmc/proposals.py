@@ -42,7 +42,7 @@ class Increments(SymmetricIncrements):
     df: Scalar | None
 
     def draw(self, key: Array, size: int, dtype: DTypeLike) -> tuple[Array, Array]:
-        """A step of unit variance, and an exponential."""
+        """Returns a step of unit variance, and a standard exponential for the test."""
         if self.name == "normal":
             return normal_and_exponential(key, size, dtype)
         if self.name == "ball":  # the first coordinates of a point on a sphere of two more
@@ -51,12 +51,11 @@ class Increments(SymmetricIncrements):
         first, second = jax.random.split(key)
         z, threshold = normal_and_exponential(first, size, dtype)
         assert self.df is not None
-        return z * jnp.sqrt(
-            (self.df - 2) / jax.random.chisquare(second, self.df, (), dtype)
-        ), threshold
+        variance = (self.df - 2) / jax.random.chisquare(second, self.df, (), dtype)
+        return z * jnp.sqrt(variance), threshold
 
     def log_shape(self, step: Array) -> Array:
-        """The log density of a step of unit variance, up to a constant."""
+        """Returns the log density of a step of unit variance, up to a constant."""
         square = jnp.sum(step**2)
         if self.name == "normal":
             return -square / 2
@@ -66,7 +65,7 @@ class Increments(SymmetricIncrements):
         return -(self.df + step.size) / 2 * jnp.log1p(square / (self.df - 2))
 
     def log_q(self, x: PyTree, y: PyTree, scale: ArrayLike) -> Array:
-        """The log density of proposing y from x, in one dimension."""
+        """Returns ln q(y | x), in one dimension."""
         scale = jnp.reshape(ravel_pytree(scale)[0], ())
         total: ArrayLike
         if self.df is None:
@@ -167,9 +166,10 @@ def as_proposal(proposal: object, df: Scalar, prior: Sampled | None) -> Proposal
 
 
 def reflected(increments: Increments, gap: Array, key: Array) -> tuple[Array, Array, Array, Array]:
-    """Steps from two points, the first `gap` ahead: they meet as often as can be, or else mirror.
+    """Returns the reflection-maximal coupling of steps from two points, the first `gap` ahead.
 
-    Returns both steps, whether they end in one place, and one -ln u.
+    The steps end in one place as often as can be, and else mirror each other. The four values are
+    both steps, whether they meet, and one -ln u for both tests.
     """
     stepping, meeting = jax.random.split(key)
     step, threshold = increments.draw(stepping, gap.size, gap.dtype)
@@ -180,10 +180,10 @@ def reflected(increments: Increments, gap: Array, key: Array) -> tuple[Array, Ar
     return step, jnp.where(meet, step + gap, mirrored), meet, threshold
 
 
-def merged(
+def overlap_coupling(
     x: Array, y: Array, spare: Array, p: LogDensities, q: LogDensities, key: Array
 ) -> tuple[Array, Array, Array]:
-    """Lets any coupled draws x ~ p and y ~ q meet, coordinate by coordinate, with no loop.
+    """Returns coupled draws x ~ p and y ~ q, made to meet, and the coordinates where they do.
 
     A draw that falls under both densities has the law of their overlap. So it may be replaced by
     `spare`, a further draw from p, where that falls there too (Dau and Chopin, 2023).

@@ -16,7 +16,7 @@ from jbea.results import InputError
 
 
 def adopt(candidate: object) -> Transition | Evolution | None:
-    """What a user has handed in, as a kernel or a strategy; None if it is neither.
+    """Returns a user's object as a kernel or a strategy, or None if it is neither.
 
     Only our own classes are taken at their word. A subclass of one may step in any way.
     """
@@ -38,6 +38,7 @@ def adopt(candidate: object) -> Transition | Evolution | None:
 
 
 def as_kernel(candidate: object) -> Transition:
+    """Returns a user's object as a kernel, or refuses it with advice."""
     found, name = adopt(candidate), name_of(candidate)
     if isinstance(found, Evolution):
         raise InputError(
@@ -55,6 +56,7 @@ def as_kernel(candidate: object) -> Transition:
 
 
 def as_strategy(candidate: object) -> Evolution:
+    """Returns a user's object as a strategy, or refuses it with advice."""
     found, name = adopt(candidate), name_of(candidate)
     if isinstance(found, Evolution):
         return found

@@ -18,30 +18,30 @@ def is_distribution(candidate: object) -> bool:
 
 
 def is_proper(part: PyTree) -> bool:
-    """Whether it draws from its own density. A mask takes the density away and leaves the draws."""
+    """Whether it can draw from its own density. A masked one has draws, but not of that."""
     layer = part
     while layer is not None:
         if name_of(layer) == "MaskedDistribution" and member(layer, "_mask") is not True:
             return False
         layer = member(layer, "base_dist")
+    if not method(part, "sample"):
+        return False
     try:
         # A new function: JAX would keep the trace of an old one, with its float32 constants.
-        drawn = method(part, "sample") and jax.eval_shape(
-            lambda p: p.sample(jax.random.key(0)), part
-        )
-        return drawn is not None
+        return jax.eval_shape(lambda p: p.sample(jax.random.key(0)), part) is not None
     except NotImplementedError:
         return False
 
 
 def log_prob_of(part: PyTree, x: PyTree) -> Array:
+    """Returns the distribution's total log density at x, which is -inf outside its support."""
     value, support = jnp.sum(part.log_prob(x)), method(part, "support")
     # NumPyro leaves this test to its caller.
     return value if support is None else jnp.where(jnp.all(support(x)), value, -jnp.inf)
 
 
 def support_of(part: object) -> PyTree:
-    """Of one event, without the layers that repeat it."""
+    """Returns the support of one event, without the layers that repeat it."""
     support = member(part, "support")
     while (inner := member(support, "base_constraint")) is not None:
         support = inner
@@ -49,6 +49,7 @@ def support_of(part: object) -> PyTree:
 
 
 def ends_of(part: object) -> tuple[ArrayLike, ArrayLike]:
+    """Returns the lower and the upper bound of the support, which may be infinite."""
     support = support_of(part)
     return member(support, "lower_bound", -math.inf), member(support, "upper_bound", math.inf)
 
@@ -71,7 +72,7 @@ def is_thin(part: object) -> bool:
 
 
 def transform_of(part: object) -> PyTree:
-    """From free coordinates onto the support of a NumPyro distribution."""
+    """Returns NumPyro's transform from free coordinates onto a distribution's support."""
     try:
         return sys.modules["numpyro.distributions"].biject_to(member(part, "support"))
     except NotImplementedError:

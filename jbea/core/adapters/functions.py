@@ -49,16 +49,20 @@ def attributing_errors(label: str, *, users: bool = True) -> Iterator[None]:
     except Exception as error:
         if is_exhaustion(error):
             raise
-        raise InputError(f"{label} raised {first_line(error)}{_place(error)}") from error
+        raise InputError(f"{label} raised {first_line(error)}{_users_line(error)}") from error
 
 
 def users_method(owner: object, name: str) -> Function | None:
+    """Returns a user's method, wrapped so that its errors name it, or None if there is none."""
     found = method(owner, name)
     return found and attributing_errors(f"the {name} of `{name_of(owner)}`")(found)
 
 
 def guarded(label: str, function: Function, *args: PyTree) -> PyTree:
-    """`function(*args)`, which runs a user's code that is among the arguments."""
+    """Returns `function(*args)`, which runs a user's code that is among the arguments.
+
+    That code is audited, and its errors name `label`.
+    """
     with attributing_errors(label):
         found = function(*args)
         audit(label, function, *args)
@@ -75,13 +79,13 @@ def expecting(complaint: str) -> Iterator[None]:
 
 
 def require_same_shapes(old: PyTree, new: PyTree, complaint: str) -> None:
-    """`complaint` has a place for the shapes of each."""
+    """Refuses two trees that differ in shape. `complaint` has a `{}` for the shapes of each."""
     with expecting(complaint.format(*(jax.tree.map(jnp.shape, tree) for tree in (old, new)))):
         chex.assert_trees_all_equal_shapes(shapes(old), shapes(new))
 
 
-def _place(error: Exception) -> str:
-    """The last line on the way to an error that is in no library."""
+def _users_line(error: Exception) -> str:
+    """Returns the file and line of the user's code that led to an error, to end a message."""
     libraries = (
         sysconfig.get_path("stdlib"),
         str(Path(jax.__file__).parents[1]),
@@ -137,13 +141,13 @@ class ScalarFunction(Described):
 
 
 class Noise(NamedTuple):
-    """Of an objective that takes a key."""
+    """How an objective that takes a key is evaluated."""
 
     reevaluate: bool
 
 
 def noise_of(f: object) -> Noise | None:
-    """A user's wrapper of a noisy objective is noisy too."""
+    """Returns the noise of an objective, or None. A user's wrapper of a noisy one is noisy."""
     f = f.function if isinstance(f, ScalarFunction) else f
     return Noise(flag(f, "reevaluate", True)) if flag(f, "noisy") else None
 

@@ -25,7 +25,7 @@ from jbea.core.adapters.probing import (
 )
 from jbea.core.adapters.strategies import ForeignStrategy, is_strategy
 from jbea.core.constants import Constant, by_short_name, constants_in
-from jbea.core.kernel import Coupling, Evolving, Info, Transition
+from jbea.core.kernel import Coupling, Info, StrategyParts, Transition
 from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposing, SymmetricIncrements
 from jbea.core.pytree import pytree, static
 from jbea.results import Function, InputError, PyTree
@@ -92,11 +92,11 @@ def kernel(
 
 @pytree
 class ForeignKernel(Transition[PyTree], Described):
-    """Gives each optional member of `Kernel` its type.
+    """A user's kernel, with each optional member of `Kernel` read as its type.
 
     Attributes:
-        whole: Makes all the state the position.
-        start_leaves: Or else the position's structure, and the state's leaves that hold it.
+        whole: Whether all of the state is the position.
+        start_leaves: The position's structure and the state's leaves that hold it, if known.
     """
 
     kernel: PyTree
@@ -125,15 +125,14 @@ class ForeignKernel(Transition[PyTree], Described):
 
     def position(self, state: PyTree) -> PyTree:
         if self.start_leaves:
-            return jax.tree.unflatten(
-                self.start_leaves[0], map(jax.tree.leaves(state).__getitem__, self.start_leaves[1])
-            )
+            (structure, numbers), leaves = self.start_leaves, jax.tree.leaves(state)
+            return jax.tree.unflatten(structure, [leaves[number] for number in numbers])
         return state if self.whole else field_of(state, "position", state)
 
     def restartable(
         self, start: PyTree, state: PyTree, start_leaves: tuple[int, ...] | None
     ) -> "ForeignKernel":
-        """The kernel with a position that `init` takes.
+        """Returns the kernel with a position that `init` takes as a start.
 
         If a start is a whole state, its field `position` is only one coordinate of it. If a state
         has no such field, the position is where `init` puts the start: at `start_leaves`.
@@ -144,7 +143,8 @@ class ForeignKernel(Transition[PyTree], Described):
             )
         part = self.position(state)
         start, inner, state = map(jax.tree.structure, (start, part, state))
-        if not start == state != inner or method(self.kernel, "start_at"):
+        is_whole_state = start == state and state != inner
+        if not is_whole_state or method(self.kernel, "start_at"):
             return self
         if density := self.log_density:
             with contextlib.suppress(InputError):
@@ -195,13 +195,15 @@ class ForeignKernel(Transition[PyTree], Described):
         return super().coupling()._replace(claimed=self.coupled_step is not None)
 
     def proposing(self) -> Proposing | None:
-        return claim_of(self.kernel)
+        return claimed_proposal(self.kernel)
 
-    def evolving(self) -> Evolving | None:
-        strategy, objective, optimum, sigma = (member(self.kernel, n) for n in Evolving._fields)
+    def evolving(self) -> StrategyParts | None:
+        strategy, objective, optimum, sigma = (
+            member(self.kernel, n) for n in StrategyParts._fields
+        )
         if not (is_strategy(strategy) and callable(objective)):
             return None
-        return Evolving(ForeignStrategy(as_pytree(strategy)), objective, optimum, sigma)
+        return StrategyParts(ForeignStrategy(as_pytree(strategy)), objective, optimum, sigma)
 
     def constants(self) -> dict[str, Constant]:
         found = list(constants_in(self.kernel, ("kernel",)))
@@ -215,8 +217,11 @@ class ForeignKernel(Transition[PyTree], Described):
         return by_short_name(found, hidden=1)
 
 
-def claim_of(kernel: PyTree) -> Proposing | None:
-    """What the `kind` of a user's proposal says, if it has the members that go with that."""
+def claimed_proposal(kernel: PyTree) -> Proposing | None:
+    """Returns what the `kind` of a user's proposal claims.
+
+    It returns None if the kernel lacks a member that goes with that kind.
+    """
     proposal = member(kernel, "proposal")
     hypothesis = _KINDS.get(str(member(proposal, "kind")))
     log_q = users_method(kernel, "log_proposal")

@@ -23,7 +23,7 @@ class Described(ABC):
 
 
 def name_of(value: object) -> str:
-    """What messages and settings call a kernel, a strategy or a function."""
+    """Returns what messages and settings call a kernel, a strategy or a function."""
     for name in (member(value, "name"), member(value, "__name__")):
         if isinstance(name, str):
             return name
@@ -31,7 +31,7 @@ def name_of(value: object) -> str:
 
 
 def describe(value: PyTree, *, defaults: bool = True) -> Json:
-    """A kernel, a strategy or a function with its constants, as data for `settings`.
+    """Returns a kernel, a strategy or a function with its constants, as data for `settings`.
 
     Without `defaults`, the fields that are at their default are left out.
     """
@@ -58,12 +58,12 @@ def describe(value: PyTree, *, defaults: bool = True) -> Json:
 
 
 def _named(value: object) -> Document:
-    """A user's `sphere` must not pass for ours when a result is reproduced."""
+    """Returns the name, with a mark if it is a user's, whose `sphere` must not pass for ours."""
     built_in = str(member(value, "__module__")).startswith("jbea.")
     return {"name": name_of(value)} | ({} if built_in else {"built_in": False})
 
 
 def exported(names: dict[str, object], package: str) -> dict[str, Function]:
-    """The functions among `names` that come from a module in `package`, in their order."""
+    """Returns the functions among `names` that come from a module in `package`, in order."""
     functions = ((name, f) for name, f in names.items() if inspect.isfunction(f))
     return {name: f for name, f in functions if f.__module__.startswith(f"{package}.")}

@@ -18,6 +18,7 @@ def _bare(candidate: object) -> object:
 
 
 def library_of(candidate: object) -> str:
+    """Returns the name of the top package that defines a function, a class or an object."""
     named = inspect.isfunction(bare := _bare(candidate)) or inspect.isclass(bare)
     return str((bare if named else type(bare)).__module__).partition(".")[0]
 
@@ -40,7 +41,7 @@ def is_numpyro_model(candidate: object) -> bool:
 
 
 def adapter_for(candidate: object) -> str | None:
-    """Why `candidate` cannot be used as it is, if it is a peer's."""
+    """Returns the advice to use an adapter if `candidate` is another library's, or None."""
     if library_of(candidate) == "blackjax":
         return (
             "a sampler of BlackJAX needs its adapter, which takes the constructor and its "

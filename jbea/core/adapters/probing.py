@@ -20,17 +20,18 @@ Route = tuple[str, ...]  # of fields, from an object down to a constant
 
 
 def member(owner: object, name: str, default: PyTree = None) -> PyTree:
+    """Returns the attribute of that name, or `default`."""
     return getattr(unwrapped(owner), name, default)
 
 
 def method(owner: object, name: str) -> Function | None:
-    """None also for a field that only shares the name."""
+    """Returns the method of that name, or None. A field that cannot be called is no method."""
     found: Function | None = member(owner, name)
     return found if callable(found) else None
 
 
 def flag(owner: object, name: str, default: bool = False) -> bool:
-    """`default` also for a field that only shares the name."""
+    """Returns a member that is a bool or a whole number as a bool, and else `default`."""
     found = member(owner, name)
     whole = isinstance(found, int | AnyArray) and not np.ndim(found) and not is_float(found)
     return bool(found) if whole else default
@@ -45,18 +46,19 @@ def takes(function: Function | None, arguments: int) -> bool:
 
 
 def field_of(state: PyTree, name: str, default: PyTree = None) -> PyTree:
+    """Returns the entry or the attribute of that name, or `default`."""
     return state.get(name, default) if isinstance(state, dict) else member(state, name, default)
 
 
 def fields_of(owner: PyTree) -> dict[str, PyTree]:
-    """The entries of a dict, a NamedTuple or a dataclass; of anything else, none."""
+    """Returns the entries of a dict, a NamedTuple or a dataclass. Anything else has none."""
     if dataclasses.is_dataclass(owner) and not isinstance(owner, type):
         return {field.name: member(owner, field.name) for field in dataclasses.fields(owner)}
     return owner._asdict() if isinstance(owner, Named) else owner if isinstance(owner, dict) else {}
 
 
 def changed(owner: T, path: Route, value: PyTree) -> T:
-    """A copy with another value at the end of `path`. Nothing is derived anew from it."""
+    """Returns a copy with another value at the end of `path`. No default is derived again."""
     found: PyTree
     if isinstance(owner, Foreign):
         found = Foreign(changed(owner.wrapped, path, value), owner.changes | {path: value})
@@ -65,14 +67,16 @@ def changed(owner: T, path: Route, value: PyTree) -> T:
         found = owner | {name: value}
     else:
         value = changed(getattr(owner, path[0]), path[1:], value) if path[1:] else value
-        found = owner._replace(**{path[0]: value}) if isinstance(owner, Named) else copy.copy(owner)
-        if not isinstance(owner, Named):
+        if isinstance(owner, Named):
+            found = owner._replace(**{path[0]: value})
+        else:
+            found = copy.copy(owner)
             object.__setattr__(found, path[0], value)
     return typing.cast(T, found)
 
 
 class Identity:
-    """A leaf that JAX knows nothing of: equal to the same object, number or text."""
+    """Holds a leaf that is no array. Two are equal for the same object, number or text."""
 
     def __init__(self, value: object) -> None:
         self.value = value
@@ -86,7 +90,7 @@ class Identity:
         return isinstance(other, Identity) and self._key == other._key
 
 
-Fixed = tuple[PyTreeDef, tuple[Identity | None, ...]]
+StaticPart = tuple[PyTreeDef, tuple[Identity | None, ...]]
 
 
 @jax.tree_util.register_pytree_node_class
@@ -99,9 +103,9 @@ class Foreign:
 
     def __init__(self, wrapped: PyTree, changes: dict[Route, PyTree] | None = None) -> None:
         self._live, self.changes = wrapped, changes or {}
-        self._flat: tuple[list[PyTree], Fixed] | None = None
+        self._flat: tuple[list[PyTree], StaticPart] | None = None
 
-    def tree_flatten(self) -> tuple[tuple[list[PyTree], dict[Route, PyTree]], Fixed]:
+    def tree_flatten(self) -> tuple[tuple[list[PyTree], dict[Route, PyTree]], StaticPart]:
         if self._flat:
             return (self._flat[0], self.changes), self._flat[1]
         leaves, structure = jax.tree.flatten(self._live)
@@ -109,7 +113,7 @@ class Foreign:
         return (list(filter(is_array, leaves)), self.changes), (structure, held)
 
     @classmethod
-    def tree_unflatten(cls, fixed: Fixed, children: PyTree) -> Self:
+    def tree_unflatten(cls, fixed: StaticPart, children: PyTree) -> Self:
         new = cls(None, children[1])
         new._flat = children[0], fixed
         return new
@@ -134,7 +138,7 @@ class Foreign:
 
 
 def as_pytree(value: object) -> PyTree:
-    """`value` itself if `jit` can take it as an argument, and else its `Foreign` form."""
+    """Returns `value` itself if `jit` can take it as an argument, and else its `Foreign` form."""
     return value if all(map(is_array, jax.tree.leaves(value))) else Foreign(value)
 
 

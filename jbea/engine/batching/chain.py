@@ -42,14 +42,16 @@ def _flat(leaves: Leaves) -> Array:
 
 
 def _unrolled(plan: Plan) -> int:
-    """The steps in one turn of an accelerator's loop: a power of two."""
+    """Returns the steps in one turn of an accelerator's loop, which are a power of two."""
     return 1 << int(math.log2(min(max(_UNROLLED // plan.cost.operations, 1), _UNROLL)))
 
 
 def chunk(
     plan: Plan, rows: int, shared: PyTree, own: PyTree, fixed: int = 0
 ) -> tuple[Leaves, Summary]:
-    """Advances one chain. Its draws depend only on its key and on the number of the step.
+    """Returns one chain's state after a chunk of steps, and the summary of those steps.
+
+    Its draws depend only on its key and on the number of the step.
 
     Args:
         rows: The room in the trace; 0 for no trace.

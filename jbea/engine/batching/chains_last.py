@@ -20,7 +20,7 @@ from jbea.results import PyTree
 
 
 def chains_last(function: Callable[[PyTree, PyTree], PyTree]) -> Callable[[PyTree, PyTree], PyTree]:
-    """The same as `jax.vmap(function, in_axes=(None, -1), out_axes=-1)`."""
+    """Returns the same function as `jax.vmap(function, in_axes=(None, -1), out_axes=-1)`."""
 
     def batched(shared: PyTree, chains: PyTree) -> PyTree:
         width = jax.tree.leaves(chains)[0].shape[-1]
@@ -68,10 +68,10 @@ def _depends(program: ClosedJaxpr, flags: Sequence[bool]) -> list[bool]:
     return interpret(apply, program, flags, lambda constant: False)
 
 
-def _carried(
+def _batched_carry(
     body: ClosedJaxpr, before: list[bool], carry: list[bool], after: list[bool]
 ) -> list[bool]:
-    """Which parts of a loop's carry come to differ between chains. A counter stays shared."""
+    """Returns which parts of a loop's carry come to differ between chains, as no counter does."""
     while True:
         out = _depends(body, before + carry + after)
         wider = [old or new for old, new in zip(carry, out, strict=False)]
@@ -102,11 +102,12 @@ def _while(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
     first = eqn.params["cond_nconsts"]
     second = first + eqn.params["body_nconsts"]
     for_test, for_body, carry = values[:first], values[first:second], values[second:]
-    flags = _carried(body, _flags(for_body), _flags(carry), [])
+    flags = _batched_carry(body, _flags(for_body), _flags(carry), [])
     (uneven,) = _depends(test, _flags(for_test) + flags)
     if uneven:  # chains that stop early keep their values, but an unused counter may run on
         used = [not isinstance(variable, DropVar) for variable in eqn.outvars]
-        flags = _carried(body, _flags(for_body), list(map(max, flags, used)), [])
+        kept = [flag or is_used for flag, is_used in zip(flags, used, strict=True)]
+        flags = _batched_carry(body, _flags(for_body), kept, [])
 
     def going(arrays: list[Array]) -> Array:
         (flag,) = _evaluate(test, for_test + _values(arrays, flags), width)
@@ -134,7 +135,7 @@ def _scan(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
     else:
         first, size = params["num_consts"], params["num_carry"]
     constants, carry, rows = values[:first], values[first : first + size], values[first + size :]
-    flags = _carried(params["jaxpr"], _flags(constants), _flags(carry), _flags(rows))
+    flags = _batched_carry(params["jaxpr"], _flags(constants), _flags(carry), _flags(rows))
 
     def advance(arrays: list[Array], row: list[Array]) -> tuple[list[Array], list[Array]]:
         operands = constants + _values(arrays, flags) + _values(row, _flags(rows))

@@ -20,7 +20,9 @@ from jbea.results import Function
 
 HANGS = jax.__version_info__ < (0, 11, 1)
 _UNSPLIT = 200_000  # operations, below which jaxlib keeps a batch on its own thread
-_DEAREST = 128  # operations for a matrix, over its longest side cubed: more than jaxlib ever counts
+_MOST_WORK = (
+    128  # operations for a matrix, over its longest side cubed: more than jaxlib ever counts
+)
 _ROUTINES = {
     *("cholesky", "lu", "triangular_solve", "tridiagonal_solve"),
     *("qr", "geqrf", "geqp3", "householder_product", "ormqr"),
@@ -29,7 +31,10 @@ _ROUTINES = {
 
 
 def in_small_batches(function: Function, traces: Iterable[Trace], device: Device) -> Function:
-    """`traces` are what `function` runs."""
+    """Returns `function` with its large batches of matrices cut up, where they could hang.
+
+    `traces` are the programs that it runs.
+    """
     if (
         HANGS
         and platform_of(device) == "cpu"
@@ -51,7 +56,7 @@ def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
     shapes = [aval_of(variable).shape for variable in eqn.invars]
     batch = max(shapes, key=len)[:-2]
     side = max(1, *(size for shape in shapes for size in shape[len(batch) :]))
-    count, most = math.prod(batch), max(_UNSPLIT // (_DEAREST * side**3), 1)
+    count, most = math.prod(batch), max(_UNSPLIT // (_MOST_WORK * side**3), 1)
     if count <= most:
         return bind(eqn, *values)
     rows = [x.reshape(count, *x.shape[len(batch) :]) for x in values]

@@ -22,32 +22,31 @@ def _is_foreign(node: object) -> bool:
 
 
 class Layout:
-    """`start` and `state` are shapes, and `step` is the trace of `kernel, state, key`.
+    """Where a state holds the position, as far as the traces show.
+
+    `start` and `state` are shapes, and `step` is the trace of `kernel, state, key`.
 
     Attributes:
         placed: For each leaf of the position, the leaf of the state that it is, if it is one.
         start_leaves: The leaves in which the start lives on, if the position has more than those.
-        telling: Which leaves of the position tell whether the chain has moved.
+        shows_movement: Which leaves of the position tell whether the chain has moved.
     """
 
     def __init__(self, kernel: Transition, start: PyTree, state: PyTree, step: Trace) -> None:
-        self._first, self._leaves, self._step = (
-            len(jax.tree.leaves(kernel)),
-            jax.tree.leaves(state),
-            step,
-        )
+        self._first = len(jax.tree.leaves(kernel))  # the state's leaves come after the kernel's
+        self._leaves, self._step = jax.tree.leaves(state), step
         self.placed = self._copies(
             Trace(lambda kernel, state: kernel.position(state), kernel, state)
         )
         self.start_leaves: tuple[int, ...] | None = None
-        self.telling = [True] * len(self.placed)
+        self.shows_movement = [True] * len(self.placed)
         if len(self.placed) > 1 and any(map(_is_foreign, jax.tree.leaves(kernel, _is_foreign))):
             if len(self.placed) > len(jax.tree.leaves(start)):
                 self.start_leaves = self._start_leaves(kernel, start)
-            self.telling = self._telling()
+            self.shows_movement = self._shows_movement()
 
     def _copies(self, trace: Trace) -> list[int | None]:
-        """For each output, the leaf of the argument after the kernel that it is, if it is one."""
+        """Returns, for each output, the leaf of the second argument that it copies, or None."""
         return [None if n is None else n - self._first for n in copies_in(trace.program)]
 
     @functools.cached_property
@@ -65,35 +64,40 @@ class Layout:
         return np.asarray(random & ~keys)
 
     def _start_leaves(self, kernel: Transition, start: PyTree) -> tuple[int, ...] | None:
-        """Of several copies of the start, one that the steps change and read is the place."""
+        """Returns the leaves of the state that hold the start, or None if none do.
+
+        Of several copies of the start, the best is one that the steps change and read.
+        """
         kept, key = self._copies(self._step), jax.eval_shape(jax.random.key, 0)
         changed = np.array([kept[number] != number for number in range(len(self._leaves))])
-        merit = 2 * changed + (self._reads[changed, :-1].any(0) & changed)
+        read_again = self._reads[changed, :-1].any(0) & changed
+        score = changed.astype(int) + read_again
         for given in (jax.eval_shape(as_floats, start), start):
             with contextlib.suppress(InputError, ValueError):
                 copies = self._copies(Trace(_first_state, kernel, given, key))
                 start_leaves = [
-                    max((n for n, copy in enumerate(copies) if copy == leaf), key=merit.__getitem__)
+                    max((n for n, copy in enumerate(copies) if copy == leaf), key=score.__getitem__)
                     for leaf in range(len(jax.tree.leaves(start)))
                 ]
                 # A start that stays while something else is drawn was a parameter.
-                return (
-                    tuple(start_leaves)
-                    if changed[start_leaves].any() or not self._random.any()
-                    else None
-                )
+                is_parameter = not changed[start_leaves].any() and self._random.any()
+                return None if is_parameter else tuple(start_leaves)
         return None
 
-    def _telling(self) -> list[bool]:
+    def _shows_movement(self) -> list[bool]:
+        """Returns flags for the leaves that hold the start, or else for the random ones.
+
+        Failing those, it flags the floats, and failing those all.
+        """
         if None in self.placed:
-            return self.telling
+            return self.shows_movement
         placed = np.array(self.placed)
         floats = [is_float(self._leaves[number]) for number in placed]
         choices = (
             np.isin(placed, self.start_leaves or ()),
             self._random[placed],
             floats,
-            self.telling,
+            self.shows_movement,
         )
         return next(list(map(bool, flags)) for flags in choices if any(flags))
 

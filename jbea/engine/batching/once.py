@@ -16,22 +16,27 @@ from jbea.results import Function, PyTree
 
 
 def compiled(function: Function, *, quick: bool = False) -> Function:
-    """`jax.jit`, keyed on the trace. It runs on one device, which has float64."""
+    """Returns `function` compiled, for one device that has float64.
+
+    Unlike `jax.jit`, it keys its programs on the trace, and so sees a change in what a user's
+    function reads.
+    """
 
     def prepare(args: PyTree) -> tuple[Compiled, PyTreeDef]:
         backend = local_backend("float64")
         with backend.tracing():
             trace = Trace(function, *args)
-        if not ((cell := process_cache((trace.key, backend, quick))) and cell[1].intact):
+        entry = process_cache((trace.key, backend, quick))  # the program, and its trace
+        if not (entry and entry[1].intact):
             where = sharding_on(backend.devices[0])
             run = in_small_batches(trace, [trace], backend.devices[0])
             jitted = jax.jit(
                 lambda x: jax.tree.leaves(run(x)), in_shardings=where, out_shardings=where
             )
             lowered = jitted.lower(jax.tree.leaves(shapes(args)))
-            cell[:] = lowered.compile(backend.options("quick" if quick else "plain")), trace
-        backend.require_room(cell[0])
-        return cell[0], jax.tree.structure(trace.out)
+            entry[:] = lowered.compile(backend.options("quick" if quick else "plain")), trace
+        backend.require_room(entry[0])
+        return entry[0], jax.tree.structure(trace.out)
 
     @functools.wraps(function)
     def call(*args: PyTree) -> PyTree:
@@ -54,5 +59,6 @@ def probe(function: Function) -> Function:
 
 
 def sharding_on(device: jax.Device) -> jax.sharding.Sharding:
+    """Returns the sharding of an array that lies whole on one device."""
     sharding: jax.sharding.Sharding = jax.device_put(np.int32(0), device).sharding
     return sharding

@@ -38,7 +38,7 @@ class Setup(NamedTuple):
 
 
 class Plan:
-    """Built inside `working_in(dtype)`. Two plans are equal if their traces are.
+    """The traces of a kernel, made inside `working_in(dtype)`. Equal traces make equal plans.
 
     Attributes:
         start: `kernel, draw, position, words -> state, complaints`.
@@ -64,7 +64,7 @@ class Plan:
         self.start = Trace(partial(_start, begin, self.state), kernel, draw, position, WORDS)
         self._layout = layout = Layout(kernel, self.position, self.state, self.step)
         self.start_leaves = layout.start_leaves
-        self.change = Trace(partial(_change, layout.telling), kernel, self.state, self.state)
+        self.change = Trace(partial(_change, layout.shows_movement), kernel, self.state, self.state)
         self.look = Trace(_observed, kernel, observe, self.state)
         self.observed, self.health = self.look.out, sorted(health)
         cost = cost_of(self.step.program)
@@ -88,7 +88,7 @@ class Plan:
     def hidden(self) -> dict[int, str]:
         """The leaves of the state, besides the position's, that bear on what is observed later.
 
-        By their number, with their path. A count that no step reads is not among them.
+        The dict gives the path for the number of each. A count that no step reads is left out.
         """
         paths = jax.tree.leaves_with_path(self.state)
         first, size = len(self.shapes[0]), len(paths)  # the kernel's own leaves come first
@@ -107,19 +107,19 @@ class Plan:
         }
 
     def footprint(self, entries: int) -> int:
-        """The bytes that one chain takes, with so many entries in its trace."""
+        """Returns the bytes that one chain takes, with so many entries in its trace."""
         state: int = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self.state))
         return 2 * state + (48 + 16 * entries) * self.size + 64
 
     def unpack(self, packed: PyTree) -> PyTree:
-        """What is observed, from its entries along the last axis."""
+        """Returns the observed pytree, from its entries along the last axis of `packed`."""
         return shaped(packed, self.observed)
 
 
 def planned(
     kernel: Transition, starts: Starts, observe: Function | None, dtype: str, backend: Backend
 ) -> tuple[Plan, Setup]:
-    """The plan, and the arrays that it was made for."""
+    """Returns the plan of a kernel, and the arrays that it was made for."""
     point = starts.point if starts.points is None else jax.tree.map(lambda x: x[0], starts.points)
     setup = cast(Setup(kernel, as_pytree(observe), starts.draw, point), dtype)
     with working_in(dtype), backend.tracing():
@@ -127,6 +127,7 @@ def planned(
 
 
 def begin(kernel: Transition, position: PyTree, key: Array) -> PyTree:
+    """Returns the kernel's first state, in arrays. An error names the kernel's `init`."""
     with attributing_errors(f"the init of `{name_of(kernel)}`", users=False):
         return jax.tree.map(jnp.asarray, kernel.init(position, key))
 
@@ -139,7 +140,10 @@ def _drawn(draw: Function | None, position: PyTree, words: Array) -> PyTree:
 
 
 def _first_step(setup: Setup, drawn: Trace) -> tuple[Trace, Trace]:
-    """An integer start stays so if the kernel keeps it so, as on a finite space."""
+    """Returns the traces of `init` and of a step.
+
+    An integer start is made a float, unless the kernel keeps it an integer, as on a finite space.
+    """
     kernel, _, draw, position = setup
 
     def traces(convert: Function) -> tuple[Trace, Trace]:
@@ -159,7 +163,10 @@ def _first_step(setup: Setup, drawn: Trace) -> tuple[Trace, Trace]:
 
 
 def checked_step(kernel: Transition, state: PyTree, key: Array) -> tuple[PyTree, dict[str, PyTree]]:
-    """A step that the engine undoes will count in `undone` and in `nan`."""
+    """Returns the next state and its health counts, and refuses a change of shape.
+
+    The counts always have `nan` and `undone`, to which the engine adds the steps that it undoes.
+    """
     label = f"the step of `{name_of(kernel)}`"
     with attributing_errors(label, users=False):
         new, info = kernel.advance(state, key)
@@ -182,9 +189,12 @@ def _start(first: Trace, model: PyTree, kernel: Transition, *given: PyTree) -> P
 
 
 def _change(
-    telling: list[bool], kernel: Transition, new: PyTree, old: PyTree
+    shows_movement: list[bool], kernel: Transition, new: PyTree, old: PyTree
 ) -> tuple[Array, Array, Array | None]:
-    """A step is spoiled if it made the position infinite, or put NaN anywhere in the state."""
+    """Returns whether a step is spoiled, whether it moved, and whether the chain had stopped.
+
+    A step is spoiled if it made the position infinite, or put NaN anywhere in the state.
+    """
     position = {id(leaf) for leaf in jax.tree.leaves(kernel.position(new))}
 
     def spoils(a: Array, b: Array) -> ArrayLike:
@@ -199,7 +209,7 @@ def _change(
 
     spoiled = anywhere(spoils, new, old)
     places = (jax.tree.leaves(kernel.position(state)) for state in (new, old))
-    moved = anywhere(jnp.not_equal, *(list(compress(x, telling)) for x in places)) & ~spoiled
+    moved = anywhere(jnp.not_equal, *(list(compress(x, shows_movement)) for x in places)) & ~spoiled
     return spoiled, moved, kernel.stopped(old)
 
 

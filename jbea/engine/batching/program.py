@@ -39,6 +39,8 @@ Staged = tuple[Wrapped, PyTree]  # a jitted function of a block, and the shapes 
 
 
 def with_vmap(function: Function) -> Function:
+    """Returns `function(shared, own)` for a block, whose last axis runs over the chains."""
+
     def batched(shared: PyTree, own: PyTree) -> PyTree:
         if jax.tree.leaves(own)[0].shape[-1] > 1:
             return jax.vmap(function, (None, -1), -1)(shared, own)
@@ -49,7 +51,7 @@ def with_vmap(function: Function) -> Function:
 
 
 @dataclass
-class _Known:
+class _SharedPrograms:
     """What the programs of all equal plans share."""
 
     plan: Plan  # the first of them, from which all are compiled
@@ -59,7 +61,7 @@ class _Known:
 
 
 @functools.lru_cache(maxsize=_KEPT)
-def _cell(*key: Hashable) -> list[_Known]:
+def _cache_entry(*key: Hashable) -> list[_SharedPrograms]:
     return []
 
 
@@ -79,17 +81,18 @@ class Program:
         self.split: Sharding = NamedSharding(self._mesh, _SPLIT)
         if len(backend.devices) == 1:
             self.shared = self.split = sharding_on(backend.devices[0])
-        cell = _cell(plan, width, batching, backend)
-        if not (cell and (cell[0].plan is plan or all(t.intact for t in cell[0].plan.traces))):
-            cell[:] = [_Known(plan, batching, trusted=batching == "vmap")]
-        self._known = cell[0]
+        entry = _cache_entry(plan, width, batching, backend)
+        first = entry[0].plan if entry else None
+        if first is None or not (first is plan or all(trace.intact for trace in first.traces)):
+            entry[:] = [_SharedPrograms(plan, batching, trusted=batching == "vmap")]
+        self._programs = entry[0]
 
     @property
     def batching(self) -> str:
-        return self._known.batching
+        return self._programs.batching
 
     def _staged(self, batched: Function, shared: PyTree, own: PyTree, *, donate: bool) -> Staged:
-        block = in_small_batches(batched, self._known.plan.traces, self.backend.devices[0])
+        block = in_small_batches(batched, self._programs.plan.traces, self.backend.devices[0])
 
         def on_device(shared: PyTree, *own: PyTree) -> PyTree:
             out = block(shared, jax.tree.map(lambda x: x[0], own))
@@ -106,19 +109,28 @@ class Program:
             function,
             in_shardings=(self.shared, self.split, self.split),
             out_shardings=self.split,
-            donate_argnums=(1,) * donate,
+            donate_argnums=(1,) if donate else (),
         )
         return jitted, (shared, *jax.tree.map(wide, (own, WORDS)))
 
     def staged_start(self) -> Staged:
-        """`(kernel, draw), positions, words -> states, refusals`, all as lists of leaves."""
+        """Returns the jitted start of a block, and the shapes of its arguments.
+
+        It maps `(kernel, draw), positions, words` to `states, refusals`, all as lists of leaves.
+        """
         kernel, _, draw, position = self.plan.shapes
-        start = with_vmap(lambda *given: list(map(jax.tree.leaves, self._known.plan.start(*given))))
+        start = with_vmap(
+            lambda *given: list(map(jax.tree.leaves, self._programs.plan.start(*given)))
+        )
         return self._staged(start, (kernel, draw), position, donate=False)
 
     def staged_chunk(self, batching: str, rows: int, fixed: int) -> Staged:
-        """`((kernel, observe), schedule), states, words -> states, summary`; donates `states`."""
-        one = functools.partial(chain.chunk, self._known.plan, rows, fixed=fixed)
+        """Returns the jitted chunk of a block, and the shapes of its arguments.
+
+        It maps `((kernel, observe), schedule), states, words` to `states, summary`, and donates
+        `states`.
+        """
+        one = functools.partial(chain.chunk, self._programs.plan, rows, fixed=fixed)
         batched = (chains_last if batching == "chains_last" else with_vmap)(one)
 
         def advance(shared: PyTree, own: PyTree) -> PyTree:
@@ -131,7 +143,7 @@ class Program:
         self, stage: Callable[..., Staged], purpose: str, *how: Hashable
     ) -> Future[Compiled]:
         """Lowers here, under this thread's config, and compiles on another core."""
-        name, known = (purpose, *how), self._known.compiled
+        name, known = (purpose, *how), self._programs.compiled
         if name not in known:
             jitted, shapes = stage(*how)
             lowered = jitted.lower(*shapes)
@@ -142,16 +154,17 @@ class Program:
         return self._compile(self.staged_start, "quick").result()
 
     def sizes(self, steps: int, length: int) -> Iterator[int]:
-        """The chunks that make up `steps`."""
+        """Yields the lengths of the chunks that make up `steps`."""
         for size in (length, *self.backend.fixed_chunks):
             yield from itertools.repeat(size, steps // size)
             steps %= size
-        yield from [steps] * (steps > 0)
+        if steps:
+            yield steps
 
     def chunk(
         self, shared: PyTree, states: Leaves, words: Array, size: int, *, traced: bool
     ) -> Compiled:
-        """The executable for `size` steps.
+        """Returns the executable for `size` steps.
 
         Until the chains-last path has matched `jax.vmap` in a step from `states`, it is on trial.
         """
@@ -159,14 +172,14 @@ class Program:
         if self.batching == "chains_last":
             try:
                 fast = self._compile(self.staged_chunk, "fast", self.batching, rows, 0)
-                fault = None if self._known.trusted else self._fault(fast, shared, states, words)
+                fault = None if self._programs.trusted else self._fault(fast, shared, states, words)
                 if fault is None:
                     return fast.result()
             except Exception as error:
                 if isinstance(error, InputError) or is_exhaustion(error):
                     raise
                 fault = first_line(error)
-            self._known.batching, name = "vmap", self.plan.name
+            self._programs.batching, name = "vmap", self.plan.name
             message = f"`{name}` runs under jax.vmap, which is slower, since chains last failed"
             warnings.warn(f"{message} ({fault})", BatchingWarning, stacklevel=2)
         fixed = size if self.backend.fixed_chunks else 0
@@ -178,7 +191,7 @@ class Program:
     def trial(
         self, shared: PyTree, states: Leaves, words: Array, compiled: Future[Compiled] | None = None
     ) -> Arrays:
-        """One step from a copy of `states`, by default under `jax.vmap`."""
+        """Returns the arrays after one step from a copy of `states`, by default by `jax.vmap`."""
         copy = unnumbered({n: x.copy() for n, x in numbered(states).items()}, states)
         self.backend.require_room(step := (compiled or self._reference()).result())
         after, summary = step(
@@ -190,10 +203,11 @@ class Program:
     def _fault(
         self, fast: Future[Compiled], shared: PyTree, states: Leaves, words: Array
     ) -> str | None:
+        """Returns how the chains-last path differs from `jax.vmap`, or None if it may be used."""
         expected = self.trial(shared, states, words)
         share = agreement(self.trial(shared, states, words, fast), expected)
-        self._known.trusted = share > _AGREEING
-        if self._known.trusted:
+        self._programs.trusted = share > _AGREEING
+        if self._programs.trusted:
             return None
         # Some states are so sensitive that any rounding changes the step. Those decide nothing.
         nudged = jax.tree.map(lambda x: x * (1 + 4 * _eps(x)) if is_float(x) else x, states)
@@ -207,9 +221,9 @@ def _eps(array: PyTree) -> float:
 
 
 def agreement(first: Arrays, second: Arrays, *, roundings: int | None = None) -> float:
-    """The share of a block's chains in which all arrays are the same, up to rounding.
+    """Returns the share of a block's chains in which all arrays are the same, up to rounding.
 
-    That is half of the digits, or else so many `roundings`.
+    Floats must agree in half of their digits or, if `roundings` is given, within so many ulps.
     """
     same = np.ones((), bool)
     for pair in zip(first.values(), second.values(), strict=True):

@@ -20,15 +20,17 @@ from jbea.engine.batching.interpreter import bind
 T = TypeVar("T")
 
 # Without it, XLA computes a value again inside each of its consumers.
-keep: Callable[[T], T] = lax.optimization_barrier
+barrier: Callable[[T], T] = lax.optimization_barrier
 
 
 class Value(NamedTuple):
+    """An operand, and whether its last axis runs over the chains."""
+
     array: Array
     batched: bool
 
     def wide(self, width: int) -> Array:
-        """The array with a chain axis, even if all chains share it."""
+        """Returns the array with a chain axis, even if all chains share it."""
         if self.batched:
             return self.array
         shape = jnp.shape(self.array)
@@ -49,6 +51,8 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(names: str, parameters: str | None = "", **defaults: object) -> Callable[[Apply], Apply]:
+    """Registers a rule for the primitives in `names`, which knows these `parameters`."""
+
     def register(apply: Apply) -> Apply:
         known = None if parameters is None else frozenset(parameters.split())
         fixed = {"sharding": None, "out_sharding": None} | defaults
@@ -99,12 +103,12 @@ def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
 
 @rule("erf_inv", parameters=None)
 def _costly(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    return keep(bind(eqn, values[0].array))
+    return barrier(bind(eqn, values[0].array))
 
 
 @rule("reduce_sum reduce_max reduce_min reduce_and reduce_or", "axes")
 def _reduce(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    return keep(bind(eqn, values[0].array))
+    return barrier(bind(eqn, values[0].array))
 
 
 @rule("broadcast_in_dim", "shape broadcast_dimensions")
@@ -140,7 +144,7 @@ def _update_slice(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
 
 @rule("dot_general", "dimension_numbers precision preferred_element_type")
 def _dot(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    """A product of two small per-chain arrays, as a multiplication and a sum."""
+    """Computes a product of two small per-chain arrays as a multiplication and a sum."""
     left, right = (aval_of(v) for v in eqn.invars)
     out = aval_of(eqn.outvars[0])
     (summed_left, summed_right), (paired_left, paired_right) = eqn.params["dimension_numbers"]
@@ -162,7 +166,7 @@ def _dot(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
         ordered = lax.transpose(array, (*fixed, *own, array.ndim - 1))
         factors.append(lax.broadcast_in_dim(ordered, shape, places))
         free += len(own)
-    return [keep(jnp.sum(factors[0] * factors[1], tuple(range(len(summed)))))]
+    return [barrier(jnp.sum(factors[0] * factors[1], tuple(range(len(summed)))))]
 
 
 @rule("optimization_barrier")
@@ -174,13 +178,16 @@ def _barrier(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
     arrays = [v.wide(width) for v in values]
     kinds = {(array.shape, array.dtype) for array in arrays}
     if len(arrays) == 2 and len(kinds) == 1 and arrays[0].dtype == jnp.float32:
-        pair = keep(lax.complex(*arrays))
+        pair = barrier(lax.complex(*arrays))
         return [lax.real(pair), lax.imag(pair)]
-    return keep(arrays)
+    return barrier(arrays)
 
 
 def _hash(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array] | None:
-    """What Threefry makes of each chain's key and the counters 0, 1, ... laid out in `shape`."""
+    """Returns Threefry of each chain's key and the counters 0, 1, ... laid out in `shape`.
+
+    It returns None if JAX would draw in another way.
+    """
     size = math.prod(shape)
     if not (is_threefry(key) and jax.threefry_partitionable.value and 0 < size < 2**32):
         return None
@@ -192,7 +199,7 @@ def _hash(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array] | None:
 
 
 def _key(words: tuple[Array, Array]) -> Array:
-    return wrap(jnp.stack(keep(words), -1))
+    return wrap(jnp.stack(barrier(words), -1))
 
 
 @rule("random_bits", "bit_width shape", num_streams=1)
@@ -201,8 +208,8 @@ def _bits(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
     if words is None or eqn.params["bit_width"] not in (32, 64):
         return None
     if eqn.params["bit_width"] == 32:
-        return [keep(words[0] ^ words[1])]
-    return [keep(words[0].astype(jnp.uint64) << 32 | words[1].astype(jnp.uint64))]
+        return [barrier(words[0] ^ words[1])]
+    return [barrier(words[0].astype(jnp.uint64) << 32 | words[1].astype(jnp.uint64))]
 
 
 @rule("random_split", "shape")

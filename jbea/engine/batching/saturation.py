@@ -29,7 +29,7 @@ def _is_exponential(eqn: JaxprEqn) -> bool:
 
 
 def saturated(function: Function, *args: PyTree) -> PyTree:
-    """`function(*args)`, with saturating exponentials."""
+    """Returns `function(*args)`, computed with saturating exponentials."""
     return rerun(_apply, function, *args)
 
 

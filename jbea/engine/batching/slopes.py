@@ -19,7 +19,7 @@ from jbea.results import Function, PyTree
 
 
 def with_slopes(function: Function, x: Array) -> tuple[Array, Array]:
-    """The value at a vector, and the Jacobian, whose last axis is that of `x`."""
+    """Returns the value at a vector, and the Jacobian, whose last axis is that of `x`."""
     program = jax.make_jaxpr(function)(x)
 
     def along(direction: Array) -> PyTree:

@@ -19,7 +19,7 @@ from jbea.core.constants import switch
 from jbea.core.devices import traced_for_accelerator
 from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static
-from jbea.es.covariance import Learning, learning_rates
+from jbea.es.covariance import CovarianceAdapting, learning_rates
 from jbea.es.recombining import (
     Weights,
     effective_parents,
@@ -34,7 +34,7 @@ from jbea.results import PyTree, count
 _ELIMINATED = 24  # up to this dimension a loop over rows, which vectorizes over chains, is used
 
 
-class Shaped(NamedTuple):
+class CMAState(NamedTuple):
     mean: Array
     sigma: Array
     factor: Array  # A
@@ -45,13 +45,12 @@ class Shaped(NamedTuple):
 
     @property
     def covariance(self) -> Array:
-        return (product if isinstance(self.factor, Array) else np.matmul)(
-            self.factor, self.factor.mT
-        )
+        multiply = product if isinstance(self.factor, Array) else np.matmul
+        return multiply(self.factor, self.factor.mT)
 
 
 @pytree
-class CMA(Learning):
+class CMA(CovarianceAdapting):
     name = "cma"
 
     active: bool = static()
@@ -59,9 +58,9 @@ class CMA(Learning):
     def init(self, mean: Array, sigma: Scalar) -> PyTree:
         mean, sigma, *_ = first_state(self.dim, mean, sigma)
         zeros, identity = jnp.zeros_like(mean), jnp.eye(self.dim, dtype=mean.dtype)
-        return Shaped(mean, sigma, identity, zeros, zeros, jnp.ones_like(sigma))
+        return CMAState(mean, sigma, identity, zeros, zeros, jnp.ones_like(sigma))
 
-    def isotropic(self, state: Shaped) -> Shaped:
+    def isotropic(self, state: CMAState) -> CMAState:
         return state._replace(factor=jnp.eye(self.dim, dtype=state.factor.dtype))
 
     def offspring(self, state: PyTree, draws: Array) -> tuple[Array, PyTree]:
@@ -77,7 +76,7 @@ class CMA(Learning):
 
         total: Scalar = 1.0
         if self.active:
-            worst = weights_by_rank(self.standing(state, values), self._penalties(z.dtype))
+            worst = weights_by_rank(self.selection_values(state, values), self._penalties(z.dtype))
             weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
         kept = 1 + self.c_1 * lost - self.c_1 - self.c_mu * total
         rank_one, rank_mu = jnp.outer(path_c, path_c), product(z.T * weights[None], z)
@@ -87,13 +86,13 @@ class CMA(Learning):
         factor = product(state.factor, root)
         log_scale = jnp.mean(jnp.log(jnp.sum(factor * jnp.eye(n, dtype=z.dtype), 0)))
         shrink, eta = lax.optimization_barrier(jnp.exp(jnp.stack([-log_scale, log_eta])))
-        return Shaped(mean, state.sigma * eta / shrink, factor * shrink, path_sigma, path_c, fade)
+        return CMAState(mean, state.sigma * eta / shrink, factor * shrink, path_sigma, path_c, fade)
 
     def _penalties(self, dtype: DTypeLike) -> Array:
-        """The sizes of the negative weights, by rank: (50) to (53)."""
+        """Returns the sizes of the negative weights, by rank: (50) to (53)."""
         ranks = np.arange(1, self.population + 1)
         sizes = np.log(np.maximum(2 * ranks / (self.population + 1), 1))
-        sizes *= ranks > len(self.weights)
+        sizes[: len(self.weights)] = 0
         if not sizes.any():
             return jnp.asarray(sizes, dtype)
         sizes, c_mu = sizes / sizes.sum(), jnp.maximum(self.c_mu, 1e-30)
@@ -106,7 +105,7 @@ class CMA(Learning):
 
 
 def _factorized(matrix: Array, vector: Array) -> tuple[Array, Array]:
-    """The Cholesky factor L of `matrix`, and L^-1 `vector`."""
+    """Returns the Cholesky factor L of `matrix`, and L^-1 `vector`."""
     n = len(vector)
     if n > _ELIMINATED or traced_for_accelerator():  # which would pay for each turn of the loop
         root = lax.linalg.cholesky(matrix)

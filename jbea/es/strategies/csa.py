@@ -36,28 +36,32 @@ class CSA(Recombining):
         return self.moved(state._replace(memory=path), shift, log_eta)
 
     def cumulate(self, path: Array, shift: Array) -> tuple[Array, Array]:
-        """The next path, and ln eta."""
+        """Returns the next path, and ln eta."""
         c = self.c_sigma
         path = (1 - c) * path + jnp.sqrt(c * (2 - c) * effective_parents(self.shares())) * shift
         return path, c / self.damping * (jnp.sqrt(jnp.sum(path**2)) / normal_length(self.dim) - 1)
 
 
 def normal_length(dim: int) -> float:
-    """E|N(0, I)|, exactly."""
+    """Returns E|N(0, I)|, exactly."""
     return math.sqrt(2) * math.exp(math.lgamma((dim + 1) / 2) - math.lgamma(dim / 2))
+
+
+def _positive_part(x: Scalar) -> Scalar:
+    return jnp.maximum(x, 0) if isinstance(x, Array) else max(x, 0)
 
 
 def cumulation(
     shared: dict[str, PyTree], c_sigma: Scalar | None, damping: Scalar | None
 ) -> dict[str, PyTree]:
-    """The two constants of `CSA`, derived from the fields of `Recombining` unless given."""
+    """Returns c_sigma and damping, derived from the fields of `Recombining` unless given."""
     dim, mu_eff = shared["dim"], effective_parents(shared["weights"])
     if c_sigma is None:
         c_sigma = (mu_eff + 2) / (dim + mu_eff + 5)
     c_sigma = constant("c_sigma", c_sigma, FRACTION)
     if damping is None:
         excess = (abs(mu_eff - 1) / (dim + 1)) ** 0.5 - 1
-        damping = 1 + c_sigma + 2 * excess * (excess > 0)
+        damping = 1 + c_sigma + 2 * _positive_part(excess)
     return {"c_sigma": c_sigma, "damping": constant("damping", damping)}
 
 

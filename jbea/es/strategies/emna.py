@@ -17,7 +17,7 @@ class EMNA(Recombining):
     name = "emna"
 
     def spread(self, steps: Array, weights: Array) -> Array:
-        """v, the variance of the selected steps in each coordinate."""
+        """Returns v, the variance of the selected steps, averaged over the coordinates."""
         deviations = steps - recombine(weights, steps)[None]
         return jnp.sum(weights * jnp.sum(deviations**2, axis=-1)) / self.dim
 

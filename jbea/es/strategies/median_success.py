@@ -7,11 +7,18 @@ from jax import Array
 
 from jbea.core.constants import FRACTION, POSITIVE, PROBABILITY, constant
 from jbea.core.pytree import Scalar, pytree
-from jbea.es.recombining import Recombining, State, Weights, recombination, recombine, told
+from jbea.es.recombining import (
+    Recombining,
+    State,
+    Weights,
+    checked_values,
+    recombination,
+    recombine,
+)
 from jbea.es.selection import comparable, ranks
 
 
-class Standard(NamedTuple):
+class LastGeneration(NamedTuple):
     values: Array  # the last generation's, at the two ranks around j
     signal: Array  # s
     begun: Array  # whether there was a last generation
@@ -36,20 +43,23 @@ class MedianSuccess(Recombining):
     def init(self, mean: Array, sigma: Scalar) -> State:
         state = super().init(mean, sigma)
         zero = jnp.zeros_like(state.sigma)
-        return state._replace(memory=Standard(jnp.full(2, zero + jnp.inf), zero, zero > 0))
+        return state._replace(memory=LastGeneration(jnp.full(2, zero + jnp.inf), zero, zero > 0))
 
     def tell(self, state: State, values: Array) -> State:
         shift, size = recombine(self.select(state, values), state.draws), self.population
-        values, (standard, signal, begun) = comparable(told(state, values, size)), state.memory
+        values, (reference, signal, begun) = (
+            comparable(checked_values(state, values, size)),
+            state.memory,
+        )
         j = jnp.maximum(self.quantile * size, 1).astype(values.dtype)
-        low, high = jnp.sum(values[None] <= standard[:, None], 1).astype(values.dtype)
+        low, high = jnp.sum(values[None] <= reference[:, None], 1).astype(values.dtype)
         successes = low + (j - jnp.floor(j)) * (high - low)
         excess = jnp.where(begun, (2 * successes - size - 1) / size, 0)
         signal += self.c_sigma * (excess - signal)
 
         around = jnp.stack([jnp.floor(j), jnp.ceil(j)]).astype(int) - 1
-        standard = jnp.sum(jnp.where(ranks(values)[None] == around[:, None], values[None], 0), 1)
-        memory = Standard(standard, signal, jnp.ones_like(begun))
+        reference = jnp.sum(jnp.where(ranks(values)[None] == around[:, None], values[None], 0), 1)
+        memory = LastGeneration(reference, signal, jnp.ones_like(begun))
         return self.moved(state._replace(memory=memory), shift, signal / self.damping)
 
 

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jbea.core.pytree import Scalar, pytree
-from jbea.es.covariance import Learning, learning_rates
+from jbea.es.covariance import CovarianceAdapting, learning_rates
 from jbea.es.recombining import Weights, first_state, recombination, recombine
 from jbea.es.strategies.csa import cumulation
 from jbea.results import PyTree
 
 
-class Scaled(NamedTuple):
+class SepCMAState(NamedTuple):
     mean: Array
     sigma: Array
     scales: Array  # D, the root of the diagonal of C
@@ -26,15 +26,15 @@ class Scaled(NamedTuple):
 
 
 @pytree
-class SepCMA(Learning):
+class SepCMA(CovarianceAdapting):
     name = "sep_cma"
 
     def init(self, mean: Array, sigma: Scalar) -> PyTree:
         mean, sigma, *_ = first_state(self.dim, mean, sigma)
         zeros = jnp.zeros_like(mean)
-        return Scaled(mean, sigma, zeros + 1, zeros, zeros, jnp.ones_like(sigma))
+        return SepCMAState(mean, sigma, zeros + 1, zeros, zeros, jnp.ones_like(sigma))
 
-    def isotropic(self, state: Scaled) -> Scaled:
+    def isotropic(self, state: SepCMAState) -> SepCMAState:
         return state._replace(scales=jnp.ones_like(state.scales))
 
     def offspring(self, state: PyTree, draws: Array) -> tuple[Array, PyTree]:
@@ -54,7 +54,7 @@ class SepCMA(Learning):
         log_scale = jnp.mean(jnp.log(scales))
         shrink, eta = lax.optimization_barrier(jnp.exp(jnp.stack([-log_scale, log_eta])))
         sigma = state.sigma * eta / shrink
-        return Scaled(mean, sigma, scales * shrink, path_sigma, path_c / root, fade)
+        return SepCMAState(mean, sigma, scales * shrink, path_sigma, path_c / root, fade)
 
 
 def sep_cma(

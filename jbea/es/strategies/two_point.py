@@ -7,12 +7,19 @@ from jax import Array
 
 from jbea.core.constants import FRACTION, POSITIVE, constant
 from jbea.core.pytree import Scalar, pytree
-from jbea.es.recombining import Recombining, State, Weights, recombination, recombine, told
+from jbea.es.recombining import (
+    Recombining,
+    State,
+    Weights,
+    checked_values,
+    recombination,
+    recombine,
+)
 from jbea.es.selection import ranks
 from jbea.results import InputError
 
 
-class Line(NamedTuple):
+class LastMove(NamedTuple):
     shift: Array  # the last move of the mean, over sigma
     signal: Array  # s
 
@@ -27,7 +34,9 @@ class TwoPoint(Recombining):
 
     def init(self, mean: Array, sigma: Scalar) -> State:
         state = super().init(mean, sigma)
-        return state._replace(memory=Line(jnp.zeros_like(state.mean), jnp.zeros_like(state.sigma)))
+        return state._replace(
+            memory=LastMove(jnp.zeros_like(state.mean), jnp.zeros_like(state.sigma))
+        )
 
     def offspring(self, state: State, draws: Array) -> tuple[Array, State]:
         shift, squared = state.memory.shift, jnp.sum(state.memory.shift**2)
@@ -38,10 +47,12 @@ class TwoPoint(Recombining):
 
     def tell(self, state: State, values: Array) -> State:
         shift = recombine(self.select(state, values), state.draws)
-        onward, back = ranks(told(state, values, self.population))[:2].astype(shift.dtype)
+        onward, back = ranks(checked_values(state, values, self.population))[:2].astype(shift.dtype)
         signal = state.memory.signal
         signal += self.c_sigma * ((back - onward) / (self.population - 1) - signal)
-        return self.moved(state._replace(memory=Line(shift, signal)), shift, signal / self.damping)
+        return self.moved(
+            state._replace(memory=LastMove(shift, signal)), shift, signal / self.damping
+        )
 
 
 def two_point(

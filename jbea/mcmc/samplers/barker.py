@@ -9,8 +9,13 @@ from jbea.core.draws import normal
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
-from jbea.mcmc.gradient_based import POSITIVE_DENSITY, GradientSampler, GradientState, guided
-from jbea.mcmc.proposals import NORMAL, merged
+from jbea.mcmc.gradient_based import (
+    POSITIVE_DENSITY,
+    GradientSampler,
+    GradientState,
+    gradient_sampler,
+)
+from jbea.mcmc.proposals import NORMAL, overlap_coupling
 from jbea.results import Function, PyTree
 
 
@@ -27,11 +32,11 @@ class Barker(GradientSampler):
     def _slope(self, state: GradientState, gradient: Array) -> Array:
         return self.step_size * self.unpacked(state)[1].transposed(gradient)
 
-    def _end(self, state: GradientState, w: Array) -> Array:
+    def _proposed(self, state: GradientState, w: Array) -> Array:
         x, root = self.unpacked(state)
         return x + self.step_size * root.times(w)
 
-    def _settle(self, state: GradientState, y: Array, w: Array, threshold: Array) -> GradientState:
+    def _finish(self, state: GradientState, y: Array, w: Array, threshold: Array) -> GradientState:
         proposed = self.at(y, state.position)
         back = log_sigmoid(-w * self._slope(state, proposed.gradient))
         forth = log_sigmoid(w * self._slope(state, state.gradient))
@@ -41,19 +46,19 @@ class Barker(GradientSampler):
         slope, (sizing, signing) = self._slope(state, state.gradient), jax.random.split(key)
         z, threshold = NORMAL.draw(sizing, slope.size, slope.dtype)
         w = _signed(z, jax.random.uniform(signing, z.shape, z.dtype), slope)
-        return self._settle(state, self._end(state, w), w, threshold)
+        return self._finish(state, self._proposed(state, w), w, threshold)
 
     def coupled_step(
         self, first: GradientState, second: GradientState, key: Array
     ) -> tuple[GradientState, GradientState]:
-        """Coordinates over a step apart take mirrored steps, and the others common ones."""
+        """Mirrors the steps in coordinates that are over a step apart, and shares the others."""
         (x, root), keys = self.unpacked(first), jax.random.split(key, 4)
         gap = root.solve(x - self.unpacked(second)[0]) / self.step_size
         own, other = (self._slope(state, state.gradient) for state in (first, second))
         z, threshold = NORMAL.draw(keys[0], x.size, x.dtype)
         u, spare = jax.random.uniform(keys[1], (2, x.size), x.dtype)
         apart = abs(gap) > 1
-        w, v, meet = merged(  # both as steps from the first point
+        w, v, meet = overlap_coupling(  # both as steps from the first point
             _signed(z, u, own),
             _signed(z, jnp.where(apart, 1 - u, u), other) - gap,
             _signed(normal(keys[2], x.shape, x.dtype), spare, own),
@@ -61,9 +66,9 @@ class Barker(GradientSampler):
             lambda w: log_sigmoid((w + gap) * other) - (w + gap) ** 2 / 2,
             keys[3],
         )
-        x = self._end(first, w)
-        y = jnp.where(meet.all(), x, self._end(second, v + gap))
-        return self._settle(first, x, w, threshold), self._settle(second, y, v + gap, threshold)
+        x = self._proposed(first, w)
+        y = jnp.where(meet.all(), x, self._proposed(second, v + gap))
+        return self._finish(first, x, w, threshold), self._finish(second, y, v + gap, threshold)
 
     def proposing(self) -> Proposing:
         return POSITIVE_DENSITY
@@ -77,4 +82,4 @@ def barker(
     The gradient g decides only the signs, so a steep tail cannot throw the chain off. The step is
     then tested. The arguments are those of `mala`.
     """
-    return guided(Barker, log_density, step_size, preconditioner)
+    return gradient_sampler(Barker, log_density, step_size, preconditioner)

@@ -7,7 +7,12 @@ from jax.typing import ArrayLike
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.proposal import Proposing
 from jbea.core.pytree import Scalar, pytree
-from jbea.mcmc.gradient_based import POSITIVE_DENSITY, GradientSampler, GradientState, guided
+from jbea.mcmc.gradient_based import (
+    POSITIVE_DENSITY,
+    GradientSampler,
+    GradientState,
+    gradient_sampler,
+)
 from jbea.mcmc.preconditioner import Root
 from jbea.mcmc.proposals import NORMAL, reflected
 from jbea.results import Function, PyTree
@@ -15,34 +20,39 @@ from jbea.results import Function, PyTree
 
 @pytree
 class MALA(GradientSampler):
-    """y = x + sqrt(2 h) L (lean(x) + z), for a standard normal z."""
+    """y = x + sqrt(2 h) L (drift(x) + z), for a standard normal z."""
 
     name = "mala"
 
-    def lean(self, root: Root, gradient: Array) -> Array:
+    def drift(self, root: Root, gradient: Array) -> Array:
+        """Returns the mean of the proposal, in units of its noise."""
         return jnp.sqrt(self.step_size / 2) * root.transposed(gradient)
 
-    def _end(self, state: GradientState, z: Array | float) -> Array:
+    def _proposed(self, state: GradientState, z: Array | float) -> Array:
         x, root = self.unpacked(state)
-        return x + jnp.sqrt(2 * self.step_size) * root.times(self.lean(root, state.gradient) + z)
+        return x + jnp.sqrt(2 * self.step_size) * root.times(self.drift(root, state.gradient) + z)
 
-    def settle(self, state: GradientState, y: Array, z: Array, threshold: Array) -> GradientState:
+    def finish(self, state: GradientState, y: Array, z: Array, threshold: Array) -> GradientState:
+        """Returns the next state, given the point y that the draw z has proposed."""
         root, proposed = self.unpacked(state)[1], self.at(y, state.position)
-        leans = self.lean(root, state.gradient + proposed.gradient)  # the way back is -(z + leans)
-        return self.test(state, proposed, -jnp.sum(leans * (z + leans / 2)), threshold)
+        # The draw that leads back is -(z + drifts).
+        drifts = self.drift(root, state.gradient + proposed.gradient)
+        return self.test(state, proposed, -jnp.sum(drifts * (z + drifts / 2)), threshold)
 
     def step(self, state: GradientState, key: Array) -> GradientState:
         z, threshold = NORMAL.draw(key, state.gradient.size, state.gradient.dtype)
-        return self.settle(state, self._end(state, z), z, threshold)
+        return self.finish(state, self._proposed(state, z), z, threshold)
 
     def coupled_step(
         self, first: GradientState, second: GradientState, key: Array
     ) -> tuple[GradientState, GradientState]:
-        gap = self.unpacked(first)[1].solve(self._end(first, 0.0) - self._end(second, 0.0))
+        gap = self.unpacked(first)[1].solve(
+            self._proposed(first, 0.0) - self._proposed(second, 0.0)
+        )
         z, other, meet, threshold = reflected(NORMAL, gap / jnp.sqrt(2 * self.step_size), key)
-        x = self._end(first, z)
-        y = jnp.where(meet, x, self._end(second, other))
-        return self.settle(first, x, z, threshold), self.settle(second, y, other, threshold)
+        x = self._proposed(first, z)
+        y = jnp.where(meet, x, self._proposed(second, other))
+        return self.finish(first, x, z, threshold), self.finish(second, y, other, threshold)
 
     def proposing(self) -> Proposing | None:
         return POSITIVE_DENSITY
@@ -67,4 +77,4 @@ def mala(
     >>> round(jbea.run(kernel, 0.0, key=0).mean["accepted"].value, 2)
     0.78
     """
-    return guided(MALA, log_density, step_size, preconditioner)
+    return gradient_sampler(MALA, log_density, step_size, preconditioner)

@@ -6,7 +6,7 @@ from jax.flatten_util import ravel_pytree
 
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.pytree import Scalar, pytree
-from jbea.mcmc.gradient_based import GradientState, guided
+from jbea.mcmc.gradient_based import GradientState, gradient_sampler
 from jbea.mcmc.samplers.mala import MALA
 from jbea.results import Function, PyTree
 
@@ -15,14 +15,14 @@ from jbea.results import Function, PyTree
 class ULA(MALA):
     name = "ula"
 
-    def settle(self, state: GradientState, y: Array, z: Array, threshold: Array) -> GradientState:
+    def finish(self, state: GradientState, y: Array, z: Array, threshold: Array) -> GradientState:
         x, unravel = ravel_pytree(state.position)
         _, value, gradient = self.at(y, state.position)
         jump = jnp.sum((y - x) ** 2)
         return GradientState(unravel(y), value, jnp.ones((), bool), jump, state.health, gradient)
 
     def proposing(self) -> None:
-        """No test keeps it inside the support."""
+        """Returns None: without a test, no theorem on Metropolis kernels applies."""
 
 
 def ula(
@@ -33,4 +33,4 @@ def ula(
     Its stationary distribution is not the target: on a standard normal the variance is
     1 / (1 - h / 2). Every analysis is of that distribution.
     """
-    return guided(ULA, log_density, step_size, preconditioner)
+    return gradient_sampler(ULA, log_density, step_size, preconditioner)
