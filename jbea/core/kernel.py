@@ -131,7 +131,7 @@ class Transition(Parametrized, ABC, Generic[State]):
         return None
 
     def stride(self) -> ArrayLike | None:
-        """Returns the typical size of a step in each coordinate, if that is known."""
+        """Returns the typical size of a step, if known: one, or one for each coordinate or part."""
         return None
 
     def proposing(self) -> Proposing | None:

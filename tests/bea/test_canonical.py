@@ -1,3 +1,5 @@
+"""The canonical algorithm: it optimizes or samples, as its operators decide."""
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -49,3 +51,9 @@ def test_unknown_names_list_the_known():
         bea.canonical(MODEL, variation="swap")
     with refused("known: proportional, truncation, tournament"):
         bea.canonical(MODEL, selection="rank")
+
+
+@pytest.mark.parametrize("sizes", [{"population": 4}, {"population": 9}, {"offspring": 257}])
+def test_metropolis_moves_need_two_halves_that_span_the_space(sizes):
+    with refused("must be even, and at least 6"):
+        bea.canonical(MODEL, **sizes)

@@ -1,5 +1,6 @@
 """A scale has the shape of the position: a dict for a dict."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -24,33 +25,42 @@ MAKERS = {
 }
 
 
+def keys():
+    return jax.random.split(jax.random.key(0), 256)
+
+
 @pytest.mark.parametrize("name", MAKERS)
 def test_a_dict_of_scales_acts_as_their_vector(name):
-    by_name, listed = (
-        jbea.run(MAKERS[name](scale), START, key=0, chains=16, steps=50).state.position
-        for scale in (SCALE, VECTOR)
-    )
+    @jax.jit
+    def moved(kernel, keys):
+        state = kernel.init(START, jax.random.key(0))
+        return jax.vmap(lambda key: kernel.step(state, key).position)(keys)
+
+    by_name, listed = (moved(MAKERS[name](scale), keys()) for scale in (SCALE, VECTOR))
     np.testing.assert_allclose(by_name["b"], listed["b"], 1e-4)
-    assert by_name["b"].std() > 30
+    assert np.std(np.asarray(by_name["b"])) > 30
+
+
+def test_it_serves_the_coupling_and_the_probes_of_a_verdict():
+    @jax.jit
+    def coupled(kernel, keys):
+        pair = [kernel.init(x, jax.random.key(0)) for x in (START, {"a": 1.0, "b": np.ones(2)})]
+        return jax.vmap(lambda key: kernel.coupled_step(*pair, key)[1].position)(keys)
+
+    kernels = [bea.random_walk(log_density, scale) for scale in (SCALE, VECTOR)]
+    by_name, listed = (coupled(kernel, keys()) for kernel in kernels)
+    np.testing.assert_allclose(by_name["b"], listed["b"], 1e-4)
+    assert kernels[0].stride().max() == max(VECTOR)
 
 
 def test_analyses_take_it_and_name_its_parts():
     kernel = bea.random_walk(log_density, SCALE)
-    square = jbea.expectation(kernel, START, lambda state: state.position["b"][0] ** 2, key=0)
-    agrees(square.mean, 1e4, cap=100)
     swept = jbea.sweep(
-        kernel, START, "accepted", key=0, over={"b": [1e-3]}, steps=256, max_burn_in=64
+        kernel, START, lambda state: state.position["b"][0] ** 2, key=0, over={"b": [150]}
     )
-    assert swept.points[0].constants == {"b": 1e-3}
+    agrees(swept.points[0].mean, 1e4, cap=100)
+    assert swept.points[0].constants == {"b": 150}
     assert kernel.with_constants([kernel.constants()["b"].path], [5.0]).scale == {"a": 1, "b": 5}
-
-
-@pytest.mark.slow
-def test_it_serves_the_coupling_and_the_verdict():
-    kernels = [bea.random_walk(log_density, scale) for scale in (SCALE, VECTOR)]
-    first, second = (jbea.mixing(kernel, START, key=0).mixing_time for kernel in kernels)
-    assert first == second > 1
-    assert jbea.ergodicity(kernels[0], START, key=0).verdict == "geometric"
 
 
 @pytest.mark.parametrize("scale", [{"a": 1.0}, {"a": 1.0, "c": 1.0}, {"a": 1.0, "b": [1, 2, 3]}])

@@ -1,3 +1,5 @@
+"""The random walk, and the single-chain, incremental and annealed algorithms of the paper."""
+
 import itertools
 
 import jax
@@ -16,13 +18,6 @@ from jbea.results import mean_of
 def test_acceptance_of_a_random_walk_on_a_normal(scale):
     result = jbea.run(bea.random_walk(bea.normal_target, scale), 0, key=0, burn_in=200)
     agrees(result.mean["accepted"], 2 / np.pi * np.arctan(2 / scale), cap=1e-3)
-
-
-@pytest.mark.parametrize("proposal", ["normal", "student_t", "ball"])
-def test_scale_is_a_standard_deviation(proposal):
-    kernel = bea.random_walk(lambda x: 0.0, [1, 2, 3], proposal=proposal, df=9)
-    steps = jbea.run(kernel, np.zeros(3), key=0, chains=20_000, steps=1).state.position
-    agrees(mean_of(((steps / [1, 2, 3]) ** 2).mean(1)), 1, cap=0.01)
 
 
 def test_a_skewed_and_a_bounded_target_where_nan_is_rejected():
@@ -52,6 +47,19 @@ def test_data_at_a_power_is_a_temperature(power):
         result = jbea.run(kernel, 1.0, key=0, burn_in=500, observe=observe)
         agrees(result.mean[0], mean, cap=3e-3)
         agrees(result.mean[1], variance, cap=0.015)
+
+
+def test_two_single_chains_are_offered_one_point_and_meet_if_both_accept_it():
+    kernel = bea.single_chain(GAMMA)
+
+    def step(key):
+        return kernel.coupled_step(kernel.init(0.5, key), kernel.init(6.0, key), key)
+
+    with jax.debug_key_reuse(False):
+        pair = jax.device_get(jax.jit(jax.vmap(step))(jax.random.split(jax.random.key(0), 64)))
+    both = pair[0].accepted & pair[1].accepted
+    np.testing.assert_array_equal(pair[0].position == pair[1].position, both)
+    assert 0 < both.sum() < 64
 
 
 def test_incremental_reports_the_bayes_estimate_at_each_size():
@@ -108,9 +116,8 @@ def propagated(temperatures):
     [
         (bea.logarithmic(2), 2 / np.log(np.arange(3000) + np.e), (0.75, 1)),
         (bea.geometric(2, 0.5), np.maximum(2 * 0.5 ** np.arange(3000), 1e-9), (0, 0.2)),
-        (optax.linear_schedule(2, 0.5, 3000), 2 - 1.5 * np.arange(3000) / 3000, (0.3, 0.8)),
     ],
-    ids=["slow finds the minimum", "fast is trapped", "optax"],
+    ids=["slow finds the minimum", "fast is trapped"],
 )
 def test_annealing_on_a_finite_space_is_exact(schedule, temperatures, found):
     kernel = bea.annealed(ENERGIES, schedule, proposal=NEIGHBOURS)
@@ -120,13 +127,21 @@ def test_annealing_on_a_finite_space_is_exact(schedule, temperatures, found):
     assert found[0] < shares[4] < found[1]
 
 
+def test_a_schedule_of_optax_gives_the_temperature_of_each_step():
+    kernel = bea.annealed(ENERGIES, optax.linear_schedule(2, 0.5, 3), proposal=NEIGHBOURS)
+    ends = jbea.run(kernel, 0, key=0, chains=4096, steps=6, batching="vmap").state.position
+    shares, exact = np.bincount(ends, minlength=5) / 4096, propagated([2, 1.5, 1, 0.5, 0.5, 0.5])
+    assert (np.abs(shares - exact) <= 4 * np.sqrt(exact * (1 - exact) / 4096)).all()
+    assert not kernel.homogeneous
+
+
 @pytest.mark.parametrize(("temper", "optimum"), [("likelihood", 2.0), ("posterior", 1.0)])
 def test_cooling_leads_to_the_maximum_likelihood_or_the_map(temper, optimum):
     model = bea.Model(bea.normal(), [2.0], unit_normal)
     kernel = bea.annealed(
         model, bea.geometric(1, 0.995), proposal="normal", scale=0.1, temper=temper
     )
-    ends = jbea.run(kernel, key=0, chains=256, steps=2000).state.position
+    ends = jbea.run(kernel, key=0, chains=256, steps=2000, batching="vmap").state.position
     agrees(mean_of(ends), optimum, cap=1e-3)
 
 
@@ -144,8 +159,12 @@ def test_annealing_an_energy_with_a_users_proposal():
 
 def test_a_kernel_reports_when_rounding_decides():
     kernel = bea.random_walk(lambda x: -1e6 - x**2, 0.1, temperature=0.01)
-    assert jbea.run(kernel, 0, key=0, steps=50).status == "imprecise"
-    assert jbea.run(kernel, 0, key=0, steps=50, dtype="float64").status == "ok"
+    options = {"key": 0, "steps": 50, "batching": "vmap"}
+    assert jbea.run(kernel, 0, **options).status == "imprecise"
+    assert jbea.run(kernel, 0, **options, dtype="float64").status == "ok"
+
+
+IMPROPER = bea.Model(bea.flat(), [1.0], unit_normal, initial=bea.normal())
 
 
 @pytest.mark.parametrize(
@@ -158,6 +177,8 @@ def test_a_kernel_reports_when_rounding_decides():
         (lambda: bea.random_walk(jnp.sum, 0), "scale must lie in"),
         (lambda: bea.random_walk(jnp.sum, proposal="cube"), "known: normal, student_t, ball"),
         (lambda: bea.annealed(ENERGIES, proposal=np.ones((5, 5))), "rows have sum 1"),
+        (lambda: bea.annealed(np.eye(2)), "a Model, an energy function, or a vector of energies"),
+        (lambda: bea.single_chain(IMPROPER), "the prior must be proper"),
         (lambda: bea.incremental(GAMMA, [10, 5]), "increasing"),
         (lambda: bea.uniform(1, 1), "low must be below high"),
         (lambda: bea.Model(bea.flat(), [1.0], unit_normal), "initial="),

@@ -13,6 +13,8 @@ import jbea
 from jbea import es
 from jbea.analysis.rate.problem import problem_of
 from jbea.core.adapters.adoption import as_kernel, as_strategy
+from jbea.core.adapters.functions import noise_of, scalar_function
+from jbea.core.tracing import Trace
 from jbea.es.resizing import resized
 
 
@@ -43,10 +45,10 @@ def test_fields_that_mean_something_else_are_constants_like_any_other():
     assert "Sweep of Namesakes" in repr(found)
 
 
-def test_they_do_not_turn_a_verdict():
-    found = jbea.ergodicity(Namesakes(), 0.0, key=0)
-    assert found.verdict == "geometric"
-    agrees(found.parts["geometric_rate"].at_least, 0.5, cap=0.01)
+def test_they_claim_nothing_that_could_turn_a_verdict():
+    kernel = as_kernel(Namesakes())
+    assert kernel.log_density is kernel.proposing() is kernel.evolving() is kernel.stride() is None
+    assert kernel.position(7.0) == 7 and kernel.observe(7.0) == {"position": 7}
 
 
 def holding(**members):
@@ -120,11 +122,11 @@ def test_a_wrapped_objective_keeps_its_noise():
             return self.inner(*args)
 
     f = es.noisy(es.sphere, 1.0)
-    plain, wrapped = (
-        jbea.run(es.normalized(es.xnes(4), each), 1.0, key=0, chains=64, steps=5).mean
-        for each in (f, Logged(f))
-    )
-    assert plain == wrapped
+    plain, wrapped = (es.normalized(es.xnes(4), each) for each in (f, Logged(f)))
+    key = jax.random.key(0)
+    state = jax.eval_shape(lambda key: plain.init(1.0, key), key)
+    assert noise_of(Logged(f)) == noise_of(f) is not None
+    assert Trace(wrapped.step, state, key).key == Trace(plain.step, state, key).key
 
 
 def test_a_subclass_stays_itself_at_another_size_and_a_wrapper_is_refused():
@@ -182,3 +184,48 @@ def test_a_strategy_that_returns_something_else_is_told_what(method, broken, mes
     setattr(strategy := Best(3), method, broken)
     with refused(message):
         jbea.run(es.chain(strategy, es.sphere), 1.0, key=0)
+
+
+def test_a_class_with_static_methods_is_a_kernel():
+    class Doubling:
+        init = staticmethod(lambda position, key: position)
+        step = staticmethod(lambda x, key: 2 * x)
+
+    assert as_kernel(Doubling).step(3.0, jax.random.key(0)) == 6
+
+
+def test_a_claimed_proposal_counts_only_with_the_members_of_its_kind():
+    local = as_kernel(holding(proposal=SimpleNamespace(kind="local"), scale=2.0))
+    assert local.proposing().claimed and local.proposing().hypothesis.kind == "local"
+    assert local.stride() == 2
+    assert as_kernel(holding(proposal=SimpleNamespace(kind="finite"))).proposing() is None
+
+
+def value_of(function):
+    return scalar_function(function, "objective")(np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: as_strategy("xnes"), "strategy must be an object with init, ask and tell"),
+        (lambda: as_kernel(object()), "kernel must have init and step"),
+        (lambda: jbea.kernel(3), "step must be a function, got int"),
+        (lambda: jbea.kernel(max, log_density=1.0), "log_density must be a function, got float"),
+        (lambda: value_of([1]), "the objective must be a function, got list"),
+        (lambda: value_of(lambda x: None), "must return one number, got NoneType"),
+        (lambda: value_of(lambda x: x), r"must return one number, got shape \(2,\)"),
+        (lambda: value_of(lambda x: 1j * jnp.sum(x)), "must return a real number, got complex64"),
+    ],
+)
+def test_what_is_no_kernel_strategy_or_objective_is_refused(call, message):
+    with refused(message):
+        call()
+
+
+def test_running_out_of_memory_is_not_blamed_on_a_users_function():
+    def greedy(x):
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        value_of(greedy)

@@ -1,5 +1,7 @@
 """JAX's own switches, which users set for their own code."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from support import agrees
 
 import jbea
 from jbea import bea, es, mcmc
+from jbea.core.tracing import public
 
 WALK = bea.random_walk(lambda x: jnp.sum(jnp.log(x) - x))  # NaN below 0
 SWITCHES = {
@@ -22,25 +25,66 @@ SWITCHES = {
 }
 
 
-def answers():
+@contextlib.contextmanager
+def switched_on(*names):
+    """For all threads, as the environment would set them."""
+    before = {name: jax.config.values[name] for name in names}
+    try:
+        for name in names:
+            jax.config.update(name, SWITCHES[name])
+        yield
+        assert all(jax.config.values[name] == SWITCHES[name] for name in names)
+    finally:
+        for name, value in before.items():
+            jax.config.update(name, value)
+
+
+def reuse_a_key():
+    key = jax.random.key(0)
+    return jax.random.bits(key) + jax.random.bits(key)
+
+
+FORBIDDEN = {
+    "jax_debug_nans": lambda: jax.jit(lambda x: jnp.log(x))(-1.0),
+    "jax_debug_infs": lambda: jax.jit(lambda x: jnp.log(x))(0.0),
+    "jax_numpy_rank_promotion": lambda: jnp.ones((2, 2)) + jnp.ones(2),
+    "jax_numpy_dtype_promotion": lambda: jnp.ones(2) + jnp.ones(2, int),
+    "jax_transfer_guard": lambda: jnp.sin(np.ones(2)),
+    "jax_debug_key_reuse": reuse_a_key,
+}
+
+
+@pytest.mark.internals
+@pytest.mark.parametrize("name", FORBIDDEN)
+def test_a_public_call_suspends_a_switch_and_leaves_it_set(name):
+    with switched_on(name):
+        with pytest.raises((ArithmeticError, RuntimeError, TypeError, ValueError)):
+            FORBIDDEN[name]()
+        public(FORBIDDEN[name])()
+
+
+def fitted_slope():
     x = np.arange(6.0)
     line = bea.regression(lambda p, x: p["a"] * x, x, 2 * x + (-1) ** x / 8, {"a": (-9, 9)})
-    return [
-        jbea.run(WALK, 1.0, key=0, chains=300, steps=50).mean["position"].value,
-        jbea.convergence_rate(es.xnes(2), key=0, chains=256, steps=64).rate.value,
-        jbea.fit(line, key=0, population=64).parameters["a"].value,
-        jbea.minimize(es.sphere, [1.0, 2.0], key=0, budget=300).value,
-    ]
+    return jbea.fit(line, key=0, population=64).parameters["a"].value
 
 
-@pytest.mark.parametrize("name", SWITCHES)
-def test_a_switch_changes_no_answer_and_stays_set(name):
-    expected, before = answers(), jax.config.values[name]
-    jax.config.update(name, SWITCHES[name])  # for all threads, as the environment would
-    try:
-        assert answers() == expected and jax.config.values[name] == SWITCHES[name]
-    finally:
-        jax.config.update(name, before)
+ANSWERS = {
+    "run": lambda: jbea.run(WALK, 1.0, key=0, chains=300, steps=50).mean["position"].value,
+    "rate": lambda: jbea.convergence_rate(es.xnes(2), key=0, chains=256, steps=64).rate.value,
+    "fit": fitted_slope,
+    "minimize": lambda: jbea.minimize(es.sphere, [1.0, 2.0], key=0, budget=300).value,
+}
+
+
+@pytest.mark.parametrize(
+    "question",
+    ["run", *(pytest.param(name, marks=pytest.mark.slow) for name in ("rate", "fit", "minimize"))],
+)
+def test_the_switches_change_no_answer(question):
+    with switched_on(*SWITCHES):  # first, so that they meet the tracing too
+        found = ANSWERS[question]()
+    assert found == ANSWERS[question]()
 
 
 def test_a_function_that_is_first_met_without_jit_is_compiled():
@@ -66,12 +110,27 @@ KERNELS = {name: es.normalized(make(2), es.sphere) for name, make in es.STRATEGI
 }
 
 
-@pytest.mark.parametrize("name", KERNELS)
-def test_a_kernel_steps_in_a_users_own_strict_program(name):
+def strictly_traced(kernel):
+    """The shape of the position after two steps. JAX makes both checks while it traces."""
+
     def two_steps(key):
         first, second, third = jax.random.split(key, 3)
-        state = KERNELS[name].init(jnp.ones(2), first)
-        return KERNELS[name].step(KERNELS[name].step(state, second), third).position
+        state = kernel.init(jnp.ones(2), first)
+        return kernel.step(kernel.step(state, second), third).position
 
     with jax.numpy_rank_promotion("raise"), jax.debug_key_reuse(True):
-        assert np.isfinite(jax.jit(two_steps)(jax.random.key(0))).all()
+        return jax.jit(two_steps).trace(jax.random.key(0)).out_info.shape
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_kernel_steps_in_a_users_own_strict_program(name):
+    assert strictly_traced(KERNELS[name]) == (2,)
+
+
+def test_such_a_program_would_refuse_a_kernel_that_reuses_its_key():
+    def step(state, key):
+        return state._replace(position=jax.random.normal(key, (2,)) + jax.random.uniform(key))
+
+    twice = jbea.kernel(step, KERNELS["walk"].init)
+    with pytest.raises(jax.errors.KeyReuseError):
+        strictly_traced(twice)

@@ -13,6 +13,8 @@ from support import compiling_nothing
 import jbea
 from jbea import bea, es
 
+pytestmark = pytest.mark.internals
+
 CENTRE = 1.0
 MALA = None
 

@@ -8,6 +8,8 @@ import pytest
 import jbea
 from jbea import bea, es
 
+pytestmark = pytest.mark.internals
+
 
 @pytest.mark.parametrize(
     ("f", "index"),

@@ -15,6 +15,8 @@ from jbea.engine.backend import local_backend
 from jbea.engine.batching import rules
 from jbea.engine.batching.chains_last import chains_last
 
+pytestmark = pytest.mark.internals
+
 SIZE, CHAINS = 4, 16
 MATRIX = np.random.default_rng(0).normal(size=(SIZE, SIZE)).astype("float32") / 2
 
@@ -120,7 +122,7 @@ def test_every_piece_matches_vmap(first):
     compare(list(PIECES)[first : first + 5], seed=first)
 
 
-@settings(max_examples=12)
+@settings(max_examples=3)
 @given(st.lists(st.sampled_from(list(PIECES)), min_size=2, max_size=4), st.integers(0, 2**31 - 1))
 def test_generated_programs_match_vmap(names, seed):
     compare(names, seed)

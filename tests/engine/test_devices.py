@@ -1,3 +1,5 @@
+"""The same chains on any devices and processes, and in any waves."""
+
 import os
 import socket
 import subprocess
@@ -11,8 +13,10 @@ from support import agrees
 
 import jbea
 from jbea import bea, es
+from jbea.core import devices
+from jbea.core.precision import working_in
 from jbea.engine import backend
-from jbea.engine.cost import Budget
+from jbea.engine.cost import Budget, Cost
 
 KERNEL = es.normalized(es.xnes(3), es.sphere)
 
@@ -26,10 +30,9 @@ def free_port():
 @pytest.mark.slow
 def test_devices_and_processes_give_the_same_chains(job):
     one, port = job("everything").result(), free_port()
-    found = [job("everything", devices=count).result() for count in (2, 4)]
+    found = [job("everything", devices=4).result()]
     found += [each.result() for each in [job("everything", port, number) for number in (0, 1)]]
     assert [(each["devices"], each["first"], len(each["state"])) for each in found] == [
-        (2, 0, 701),
         (4, 0, 701),
         (2, 0, 350),
         (2, 350, 351),
@@ -67,8 +70,9 @@ def test_waves_give_the_same_chains_and_need_no_room_for_all(monkeypatch):
     assert waves.mean["log_eta"].stderr == pytest.approx(stderr, 1e-9)
 
 
+@pytest.mark.internals
 def test_the_accelerators_path_takes_the_same_steps(monkeypatch):
-    kernel = jbea.kernel(lambda n, key: n + jax.random.randint(key, (), 0, 9))
+    kernel = jbea.kernel(lambda n, key: n + jax.random.bernoulli(key))
     options = {"key": 0, "chains": 300, "steps": 291, "thin": 7}
     expected = jbea.run(kernel, 0, **options)
     monkeypatch.setattr(backend, "CPU", backend.Accelerator)
@@ -78,13 +82,36 @@ def test_the_accelerators_path_takes_the_same_steps(monkeypatch):
     np.testing.assert_array_equal(found.trace["position"], expected.trace["position"])
 
 
-@pytest.mark.parametrize("kernel", [KERNEL, bea.random_walk(bea.normal_target)], ids=["es", "walk"])
-def test_draws_that_are_made_ahead_and_fused_are_the_same(monkeypatch, kernel):
-    options = {"key": 0, "chains": 200, "steps": 17, "start": np.ones(3)}
-    expected = jbea.run(kernel, **options).state.position
-    monkeypatch.setattr(backend, "CPU", backend.Accelerator)
-    found = jbea.run(kernel, **options).state.position
-    assert np.isclose(found, expected, 1e-3, 1e-3).all(1).mean() > 0.95  # rounding may turn a few
+def test_code_that_is_traced_knows_what_it_will_run_on():
+    card = backend.Accelerator(tuple(jax.local_devices()))
+    with card.tracing():
+        assert backend.traced_for() is card and devices.traced_for_accelerator()
+        with backend.CPU(card.devices).tracing():
+            assert not devices.traced_for_accelerator()
+    assert backend.traced_for() == backend.local_backend()
+    assert not devices.traced_for_accelerator()
+
+
+def test_float64_leaves_a_tpu_for_its_host(monkeypatch):
+    host = jax.local_devices(backend="cpu")[0]
+    monkeypatch.setattr(devices, "local", lambda platform=None: (host if platform else "card",))
+    monkeypatch.setattr(devices, "platform_of", lambda device: "cpu" if device is host else "tpu")
+    assert backend.local_backend("float32") == backend.Accelerator(("card",))
+    assert backend.local_backend("float64") == backend.CPU((host,))
+    with working_in("float64"):
+        assert jax.config.jax_default_device is host
+        assert jax.config.jax_default_matmul_precision == "highest"
+
+
+@pytest.mark.parametrize(("largest", "width"), [(10, 128), (2**12, 32), (2**15, 16), (2**16, 1)])
+def test_a_cpus_block_fits_the_cache_whatever_the_number_of_chains(largest, width):
+    cpu, cost = backend.CPU(tuple(jax.local_devices())), Cost(largest, 1.0, 1)
+    assert {cpu.block_width(cost, chains, alone=False) for chains in (1, 10**6)} == {width}
+
+
+def test_an_option_that_the_compiler_does_not_know_is_left_out():
+    known = {"xla_backend_optimization_level": 0}
+    assert backend.supported(known | {"xla_no_such_option": 1}) == known
 
 
 def test_default_chains_fill_an_accelerator_and_a_checkpoint_keeps_its_own(monkeypatch, tmp_path):

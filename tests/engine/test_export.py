@@ -17,8 +17,9 @@ from jbea.analysis.ergodicity import independence
 from jbea.analysis.mixing.pairs import lagged
 from jbea.analysis.rate import growth
 from jbea.cli.parsing.catalogue import STRATEGIES
+from jbea.core.adapters.adoption import as_kernel
 from jbea.core.adapters.functions import scalar_function
-from jbea.core.precision import working_in
+from jbea.core.precision import cast, own_switches, working_in
 from jbea.engine.backend import Accelerator
 from jbea.engine.batching.plan import planned
 from jbea.engine.batching.program import Program
@@ -51,48 +52,57 @@ KERNELS = {name: (es.normalized(make(3), es.sphere), X) for name, make in STRATE
 }
 
 
+CARD = Accelerator(tuple(jax.local_devices()))
+
+
+def lowered(jitted, *shapes):
+    return jax.export.export(jitted, platforms=["cuda", "tpu"])(*shapes).mlir_module()
+
+
 @pytest.mark.parametrize("name", KERNELS)
-def test_a_kernel_lowers_with_donated_states_and_full_precision(name):
-    kernel, start = KERNELS[name]
-    backend = Accelerator(tuple(jax.local_devices()))
-    plan, _ = planned(kernel, as_starts(start, None, 8), None, "float32", backend)
-    program = Program(plan, 8, "vmap", backend)
+def test_a_kernel_lowers_and_asks_for_full_precision_by_itself(name):
+    """The engine sets that precision too, but a user who calls a step does not."""
+    kernel, start = cast(KERNELS[name], "float32")
+
+    def first_step(key):
+        return jax.tree.leaves(kernel.step(kernel.init(start, key), key))
+
+    with CARD.tracing(), own_switches():
+        text = lowered(jax.jit(jax.vmap(first_step)), jax.random.split(jax.random.key(0), 8))
+    products = [line for line in text.splitlines() if "dot_general " in line]
+    assert products or name not in ("cma", "large cma", "hmc", "canonical")
+    assert all("HIGHEST" in line for line in products) and "callback" not in text
+
+
+@pytest.mark.internals
+def test_the_engine_donates_the_states_and_makes_a_users_products_precise():
+    kernel = as_kernel(jbea.kernel(lambda x, key: np.eye(3) @ jax.random.normal(key, (3,)) + x))
+    plan, _ = planned(kernel, as_starts(X, None, 8), None, "float32", CARD)
+    program = Program(plan, 8, "vmap", CARD)
     with working_in("float32"):
-        start, chunk = (
-            jax.export.export(jitted, platforms=["cuda", "tpu"])(*shapes).mlir_module()
-            for jitted, shapes in (program.staged_start(), program.staged_chunk("vmap", 2, 16))
-        )
+        staged = program.staged_start(), program.staged_chunk("vmap", 2, 16)
+        start, chunk = (lowered(jitted, *shapes) for jitted, shapes in staged)
     assert "callback" not in start + chunk
     assert "tf.aliasing_output" in chunk or "jax.buffer_donor" in chunk
-    assert all("HIGHEST" in line for line in chunk.splitlines() if "dot_general " in line)
-
-
-def test_the_differentiable_rate_lowers():
-    slope = jax.jit(jax.grad(lambda c: jbea.differentiable_rate(es.xnes(3, c_sigma=c), key=0)))
-    exported = jax.export.export(slope, platforms=["cuda", "tpu"])(1.0)
-    assert "callback" not in exported.mlir_module()
-
-
-@pytest.mark.parametrize("name", ["cma", "large cma", "hmc", "canonical"])
-def test_a_step_that_a_user_calls_multiplies_in_full_precision(name):
-    kernel, start = KERNELS[name]
-    key = jax.random.key(0)
-    text = (
-        jax.jit(lambda key: kernel.step(kernel.init(start, jax.random.key(1)), key))
-        .lower(key)
-        .as_text()
-    )
-    products = [line for line in text.splitlines() if "dot_general " in line]
+    products = [line for line in chunk.splitlines() if "dot_general " in line]
     assert products and all("HIGHEST" in line for line in products)
 
 
+@pytest.mark.internals
+def test_the_differentiable_rate_lowers():
+    slope = jax.jit(jax.grad(lambda c: jbea.differentiable_rate(es.xnes(3, c_sigma=c), key=0)))
+    assert "callback" not in lowered(slope, 1.0)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("part", [0, 1])
-def test_no_analysis_sends_an_accelerator_what_it_is_bad_at(part):
+def test_no_analysis_sends_an_accelerator_what_it_is_bad_at():
     here = Path(__file__).parent
-    flags = "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=1"
+    flags = (
+        "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=1 "
+        "--xla_cpu_parallel_codegen_split_count=1"
+    )
     env = os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(here.parent)}
-    command = [sys.executable, here / "pretend.py", str(part), "2"]
+    command = [sys.executable, here / "pretend.py"]
     programs = json.loads(subprocess.check_output(command, env=env))
     card, host = ([each for each in programs if each["on"] == on] for on in ("card", "host"))
     assert card and any(each["float64"] for each in host) and any(e["products"] for e in programs)

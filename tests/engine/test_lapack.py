@@ -33,6 +33,7 @@ def large_batch(eqn):
     return eqn.primitive.name in lapack._ROUTINES and math.prod(shape[:-2]) * 25 * 7**3 > 200_000
 
 
+@pytest.mark.internals
 @pytest.mark.parametrize("name", ROUTINES)
 def test_small_batches_give_the_same_numbers(monkeypatch, name):
     monkeypatch.setattr(lapack, "HANGS", True)

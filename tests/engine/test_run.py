@@ -1,3 +1,5 @@
+"""`jbea.run`: its statistics, its starts, and what it refuses."""
+
 from functools import partial
 from typing import NamedTuple
 
@@ -60,6 +62,7 @@ def test_draws_depend_only_on_key_chain_and_step():
     assert len(set(many.state)) == 301
 
 
+@pytest.mark.internals
 def test_both_batchings_give_the_same_chains():
     kernel = es.normalized(es.xnes(10), es.sphere)
     fast, plain = (
@@ -70,6 +73,7 @@ def test_both_batchings_give_the_same_chains():
     assert same.mean() > 0.98
 
 
+@pytest.mark.internals
 def test_new_constants_seeds_and_counts_do_not_compile_again():
     first = partial(jbea.run, es.chain(es.csa(3), es.ellipsoid(5)), 1.0, key=0, chains=10, steps=5)
     with pytest.raises(AssertionError, match="traced > 0 times"), compiling_nothing():

@@ -1,3 +1,5 @@
+"""Chains that each stop at their own time."""
+
 import jax
 import numpy as np
 from support import agrees

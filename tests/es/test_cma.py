@@ -1,3 +1,5 @@
+"""CMA-ES against the equations of Hansen's tutorial, and its invariance."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +8,7 @@ from support import agrees, refused
 
 import jbea
 from jbea import es
+from jbea.core.adapters.naming import describe
 from jbea.es.objectives import rotation
 
 
@@ -64,14 +67,27 @@ def test_the_rate_and_the_covariance_are_affine_invariant_after_20000_generation
 
 
 @pytest.mark.slow
-def test_every_analysis_takes_it():
+def test_its_verdict_says_that_the_theorem_is_for_isotropic_strategies():
     found = jbea.ergodicity(es.normalized(es.cma(3), es.sphere), key=0)
     assert found.verdict == "geometric" and "only for isotropic strategies" in found.message
-    options = {"key": 0, "chains": 256, "steps": 512}
-    low, high = jbea.sweep(es.cma(3), over={"damping": [1.2, 1.8]}, **options).points
-    slope = jbea.rate_gradient(es.cma(3, damping=1.5), wrt="damping", **options).gradient["damping"]
-    secant = (high.rate.value - low.rate.value) / 0.6
-    agrees(slope, secant, truth_stderr=np.hypot(low.rate.stderr, high.rate.stderr) / 0.6, cap=0.01)
+
+
+@pytest.mark.parametrize("make", [es.cma, es.sep_cma])
+def test_a_changed_constant_acts_as_if_it_had_been_given(make):
+    """Sweeps and gradients change the constants of one strategy, and do not make it again."""
+    strategy = make(3)
+    changed = es.chain(strategy, es.sphere)
+    changed = changed.with_constants([changed.constants()["damping"].path], [1.5]).strategy
+    assert describe(changed) == describe(make(3, damping=1.5)) != describe(strategy)
+
+
+def test_a_learnt_shape_can_be_made_round():
+    full, diagonal = es.cma(2), es.sep_cma(2)
+    tilted = full.init(np.ones(2), 1.0)._replace(factor=np.array([[2.0, 0], [1, 0.5]], "float32"))
+    np.testing.assert_array_equal(tilted.covariance, [[4, 2], [2, 1.25]])
+    np.testing.assert_array_equal(full.isotropic(tilted).covariance, np.eye(2))
+    scaled = diagonal.init(np.ones(2), 1.0)._replace(scales=np.array([2.0, 0.5]))
+    np.testing.assert_array_equal(diagonal.isotropic(scaled).scales, [1, 1])
 
 
 def test_learning_rates_that_leave_no_covariance_are_refused():

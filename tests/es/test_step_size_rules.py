@@ -1,15 +1,14 @@
-"""Whole runs of the strategies with a memory, and of mirrored ones, against NumPy."""
+"""The strategies with a memory, and mirrored ones, against their textbook forms in NumPy."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from support import agrees, refused
+from support import refused
 
-import jbea
 from jbea import es
-from jbea.results import mean_of
+from jbea.core.draws import normal
 
 N, SIZE = 4, 8
 W = np.log(4.5) - np.log(np.arange(1, 5))
@@ -22,18 +21,18 @@ def norms(x):
     return np.linalg.norm(x, axis=-1, keepdims=True)
 
 
-def numpy_rate(rule, runs=512, first=100, last=400):
-    """The textbook forms on the sphere, in float64 and with no normalization."""
-    draws, every = np.random.default_rng(0), np.arange(runs)[:, None]
-    x, sigma, logs = np.ones((runs, N)), np.ones((runs, 1)), []
+def textbook(rule, draws):
+    """The last means on the sphere, from normals with the axes (generation, run, row, N)."""
+    runs = draws.shape[1]
+    x, sigma, every = np.ones((runs, N)), np.ones((runs, 1)), np.arange(runs)[:, None]
     s, shift, before = np.zeros((runs, 1)), None, None
     c, p_c, p_sigma = np.ones((runs, N)), np.zeros((runs, N)), np.zeros((runs, N))
-    for generation in range(1, last + 1):
-        z = draws.standard_normal((runs, SIZE, N))
+    for generation, z in enumerate(draws, 1):
         if rule == "mirrored":
-            z[:, 1::2] = -z[:, ::2]
-        if rule == "two_point" and shift is not None:
-            z[:, 0] = norms(z[:, 0]) * shift / norms(shift)
+            z = np.stack([z, -z], 2).reshape(runs, SIZE, N)
+        if rule == "two_point":
+            if shift is not None:
+                z[:, 0] = norms(z[:, 0]) * shift / norms(shift)
             z[:, 1] = -z[:, 0]
         y = z * np.sqrt(c)[:, None]
         values = norms(x[:, None] + sigma[:, None] * y)[..., 0]
@@ -64,8 +63,7 @@ def numpy_rate(rule, runs=512, first=100, last=400):
             p_c = (1 - c_c) * p_c + h * np.sqrt(c_c * (2 - c_c) * MU_EFF) * shift
             rank_one = p_c**2 + ~h * c_c * (2 - c_c) * c
             c = (1 - c_1 - c_mu) * c + c_1 * rank_one + c_mu * (W @ best**2)
-        logs.append(np.log(norms(x)[:, 0]))
-    return mean_of((logs[first - 1] - logs[-1]) / (last - first))
+    return x
 
 
 MADE = {
@@ -77,54 +75,24 @@ MADE = {
 
 
 @pytest.mark.parametrize("rule", MADE)
-def test_the_rate_is_that_of_the_textbook_form(rule):
-    truth, found = numpy_rate(rule), jbea.convergence_rate(MADE[rule], key=0, chains=256, steps=512)
-    assert truth.stderr < 0.01 * truth.value
-    agrees(found.rate, truth.value, cap=0.01 * truth.value, truth_stderr=truth.stderr)
+def test_it_takes_the_steps_of_the_textbook_form(rule):
+    strategy = MADE[rule]
 
+    def generation(state, key):
+        draws = normal(key, (strategy.rows, N), float)  # those that ask will make
+        candidates, state = strategy.ask(state, key)
+        return strategy.tell(state, jnp.sum(candidates**2, 1)), draws
 
-@jbea.pytree
-class Remembering:
-    """A user's (1+1)-ES, which keeps its parent's value and does not ask for it again."""
+    def run(key):
+        first = strategy.init(jnp.ones(N), 1.0)
+        last, draws = jax.lax.scan(generation, first, jax.random.split(key, 40))
+        return last.mean, draws
 
-    dim: int = jbea.static()
-    kappa: float = 1 / 3
-
-    def init(self, mean, sigma):
-        return es.recombining.State(mean, sigma, jnp.full((), jnp.inf))
-
-    def ask(self, state, key):
-        child = state.mean + state.sigma * jax.random.normal(key, (self.dim,))
-        return child[None], state._replace(draws=child)
-
-    def tell(self, state, values):
-        won = values[0] <= state.memory
-        return state._replace(
-            mean=jnp.where(won, state.draws, state.mean),
-            sigma=state.sigma * jnp.exp(self.kappa * (won - 0.2) / 0.8),
-            memory=jnp.minimum(values[0], state.memory),
-        )
-
-
-def test_a_users_strategy_may_remember_values():
-    f = es.transformed(es.ellipsoid(10), "sqrt")
-    own, ours = (
-        jbea.convergence_rate(each, f, key=0, chains=256, steps=2048)
-        for each in (Remembering(3), es.one_plus_one(3))
-    )
-    agrees(own.rate, ours.rate.value, cap=3e-4, truth_stderr=ours.rate.stderr)
-    assert own.evaluations == 1
-
-
-@pytest.mark.slow
-def test_remembered_values_pass_through_a_verdict_and_a_gradient():
-    strategy = MADE["median_success"]
-    found = jbea.ergodicity(es.normalized(strategy, es.sphere), key=0)
-    assert found.verdict == "geometric" and found.parts["drift"].ratios[-1].interval[1] < 1
-    slope = jbea.rate_gradient(strategy, key=0, wrt="damping").gradient["damping"]
-    low, high = (p.rate for p in jbea.sweep(strategy, key=1, over={"damping": [1.3, 1.7]}).points)
-    stderr = np.hypot(low.stderr, high.stderr) / 0.4
-    agrees(slope, (high.value - low.value) / 0.4, cap=0.003, truth_stderr=stderr)
+    with jax.enable_x64(), jax.debug_key_reuse(False):
+        runs = jax.jit(jax.vmap(run, out_axes=(0, 1)))
+        means, draws = map(np.array, runs(jax.random.split(jax.random.key(0), 64)))
+    gaps = norms(means - textbook(rule, draws))
+    assert (gaps < 1e-6 * norms(means)).all() and np.median(norms(means)) < 0.1
 
 
 def test_two_points_need_a_third():

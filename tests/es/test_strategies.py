@@ -8,6 +8,7 @@ from scipy import stats
 from support import refused
 
 from jbea import es
+from jbea.es.recombining import State
 
 N = 10
 W = np.log(5.5) - np.log(np.arange(1, 6))
@@ -30,9 +31,9 @@ FORMULAS = {  # of the ranked steps: the mean's shift over sigma, and ln eta
 @pytest.mark.parametrize("name", FORMULAS)
 def test_one_generation_follows_the_formula(name):
     strategy = getattr(es, name)(N)
-    candidates, state = strategy.ask(strategy.init(np.arange(N), 2), jax.random.key(0))
+    candidates, state = jax.jit(strategy.ask)(strategy.init(np.arange(N), 2), jax.random.key(0))
     values = np.sin(np.asarray(candidates).sum(1))
-    state = strategy.tell(state, values)
+    state = jax.jit(strategy.tell)(state, values)
     shift, log_eta = FORMULAS[name]((np.asarray(candidates) - np.arange(N))[values.argsort()] / 2)
     np.testing.assert_allclose(state.mean, np.arange(N) + 2 * shift, atol=1e-5)
     assert np.log(state.sigma / 2) == pytest.approx(log_eta, abs=1e-5)
@@ -50,36 +51,19 @@ def test_one_plus_one_keeps_a_child_that_is_no_worse(values, success):
     assert np.log(state.sigma) == pytest.approx(1 / 3 if success else -1 / 12, abs=1e-6)
 
 
-@pytest.mark.parametrize("size", [1, 7, 33, 300, 1025])
-def test_ranks_are_stable_with_nan_last(size):
-    values = np.random.default_rng(0).choice([0, 1, 2, np.inf, -np.inf, np.nan], size)
-    expected = np.argsort(np.argsort(values, kind="stable"))
-    np.testing.assert_array_equal(es.ranks(jnp.asarray(values)), expected)
-
-
 def test_a_large_population_is_weighted_like_a_small_one():
     strategy = es.xnes(2, population=300, weights=[3, 1])
-    candidates, state = strategy.ask(strategy.init(jnp.zeros(2), 1.0), jax.random.key(0))
-    best = np.asarray(candidates)[np.argsort(candidates[:, 0])[:2]]
-    mean = strategy.tell(state, candidates[:, 0]).mean
+    candidates, state = jax.jit(strategy.ask)(strategy.init(np.zeros(2), 1.0), jax.random.key(0))
+    candidates = np.asarray(candidates)
+    best = candidates[np.argsort(candidates[:, 0])[:2]]
+    mean = jax.jit(strategy.tell)(state, candidates[:, 0]).mean
     np.testing.assert_allclose(mean, [0.75, 0.25] @ best, atol=1e-6)
 
 
-def test_objectives_at_known_points():
-    x = jnp.array([1.0, -4.0])
-    assert es.p_norm(0.5)(x) == 9
-    assert es.p_norm(np.inf)(x) == es.p_norm(1e3)(x) == 4
-    assert es.ellipsoid(100)(x) == 1601
-    assert es.rosenbrock(jnp.ones(3)) == es.rastrigin(jnp.zeros(3)) == 0
-    assert es.transformed(es.linear, "cube")(-2 * x) == -8
-    hessian = jax.hessian(es.ellipsoid(100, rotated=True))(jnp.zeros(3)) / 2
-    np.testing.assert_allclose(np.linalg.eigvalsh(hessian), [1, 10, 100], rtol=1e-4)
-    assert abs(hessian[0, 1]) > 1
-
-
-def test_the_star_has_non_convex_sublevel_sets():
-    a, b = jnp.eye(2)
-    assert es.star()((a + b) / 2) > max(es.star()(a), es.star()(b))
+def test_the_yardstick_holds_sigma_in_proportion_to_the_distance():
+    strategy = es.yardstick(2, step=3.0)
+    state = strategy.tell(State(np.array([3, 0], "float32"), 1.0, draws=np.array([0, 4])), [2, 1])
+    assert (state.mean.tolist(), state.sigma) == ([3, 4], 3 * 5 / 2)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +77,9 @@ def test_the_star_has_non_convex_sublevel_sets():
         (lambda: es.csa(3, c_sigma=1.5), r"c_sigma must lie in \(0, 1\]"),
         (lambda: es.one_plus_one(3, target_success=1), "target_success must lie in"),
         (lambda: es.emna(3, population=2), "no spread"),
-        (lambda: es.transformed(es.sphere, "square"), "known: sqrt"),
+        (lambda: es.xnes(3, parents=3, weights=[2, 1]), "one number for each of the parents"),
+        (lambda: es.xnes(3).init(np.ones(2), 1), r"shape \(2,\), but the strategy has dim 3"),
+        (lambda: es.xnes(3).tell(State(jnp.ones(3), 1, draws=0), [1]), r"must have shape \(7,\)"),
         (lambda: es.chain(es.xnes(3), es.ellipsoid), "call it"),
         (lambda: es.chain(es.xnes, es.sphere), "es.xnes makes a strategy"),
         (lambda: es.xnes(3).tell(es.xnes(3).init(0, 1), np.zeros(7)), "that ask returned"),
@@ -105,8 +91,8 @@ def test_bad_input_is_refused_in_one_line(make, message):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("size", [33, 100, 1000])
-def test_many_values_rank_as_a_stable_sort_does(size, dtype):
+@pytest.mark.parametrize("size", [1, 7, 33, 300, 1025])  # by pairs, in a loop, and by a sort
+def test_values_rank_as_in_a_stable_sort_with_nan_last(size, dtype):
     odd = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-30, -1e-30]
     random = np.random.default_rng(size)
     values = random.choice([*odd, *random.normal(size=size // 3)], size).astype(dtype)

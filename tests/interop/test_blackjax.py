@@ -1,3 +1,5 @@
+"""BlackJAX's samplers as kernels."""
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,15 +8,17 @@ from support import agrees, refused
 
 import jbea
 from jbea import bea, interop, mcmc
+from jbea.engine.backend import local_backend
+from jbea.engine.batching.plan import planned
+from jbea.engine.starts import as_starts
+from jbea.interop.blackjax_sampler import health_counts, target_of
 
 blackjax = pytest.importorskip("blackjax")
 NORMAL, ONES = bea.normal_target, np.ones(2)
-QUICK = {
+ARGUMENTS = {
     "nuts": {"step_size": 0.7},
     "mala": {"step_size": 1},
     "normal_random_walk": {"sigma": 1.5},
-}
-SLOW = {
     "hmc": {"step_size": 0.5, "num_integration_steps": 3},
     "dhmc": {"step_size": 0.5},
     "ghmc": {"step_size": 0.7, "momentum_inverse_scale": ONES, "alpha": 0.5, "delta": 0.2},
@@ -27,15 +31,35 @@ SLOW = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)]
-)
-def test_a_sampler_samples_the_target_that_it_names(name):
+WITH_A_PRIOR = ("elliptical_slice", "mgrad_gaussian")  # which add a standard normal of their own
+# The adapter renews the key in dhmc's state, and draws from the orbit of orbital_hmc.
+SPECIAL = ("dhmc", "orbital_hmc", *WITH_A_PRIOR)
+
+
+def adapted(name):
     if not hasattr(blackjax, name):
         pytest.skip("not in this version of BlackJAX")
-    kernel = interop.from_blackjax(getattr(blackjax, name), NORMAL, **(QUICK | SLOW)[name])
-    precision = 2 if name in ("elliptical_slice", "mgrad_gaussian") else 1  # they add a prior
-    assert kernel.log_density(jnp.ones(2)) == pytest.approx(-precision)
+    return interop.from_blackjax(getattr(blackjax, name), NORMAL, **ARGUMENTS[name])
+
+
+@pytest.mark.internals
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_a_sampler_names_its_target_and_keeps_the_shapes_of_its_state(name):
+    kernel = adapted(name)
+    assert kernel.log_density(jnp.ones(2)) == pytest.approx(-2 if name in WITH_A_PRIOR else -1)
+    plan, _ = planned(kernel, as_starts(ONES, None, 1), None, "float32", local_backend())
+    assert jax.tree.map(np.shape, plan.observed) == {"position": (2,), "accepted": ()}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("nuts", marks=pytest.mark.internals),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in SPECIAL),
+    ],
+)
+def test_a_sampler_samples_the_target_that_it_names(name):
+    kernel, precision = adapted(name), 2 if name in WITH_A_PRIOR else 1
     found = jbea.run(
         kernel,
         ONES,
@@ -60,17 +84,30 @@ def test_mala_accepts_and_responds_to_its_step_size_as_ours_does():
     agrees(theirs.gradient["step_size"], slope.value, truth_stderr=slope.stderr, cap=0.01)
 
 
-@pytest.mark.slow
 def test_a_count_is_swept_and_not_differentiated():
     kernel = interop.from_blackjax(blackjax.nuts, NORMAL, step_size=0.01)
-    found = jbea.sweep(
-        kernel, ONES, "gradients", key=0, over={"max_num_doublings": [1], "step_size": [0.5]}
-    )
-    assert found.points[0].mean.value == 1
+    constants = kernel.constants()
+    assert [name for name in constants if constants[name].own] == ["step_size"]
+    changed = kernel.with_constants([constants["max_num_doublings"].path], [1])
+    assert changed.arguments.wrapped == {"step_size": 0.01, "max_num_doublings": 1}
     with refused("whole number"):
         jbea.tune(kernel, ONES, "accepted", key=0, wrt="max_num_doublings")
     with refused("whole numbers"):
         jbea.sweep(kernel, ONES, "accepted", key=0, over={"max_num_doublings": [1.5]})
+
+
+def test_gradients_are_counted_by_the_stages_of_the_integrator():
+    schemes, state = blackjax.mcmc.integrators, {"logdensity_grad": 0}
+    report = {"num_integration_steps": 4, "nonans": False}
+    for scheme, stages in [(schemes.velocity_verlet, 1), (schemes.yoshida, 3)]:
+        found = health_counts(blackjax.hmc, {"integrator": scheme}, state, report)
+        assert found == {"gradients": 4 * stages, "nan": True}
+    assert health_counts(blackjax.mclmc, {}, state, {}) == {"gradients": 2}
+
+
+def test_a_target_that_the_arguments_do_not_settle_is_not_claimed():
+    assert target_of(lambda f, theta_init: None, {"theta_init": 0}, NORMAL) is None
+    assert target_of(lambda f, covariance=None, cov_svd=None: None, {}, NORMAL) is None
 
 
 def test_divergences_are_reported():
@@ -92,6 +129,8 @@ def test_divergences_are_reported():
         (lambda: interop.from_blackjax(blackjax.mala, NORMAL), "needs the argument step_size"),
         (lambda: interop.from_blackjax(blackjax.mala, NORMAL, scale=1), "it has: step_size"),
         (lambda: interop.from_blackjax(blackjax.mala, NORMAL, -1), "step_size must lie"),
+        (lambda: interop.from_blackjax(blackjax.mala, NORMAL, 1, step_size=1), "once each"),
+        (lambda: interop.from_blackjax(blackjax.mala, NORMAL, "big"), "must be a number"),
         (lambda: interop.from_blackjax(blackjax.sgld, NORMAL), "mcmc.ula"),
         (lambda: interop.from_blackjax(blackjax.window_adaptation, NORMAL), "warm-up"),
     ],

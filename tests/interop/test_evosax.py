@@ -1,21 +1,84 @@
+"""evosax's strategies as strategies of jbea."""
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from evosax_rates import made, own_slope
 from support import agrees, refused
 
 import jbea
 from jbea import interop
+from jbea.core.precision import own_switches
+from jbea.interop.evosax_strategy import by_symmetric_root, in_triangular_form
 
 evosax = pytest.importorskip("evosax.algorithms")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["CMA_ES", "Sep_CMA_ES", "MA_ES"])
-def test_the_rate_is_the_slope_of_its_own_runs(name):
+def test_the_rate_is_the_slope_of_its_own_runs():
+    name = "CMA_ES"
     found = jbea.convergence_rate(interop.from_evosax(made(name, 4)), key=0, chains=256, steps=256)
     truth = own_slope(name, 4, 256, 60, 160)
     agrees(found.rate, truth.value, cap=truth.value / 100, truth_stderr=truth.stderr)
-    assert "std_max" in found.message and ("floor" in found.message) == ("CMA" in name)
+    assert "std_max" in found.message and "floor" in found.message
+
+
+@pytest.mark.internals
+@pytest.mark.parametrize(("name", "generations"), [("Sep_CMA_ES", 10), ("MA_ES", 1)])
+@own_switches()  # as in any analysis
+def test_it_takes_evosaxs_own_steps_though_it_is_normalized(name, generations):
+    """After a generation MA_ES is turned, and then takes other steps of the same law."""
+    algorithm = made(name, 3)
+    strategy, params = interop.from_evosax(algorithm), algorithm.default_params
+
+    @jax.jit
+    def generation(ours, theirs, key):
+        points, ours = strategy.ask(ours, key)
+        ours = strategy.normalize(strategy.tell(ours, jnp.sum(points**2, 1)))
+        asking, telling = jax.random.split(key)
+        points, theirs = algorithm.ask(asking, theirs, params)
+        return ours, algorithm.tell(telling, points, jnp.sum(points**2, 1), theirs, params)[0]
+
+    ours = strategy.init(jnp.ones(3), 1.0)
+    theirs = algorithm.init(jax.random.key(0), jnp.ones(3), params)
+    for number in range(generations):
+        ours, theirs = generation(ours, theirs, jax.random.key(number))
+    np.testing.assert_allclose(ours.mean, theirs.mean, atol=1e-4)
+    field = "M" if name == "MA_ES" else "D"
+    lengths = [np.linalg.norm(s.std * getattr(s, field)) for s in (ours.inner, theirs)]
+    assert ours.sigma * lengths[0] == pytest.approx(lengths[1], rel=1e-4)
+    round_ = getattr(strategy.isotropic(ours).inner, field)
+    np.testing.assert_array_equal(round_, np.eye(3) if name == "MA_ES" else np.ones(3))
+
+
+def first_state(algorithm):
+    return algorithm.init(jax.random.key(0), jnp.zeros(2), algorithm.default_params)
+
+
+def test_a_triangular_factor_keeps_the_covariance_and_the_path():
+    algorithm, factor, path = made("MA_ES", 2), np.array([[1.0, 2], [-3, 1]]), np.array([1.0, 2])
+    turned = in_triangular_form(algorithm, first_state(algorithm).replace(M=factor, p_std=path))
+    np.testing.assert_allclose(turned.M, np.linalg.cholesky(factor @ factor.T), atol=1e-6)
+    np.testing.assert_allclose(turned.M @ turned.p_std, factor @ path, rtol=1e-5)
+
+
+def test_candidates_do_not_depend_on_the_signs_and_order_of_eigenvectors():
+    algorithm, draws = made("CMA_ES", 2), np.array([[1.0, 2.0], [-0.5, 0.3]])
+    axes, lengths = np.array([[0.6, -0.8], [0.8, 0.6]]), np.array([1.0, 3.0])
+    root, first = axes * lengths @ axes.T, first_state(algorithm)
+    for b, d in [(axes, lengths), (-axes[:, ::-1], lengths[::-1])]:
+        found = by_symmetric_root(algorithm, first.replace(B=b, D=d), draws * d @ b.T)
+        np.testing.assert_allclose(found, draws @ root, rtol=1e-5)
+
+
+@own_switches()
+def test_a_floor_a_clamp_and_several_populations_are_named():
+    cma, ma, several = (interop.from_evosax(made(n, 2)) for n in ("CMA_ES", "MA_ES", "SV_CMA_ES"))
+    assert "std_max" in cma.caveat() and "floor" in cma.caveat() and cma.obstacles() == ""
+    assert "std_max" in ma.caveat() and "floor" not in ma.caveat()
+    assert "std_max" in cma.constants() and "std_max" not in cma.converging().constants()
+    assert "repel each other" in several.obstacles()
 
 
 def test_a_schedule_and_adam_are_named_and_leave_a_runtime():
@@ -39,6 +102,7 @@ def test_its_parameters_are_constants():
         (lambda: jbea.convergence_rate(made("SNES"), key=0), "from_evosax"),
         (lambda: interop.from_evosax(evosax.SNES), "takes an instance"),
         (lambda: interop.from_evosax(evosax.SimpleGA(8, jnp.zeros(2))), "not distribution-based"),
+        (lambda: interop.from_evosax(made("SNES")).init(jnp.ones(2), 1), "the solution has 10"),
         (lambda: interop.from_evosax(made("SNES"), {"std_init": 1}), "default_params"),
     ],
 )

@@ -36,12 +36,10 @@ MALA = mcmc.mala(skewed, 0.4, preconditioner=COVARIANCE)
 HMC = mcmc.hmc(skewed, 0.7, 3, preconditioner=COVARIANCE)
 WALK = mcmc.random_walk(skewed, 0.8)
 EXACT = {
-    "mala": MALA,
     "barker": mcmc.barker(skewed, 1.2, preconditioner={"a": 0.3, "b": [1.0, 2.0]}),
-    "hmc": HMC,
     "cycle": mcmc.cycle(MALA, HMC),
     "mixture": mcmc.mixture([HMC, WALK], [3, 1]),
-    "gibbs": mcmc.gibbs(draw_b, MALA),
+    "gibbs": mcmc.gibbs(draw_b, MALA),  # in which only MALA moves a
 }
 
 
@@ -51,7 +49,8 @@ def test_a_skewed_correlated_target_is_invariant(name):
         a, b = state.position["a"] - digamma(SHAPE), state.position["b"]
         return [a, a**2, a**3, a * b[1], (b[0] + b[1]) ** 2]
 
-    found = jbea.run(EXACT[name], starts=exact(2**14), key=0, steps=100, observe=moments)
+    options = {"key": 0, "steps": 100, "observe": moments, "batching": "vmap"}
+    found = jbea.run(EXACT[name], starts=exact(2**14), **options)
     variance = polygamma(1, SHAPE)
     for mean, truth in zip(
         found.mean, [0, variance, polygamma(2, SHAPE), -variance, 2], strict=True
@@ -60,24 +59,36 @@ def test_a_skewed_correlated_target_is_invariant(name):
     assert found.health["frozen"] < 10
 
 
-@pytest.mark.parametrize("name", ["mala", "barker", "mixture", "ula", "hmc that meets"])
+COUPLED = {
+    "mala": MALA,
+    "barker": EXACT["barker"],
+    "mixture": mcmc.mixture([mcmc.ula(skewed, 0.2), WALK], [3, 1]),
+    "hmc that meets": HMC.meeting_form()[0],
+}
+
+
+@pytest.mark.parametrize("name", COUPLED)
 def test_each_side_of_a_coupling_has_the_kernels_law(name):
-    kernel = (EXACT | {"ula": mcmc.ula(skewed, 0.2), "hmc that meets": HMC.meeting_form()[0]})[name]
-    keys = jax.random.split(jax.random.key(0), (3, 20_000))
+    kernel, keys = COUPLED[name], jax.random.split(jax.random.key(0), (3, 20_000))
 
     @jax.jit
     def steps(gap, keys):
-        x = {"a": 0.3, "b": jnp.array([1.5, -0.5])}
-        pair = [kernel.init(p, jax.random.key(1)) for p in (x, jax.tree.map(lambda v: v + gap, x))]
+        def state_at(shift):
+            position = {"a": 0.3 + shift, "b": jnp.array([1.5, -0.5]) + shift}
+            return kernel.init(position, jax.random.key(1))
+
+        both = jax.vmap(state_at)(jnp.stack([0, gap]))
+        pair = [jax.tree.map(lambda x, side=side: x[side], both) for side in (0, 1)]
         coupled = jax.vmap(lambda key: kernel.coupling().step(*pair, key))(keys[0])
-        plain = [
-            jax.vmap(lambda k, s=s: kernel.step(s, k))(keys[1 + i]) for i, s in enumerate(pair)
+        plain = jax.vmap(jax.vmap(kernel.step, (None, 0)))(both, keys[1:])
+        return [
+            jnp.concatenate([s.position["a"][..., None], s.position["b"]], -1)
+            for s in (*coupled, plain)
         ]
-        return [jnp.column_stack([s.position["a"], s.position["b"]]) for s in (*coupled, *plain)]
 
     for gap in (0.05, 0.7):
         with jax.debug_key_reuse(False):  # a coupling shares its draws
-            first, second, *plain = np.asarray(steps(gap, keys))
+            first, second, plain = jax.device_get(steps(gap, keys))
         assert gap > 0.1 or (first == second).all(1).mean() > 0.05
         for coupled, alone in zip((first, second), plain, strict=True):
             for axis in ([1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]):
@@ -134,6 +145,26 @@ def test_a_mixture_follows_its_weights_and_its_parts_can_be_swept():
     agrees(found.points[0].mean, truth, cap=0.002)
 
 
+def test_the_weights_of_a_mixture_are_a_constant_and_its_target_is_that_of_its_parts():
+    kernel = EXACT["mixture"]
+    changed = kernel.with_constants([kernel.constants()["weights"].path], [np.array([1.0, 9.0])])
+    assert changed.weights.tolist() == [1, 9] and changed.kernels == kernel.kernels
+    assert kernel.log_density({"a": 0.0, "b": np.zeros(2)}) == -1
+    assert kernel.homogeneous and kernel.draw_start is None
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride"),
+    [
+        (mcmc.mala(skewed, 2.0), [2]),
+        (mcmc.barker(skewed, 3.0, preconditioner=[1, 4]), [3, 6]),
+        (mcmc.hmc(skewed, 3.0, 2, preconditioner=[[1, 1], [1, 4]]), [3, 6]),
+    ],
+)
+def test_the_size_of_a_step_is_in_the_units_of_the_preconditioner(kernel, stride):
+    assert kernel.stride().tolist() == stride
+
+
 def test_divergences_are_counted_and_said():
     found = jbea.run(mcmc.hmc(bea.normal_target, 3.0, 8), 1.0, key=0, chains=64, steps=10)
     assert found.health["divergent"] > 600 and found.status == "stuck"
@@ -149,7 +180,12 @@ def test_divergences_are_counted_and_said():
         (lambda: mcmc.mala(bea.normal_target, 1, preconditioner=np.eye(3)), "has 3 rows"),
         (lambda: mcmc.mala(lambda x: -jnp.linalg.norm(x), 1), "gradient .* not finite"),
         (lambda: mcmc.mixture([MALA, HMC], [1]), "weights must be 2 numbers"),
+        (lambda: mcmc.mixture(MALA), "kernels must be a list, got MALA"),
         (lambda: mcmc.cycle(), "at least one"),
+        (
+            lambda: mcmc.cycle(jbea.kernel(max, lambda x, key: x[0])),
+            "but the position of `max` has",
+        ),
         (lambda: mcmc.gibbs(lambda key, x: x), "in this order"),
         (lambda: mcmc.gibbs(lambda x, key: x[0]), "must keep the state's shape"),
     ],
