@@ -8,9 +8,8 @@ import pytest
 import jbea
 from jbea import bea, es
 
-pytestmark = pytest.mark.internals
 
-
+@pytest.mark.internals
 @pytest.mark.parametrize(
     ("f", "index"),
     [
@@ -32,6 +31,7 @@ def test_an_index_past_the_end_is_refused(f, index):
             call()
 
 
+@pytest.mark.internals
 def test_indices_inside_the_array_pass():
     def step(x, key):
         return jnp.stack([x[-2], x[np.array([1, -1])].sum() + x[1:9].sum()])
@@ -40,6 +40,7 @@ def test_indices_inside_the_array_pass():
     np.testing.assert_array_equal(found.state[0], [1, 6])
 
 
+@pytest.mark.internals
 def test_numpy_random_numbers_are_refused():
     random = np.random.default_rng(0)
 

@@ -90,6 +90,6 @@ if __name__ == "__main__":
         return compile_(*arguments, **options)
 
     compiler.compile_or_get_cached = recording
-    for name in sys.argv[1:] or CALLS:
+    for name in list(CALLS)[int(sys.argv[1]) :: int(sys.argv[2])]:
         CALLS[name]()
     print(json.dumps(seen))

@@ -15,8 +15,6 @@ from jbea.engine.backend import local_backend
 from jbea.engine.batching import rules
 from jbea.engine.batching.chains_last import chains_last
 
-pytestmark = pytest.mark.internals
-
 SIZE, CHAINS = 4, 16
 MATRIX = np.random.default_rng(0).normal(size=(SIZE, SIZE)).astype("float32") / 2
 
@@ -117,6 +115,7 @@ def compare(names, seed, impl="threefry2x32"):
     np.testing.assert_allclose(found, reference(*args), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.internals
 @pytest.mark.parametrize("first", range(0, len(PIECES), 5))
 def test_every_piece_matches_vmap(first):
     compare(list(PIECES)[first : first + 5], seed=first)
@@ -128,11 +127,13 @@ def test_generated_programs_match_vmap(names, seed):
     compare(names, seed)
 
 
+@pytest.mark.internals
 def test_draws_match_in_float64():
     with jax.enable_x64(True):
         compare(["normal", "while", "keys"], 0)
 
 
+@pytest.mark.internals
 def test_other_generators_are_left_to_vmap():
     compare(["normal"], 0, impl="rbg")
     with jax.threefry_partitionable(False):
@@ -161,6 +162,7 @@ def test_a_broken_rule_falls_back_to_vmap_with_a_warning(monkeypatch, fault):
     np.testing.assert_array_equal(found.state, expected.state)
 
 
+@pytest.mark.internals
 def test_a_rule_with_an_unknown_parameter_does_not_apply():
     eqn = jax.make_jaxpr(lambda key: jax.random.bits(key, (2,)))(jax.random.key(0)).eqns[0]
     rule = rules.RULES["random_bits"]

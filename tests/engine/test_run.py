@@ -73,7 +73,6 @@ def test_both_batchings_give_the_same_chains():
     assert same.mean() > 0.98
 
 
-@pytest.mark.internals
 def test_new_constants_seeds_and_counts_do_not_compile_again():
     first = partial(jbea.run, es.chain(es.csa(3), es.ellipsoid(5)), 1.0, key=0, chains=10, steps=5)
     with pytest.raises(AssertionError, match="traced > 0 times"), compiling_nothing():

@@ -52,11 +52,7 @@ def test_a_sampler_names_its_target_and_keeps_the_shapes_of_its_state(name):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param("nuts", marks=pytest.mark.internals),
-        *(pytest.param(name, marks=pytest.mark.slow) for name in SPECIAL),
-    ],
+    "name", ["nuts", *(pytest.param(name, marks=pytest.mark.slow) for name in SPECIAL)]
 )
 def test_a_sampler_samples_the_target_that_it_names(name):
     kernel, precision = adapted(name), 2 if name in WITH_A_PRIOR else 1

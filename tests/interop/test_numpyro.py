@@ -103,7 +103,6 @@ def test_an_improper_prior_has_no_evidence_and_starts_from_a_wide_log_normal():
     assert stats.kstest(draws["rate"], law.cdf).pvalue > 1e-3
 
 
-@pytest.mark.internals
 def test_a_sampler_gives_the_sites_own_values():
     found = jbea.run(mcmc.mala(MODEL, 0.05), key=0, burn_in=200, steps=400, batching="vmap")
     agrees(found.mean["position"]["twice"], 2 * RATE, cap=0.01)
