@@ -8,7 +8,6 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -48,8 +47,6 @@ _FAST: Options = {
 _QUICK: Options = {"xla_backend_optimization_level": 0}
 _CHECK = _QUICK | {"xla_cpu_use_fusion_emitters": False}  # compiles sooner, but rounds otherwise
 
-_TRACING: ContextVar["Backend | None"] = ContextVar("backend", default=None)
-
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -60,7 +57,7 @@ def host_memory() -> int:
 
 
 def threads() -> ThreadPoolExecutor:
-    """Compiled code and the compiler release the interpreter's lock, so threads use all cores."""
+    """Returns this process's pool. Compiled code and the compiler release the GIL."""
     return _threads(os.getpid())
 
 
@@ -70,11 +67,12 @@ def _threads(process: int) -> ThreadPoolExecutor:
 
 
 def supported(options: Options) -> Options:
-    return {name: value for name, value in options.items() if _known(name, value)}
+    """Returns those of the compiler's options that this version of XLA knows."""
+    return {name: value for name, value in options.items() if _is_supported(name, value)}
 
 
 @functools.cache
-def _known(option: str, value: str | int | bool) -> bool:
+def _is_supported(option: str, value: str | int | bool) -> bool:
     try:
         jax.jit(lambda: (), compiler_options={option: value}).lower().compile()
     except jax.errors.JaxRuntimeError:
@@ -84,8 +82,9 @@ def _known(option: str, value: str | int | bool) -> bool:
 
 @dataclass(frozen=True)
 class Backend(ABC):
-    """Work is counted in elementwise operations; see `Cost`."""
+    """The devices in use. Work is counted in elementwise operations; see `Cost`."""
 
+    is_accelerator: ClassVar[bool] = False
     stage_work: ClassVar[float] = 2.0**39  # some seconds on a laptop
     chunk_work: ClassVar[int]  # a fraction of a second
     leg_work: ClassVar[int]  # between two chances to save a checkpoint
@@ -95,25 +94,30 @@ class Backend(ABC):
 
     @abstractmethod
     def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """For a device with so many chains."""
+        """Returns how many chains make a block, on a device that has `chains` in all."""
 
     @abstractmethod
     def ranking(self, population: int) -> str:
-        """How to rank: count over all `pairs` at once, count in a `loop`, or `sort`."""
+        """Returns how to rank: count over all `pairs` at once, count in a `loop`, or `sort`."""
 
     def batching(self, width: int) -> str:
+        """Returns the transform that batches a block of this width."""
         return "vmap"
 
     def workers(self) -> int:
-        """How many blocks run at a time."""
+        """Returns how many blocks run at a time."""
         return 1
 
     def options(self, purpose: str) -> Options:
-        """For compiling the `fast` chains-last path, a `quick` one-off, a `check`, or a `plain`."""
+        """Returns the compiler's options for a purpose.
+
+        That is `fast` for chains last, `quick` for a program that runs once, `check` for the
+        comparison with `jax.vmap`, or else `plain`.
+        """
         return {}
 
     def memory(self) -> int:
-        """Of each device."""
+        """Returns the bytes of memory that each device has."""
         return int((self.devices[0].memory_stats() or {}).get("bytes_limit") or host_memory())
 
     def require_room(self, program: Compiled, copies: int = 1) -> None:
@@ -123,18 +127,19 @@ class Backend(ABC):
             self.require_memory(copies * each, "one step of the work", _SMALLER)
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
-        """On each device."""
+        """Refuses work that needs more bytes on each device than it has."""
         require_memory(needed, what, advice, self.memory())
 
     def wave_size(self, footprint: int) -> int:
-        """How many chains of so many bytes this process runs at a time."""
+        """Returns how many chains of `footprint` bytes this process runs at a time."""
         return max(min(self.memory() * len(self.devices), host_memory()) // (4 * footprint), 1)
 
     def chunk_length(self, cost: Cost, width: int) -> int:
+        """Returns how many steps a block takes in one call of its program."""
         return int(min(max(self.chunk_work / (cost.work * width), 1), LONGEST))
 
     def budget(self, work: float, scale: int) -> Budget:
-        """For a kernel whose step takes so much."""
+        """Returns the budget of a stage, for a kernel whose step takes so much `work`."""
         return Budget(self.stage_work / work, scale)
 
     @property
@@ -145,26 +150,27 @@ class Backend(ABC):
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
         """Tells the code that is traced inside what it will run on."""
-        token, fusing = _TRACING.set(self), devices.FUSING.set(isinstance(self, Accelerator))
+        token = devices.TRACED_FOR.set(self)
         try:
             yield
         finally:
-            _TRACING.reset(token)
-            devices.FUSING.reset(fusing)
+            devices.TRACED_FOR.reset(token)
 
 
 class CPU(Backend):
     chunk_work, leg_work = 2**32, 2**35
 
     def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """It depends on the kernel alone, so that a chain's bits do too."""
+        """Returns a width that depends on the kernel alone, so that a chain's bits do too."""
         if alone or cost.largest > _HEAVY:
             return 1
         return min(max(1 << int(math.log2(_BLOCK_ELEMENTS / cost.largest)), NARROWEST), WIDEST)
 
     def ranking(self, population: int) -> str:
         # XLA fuses no sum of more than 32 terms, and would write all pairs to memory.
-        return "pairs" if population <= 32 else "loop" if population <= 1024 else "sort"
+        if population <= 32:
+            return "pairs"
+        return "loop" if population <= 1024 else "sort"
 
     def batching(self, width: int) -> str:
         return "chains_last" if width >= NARROWEST else "vmap"
@@ -183,8 +189,9 @@ class CPU(Backend):
 
 
 class Accelerator(Backend):
-    """Its loops have fixed lengths: a GPU asks the host, in each turn, whether others go on."""
+    """GPUs or TPUs. Loops have fixed lengths, or each turn would wait for the host."""
 
+    is_accelerator = True
     chunk_work, leg_work, fixed_chunks = 2**42, 2**42, (16, 1)
 
     @property
@@ -192,7 +199,7 @@ class Accelerator(Backend):
         return _FILLING * len(self.devices) * int(jax.process_count())
 
     def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """All in one block, if the arrays inside a step leave room."""
+        """Returns a width that takes all chains, if the arrays inside a step leave room."""
         if alone:
             return 1
         return math.ceil(chains / math.ceil(chains * _WORKSPACE * cost.largest / self.memory()))
@@ -202,10 +209,12 @@ class Accelerator(Backend):
 
 
 def local_backend(dtype: DType = None) -> Backend:
-    """All devices of this process; for float64, its host in place of a TPU."""
-    found = devices.stand_ins(float_type(dtype)) or devices.local()
+    """Returns all devices of this process; for float64, its host in place of a TPU."""
+    found = devices.host_fallback(float_type(dtype)) or devices.local()
     return (CPU if devices.platform_of(found[0]) == "cpu" else Accelerator)(found)
 
 
 def traced_for() -> Backend:
-    return _TRACING.get() or local_backend()
+    """Returns the backend that the code being traced will run on: by default, the local one."""
+    hardware = devices.TRACED_FOR.get()
+    return hardware if isinstance(hardware, Backend) else local_backend()

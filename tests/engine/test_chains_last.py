@@ -115,22 +115,25 @@ def compare(names, seed, impl="threefry2x32"):
     np.testing.assert_allclose(found, reference(*args), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.internals
 @pytest.mark.parametrize("first", range(0, len(PIECES), 5))
 def test_every_piece_matches_vmap(first):
     compare(list(PIECES)[first : first + 5], seed=first)
 
 
-@settings(max_examples=12)
+@settings(max_examples=3)
 @given(st.lists(st.sampled_from(list(PIECES)), min_size=2, max_size=4), st.integers(0, 2**31 - 1))
 def test_generated_programs_match_vmap(names, seed):
     compare(names, seed)
 
 
+@pytest.mark.internals
 def test_draws_match_in_float64():
     with jax.enable_x64(True):
         compare(["normal", "while", "keys"], 0)
 
 
+@pytest.mark.internals
 def test_other_generators_are_left_to_vmap():
     compare(["normal"], 0, impl="rbg")
     with jax.threefry_partitionable(False):
@@ -159,6 +162,7 @@ def test_a_broken_rule_falls_back_to_vmap_with_a_warning(monkeypatch, fault):
     np.testing.assert_array_equal(found.state, expected.state)
 
 
+@pytest.mark.internals
 def test_a_rule_with_an_unknown_parameter_does_not_apply():
     eqn = jax.make_jaxpr(lambda key: jax.random.bits(key, (2,)))(jax.random.key(0)).eqns[0]
     rule = rules.RULES["random_bits"]

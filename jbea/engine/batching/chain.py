@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jbea.core.draws import wrap
 from jbea.core.pytree import like, select
-from jbea.engine.batching.ahead import parted
+from jbea.engine.batching.ahead import SplitStep
 from jbea.engine.batching.plan import Plan
 from jbea.results import PyTree
 
@@ -42,14 +42,16 @@ def _flat(leaves: Leaves) -> Array:
 
 
 def _unrolled(plan: Plan) -> int:
-    """The steps in one turn of an accelerator's loop: a power of two."""
+    """Returns the steps in one turn of an accelerator's loop, which are a power of two."""
     return 1 << int(math.log2(min(max(_UNROLLED // plan.cost.operations, 1), _UNROLL)))
 
 
 def chunk(
     plan: Plan, rows: int, shared: PyTree, own: PyTree, fixed: int = 0
 ) -> tuple[Leaves, Summary]:
-    """Advances one chain. Its draws depend only on its key and on the number of the step.
+    """Returns one chain's state after a chunk of steps, and the summary of those steps.
+
+    Its draws depend only on its key and on the number of the step.
 
     Args:
         rows: The room in the trace; 0 for no trace.
@@ -73,7 +75,7 @@ def chunk(
         return record(index, carry, *plan.step(kernel, carry[0], key_of(index)))
 
     def several(size: int, carry: PyTree, first: Array) -> tuple[PyTree, None]:
-        step, indices = parted(plan.step, len(kernel)), first + lax.iota(jnp.int32, size)
+        step, indices = SplitStep(plan.step, len(kernel)), first + lax.iota(jnp.int32, size)
         draws = jax.vmap(lambda index: step.draws(kernel, key_of(index)))(indices)
         for n in range(size):
             carry = record(first + n, carry, *step.rest(kernel, carry[0], [x[n] for x in draws]))

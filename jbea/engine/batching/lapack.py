@@ -15,13 +15,14 @@ from jax.extend.core import JaxprEqn
 
 from jbea.core.devices import platform_of
 from jbea.core.tracing import Trace, aval_of
-from jbea.engine.batching.interpreter import calling, holds, rerun, within
-from jbea.engine.batching.rules import bind
+from jbea.engine.batching.interpreter import bind, bind_through, encloses, holds, rerun
 from jbea.results import Function
 
 HANGS = jax.__version_info__ < (0, 11, 1)
 _UNSPLIT = 200_000  # operations, below which jaxlib keeps a batch on its own thread
-_DEAREST = 128  # operations for a matrix, over its longest side cubed: more than jaxlib ever counts
+_MOST_WORK = (
+    128  # operations for a matrix, over its longest side cubed: more than jaxlib ever counts
+)
 _ROUTINES = {
     *("cholesky", "lu", "triangular_solve", "tridiagonal_solve"),
     *("qr", "geqrf", "geqp3", "householder_product", "ormqr"),
@@ -30,7 +31,10 @@ _ROUTINES = {
 
 
 def in_small_batches(function: Function, traces: Iterable[Trace], device: Device) -> Function:
-    """`traces` are what `function` runs."""
+    """Returns `function` with its large batches of matrices cut up, where they could hang.
+
+    `traces` are the programs that it runs.
+    """
     if (
         HANGS
         and platform_of(device) == "cpu"
@@ -45,12 +49,14 @@ def _is_routine(eqn: JaxprEqn) -> bool:
 
 
 def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
+    if encloses(_is_routine, eqn):
+        return bind_through(_apply, eqn, *values)
     if not _is_routine(eqn):
-        return within(_apply, eqn, *values) if calling(_is_routine, eqn) else bind(eqn, *values)
+        return bind(eqn, *values)
     shapes = [aval_of(variable).shape for variable in eqn.invars]
     batch = max(shapes, key=len)[:-2]
     side = max(1, *(size for shape in shapes for size in shape[len(batch) :]))
-    count, most = math.prod(batch), max(_UNSPLIT // (_DEAREST * side**3), 1)
+    count, most = math.prod(batch), max(_UNSPLIT // (_MOST_WORK * side**3), 1)
     if count <= most:
         return bind(eqn, *values)
     rows = [x.reshape(count, *x.shape[len(batch) :]) for x in values]
