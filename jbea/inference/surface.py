@@ -16,6 +16,7 @@ from jbea.engine.batching.once import compiled
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
 from jbea.models.regression import Regression
+from jbea.numerics.batches import in_batches
 from jbea.results import Function, PyTree
 
 CLEARLY = 100  # times a tolerance or a rounding, which chance does not reach
@@ -92,16 +93,14 @@ class Surface:
             self.low, self.high = map(flat, _bounds(self._placed.prior, like))
 
     def _batched(self, function: Function, size: int, *arrays: np.ndarray) -> list[np.ndarray]:
-        """In batches of one size, so that nothing compiles twice. The points come first."""
-        count = len(arrays[0])
-        self.evaluations += count * self.model.rows
-        padded = (np.resize(x, (-(-count // size), size, *x.shape[1:])) for x in arrays)
+        """Calls `function(model, points, *others)` in batches. The points are the first array."""
+
+        def on_batch(x: np.ndarray, *others: np.ndarray) -> PyTree:
+            return function(self._placed, shaped(x, self.like), *others)
+
+        self.evaluations += len(arrays[0]) * self.model.rows
         with working_in("float64"):
-            outs = [
-                function(self._placed, shaped(x, self.like), *rest)
-                for x, *rest in zip(*padded, strict=True)
-            ]
-        return [np.concatenate(parts)[:count] for parts in zip(*outs, strict=True)]
+            return list(in_batches(on_batch, size, *arrays))
 
     def parts(self, x: np.ndarray, batch: int = 32) -> list[np.ndarray]:
         """The log densities of the prior and of the origin, and the log likelihood."""

@@ -3,9 +3,24 @@
 import numpy as np
 import pytest
 
+from jbea.numerics.batches import in_batches
 from jbea.numerics.bisection import bisect
 from jbea.numerics.kish import kish_ess
 from jbea.numerics.moments import Moments
+
+
+@pytest.mark.parametrize("rows", [1, 4, 7])
+def test_batches_have_one_size_and_give_one_result_for_each_row(rows):
+    x, y, seen = np.arange(2.0 * rows).reshape(rows, 2), np.arange(rows), []
+
+    def function(x, y):
+        seen.append((x.shape, y.shape))
+        return {"sum": x.sum(1) + y, "pair": (x, None)}
+
+    found = in_batches(function, 4, x, y)
+    assert seen == [((4, 2), (4,))] * -(-rows // 4)
+    np.testing.assert_array_equal(found["sum"], x.sum(1) + y)
+    np.testing.assert_array_equal(found["pair"][0], x)
 
 
 def test_kishs_size_is_the_count_over_one_plus_the_squared_variation():
