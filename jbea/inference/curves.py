@@ -10,7 +10,7 @@ from jbea.engine.batching.once import probe
 from jbea.results import Function, PyTree
 from jbea.results.memory import require_memory
 
-_BYTES = 64  # for one of each
+_BYTES = 64  # for one set of parameters and one row
 
 
 @probe
@@ -20,6 +20,10 @@ def _curves(function: Function, draws: PyTree, x: PyTree, rows: Array) -> PyTree
 
 
 def curves(function: Function, draws: PyTree, x: PyTree, rows: int | None = None) -> np.ndarray:
+    """Returns `function(parameters, row)`, with the axes (draw, row).
+
+    The number of `rows` is needed for a curve without predictors, whose `x` is empty.
+    """
     size, rows = len(jax.tree.leaves(draws)[0]), rows or len(jax.tree.leaves(x)[0])
     require_memory(_BYTES * size * rows, f"{size:,} draws of {rows:,} rows", "ask for fewer")
     with attributing_errors("predict"):

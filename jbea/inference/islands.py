@@ -27,7 +27,7 @@ def population_for(model: Model, population: int | None) -> int:
     return max(512, 64 * dimension(model)) if population is None else population
 
 
-def nowhere(model: Model, points: int) -> InputError:
+def no_likelihood_error(model: Model, points: int) -> InputError:
     return InputError(
         f"the model `{model.name}` is NaN or has zero likelihood at all {points:,} points drawn: "
         "check it, and its prior or bounds"
@@ -35,20 +35,26 @@ def nowhere(model: Model, points: int) -> InputError:
 
 
 @probe
-def _drawn(origin: Distribution, words: jax.Array) -> PyTree:
+def _draws_from(origin: Distribution, words: jax.Array) -> PyTree:
     return jax.vmap(lambda each: origin.sample(wrap(each)))(words)
 
 
 def first_draws(model: Model, size: int, key: Key) -> tuple[np.ndarray, PyTree]:
-    """Rows from the starting distribution, and one set of parameters, for its shape."""
-    drawn = _drawn(model.origin, fold(key_words(key), np.arange(size)).T)
+    """Returns rows from the starting distribution, and one set of parameters, for its shape."""
+    drawn = _draws_from(model.origin, fold(key_words(key), np.arange(size)).T)
     if not all(map(is_float, jax.tree.leaves(drawn))):
         raise InputError("the prior must be continuous: use bea.annealed on a finite space")
     return flat(drawn, 1), jax.tree.map(lambda leaf: leaf[0], drawn)
 
 
 class Islands:
-    """Always in float64: a float32 sum over a million rows has a spacing of 0.125."""
+    """Populations that advance one generation at a time, with their states on the host.
+
+    They always work in float64, since a float32 sum over a million rows has a spacing of 0.125.
+
+    Attributes:
+        invalid: At how many points the likelihood has been NaN.
+    """
 
     def __init__(self, model: Model, count: int, *, key: Key, **options: PyTree) -> None:
         self.kernel = canonical(model, shuffle=branch(key, 0), **options)
@@ -64,7 +70,7 @@ class Islands:
 
     @property
     def x(self) -> np.ndarray:
-        """With axes (island, individual, coordinate)."""
+        """The individuals, with the axes (island, individual, coordinate)."""
         return flat(self.state.population, 2)
 
     @property
@@ -93,12 +99,13 @@ class Islands:
         for _ in range(MOST_GENERATIONS):
             self.generation("evolving", ~self.arrived(slack) if rest else None)
             if not np.isfinite(self.log_likelihood).any():
-                raise nowhere(self.kernel.model, self.log_likelihood.size)
+                raise no_likelihood_error(self.kernel.model, self.log_likelihood.size)
             yield
             if self.arrived(slack).all():
                 return
 
     def arrived(self, slack: float) -> np.ndarray:
+        """Returns whether each island has all rows, at its goal's power less the share `slack`."""
         whole = (self.state.data.rows == self.kernel.model.rows) & (self.state.data.share == 1)
         return np.asarray(whole & (self.copies >= (1 - slack - 1e-12) * self.state.goal))
 

@@ -19,80 +19,53 @@ from jbea.models.regression import Regression
 from jbea.numerics.batches import in_batches
 from jbea.results import Function, PyTree
 
-CLEARLY = 100  # times a tolerance or a rounding, which chance does not reach
+SAFETY_FACTOR = 100  # a difference of so many tolerances or rounding errors is no accident
 _NEGLIGIBLE = 1e-4  # of the log likelihood: a hundredth of a standard error from the optimum
-_SLIGHT = 0.01  # the same for a tenth, past which rounding gets less margin than `CLEARLY`
-_CLEAR = 2  # and this much at least
+_SLIGHT = 0.01  # the same for a tenth. Past this, rounding gets less than the whole safety factor
+_LEAST_SAFETY_FACTOR = 2
 _EPS = float(np.finfo(float).eps)
 _FEW_ROWS = 256  # of a curve, up to which a call for its derivatives costs more than they do
-_GRAINS = 10  # spacings of the floats that a spread must cover to pass for continuous
-_RUNGS = 4.0 ** np.arange(16)  # in spacings: a parameter that feels none has digits to spare
+_SPACINGS = 10  # of the floats, that a spread must cover to pass for continuous
+_TRIAL_STEPS = 4.0 ** np.arange(16)  # in spacings: a parameter that feels none has digits to spare
 
 
-@compiled
-def _parts(model: Model, population: PyTree) -> tuple[Array, Array, Array]:
-    prior, origin = (jax.vmap(part.log_prob)(population) for part in (model.prior, model.origin))
-    return prior, origin, model.totals(population, model.rows)
+class LogDensities(NamedTuple):
+    """The log densities at some points. The origin is the distribution of a search's starts."""
 
-
-def _derivatives(
-    model: Model, population: PyTree, bases: Array, prior_weight: Array | None, *, robust: bool
-) -> tuple[Array, Array]:
-    def one(parameters: PyTree, basis: Array) -> tuple[Array, Array]:
-        x, unravel = ravel_pytree(parameters)
-
-        def placed(z: Array) -> PyTree:
-            return unravel(x + basis @ z)
-
-        here = jnp.zeros_like(x)
-        with attributing_errors("the polish (switch it off for a model without derivatives)"):
-            gradient, curvature = model.derivatives(here, placed, robust=robust)
-            if prior_weight is None:
-                return gradient, curvature
-            slope = jax.grad(lambda z: model.prior.log_prob(placed(z)))
-            bend = jax.jacfwd(slope)(here)
-            return gradient + prior_weight * slope(here), curvature - prior_weight * bend
-
-    return jax.vmap(one)(population, bases)
-
-
-@compiled
-def _plain(*arguments: PyTree) -> tuple[Array, Array]:
-    return _derivatives(*arguments, robust=False)
-
-
-@compiled
-def _wary(*arguments: PyTree) -> tuple[Array, Array]:
-    return _derivatives(*arguments, robust=True)
+    prior: np.ndarray
+    origin: np.ndarray
+    likelihood: np.ndarray
 
 
 class Rounding(NamedTuple):
-    """What float64 resolves about an optimum. All is in differences of the surface."""
+    """What float64 resolves about an optimum, in differences of the surface's values."""
 
     error: float  # about how far rounding moves a value
     tolerance: float  # two values that differ by less are equally good
 
 
 class Surface:
-    """The log likelihood, plus the log prior for a MAP; -inf outside the prior's support.
+    """The log likelihood, plus the log prior for a MAP. Outside the prior's support it is -inf.
+
+    Points are the rows of a NumPy array.
 
     Attributes:
         like: One set of parameters, for its shape.
         low, high: The box around the prior's support.
-        spread: Of each coordinate under the starting distribution.
+        spread: The width of each coordinate under the starting distribution.
+        evaluations: How often one row of data has been evaluated at one point.
     """
 
     def __init__(self, model: Model, like: PyTree, spread: np.ndarray, *, with_prior: bool) -> None:
         self.model, self.like, self.spread, self.with_prior = model, like, spread, with_prior
-        self.evaluations = 0  # of one row at one point
+        self.evaluations = 0
         self._batch = 32 if isinstance(model, Regression) and model.rows <= _FEW_ROWS else 4
         with working_in("float64"):
-            self._placed = jax.device_put(
-                cast(model, "float64"), local_backend("float64").devices[0]
-            )
+            device = local_backend("float64").devices[0]
+            self._placed = jax.device_put(cast(model, "float64"), device)
             self.low, self.high = map(flat, _bounds(self._placed.prior, like))
 
-    def _batched(self, function: Function, size: int, *arrays: np.ndarray) -> list[np.ndarray]:
+    def _batched(self, function: Function, size: int, *arrays: np.ndarray) -> PyTree:
         """Calls `function(model, points, *others)` in batches. The points are the first array."""
 
         def on_batch(x: np.ndarray, *others: np.ndarray) -> PyTree:
@@ -100,63 +73,120 @@ class Surface:
 
         self.evaluations += len(arrays[0]) * self.model.rows
         with working_in("float64"):
-            return list(in_batches(on_batch, size, *arrays))
+            return in_batches(on_batch, size, *arrays)
 
-    def parts(self, x: np.ndarray, batch: int = 32) -> list[np.ndarray]:
-        """The log densities of the prior and of the origin, and the log likelihood."""
-        prior, origin, likelihood = self._batched(_parts, batch, x)
-        return [prior, origin, np.where(likelihood < np.inf, likelihood, -np.inf)]
+    def log_densities(self, x: np.ndarray, batch: int = 32) -> LogDensities:
+        """A likelihood that is NaN or infinite counts as 0."""
+        prior, origin, likelihood = self._batched(_log_densities, batch, x)
+        return LogDensities(prior, origin, np.where(likelihood < np.inf, likelihood, -np.inf))
+
+    def log_likelihood_at(self, point: np.ndarray) -> float:
+        return float(self.log_densities(point[None]).likelihood[0])
 
     def __call__(self, x: np.ndarray, batch: int = 32) -> np.ndarray:
-        prior, _, likelihood = self.parts(x, batch)
+        prior, _, likelihood = self.log_densities(x, batch)
         return np.where(prior > -np.inf, likelihood + (prior if self.with_prior else 0), -np.inf)
 
     def derivatives(self, x: np.ndarray, bases: np.ndarray | None = None) -> list[np.ndarray]:
-        """The gradient and minus the Hessian, with zeros where they do not exist.
+        """Returns the gradient and minus the Hessian, with zeros where they do not exist.
 
-        They are along the columns of `bases`, one matrix for each point.
+        Args:
+            bases: A matrix for each point, along whose columns they are taken.
         """
         bases = np.eye(x.shape[1])[None].repeat(len(x), 0) if bases is None else bases
-        weight = np.float64(1) if self.with_prior else None
-        found = self._batched(lambda *args: _plain(*args, weight), self._batch, x, bases)
+        prior_weight = np.float64(1) if self.with_prior else None
+
+        def by(method: Function) -> PyTree:
+            return self._batched(lambda *args: method(*args, prior_weight), self._batch, x, bases)
+
+        found = by(_ordinary_derivatives)
         if not all(np.isfinite(part).all() for part in found):
-            found = self._batched(lambda *args: _wary(*args, weight), self._batch, x, bases)
+            found = by(_robust_derivatives)
         return [np.nan_to_num(part, nan=0, posinf=0, neginf=0) for part in found]
 
     def contains(self, x: np.ndarray) -> np.ndarray:
-        """Whether each coordinate is strictly inside the box."""
+        """Returns whether each coordinate is strictly inside the box."""
         return np.asarray((self.low < x) & (x < self.high))
 
-    def unit(self, value: PyTree) -> PyTree:
-        """The factor that turns differences near `value` into differences of log likelihood."""
+    def unit_power(self, value: PyTree) -> PyTree:
+        """Returns the factor that turns differences near `value` into those of a log likelihood.
+
+        It is 1, unless the surface is a sum of squares whose errors have an unknown size.
+        """
         return self.model.unit_power(value, self.model.rows)
 
-    def error(self, value: PyTree, grain: PyTree) -> PyTree:
-        """About how far rounding moves a value. The parameters' own rounding counts too.
+    def rounding_error(self, value: PyTree, spacing: PyTree) -> PyTree:
+        """Returns about how far rounding moves a value, that of the parameters included.
 
         Args:
-            grain: The root of twice what it costs to move them by one spacing of the floats.
+            spacing: The distance to the next floats of the parameters, in units in which the
+                surface falls by distance^2 / 2.
         """
-        return (
-            self.model.rounding(value) + grain * self.unit(value) ** -0.5 + (_GRAINS * grain) ** 2
-        )
+        first_order = spacing * self.unit_power(value) ** -0.5
+        return self.model.rounding(value) + first_order + (_SPACINGS * spacing) ** 2
 
-    def rounding(self, x: np.ndarray) -> Rounding:
-        """About one point, from steps along each coordinate. It needs no derivative."""
-        value = float(self.parts(x[None])[2][0])
-        unit, spacings = self.unit(value), _EPS * np.abs(x)
-        steps = _RUNGS[:, None, None] * np.diag(spacings)
-        sides = (self.parts((x + sign * steps).reshape(-1, len(x)))[2] for sign in (1, -1))
-        costs = unit * (value - np.maximum(*sides)).reshape(len(_RUNGS), len(x))
-        felt = (costs > 0.5) & (costs < np.inf)
+    def rounding(self, point: np.ndarray) -> Rounding:
+        """Measures rounding about an optimum. It needs no derivative.
+
+        Along each coordinate, a step grows from one spacing of the floats until the log likelihood
+        falls by a half. That tells what share of a standard error one spacing is.
+        """
+        value, dim = self.log_likelihood_at(point), len(point)
+        unit = self.unit_power(value)
+        steps = _TRIAL_STEPS[:, None, None] * np.diag(_EPS * np.abs(point))
+        sides = [
+            self.log_densities((point + sign * steps).reshape(-1, dim)).likelihood
+            for sign in (1, -1)
+        ]
+        falls = unit * (value - np.maximum(*sides)).reshape(len(_TRIAL_STEPS), dim)
+        felt = (falls > 0.5) & (falls < np.inf)
         first = felt.argmax(0)
-        cost = np.where(felt.any(0), costs[first, range(len(x))], 0)
-        shares = np.sqrt(2 * cost) / _RUNGS[first]  # one spacing, in standard errors
-        error = self.error(value, float(np.linalg.norm(shares)) / unit**0.5)
-        margin = np.clip(_SLIGHT / unit, _CLEAR * error, CLEARLY * error)
+        fall = np.where(felt.any(0), falls[first, range(dim)], 0)
+        spacings = np.sqrt(2 * fall) / _TRIAL_STEPS[first]  # in standard errors
+        error = self.rounding_error(value, float(np.linalg.norm(spacings)) / unit**0.5)
+        margin = np.clip(_SLIGHT / unit, _LEAST_SAFETY_FACTOR * error, SAFETY_FACTOR * error)
         return Rounding(error, _NEGLIGIBLE / unit + float(margin))
 
 
 @compiled
 def _bounds(prior: Distribution, like: PyTree) -> PyTree:
     return prior.bounds(like)
+
+
+@compiled
+def _log_densities(model: Model, population: PyTree) -> tuple[Array, Array, Array]:
+    prior, origin = (jax.vmap(part.log_prob)(population) for part in (model.prior, model.origin))
+    return prior, origin, model.totals(population, model.rows)
+
+
+def _derivatives(
+    model: Model, population: PyTree, bases: Array, prior_weight: Array | None, *, robust: bool
+) -> tuple[Array, Array]:
+    def at_one(parameters: PyTree, basis: Array) -> tuple[Array, Array]:
+        x, unravel = ravel_pytree(parameters)
+
+        def moved(z: Array) -> PyTree:
+            return unravel(x + basis @ z)
+
+        zero = jnp.zeros_like(x)
+        with attributing_errors("the polish (switch it off for a model without derivatives)"):
+            gradient, curvature = model.derivatives(zero, moved, robust=robust)
+            if prior_weight is None:
+                return gradient, curvature
+            prior_gradient = jax.grad(lambda z: model.prior.log_prob(moved(z)))
+            prior_hessian = jax.jacfwd(prior_gradient)(zero)
+            gradient += prior_weight * prior_gradient(zero)
+            return gradient, curvature - prior_weight * prior_hessian
+
+    return jax.vmap(at_one)(population, bases)
+
+
+@compiled
+def _ordinary_derivatives(*arguments: PyTree) -> tuple[Array, Array]:
+    return _derivatives(*arguments, robust=False)
+
+
+@compiled
+def _robust_derivatives(*arguments: PyTree) -> tuple[Array, Array]:
+    """They are slower, but stay finite where a formula passes through 0 or infinity."""
+    return _derivatives(*arguments, robust=True)

@@ -7,14 +7,15 @@ import numpy as np
 
 from jbea.models.distribution import as_distribution
 from jbea.models.model import Model
-from jbea.models.parameters import Ends, Ranged, given_ends
+from jbea.models.parameters import Ranged, given_ends
 from jbea.models.priors import Restricted, log_uniform, support_ends, uniform
 from jbea.models.regression import LeastSquares, Mean, Regression, Response, scale_name, scale_range
+from jbea.numerics.bounds import Ends
 from jbea.results import InputError, PyTree, one_of
 
 
 def response_of(model: Regression) -> Response:
-    """With its whole density, and with an unknown size of the errors as a parameter."""
+    """Returns the response with its whole density. An unknown error size becomes a parameter."""
     old = model.response
     unknown = isinstance(model, LeastSquares)
     scale = scale_name(model.prior.parts | old.fixed) if unknown else old.scale
@@ -48,7 +49,7 @@ def with_priors(model: Model, priors: PyTree) -> Model:
 
 
 def _prior(name: str, given: PyTree, ends: Ends) -> tuple[PyTree, PyTree]:
-    """The prior within the bounds, and a proper distribution to start from."""
+    """Returns the prior within the bounds, and a proper distribution to start from."""
     box = uniform(*ends) if np.isfinite(ends).all() else None
     own = given is not None and as_distribution(given, f"prior of {name}")
     if not (own and own.proper):

@@ -12,8 +12,8 @@ from jbea.core.tracing import public
 from jbea.models.families import Counting, Family, Scored, as_family
 from jbea.models.formula import Curve, Node, parse
 from jbea.models.model import Source, as_rows
-from jbea.models.parameters import Ends, as_ends, completed, free_of, held_at, search_box
-from jbea.models.priors import log_uniform, open_box
+from jbea.models.parameters import as_ends, completed, free_of, held_at, search_box
+from jbea.models.priors import log_uniform
 from jbea.models.redundancy import is_redundant
 from jbea.models.regression import (
     HalfDeviance,
@@ -25,7 +25,8 @@ from jbea.models.regression import (
     scale_name,
     scale_range,
 )
-from jbea.models.weights import Weighing, as_weighing, for_each_row, weighted
+from jbea.models.weights import RowWeights, as_row_weights, for_each_row, weighted
+from jbea.numerics.bounds import Ends, as_interval
 from jbea.results import Function, InputError, PyTree
 
 
@@ -39,14 +40,14 @@ def _assembled(
     ends: dict[str, Ends],
     fixed: dict[str, PyTree],
     family: Family,
-    weighing: Weighing,
+    row_weights: RowWeights,
     where: Callable[[int], str],
 ) -> Regression:
-    data, free = weighted(data, family, weighing, where), free_of(ends, fixed)
-    unknown = not isinstance(family, Counting) and weighing.kind != "errors"
+    data, free = weighted(data, family, row_weights, where), free_of(ends, fixed)
+    unknown = not isinstance(family, Counting) and row_weights.kind != "errors"
     rows, size = len(data["y"]), sum(low.size for low, _ in free.values())
     if rows < size + unknown:
-        errors = " and the size of the errors" * unknown
+        errors = " and the size of the errors" if unknown else ""
         raise TooFewRowsError(f"{rows} rows are too few for {size} parameters{errors}")
     box, function = search_box(free, data["x"], data["y"]), scalar_function(curve, "curve")
     if isinstance(family, Scored):
@@ -95,12 +96,10 @@ def regression(
         raise InputError(f"y must be a vector, got shape {np.shape(data['y'])}")
     data = jax.tree.map(lambda column: column.astype(float), data)
     ends, law = as_ends(bounds), as_family(family, df)
-    held, weighing = (
-        held_at(fixed, ends),
-        as_weighing(law, errors=errors, weights=weights, trials=trials),
-    )
+    held = held_at(fixed, ends)
+    row_weights = as_row_weights(law, errors=errors, weights=weights, trials=trials)
     ends = completed(scalar_function(curve, "curve").function, data["x"], ends, held, "curve")
-    return _assembled(curve, data, ends, held, law, weighing, lambda row: f"row {row} (from 0)")
+    return _assembled(curve, data, ends, held, law, row_weights, lambda row: f"row {row} (from 0)")
 
 
 @public
@@ -129,8 +128,8 @@ def formula_model(
         table: The path of a text table or of an .xlsx workbook, a data frame, or a dict of arrays.
             Rows with a missing value are dropped and counted.
         errors: The name of a column, or numbers. So are `weights` and `trials`.
-        sheet: Of a workbook, if several have the columns.
-        separator: Between the cells of a text, if its header does not show it.
+        sheet: The name of a workbook's sheet, if several have the columns.
+        separator: What stands between the cells of a text, if its header does not show it.
         decimal: `"point"` or `"comma"`, if the numbers do not show it.
         rows: The lines that hold the observations, with both ends and numbered as in messages:
             `(5, 28)`, `"5:28"`, `"5:"` or `"5:12,15:22"`. The header is the nearest above them.
@@ -146,10 +145,8 @@ def formula_model(
     if not isinstance(formula, str):
         raise InputError("the formula must be text such as 'y = a*x'; for a curve, use regression")
     (left, right), ends, law = parse(formula), as_ends(bounds), as_family(family, df)
-    held, weighing = (
-        held_at(fixed, ends),
-        as_weighing(law, errors=errors, weights=weights, trials=trials),
-    )
+    held = held_at(fixed, ends)
+    row_weights = as_row_weights(law, errors=errors, weights=weights, trials=trials)
     for name in (*held, *ends):
         what = "is fixed" if name in held else "has bounds"
         if name in left.names():
@@ -159,10 +156,11 @@ def formula_model(
     if not left.names():
         raise InputError("the left side of the formula must use a column")
     others = [name for name in right.names() if name not in ends and name not in held]
-    column = [weighing.values] if isinstance(weighing.values, str) else []
+    column = [row_weights.values] if isinstance(row_weights.values, str) else []
     curve = Curve(formula.strip(), right)
 
     def as_parameter(name: str, columns: list[str]) -> tuple[bool, bool]:
+        """Returns whether the name could be a parameter, and whether it must be: no other is."""
         parameters = [each for each in (*ends, *others) if each not in (name, *columns, *held)]
         parameters = [each for each in parameters if each not in left.names()]
         can = not is_redundant(curve, name, [*columns, *left.names()], parameters)
@@ -194,23 +192,21 @@ def formula_model(
     for row in np.flatnonzero(~np.isfinite(y))[:1]:
         raise InputError(f"{read.where(row)}: the left side of the formula is not finite there")
     if column:
-        weighing = weighing._replace(values=read.columns[column[0]])
-    elif weighing.kind and not isinstance(weighing.values, numbers.Real):
-        values = for_each_row(weighing.kind, weighing.values, len(read.kept))
-        weighing = weighing._replace(values=values[read.kept])
-    ends |= {name: open_box(None, None) for name in unbounded}
+        row_weights = row_weights._replace(values=read.columns[column[0]])
+    elif row_weights.kind and not isinstance(row_weights.values, numbers.Real):
+        values = for_each_row(row_weights.kind, row_weights.values, len(read.kept))
+        row_weights = row_weights._replace(values=values[read.kept])
+    ends |= {name: as_interval(None, None) for name in unbounded}
     try:
-        model = _assembled(curve, {"x": x, "y": y}, ends, held, law, weighing, read.where)
+        model = _assembled(curve, {"x": x, "y": y}, ends, held, law, row_weights, read.where)
     except TooFewRowsError as error:
         raise InputError(f"{error}. {read.remarks}".strip(". ")) from None
-    said = [read.remarks]
-    said += [f"Took {', '.join(x)} from the table, and the rest for parameters."] * bool(
-        unbounded and x
-    )
-    said += ["The errors are taken for those of the whole left side."] * (
-        weighing.kind == "errors" and left.kind != "name"
-    )
-    model.source = Source(" ".join(said).strip(), read.settings)
+    remarks = [read.remarks]
+    if unbounded and x:
+        remarks.append(f"Took {', '.join(x)} from the table, and the rest for parameters.")
+    if row_weights.kind == "errors" and left.kind != "name":
+        remarks.append("The errors are taken for those of the whole left side.")
+    model.source = Source(" ".join(remarks).strip(), read.settings)
     return model
 
 

@@ -22,7 +22,7 @@ _TINY, _EPS = 1e-300, 2.0**-52
 
 
 class Family(ABC):
-    """`log_density` is traced. The rest works on the host, in NumPy."""
+    """A law of responses about their mean. `log_density` is traced, and the rest uses NumPy."""
 
     name: ClassVar[str]
 
@@ -36,11 +36,11 @@ class Family(ABC):
     def draw(self, random: np.random.Generator, mean: np.ndarray, weight: np.ndarray) -> PyTree: ...
 
     def variance(self, mean: PyTree) -> PyTree:
-        """At the weight 1; for Student's t, the square of its scale. It may be traced."""
+        """Returns the variance at the weight 1, or the squared scale of a t. It may be traced."""
         return 1.0
 
     def moved(self, mean: np.ndarray, step: np.ndarray) -> PyTree:
-        """A step from a mean, bent so that it stays among the possible means."""
+        """Takes a step from a mean on the scale of the link, so that it stays a possible mean."""
         return mean + step
 
 
@@ -49,7 +49,7 @@ class Scored(Family):
 
     @abstractmethod
     def deviance(self, y: Array, mean: Array) -> Array:
-        """Of one row at the weight 1; 0 for a perfect fit."""
+        """Returns the deviance of one row at the weight 1, which is 0 for a perfect fit."""
 
     @abstractmethod
     def saturated(self, y: np.ndarray, weight: np.ndarray) -> PyTree:
@@ -69,9 +69,9 @@ class Counting(Scored):
 
     @abstractmethod
     def faults(self, y: np.ndarray, weight: np.ndarray) -> dict[str, np.ndarray]:
-        """The rows that cannot be, by what is wrong with them."""
+        """Returns a mask of the impossible rows for each thing that can be wrong with one."""
 
-    def grain(self, weight: np.ndarray) -> PyTree:
+    def spacing(self, weight: np.ndarray) -> PyTree:
         """What one more count adds to a response."""
         return 1.0
 
@@ -186,9 +186,8 @@ class Binomial(Counting):
         return 2 * (_divergence(y, mean) + _divergence(1 - y, 1 - mean))
 
     def variance(self, mean: PyTree) -> PyTree:
-        return mean.clip(_TINY) * (1 - mean).clip(
-            _EPS
-        )  # a chance rounds to 1 before its slope is 0
+        # A chance rounds to 1 before its slope is 0.
+        return mean.clip(_TINY) * (1 - mean).clip(_EPS)
 
     def excess(self, mean: np.ndarray, weight: np.ndarray) -> PyTree:
         return (1 / self.variance(mean) - 6) / weight
@@ -217,7 +216,7 @@ class Binomial(Counting):
 
         return expit(logit(mean) + step / self.variance(mean))
 
-    def grain(self, weight: np.ndarray) -> PyTree:
+    def spacing(self, weight: np.ndarray) -> PyTree:
         return 1 / weight
 
     def faults(self, y: np.ndarray, weight: np.ndarray) -> dict[str, np.ndarray]:

@@ -118,7 +118,8 @@ class _Parser:
         while self.take(","):
             arguments.append(self.expression(0, depth))
         if len(arguments) != arity:
-            raise InputError(f"{text} takes {arity} argument{'s' * (arity > 1)} in the formula")
+            noun = "argument" if arity == 1 else "arguments"
+            raise InputError(f"{text} takes {arity} {noun} in the formula")
         return self.closed(Node(text.lower(), children=tuple(arguments)))
 
 

@@ -26,6 +26,8 @@ _BLOCK = 256  # rows evaluated at a time: memory holds the population times this
 
 
 class Summary(NamedTuple):
+    """What the greatest value of a model's `total` says about its fit."""
+
     log_likelihood: float | None
     dispersion: float = 1.0  # the factor on the inverse curvature that gives the covariance
     freedom: int | None = None  # if the dispersion is estimated
@@ -160,12 +162,12 @@ class Model(HasPosterior, Described):
         stop = self.rows if stop is None else stop
         return jnp.asarray(self.sum_rows(lambda row: self.log_likelihood(parameters, row), stop))
 
-    def whole(self, parameters: PyTree) -> Array:
-        """`total` for a gradient, which needs all rows' values at once in any case."""
+    def unblocked_total(self, parameters: PyTree) -> Array:
+        """Returns `total` from all rows at once. A gradient needs all their values in any case."""
         return jnp.sum(jax.vmap(self.log_likelihood, (None, 0))(parameters, self.data))
 
     def totals(self, population: PyTree, stop: int | Array, first: int | Array = 0) -> Array:
-        """`total` for each individual, with the population along the vector lanes."""
+        """Returns `total` for each individual, with the population along the vector lanes."""
         last = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), population)
         each = jax.vmap(self.log_likelihood, (-1, None))
         return jnp.asarray(self.sum_rows(lambda row: each(last, row), stop, first))
@@ -179,7 +181,6 @@ class Model(HasPosterior, Described):
         return 4 * np.finfo(float).eps * np.maximum(abs(best), self.rows)
 
     def summary(self, best: float) -> Summary:
-        """What the greatest value of `total` says about the fit."""
         return Summary(best)
 
     def derivatives(self, x: Array, unravel: Function, *, robust: bool) -> tuple[Array, Array]:

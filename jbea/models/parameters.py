@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import typing
 from collections.abc import Mapping
 
 import jax
@@ -13,51 +12,54 @@ from jax import Array
 
 from jbea.core.constants import REAL, constant
 from jbea.core.precision import working_in
-from jbea.core.pytree import pytree
+from jbea.core.pytree import pytree, stored
 from jbea.core.tracing import Trace, inputs_of
 from jbea.core.vectors import flat
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
-from jbea.models.priors import Uniform, log_uniform, open_box, uniform
+from jbea.models.priors import Uniform, log_uniform, uniform
+from jbea.numerics.bounds import OVERFLOWING, Ends, as_interval, as_pair
 from jbea.results import Function, InputError, PyTree
 
 _WIDE = 11  # a range whose ends differ by more than this factor spans more than a decade
-_OVERFLOWING, _VAST = 1e300, 1e30  # a bound past the first stands for the second, whose square fits
+_VAST = 1e30  # stands for an overflowing bound, and has a square that is still a float
 _MARGIN = 1e3  # by which an open range exceeds the sizes in the data, and their ratios
-_WIDER = 1e6  # and by which it grows, if the optimum is
-_OUTER = 0.1  # past this share of the way to its end
+_WIDER = 1e6  # the factor by which it grows if the optimum is near its end
+_OUTER = 0.1  # the share of the way to that end, past which a point is near it
 _LOCATED = 0.25  # the share of draws that lie among the predictors, as the place of a peak does
-
-Ends = tuple[PyTree, PyTree]
 
 
 @pytree
 class OpenRange(Uniform):
-    """Stands for a range with an infinite end. It is even over the decades down to `finest`.
+    """Where a search starts in a range with an infinite end.
+
+    Most of its draws are even over the decades of the distance from `anchor`, down to `finest`.
+    The others are uniform over `span`.
 
     Attributes:
-        opened: For the low and the high end, whether it is only as far as the search looks.
-        span: Of the predictors, within the range.
+        unbounded: For the low and the high end, whether it is only as far as the search looks.
+        anchor: The point of the range that is nearest to 0.
+        span: The least and the greatest predictor, within the range.
     """
 
     name = "open"
 
-    opened: Array
+    unbounded: Array = stored("opened")
     anchor: Array
     finest: Array
     span: Array
 
-    def _stretched(self) -> Array:
+    def _asinh_ends(self) -> Array:
         return jnp.arcsinh((jnp.stack([self.low, self.high]) - self.anchor) / self.finest)
 
     def sample(self, key: Array) -> Array:
-        (low, high), (u, which) = self._stretched(), jax.random.uniform(key, (2, *self.low.shape))
+        (low, high), (u, which) = self._asinh_ends(), jax.random.uniform(key, (2, *self.low.shape))
         x = self.anchor + self.finest * jnp.sinh(low + (high - low) * u)
         located = self.span[0] + (self.span[1] - self.span[0]) * u
         return jnp.clip(jnp.where(which < _LOCATED, located, x), self.low, self.high)
 
     def log_prob(self, x: Array) -> Array:
-        (low, high), (first, last) = self._stretched(), self.span
+        (low, high), (first, last) = self._asinh_ends(), self.span
         even = 1 / (high - low) / jnp.hypot(self.finest, x - self.anchor)
         located = ((x >= first) & (x <= last)) / (last - first)
         return self.within(x, jnp.log((1 - _LOCATED) * even + _LOCATED * located))
@@ -65,23 +67,29 @@ class OpenRange(Uniform):
 
 @jax.tree_util.register_pytree_node_class
 class Ranged(Model):
-    """A model with bounds and no prior: what stands in its place is where a search starts."""
+    """A model with bounds and no prior. Its `prior` is only where a search starts."""
 
 
-def _reach(ends: Ends, x: PyTree, y: PyTree) -> OpenRange:
-    opened, anchor = np.isinf(ends), np.clip(0, *ends)
+def _open_range(ends: Ends, x: PyTree, y: PyTree) -> OpenRange:
+    """The range covers the sizes that a parameter may have: those of x, y, 1 / x and y / x."""
+    unbounded, anchor = np.isinf(ends), np.clip(0, *ends)
     columns = [column for column in jax.tree.leaves(x) if np.ptp(column)] or [np.arange(2.0)]
-    across, up = np.array([np.abs(column).max() for column in columns]), np.abs(flat(y)).max() or 1
-    sizes = np.concatenate([[1, up], across, 1 / across, up / across])
+    x_sizes = np.array([np.abs(column).max() for column in columns])
+    y_size = np.abs(flat(y)).max() or 1
+    sizes = np.concatenate([[1, y_size], x_sizes, 1 / x_sizes, y_size / x_sizes])
     far = _MARGIN * np.maximum(sizes.max(), np.abs(anchor))
-    low, high = np.where(opened, (anchor - far, anchor + far), ends)
+    low, high = np.where(unbounded, (anchor - far, anchor + far), ends)
     span = np.array([np.clip(end(flat(columns)), low, high) for end in (np.min, np.max)])
     span = np.where(span[0] < span[1], span, (low, high))
-    return OpenRange(*typing.cast(PyTree, (low, high, opened, anchor, sizes.min() / _MARGIN, span)))
+    fields: PyTree = low, high, unbounded, anchor, sizes.min() / _MARGIN, span
+    return OpenRange(*fields)
 
 
 def as_ends(bounds: PyTree) -> dict[str, Ends]:
-    """By name. An end that is left out is infinite."""
+    """Reads a dict of pairs (low, high), or a pair of dicts, into the ends of each parameter.
+
+    An end that is left out is infinite.
+    """
     if isinstance(bounds, tuple | list) and len(bounds) == 2 and dict in map(type, bounds):
         names = {tuple(sorted(side)) for side in bounds if isinstance(side, dict)}
         if len(names) > 1:
@@ -92,21 +100,20 @@ def as_ends(bounds: PyTree) -> dict[str, Ends]:
     found = {}
     for name, ends in (bounds or {}).items():
         try:
-            found[name] = open_box(*((None, None) if ends is None else ends))
-        except (InputError, TypeError) as error:
-            cause = error if isinstance(error, InputError) else "they must be (low, high)"
-            raise InputError(f"the bounds of {name}: {cause}") from None
+            found[name] = as_interval(*as_pair(ends))
+        except InputError as error:
+            raise InputError(f"the bounds of {name}: {error}") from None
     return found
 
 
 def search_box(bounds: dict[str, Ends], x: PyTree, y: PyTree) -> dict[str, Uniform]:
-    """Where a search starts: evenly over the decades if a range spans more than one."""
+    """Returns where a search starts: evenly over the decades, if a range spans more than one."""
     box: dict[str, Uniform] = {}
     for name, ends in bounds.items():
         if np.isinf(ends).any():
-            box[name] = _reach(ends, x, y)
+            box[name] = _open_range(ends, x, y)
             continue
-        low, high = (np.where(np.abs(e) > _OVERFLOWING, np.sign(e) * _VAST, e) for e in ends)
+        low, high = (np.where(np.abs(e) > OVERFLOWING, np.sign(e) * _VAST, e) for e in ends)
         wide = ((low > 0) & (high > _WIDE * low)) | ((high < 0) & (low < _WIDE * high))
         box[name] = log_uniform(low, high) if wide.all() else uniform(low, high)
     return box
@@ -118,27 +125,31 @@ def open_ranges(model: Model) -> dict[str, OpenRange]:
 
 
 def given_ends(part: Uniform) -> Ends:
-    opened = np.asarray(part.opened) if isinstance(part, OpenRange) else (False, False)
-    return np.where(opened[0], -np.inf, part.low), np.where(opened[1], np.inf, part.high)
+    """Returns the bounds that the user gave, with infinity where there was none."""
+    unbounded = np.asarray(part.unbounded) if isinstance(part, OpenRange) else (False, False)
+    return np.where(unbounded[0], -np.inf, part.low), np.where(unbounded[1], np.inf, part.high)
 
 
 def _outward(part: OpenRange, x: PyTree) -> np.ndarray:
-    """For each end, whether it is open and `x` has gone far toward it."""
+    """Returns, for each end, whether it is open and `x` has gone far toward it."""
     with np.errstate(all="ignore"):
         shares = (x - part.anchor) / (np.array([part.low, part.high]) - part.anchor)
-    return np.asarray(part.opened & (shares > _OUTER))
+    return np.asarray(part.unbounded & (shares > _OUTER))
 
 
-def straying(model: Model, position: PyTree) -> list[str]:
+def near_open_ends(model: Model, position: PyTree) -> list[str]:
+    """Returns the parameters that have gone far toward an end at which they have no bound."""
     return [
         name for name, part in open_ranges(model).items() if _outward(part, position[name]).any()
     ]
 
 
 def widened(model: Model, names: list[str]) -> Model:
+    """Returns the model with the open ends of these parameters moved far out."""
+
     def wider(part: OpenRange) -> OpenRange:
         ends = np.array([part.low, part.high])
-        low, high = np.where(part.opened, part.anchor + _WIDER * (ends - part.anchor), ends)
+        low, high = np.where(part.unbounded, part.anchor + _WIDER * (ends - part.anchor), ends)
         return dataclasses.replace(part, low=low, high=high)
 
     new, parts = copy.copy(model), model.prior.parts
@@ -154,6 +165,7 @@ class Recorder(dict[str, PyTree]):
 
 
 def held_at(fixed: PyTree, ends: dict[str, Ends]) -> dict[str, PyTree]:
+    """Checks the values of the fixed parameters, and returns them by name."""
     if not isinstance(fixed, Mapping | None):
         raise InputError("fixed must be a dict from a parameter's name to its value")
     found = {n: constant(f"fixed {n}", x, REAL, array=True) for n, x in (fixed or {}).items()}
@@ -172,22 +184,26 @@ def free_of(ends: dict[str, Ends], fixed: dict[str, PyTree]) -> dict[str, Ends]:
 def completed(
     function: Function, x: PyTree, ends: dict[str, Ends], fixed: dict[str, PyTree], role: str
 ) -> dict[str, Ends]:
-    """With the parameters that `function(parameters, row)` asks for and that have no bounds."""
-    given, asked = {name: low for name, (low, _) in ends.items()} | fixed, Recorder()
+    """Adds to `ends` the parameters that `function(parameters, row)` reads and that have no bounds.
+
+    A name that is given but not used is refused if it is fixed, or if it may be a misspelling of
+    one that is read.
+    """
+    given, read = {name: low for name, (low, _) in ends.items()} | fixed, Recorder()
 
     def recorded(parameters: PyTree, row: PyTree) -> PyTree:
-        asked.update(parameters)
-        return function(asked, row)
+        read.update(parameters)
+        return function(read, row)
 
     used = dict.fromkeys(given, True)
     with working_in("float64"), contextlib.suppress(Exception):  # which a fit will then name
         program = Trace(recorded, given, jax.tree.map(lambda column: column[0], x)).program
         used = dict(zip(sorted(given), inputs_of(program, [True]), strict=False))
-    new = [name for name in asked if name not in given]
+    new = [name for name in read if name not in given]
     for name in (name for name in given if not used[name] and (new or name in fixed)):
         other = f", which asks for {new[0]!r}" if new else ""
         what = "is fixed" if name in fixed else "has bounds"
         raise InputError(f"{name} {what}, but is not in the {role}{other}")
     if not (ends or new or fixed):
         raise InputError("bounds must be a dict from each parameter's name to (low, high)")
-    return ends | {name: open_box(None, None) for name in new}
+    return ends | {name: as_interval(None, None) for name in new}

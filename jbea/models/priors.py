@@ -15,9 +15,10 @@ from jax.scipy.special import betaln, gammaln, xlog1py, xlogy
 from jax.typing import ArrayLike
 
 from jbea.core.adapters.distributions import ends_of, log_prob_of
-from jbea.core.constants import REAL, Domain, Numbers, constant
+from jbea.core.constants import REAL, Numbers, constant
 from jbea.core.pytree import pytree
 from jbea.mcmc.proposals import Sampled
+from jbea.numerics.bounds import Ends, as_interval
 from jbea.results import InputError, PyTree
 
 P = ParamSpec("P")
@@ -32,6 +33,7 @@ class Bounded(ABC):
     def ends(self) -> tuple[ArrayLike, ArrayLike]: ...
 
     def within(self, x: Array, terms: ArrayLike) -> Array:
+        """Returns the sum of the log density's `terms`, or -inf if `x` is outside the ends."""
         low, high = self.ends
         return jnp.sum(jnp.where((x >= low) & (x <= high), terms, -jnp.inf))
 
@@ -207,24 +209,21 @@ def _broadcast(**arrays: ArrayLike) -> list[PyTree]:
         raise InputError(f"{' and '.join(arrays)} must have the same shape") from None
 
 
-def _box(low: Numbers, high: Numbers, domain: Domain = REAL) -> tuple[PyTree, PyTree]:
-    low, high = constant("low", low, domain, array=True), constant("high", high, domain, array=True)
-    low, high = _broadcast(low=low, high=high)
-    if not np.all(low < high):
-        raise InputError(f"low must be below high, got {low.tolist()} and {high.tolist()}")
-    return low, high
+def _finite_interval(low: Numbers, high: Numbers) -> Ends:
+    low, high = constant("low", low, REAL, array=True), constant("high", high, REAL, array=True)
+    return as_interval(low, high)
 
 
 @_by_name
 def uniform(low: Numbers, high: Numbers) -> Uniform:
     """Uniform on a box. Arrays give an array of independent coordinates, and dicts a dict."""
-    return Uniform(*_box(low, high))
+    return Uniform(*_finite_interval(low, high))
 
 
 @_by_name
 def log_uniform(low: Numbers, high: Numbers) -> LogUniform:
     """Uniform in ln|x|, on a box that does not hold 0."""
-    low, high = _box(low, high)
+    low, high = _finite_interval(low, high)
     if not np.all((low > 0) | (high < 0)):
         raise InputError("low and high of log_uniform must have the same sign, and not be 0")
     return LogUniform(low, high)
@@ -262,19 +261,13 @@ def beta(a: Numbers, b: Numbers) -> Beta:
     return Beta(*_broadcast(a=constant("a", a, array=True), b=constant("b", b, array=True)))
 
 
-def open_box(low: Numbers | None, high: Numbers | None) -> tuple[PyTree, PyTree]:
-    """The ends as arrays. None is an infinite one."""
-    low, high = -math.inf if low is None else low, math.inf if high is None else high
-    return _box(low, high, Domain(closed=("low", "high")))
-
-
 def flat(low: Numbers | None = None, high: Numbers | None = None) -> Flat | Restricted | Uniform:
     """The constant prior. Unless it has both bounds it is improper, and needs an `initial`."""
     if low is None and high is None:
         return Flat()
-    ends = open_box(low, high)
+    ends = as_interval(low, high)
     return Uniform(*ends) if np.isfinite(ends).all() else Restricted(Flat(), *ends)
 
 
-def support_ends(part: PyTree) -> tuple[PyTree, PyTree]:
+def support_ends(part: PyTree) -> Ends:
     return part.ends if isinstance(part, Bounded) else ends_of(part)

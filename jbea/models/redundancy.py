@@ -13,16 +13,16 @@ _SPANNED = 1e-9  # the share of a derivative that rounding may leave outside the
 
 @probe
 def _derivatives(curve: Curve, values: dict[str, Array]) -> dict[str, Array]:
-    """Of each entry, since every name has a value of its own there."""
+    """Every name has a value of its own in each entry, so one gradient gives all derivatives."""
     found: dict[str, Array] = jax.grad(lambda values: curve(values, {}).sum())(values)
     return found
 
 
 def is_redundant(curve: Curve, name: str, columns: list[str], parameters: list[str]) -> bool:
-    """Whether, as a constant, it could do nothing to the curve that the `parameters` cannot.
+    """Returns whether `name`, as a constant, could do nothing that the `parameters` cannot.
 
-    So is `x` in `a + b*x`. This is tested at random points; if none is in the formula's domain,
-    the answer is no.
+    For example, a constant `x` in `a + b*x` is redundant. The test is whether its derivative lies
+    in the span of theirs, at random points. If none is in the formula's domain, the answer is no.
     """
     random, shape = np.random.default_rng(0), (_DRAWS, _ROWS)
     values = {

@@ -15,8 +15,8 @@ from jbea.engine.batching.slopes import with_slopes
 from jbea.models.families import Family, NormalErrors, Scaled, Scored
 from jbea.models.formula import Curve
 from jbea.models.model import Model, Summary, as_rows
-from jbea.models.parameters import Ends, Ranged
-from jbea.models.priors import open_box
+from jbea.models.parameters import Ranged
+from jbea.numerics.bounds import Ends, as_interval
 from jbea.results import Document, Function, InputError, PyTree
 
 _FINEST = 1e-11  # errors below this share of y are treated as this large while searching
@@ -57,7 +57,10 @@ class Response:
 
 @pytree
 class HalfDeviance(Response):
-    """The same less that of a perfect fit, at the scale 1. It keeps its digits as it nears 0."""
+    """Gives the log likelihood less that of a perfect fit, for errors of the scale 1.
+
+    That difference keeps its digits as it nears 0.
+    """
 
     def __call__(self, parameters: PyTree, row: PyTree) -> Array:
         mean, family = self.mean(parameters, row["x"]), typing.cast(Scored, self.family)
@@ -79,15 +82,15 @@ class Mean:
 
 
 def scale_name(taken: Mapping[str, object]) -> str:
-    """What the size of the errors is called as a parameter."""
+    """Returns a name that is still free for the size of the errors as a parameter."""
     return next(name for name in ("sigma", "noise", "noise_sigma") if name not in taken)
 
 
 def scale_range(data: PyTree) -> Ends:
-    size = (np.ptp(data["y"]) or np.abs(data["y"]).max() or 1) * np.mean(
-        data.get("weight", 1)
-    ) ** 0.5
-    return open_box(*(size * share for share in _SCALES))
+    """Returns the range in which an unknown size of the errors is sought."""
+    size = np.ptp(data["y"]) or np.abs(data["y"]).max() or 1
+    size = size * np.mean(data.get("weight", 1)) ** 0.5
+    return as_interval(*(size * share for share in _SCALES))
 
 
 @jax.tree_util.register_pytree_node_class
@@ -102,7 +105,8 @@ class Regression(Ranged):
     def described(self) -> Document:
         response, weights = self.response, "weight" in self.data
         more = {"fixed": response.fixed, "weighted": weights, "absolute": weights and self.absolute}
-        more["family"] = not isinstance(response.family, NormalErrors) and response.family
+        if not isinstance(response.family, NormalErrors):
+            more["family"] = response.family
         return super().described | {name: value for name, value in more.items() if value}
 
     @property
@@ -127,7 +131,7 @@ class Regression(Ranged):
         return size + (size == 0) + _TINY
 
     def predictors(self, x: PyTree) -> PyTree:
-        """New rows for the curve. A formula takes a table, or the values of its one predictor."""
+        """Reads new rows. A formula takes a table, or the values of its one predictor."""
         if not isinstance(self.response.curve.function, Curve):
             return as_rows(x)
         from jbea.models.tables.table import read_table
@@ -169,7 +173,7 @@ class ScoredRegression(Regression):
         return Summary(float(perfect + best), deviance=2 * abs(best))
 
     def derivatives(self, x: Array, unravel: Function, *, robust: bool) -> tuple[Array, Array]:
-        """Always wary, and with the expected curvature (Fisher's), which is never indefinite."""
+        """They are always robust. The curvature is Fisher's, which is never indefinite."""
 
         def term(row: PyTree) -> tuple[Array, Array]:
             mean, slope = with_slopes(lambda x: self.response.mean(unravel(x), row["x"]), x)
@@ -192,7 +196,8 @@ class LeastSquares(ScoredRegression):
         freedom, size = rows - (self.rows - self.freedom), self.resolution
         spread = self.data["y"].std() * (self.weights.mean() ** 0.5 if "weight" in self.data else 1)
         least = (_VARIED * spread).clip(_ROUNDED * size, _FINEST * size) ** 2
-        return 1 / (abs(-2 * best / (freedom + (freedom <= 0) * rows)) + least)
+        freedom += (freedom <= 0) * rows  # a population's first rows may be fewer than p
+        return 1 / (abs(-2 * best / freedom) + least)
 
     def rounding(self, best: PyTree) -> PyTree:
         residual = self.unit_power(best, self.rows) ** -0.5
@@ -200,6 +205,5 @@ class LeastSquares(ScoredRegression):
 
     def summary(self, best: float) -> Summary:
         squares, perfect = 2 * abs(best), super().summary(0).log_likelihood or 0
-        rest = squares and -self.rows / 2 * (math.log(squares / self.rows) + 1)
-        found = perfect + rest if squares else None
+        found = perfect - self.rows / 2 * (math.log(squares / self.rows) + 1) if squares else None
         return Summary(found, squares / self.freedom, self.freedom, squares, concentrated=1)

@@ -22,7 +22,11 @@ from jbea.results import InputError, PyTree
 
 @pytree
 class _Freed:
-    """A part of a prior. Without `volume` it is the same function, and no longer a density."""
+    """A part of a prior, in free coordinates.
+
+    With `volume` it has the Jacobian, and so keeps its mass. Without, it keeps its values, and so
+    the place of its maximum, but is no longer a density.
+    """
 
     part: PyTree
     volume: bool = static()
@@ -33,8 +37,8 @@ class _Freed:
     def log_prob(self, free: Array) -> Array:
         transform = transform_of(self.part)
         x = transform(free)
-        stretch = jnp.sum(transform.log_abs_det_jacobian(free, x)) if self.volume else 0
-        return log_prob_of(self.part, x) + stretch
+        log_det_jacobian = jnp.sum(transform.log_abs_det_jacobian(free, x)) if self.volume else 0
+        return log_prob_of(self.part, x) + log_det_jacobian
 
 
 @pytree
@@ -56,27 +60,29 @@ class Chart:
         )
 
     def naturals(self, free: PyTree, like: PyTree) -> PyTree:
-        """The parameters of flat vectors on the host, which have any axes before the last."""
+        """Returns the parameters for NumPy arrays with the free coordinates along the last axis."""
         if not self.needed:
             return shaped(free, like)
         found = _naturals(self, shaped(free.reshape(-1, free.shape[-1]), like))
         return jax.tree.map(lambda x: x.reshape(free.shape[:-1] + x.shape[1:]), found)
 
-    def recovered(self, free: np.ndarray, like: PyTree) -> np.ndarray:
-        """Rows of free coordinates after the way there and back, on which digits may be lost."""
-        return flat(_recovered(self, shaped(free, like)), 1) if self.needed else free
+    def round_trip(self, free: np.ndarray, like: PyTree) -> np.ndarray:
+        """Maps rows of free coordinates to parameters and back, which shows any loss of digits."""
+        return flat(_round_trip(self, shaped(free, like)), 1) if self.needed else free
 
-    def slopes(self, free: np.ndarray, like: PyTree) -> np.ndarray:
-        """Of each entry of the parameters (rows) in each free coordinate."""
-        return np.asarray(_slopes(self, shaped(free, like)) if self.needed else np.eye(len(free)))
+    def jacobian(self, free: np.ndarray, like: PyTree) -> np.ndarray:
+        """Returns the derivative of each entry of the parameters (rows) in each free coordinate."""
+        if not self.needed:
+            return np.eye(len(free))
+        return np.asarray(_jacobian(self, shaped(free, like)))
 
     def names(self, like: PyTree) -> list[str]:
-        """Of the free coordinates."""
+        """Returns what messages call each free coordinate."""
         thin = self.prior.each(
             lambda part, u: jax.tree.map(lambda leaf: np.full(leaf.shape, is_thin(part)), u), like
         )
         return [
-            "the free coordinate " * int(freed) + name
+            f"the free coordinate {name}" if freed else name
             for freed, name in zip(flat(thin), entry_names(like), strict=True)
         ]
 
@@ -87,12 +93,12 @@ def _naturals(chart: Chart, free: PyTree) -> PyTree:
 
 
 @probe
-def _recovered(chart: Chart, free: PyTree) -> PyTree:
+def _round_trip(chart: Chart, free: PyTree) -> PyTree:
     return jax.vmap(lambda u: chart.free(chart.natural(u)))(free)
 
 
 @probe
-def _slopes(chart: Chart, free: PyTree) -> Array:
+def _jacobian(chart: Chart, free: PyTree) -> Array:
     u, unravel = ravel_pytree(free)
     return jnp.asarray(jax.jacfwd(lambda u: ravel_pytree(chart.natural(unravel(u)))[0])(u))
 

@@ -14,20 +14,22 @@ from jbea.results import InputError, PyTree
 _NOUNS = {"errors": "error", "weights": "weight", "trials": "number of trials"}
 
 
-class Weighing(NamedTuple):
+class RowWeights(NamedTuple):
+    """What the user gave to weigh the rows by, if anything."""
+
     kind: str = ""  # errors, weights or trials
     values: PyTree = None
 
 
-def as_weighing(family: Family, **given: PyTree) -> Weighing:
-    found = [Weighing(*pair) for pair in given.items() if pair[1] is not None]
+def as_row_weights(family: Family, **given: PyTree) -> RowWeights:
+    found = [RowWeights(*pair) for pair in given.items() if pair[1] is not None]
     if len(found) > 1:
         raise InputError(f"give either {found[0].kind} or {found[1].kind}, not both")
     if given["errors"] is not None and isinstance(family, Counting):
         raise InputError(f"{family.name} counts have errors of their own: leave errors out")
     if given["trials"] is not None and not isinstance(family, Binomial):
         raise InputError("trials belong to the family binomial")
-    return found[0] if found else Weighing()
+    return found[0] if found else RowWeights()
 
 
 def for_each_row(name: str, value: PyTree, rows: int) -> np.ndarray:
@@ -38,9 +40,13 @@ def for_each_row(name: str, value: PyTree, rows: int) -> np.ndarray:
 
 
 def weighted(
-    data: PyTree, family: Family, weighing: Weighing, where: Callable[[int], str]
+    data: PyTree, family: Family, row_weights: RowWeights, where: Callable[[int], str]
 ) -> PyTree:
-    """The rows that count, with their weights. One that cannot be is refused."""
+    """Returns the rows that count, with their weights, and refuses any impossible row.
+
+    Args:
+        where: Gives what a message calls the row with this index.
+    """
 
     def refuse(faults: dict[str, np.ndarray], shown: np.ndarray) -> None:
         for cause, rows in faults.items():
@@ -49,8 +55,8 @@ def weighted(
                 value = "" if np.isnan(shown[row]) else f" ({shown[row]:.15g})"
                 raise InputError(f"{where(row)}: {cause}{value}. {advice}".rstrip(". "))
 
-    kind, y = weighing.kind, data["y"]
-    weight = for_each_row(kind, weighing.values if kind else 1, len(y))
+    kind, y = row_weights.kind, data["y"]
+    weight = for_each_row(kind, row_weights.values if kind else 1, len(y))
     if kind:
         noun = f"the {_NOUNS[kind]} is"
         faults = {f"{noun} missing": np.isnan(weight), f"{noun} negative": weight < 0}
@@ -62,13 +68,13 @@ def weighted(
     if isinstance(family, Counting):
         for cause, rows in family.faults(share, weight).items():
             refuse({cause: rows & counted}, weight if "number of" in cause else y)
-        share = (share / family.grain(weight)).round() * family.grain(weight)
+        share = (share / family.spacing(weight)).round() * family.spacing(weight)
     data = data | {"y": share.clip(max=1) if isinstance(family, Binomial) else share}
     return jax.tree.map(lambda column: column[counted], data | ({"weight": weight} if kind else {}))
 
 
 def weights_for(model: Regression, rows: int, **given: PyTree) -> PyTree:
-    """Of new rows. If all of the model's are the same, it is that."""
+    """Returns the weights of new rows. They need not be given if all the old rows have the same."""
     family = model.response.family
     name = "trials" if isinstance(family, Binomial) else "errors" if model.absolute else "weights"
     if other := next((n for n in given if given[n] is not None and n != name), None):

@@ -26,7 +26,7 @@ from jbea.mcmc.metropolis import accepts
 from jbea.smc.tempering import Scores
 
 KINDS = 5  # fresh, fresh in logarithms, difference, difference in logarithms, some coordinates
-_WIDE_SHARE, _STRETCH = 0.05, 2.5  # this share of fresh draws is this much wider
+_WIDE_SHARE, _WIDE_SCALE = 0.05, 2.5  # this share of fresh draws is this much wider
 _WIDE_ABOVE = NormalDist().inv_cdf(1 - _WIDE_SHARE)
 _JOLTED, _WHOLE = 0.2, 0.1  # shares of steps: enough to leave a collapsed coordinate, or a mode
 _ACCEPTED = 0.3  # the share that a step's scale aims at, between the best in 1 and many dimensions
@@ -53,7 +53,7 @@ class Moved(NamedTuple):
 
 
 class _Shape(NamedTuple):
-    """Of each half, as the other half sees it."""
+    """What each half of the population proposes from: the members and moments of the other."""
 
     members: Array
     mean: Array
@@ -62,7 +62,7 @@ class _Shape(NamedTuple):
 
 
 def _shape(x: Array) -> _Shape:
-    """By QR, since a covariance would square a condition number that may be 10^10."""
+    """It uses QR, since a covariance would square a condition number that may be 10^10."""
     members = x.reshape(2, -1, x.shape[-1])[::-1]
     mean = members[:, :1] + jnp.mean(members - members[:, :1], 1, keepdims=True)  # rounds less
     root = jnp.linalg.qr((members - mean) / members.shape[1] ** 0.5, mode="r")
@@ -93,25 +93,27 @@ def metropolis(
 
     Args:
         x: An even number of individuals, in rows.
-        score: Their scores, and whether each was NaN.
+        score: Gives the scores of individuals, and whether each was NaN.
         target: The log density to leave invariant.
         signs: For each coordinate, the one sign that it can have, or else 0.
-        spread: Of each coordinate under the starting distribution.
+        spread: The width of each coordinate under the starting distribution.
         passes: The factor on that number of sweeps. The bulk forgets its start sooner than the
             few in a tail, where the target has gone and the population has yet to follow.
     """
     size, dim = x.shape
 
-    def inward(x: Array, logged: Array) -> Array:
+    def in_logs(x: Array, logged: Array) -> Array:
         return jnp.where(logged, jnp.log(jnp.maximum(jnp.abs(x), jnp.finfo(x.dtype).tiny)), x)
 
     width = jnp.std(x - x[0], 0)
     signs = jnp.where(width > _RESOLVED * jnp.finfo(x.dtype).eps * jnp.abs(x[0]), signs, 0)
-    shapes = jax.vmap(_shape)(jnp.stack([x, inward(x, signs != 0)]))
+    shapes = jax.vmap(_shape)(jnp.stack([x, in_logs(x, signs != 0)]))
     available = jnp.where(jnp.arange(KINDS) % 2 == 1, jnp.any(signs != 0), True)
 
     def sweep(now: Moved) -> Moved:
         first, second = jax.random.split(jax.random.fold_in(key, now.sweeps))
+        # The rows of u choose: 0 the kind, 1 and 2 the members of a difference, 3 its length, 4 the
+        # share of coordinates, 5 the jolt, 6 the acceptance, and the rest which coordinates move.
         u = jax.random.uniform(first, (dim + 7, size))
         z = jax.random.normal(second, (size, dim + 1))
         chances = available * (now.tuning.gains / jnp.sum(available * now.tuning.gains) + 0.02)
@@ -119,15 +121,15 @@ def metropolis(
         kind = jnp.sum(u[0, 0] * ends[-1] >= ends[:-1])
         logged = (signs != 0) & (kind % 2 == 1)
         shape = jax.tree.map(lambda part: part[kind % 2], shapes)
-        y = inward(now.x, logged)
-        fresh, odds = _fresh(shape, y, z)
+        y = in_logs(now.x, logged)
+        fresh, log_q_ratio = _fresh(shape, y, z)
         step = _difference(shape, u, now.tuning.scales[kind], partial=kind == 4)
         jolt = jnp.where((kind == 4) & (u[5] < _JOLTED), 1e-8 ** (5 * u[5]), 0)[:, None]
         new_y = jnp.where(kind < 2, fresh, y + step + jolt * spread * z[:, :dim])
         new_x = jnp.where(logged, signs * jnp.exp(new_y), new_y)
 
         new_scores, invalid = score(new_x)
-        log_ratio = target(new_scores) - target(now.scores) + jnp.where(kind < 2, odds, 0)
+        log_ratio = target(new_scores) - target(now.scores) + jnp.where(kind < 2, log_q_ratio, 0)
         log_ratio += jnp.sum(jnp.where(logged, new_y - y, 0), 1)
         taken = accepts(log_ratio, -jnp.log1p(-u[6])) & jnp.all(jnp.isfinite(new_x), 1)
         new_x = jnp.where(taken[:, None], new_x, now.x)
@@ -151,6 +153,7 @@ def metropolis(
         return Moved(new_x, new_scores, tuning, now.sweeps + 1, memory, invalid)
 
     def further(loop: tuple[Moved, Array]) -> tuple[Moved, Array]:
+        """The loop also carries the first sweep after which the start was forgotten."""
         now = sweep(loop[0])
         return now, jnp.where(now.memory > _FORGOTTEN, loop[1], jnp.minimum(loop[1], now.sweeps))
 
@@ -159,24 +162,23 @@ def metropolis(
 
 
 def _fresh(shape: _Shape, y: Array, z: Array) -> tuple[Array, Array]:
-    """Independent proposals, and ln q(y) - ln q(proposal)."""
+    """Returns independent proposals, and ln q(y) - ln q(proposal)."""
     size, dim = y.shape
-    stretch = jnp.where(z[:, dim:] > _WIDE_ABOVE, _STRETCH, 1)
-    white = (stretch * z[:, :dim]).reshape(2, -1, dim)
+    scale = jnp.where(z[:, dim:] > _WIDE_ABOVE, _WIDE_SCALE, 1)
+    white = (scale * z[:, :dim]).reshape(2, -1, dim)
     present = product(y.reshape(2, -1, dim) - shape.mean, shape.inverse)
 
     def log_q(white: Array) -> Array:
         square = jnp.sum(white**2, -1).ravel()
-        wide = math.log(_WIDE_SHARE) - dim * math.log(_STRETCH) - square / (2 * _STRETCH**2)
+        wide = math.log(_WIDE_SHARE) - dim * math.log(_WIDE_SCALE) - square / (2 * _WIDE_SCALE**2)
         return jnp.logaddexp(math.log(1 - _WIDE_SHARE) - square / 2, wide)
 
-    return (shape.mean + product(white, shape.root)).reshape(size, dim), log_q(present) - log_q(
-        white
-    )
+    proposals = (shape.mean + product(white, shape.root)).reshape(size, dim)
+    return proposals, log_q(present) - log_q(white)
 
 
 def _difference(shape: _Shape, u: Array, scale: Array, *, partial: Array) -> Array:
-    """Symmetric steps. One in ten is the whole difference, which can jump between modes."""
+    """Returns symmetric steps. One in ten is the whole difference, which can jump between modes."""
     half, dim = shape.members.shape[1:]
     picks = jnp.minimum(u[1:3] * half, half - 1).astype(int).reshape(2, 2, half, 1)
     first, second = (jnp.take_along_axis(shape.members, pick, 1) for pick in picks)

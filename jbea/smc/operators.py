@@ -9,22 +9,24 @@ import jax.numpy as jnp
 from jax import Array
 
 from jbea.core.precision import product
+from jbea.numerics.resampling import systematic_resampling
 
 
 def probabilities(log_fitness: Array) -> Array:
-    """Equation 9. If no individual has any fitness, all have the same."""
+    """Returns the chances of selection (equation 9).
+
+    If no individual has any fitness, all have the same chance.
+    """
     best = jnp.max(log_fitness)
     shares = jnp.where(best > -jnp.inf, jnp.exp(log_fitness - best), 1)
     return shares / jnp.sum(shares)
 
 
 def proportional(key: Array, log_fitness: Array, count: int) -> Array:
-    """Systematic sampling: in order, and each within one copy of its due."""
-    shares = probabilities(log_fitness)
-    ends = jnp.cumsum(shares)
-    marks = (jnp.arange(count) + jax.random.uniform(key)) / count * ends[-1]
-    last = len(shares) - 1 - jnp.argmax(shares[::-1] > 0)
-    return jnp.minimum(jnp.searchsorted(ends, marks, side="right"), last)
+    """Selects in proportion to the fitness, by systematic resampling."""
+    return jnp.asarray(
+        systematic_resampling(probabilities(log_fitness), count, jax.random.uniform(key))
+    )
 
 
 def truncation(key: Array, log_fitness: Array, count: int) -> Array:
@@ -32,7 +34,7 @@ def truncation(key: Array, log_fitness: Array, count: int) -> Array:
 
 
 def tournament(key: Array, log_fitness: Array, count: int) -> Array:
-    """The fitter of two, drawn anew for each place."""
+    """Selects the fitter of two individuals, which are drawn anew for each place."""
     first, second = jax.random.randint(key, (2, count), 0, len(log_fitness))
     return jnp.where(log_fitness[first] >= log_fitness[second], first, second)
 
@@ -55,14 +57,14 @@ def revised_prior(key: Array, parents: Array, spread: Array) -> Array:
 
 
 def mutation(key: Array, parents: Array, spread: Array) -> Array:
-    """Normal steps of sizes from the prior's spread down to 10^-4 of it, so none is ever lost."""
+    """Takes normal steps of every size, from the prior's spread down to 10^-4 of it."""
     first, second = jax.random.split(jax.random.fold_in(key, 1))
     sizes = 10 ** jax.random.uniform(first, (len(parents), 1), minval=-4, maxval=0)
     return parents + sizes * spread * jax.random.normal(second, parents.shape)
 
 
 def crossover(key: Array, parents: Array, spread: Array) -> Array:
-    """Each coordinate on the line through two parents, up to half their distance beyond either."""
+    """Blends each coordinate of two parents, going up to half their distance beyond either."""
     first, second = jax.random.split(key)
     blend = jax.random.uniform(first, parents.shape, minval=-0.5, maxval=1.5)
     return parents + blend * (jax.random.permutation(second, parents) - parents)

@@ -131,8 +131,8 @@ class Canonical(Transition[Population]):
             )
             moved = self._vary(state, varying, x[parents], _take(scores, parents))  # V, R
             fitness = tempering.log_target(moved.scores, state.data, self.temper)
-            select_ = SELECTIONS[self.selection]
-            chosen = select_(jax.random.fold_in(selecting, 1), fitness, self.population)  # S
+            survivors = SELECTIONS[self.selection]
+            chosen = survivors(jax.random.fold_in(selecting, 1), fitness, self.population)  # S
             x, scores = moved.x[chosen], _take(moved.scores, chosen)
 
         unravel = ravel_pytree(state.position)[1]
@@ -270,7 +270,10 @@ def _posterior(scores: Scores) -> Array:
 
 @pytree
 class Charted(Canonical):
-    """Its `model` is the freed one."""
+    """The same for a prior with a thin support.
+
+    Its `model` is in the free coordinates of `chart`, and its states hold the parameters.
+    """
 
     chart: Chart | None = None
 

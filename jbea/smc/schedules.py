@@ -54,7 +54,7 @@ def as_schedule(name: str, value: Schedule, *, array: bool = False) -> PyTree:
 
 
 def value_at(schedule: Schedule | None, step: Array) -> PyTree:
-    """Kept within the positive, finite numbers, so that it may divide and be divided."""
+    """Returns the value, kept in a range where it can divide and be divided without overflow."""
     with attributing_errors(f"the schedule `{name_of(schedule)}`"):
         value = schedule(step) if callable(schedule) else schedule
         return jax.tree.map(_within_range, value) if is_structured(value) else _within_range(value)

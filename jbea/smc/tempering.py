@@ -5,13 +5,20 @@ before `seen`, and L_new that of the rows from there up to `rows`. Past the last
 power grows, which is the same as replicating the data or lowering a temperature (35, 36).
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import logsumexp
 
-KEPT = 0.5  # the effective share of the population that an automatic increment leaves
+from jbea.numerics.arrays import array_module
+from jbea.numerics.bisection import bisect
+from jbea.numerics.kish import kish_ess
+from jbea.results import PyTree
+
+_KEPT = 0.5  # the effective share of the population that an automatic increment leaves
+_HALVINGS = 16  # of the logarithms of all floats, which finds an increment to 1%
 
 
 class Data(NamedTuple):
@@ -27,12 +34,12 @@ class Data(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """Log densities of individuals. None is NaN."""
+    """The log densities of individuals, which are never NaN."""
 
     prior: Array
     origin: Array  # of the distribution that the population started from
-    old: Array
-    new: Array
+    old: Array  # ln L_old
+    new: Array  # ln L_new
 
 
 def _times(factor: Array, log_value: Array) -> Array:
@@ -48,7 +55,10 @@ def log_target(scores: Scores, data: Data, temper: str) -> Array:
 
 
 def log_weights(scores: Scores, before: Data, after: Data, temper: str) -> Array:
-    """The fitness (6) of the added data alone. The prior's share is formed without cancelling."""
+    """Returns the log fitness (equation 6) of the added data alone.
+
+    That is the difference of the two log targets, taken term by term so that nothing cancels.
+    """
     bridged = jnp.minimum(after.power, 1) - jnp.minimum(before.power, 1)
     gap = jnp.where(scores.prior == scores.origin, 0, scores.prior - scores.origin)
     weights = jnp.where(bridged != 0, bridged * gap, 0)
@@ -62,10 +72,36 @@ def log_weights(scores: Scores, before: Data, after: Data, temper: str) -> Array
     return jnp.where(weights < jnp.inf, weights, -jnp.inf)
 
 
-def increment(scores: Scores, data: Data, ceiling: Array, temper: str) -> Data:
-    """Raises the share, or once that is 1 the power, as far as leaves `KEPT` of the population."""
+def largest_increment(
+    log_weights_of: Callable[[PyTree], PyTree], room: PyTree
+) -> tuple[PyTree, PyTree]:
+    """Finds the largest increment whose weights leave half of the possible individuals effective.
+
+    It works on NumPy arrays, and on JAX arrays under a trace.
+
+    Args:
+        log_weights_of: Gives the log weight of each individual after an increment.
+        room: The largest increment that is allowed.
+
+    Returns:
+        Whether all the room may be taken, and the increment to take if not.
+    """
+    xp = array_module(room)
+
+    def keeps_enough(amount: PyTree) -> PyTree:
+        logs = log_weights_of(amount)
+        return kish_ess(xp.exp(logs - logs.max())) >= _KEPT * xp.sum(logs > -xp.inf)
+
+    least = xp.log(xp.full_like(room, xp.finfo(xp.result_type(room)).tiny)) + 1
+    most = xp.maximum(xp.log(room), least)
+    found, _ = bisect(lambda log_amount: keeps_enough(xp.exp(log_amount)), least, most, _HALVINGS)
+    return keeps_enough(room), xp.exp(found)
+
+
+def increment(scores: Scores, data: Data, max_power: Array, temper: str) -> Data:
+    """Raises the share, or once that is 1 the power, by the largest increment."""
     sharing = data.share < 1
-    room = jnp.where(sharing, 1 - data.share, jnp.maximum(ceiling - data.power, 0))
+    room = jnp.where(sharing, 1 - data.share, jnp.maximum(max_power - data.power, 0))
 
     def raised(amount: Array) -> Data:
         return data._replace(
@@ -73,26 +109,13 @@ def increment(scores: Scores, data: Data, ceiling: Array, temper: str) -> Data:
             power=jnp.where(sharing, data.power, data.power + amount),
         )
 
-    def bearable(amount: Array) -> Array:
-        weights = log_weights(scores, data, raised(amount), temper)
-        shares = jnp.exp(weights - jnp.max(weights))
-        return jnp.sum(shares) ** 2 >= KEPT * jnp.sum(weights > -jnp.inf) * jnp.sum(shares**2)
-
-    def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle = (ends[0] + ends[1]) / 2
-        good = bearable(jnp.exp(middle))
-        return jnp.where(good, middle, ends[0]), jnp.where(good, ends[1], middle)
-
-    least = jnp.log(jnp.finfo(room.dtype).tiny) + jnp.zeros_like(room) + 1
-    found, _ = lax.fori_loop(0, 16, halve, (least, jnp.maximum(jnp.log(room), least)))
+    done, amount = largest_increment(lambda a: log_weights(scores, data, raised(a), temper), room)
+    # The end is set exactly, since adding the room may round.
     whole = data._replace(
         share=jnp.ones_like(room),
-        power=jnp.where(sharing, data.power, jnp.maximum(ceiling, data.power)),
+        power=jnp.where(sharing, data.power, jnp.maximum(max_power, data.power)),
     )
-    done = bearable(room)
-    return Data(
-        *(jnp.where(done, a, b) for a, b in zip(whole, raised(jnp.exp(found)), strict=True))
-    )
+    return Data(*(jnp.where(done, a, b) for a, b in zip(whole, raised(amount), strict=True)))
 
 
 def log_mean(weights: Array) -> Array:

@@ -24,7 +24,7 @@ _FACTOR = ("objective", "function", "factor")
 
 @pytree
 class Quadratic:
-    """|factor x|^2. It keeps the `function` that it came from, so that its constants have names."""
+    """The function |factor x|^2. It keeps the original `function`, whose constants have names."""
 
     factor: PyTree
     function: Function
@@ -39,8 +39,8 @@ class Quadratic:
 
 @dataclass(frozen=True, kw_only=True)
 class LocalProblem(Problem):
-    origin: PyTree  # of the search
-    stated: bool
+    origin: PyTree  # where the search for the minimum starts
+    stated: bool  # whether the user gave that point as the optimum
     minimum: np.ndarray
 
     @property
@@ -71,11 +71,12 @@ def _factor(found: Taylor | Fault, dim: int) -> np.ndarray:
 
 
 def localized(problem: Problem, *, stated: bool) -> LocalProblem:
-    """With `stated`, the problem's optimum must be the minimum. Else it is searched for."""
-    kernel, dim = (
-        problem.kernel,
-        count("dim, for a local rate,", problem.dim, most=limits.LOCAL_DIMENSION),
-    )
+    """Returns the problem with its objective replaced by the quadratic at its minimum.
+
+    With `stated`, the problem's optimum must be that minimum. Otherwise it is searched for.
+    """
+    kernel = problem.kernel
+    dim = count("dim, for a local rate,", problem.dim, most=limits.LOCAL_DIMENSION)
     if noise_of(kernel.objective):
         raise InputError(
             "a noisy function has no local rate, as noise hides its minimum: use runtime"
@@ -86,10 +87,10 @@ def localized(problem: Problem, *, stated: bool) -> LocalProblem:
     model = as_problem(
         kernel.strategy, Quadratic(_factor(found, dim), f), start, float(kernel.sigma)
     )
-    asked, remark, minimum = problem.settings(), "", np.zeros(dim)
+    settings, remark, minimum = problem.settings(), "", np.zeros(dim)
     if isinstance(found, Taylor):
         minimum, condition = found.point, np.linalg.cond(found.hessian)
-        asked["minimum"] = describe(shaped(minimum, problem.start))
+        settings["minimum"] = describe(shaped(minimum, problem.start))
         remark = (
             f"This is the local rate, of runs that end at the minimum {shown(minimum)}, where the "
             f"Hessian has condition {condition:.3g}."
@@ -98,7 +99,7 @@ def localized(problem: Problem, *, stated: bool) -> LocalProblem:
         model.kernel,
         model.start,
         model.candidates,
-        asked if stated else asked | {"optimum": None},
+        settings if stated else settings | {"optimum": None},
         found if isinstance(found, Fault) else None,
         remark,
         origin=origin,

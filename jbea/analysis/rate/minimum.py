@@ -14,34 +14,37 @@ from jax.flatten_util import ravel_pytree
 from jbea.core.adapters.functions import ScalarFunction, attributing_errors
 from jbea.core.vectors import shaped
 from jbea.engine.batching.once import probe
+from jbea.numerics.newton import QuadraticModel, balancing_units, quadratic_model
 from jbea.results import Fault, PyTree, Status
 
 _ITERATIONS = 1000  # of the search, and 20 more for each dimension
-_REACHES = 2.0 ** np.arange(-90, 31)  # limits on a step, in sizes of the point
+_TRUST_RADII = 2.0 ** np.arange(-90, 31)  # limits on a step, in sizes of the point
 _BEYOND = 2.0 ** (np.arange(1, 7) / 2)  # multiples of Newton's step, which may fall short
 _CREEP = 1e-12  # of the point's size: such steps are taken only at the end, or along a kink
-_POLISH = 64  # Newton steps
+_FINAL_STEPS = 64  # whole Newton steps, and also creeping ones
 _NUDGE = 8  # roundings by which to step aside from where a formula such as norm(x)^2 gives 0 / 0
 _TINY = 1e-30  # stands in for the size of a coordinate that is 0
 _BATCH = 64  # points at a time
-GONE = 1e30  # a search that gets this far has found no bottom
+_DIVERGED = 1e30  # a search that gets this far has found no bottom
 
 _NEAR = 1e-5  # of its size, within which a stated optimum is the minimum: six digits, rounded
 _SINGULAR = 1e-13  # an eigenvalue of the balanced Hessian that is a few hundred roundings of 0
 _NEGATIVE = 1e-8  # of the largest eigenvalue: more than a search's last digits can cause
-_RUNGS = 4.0 ** -np.arange(-2, 36)  # radii of the spheres, in sizes of the minimum
+_RADII = 4.0 ** -np.arange(-2, 36)  # radii of the spheres, in sizes of the minimum
 _RAY = np.array([1, 1.1, 1.2, 1.3])  # points whose third difference shows rounding
 _DIRECTIONS = 8  # at random, and as many of the Hessian's own
 _MATCH = 0.02  # the share by which a gradient may miss the quadratic's; a value, by four times
-_CLEAR = 1e3  # times the rounding, from which a sphere tells
+_RESOLVED = 1e3  # times the rounding, from which a sphere tells
 _SPANS = np.array([1e-4, 1e-2])  # between which the growth of a slope is measured
 _LINEAR = 0.1  # by which the exponent of that growth may differ from 1
 _EPS = np.finfo(float).eps
 _SINGLE = 4 * np.finfo(np.float32).eps  # of a value, if the objective rounds to float32 inside
-_ELSE = "`runtime` gives the evaluations to a target."
+_ADVICE = "`runtime` gives the evaluations to a target."
 
 
 class Taylor(NamedTuple):
+    """The expansion of the objective about a point, to second order."""
+
     point: np.ndarray
     value: float
     gradient: np.ndarray
@@ -55,15 +58,15 @@ class Taylor(NamedTuple):
     def scale(self) -> float:
         return max(float(np.abs(self.point).max()), 1.0)
 
-    def newton(self) -> np.ndarray:
-        """The step to where the gradient vanishes, solved in units that balance the Hessian."""
-        units = np.sqrt(np.abs(np.diag(self.hessian)))
-        units[units == 0] = 1
-        balanced = self.hessian / units / units[:, None]
-        return np.asarray(-np.linalg.lstsq(balanced, self.gradient / units)[0] / units)
+    @property
+    def balanced(self) -> QuadraticModel:
+        """The quadratic model, in units that make the diagonal of the Hessian 1 or -1."""
+        return quadratic_model(self.gradient, self.hessian, balancing_units(self.hessian, 1))
 
 
 class Landscape(NamedTuple):
+    """An objective as a function of flat vectors on the host."""
+
     objective: ScalarFunction
     like: PyTree  # a position
 
@@ -75,40 +78,51 @@ class Landscape(NamedTuple):
                 break
         return found
 
-    def slopes(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The values and the gradients at points along the last axis."""
-        values, gradients = _slopes(self.objective, self.like, points.reshape(-1, points.shape[-1]))
+    def values_and_gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coordinates lie along the last axis of `points`, which may have any others."""
+        values, gradients = _values_and_gradients(
+            self.objective, self.like, points.reshape(-1, points.shape[-1])
+        )
         return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
 
-    def _lower(self, here: Taylor) -> np.ndarray:
-        """The lowest point before the first rise, on the path of ever less damped Newton steps."""
-        curvatures, axes = np.linalg.eigh(here.hessian)
-        damping = np.linalg.norm(here.gradient) / (here.scale * _REACHES[:, None])
-        steps = -(here.gradient @ axes / (np.abs(curvatures) + damping)) @ axes.T
+    def _line_search(self, here: Taylor) -> np.ndarray:
+        """Returns the lowest point before the first rise, along ever less damped Newton steps.
+
+        Since it never passes a rise, the search stays in the basin of its start.
+        """
+        damping = np.linalg.norm(here.gradient) / (here.scale * _TRUST_RADII[:, None])
+        steps = quadratic_model(here.gradient, here.hessian).damped_step(damping)
         steps = np.vstack([0 * steps[0], steps, _BEYOND[:, None] * steps[-1]])
-        values, gradients = self.slopes(here.point + steps)
+        values, gradients = self.values_and_gradients(here.point + steps)
         rising = (np.sum(gradients * steps, 1) > 0) & (values > np.fmin.accumulate(values))
         before = ~np.logical_or.accumulate(rising | ~np.isfinite(values))
         return np.asarray(here.point + steps[np.argmin(np.where(before, values, np.inf))])
 
-    def bottom(self, start: np.ndarray) -> Taylor:
-        """Downhill until values no longer tell, and then Newton's method on the gradient."""
+    def descend(self, start: np.ndarray) -> Taylor:
+        """Goes downhill until the values no longer differ, and then solves for a zero gradient."""
         here, creeping = self.at(start), 0
         for _ in range(_ITERATIONS + 20 * len(start)):
-            then = self.at(self._lower(here)) if here.finite and here.gradient.any() else here
+            if not (here.finite and here.gradient.any()):
+                break
+            then = self.at(self._line_search(here))
             if not (then.finite and then.value < here.value):
                 break
             creeping += np.abs(then.point - here.point).max() < _CREEP * here.scale
             here = then
-            if creeping > _POLISH or max(here.scale, -here.value / GONE) > GONE:
+            if creeping > _FINAL_STEPS or max(here.scale, -here.value / _DIVERGED) > _DIVERGED:
                 break
-        for _ in range(_POLISH):
-            if not here.finite or here.gradient @ (step := here.newton()) >= 0:
+        return self._refine(here) if here.finite else here
+
+    def _refine(self, here: Taylor) -> Taylor:
+        """Takes whole Newton steps for as long as each halves the gain that the next promises."""
+        step = here.balanced.newton_step()
+        for _ in range(_FINAL_STEPS):
+            if (slope := here.gradient @ step) >= 0:
                 break
-            then = self.at(here.point + step)
-            if not (
-                then.finite and abs(then.gradient @ then.newton()) < abs(here.gradient @ step) / 2
-            ):
+            if not (then := self.at(here.point + step)).finite:
+                break
+            step = then.balanced.newton_step()
+            if not abs(then.gradient @ step) < abs(slope) / 2:
                 break
             here = then
         return here
@@ -127,7 +141,7 @@ def _taylor(objective: ScalarFunction, position: PyTree) -> tuple[Array, Array, 
 
 
 @probe
-def _slopes(objective: ScalarFunction, like: PyTree, points: Array) -> PyTree:
+def _values_and_gradients(objective: ScalarFunction, like: PyTree, points: Array) -> PyTree:
     f = _on_vectors(objective, like)
     with attributing_errors(f"the derivative of {objective.label}"):
         return lax.map(jax.value_and_grad(f), points, batch_size=_BATCH)
@@ -140,7 +154,7 @@ def shown(point: np.ndarray) -> str:
 
 @np.errstate(all="ignore")
 def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Taylor | Fault:
-    """The minimum below `start`. If it is `stated`, that must be the minimum."""
+    """Returns the minimum below `start`. With `stated`, the start must be the minimum itself."""
     first = landscape.at(start)
     if not first.finite:
         cause = "is not finite" if not np.isfinite(first.value) else "has no finite derivatives"
@@ -150,12 +164,12 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
     if (
         stated
         and _is_saddle(first)
-        and np.abs(first.newton()).max() < near
+        and np.abs(first.balanced.newton_step()).max() < near
         and not _falls(landscape, first)
     ):
-        return _cause(landscape, first)
-    end = landscape.bottom(start)
-    lost = end.scale > GONE or _falls(landscape, end)
+        return _why_irregular(landscape, first)
+    end = landscape.descend(start)
+    lost = end.scale > _DIVERGED or _falls(landscape, end)
     regular = not lost and _is_quadratic(landscape, end)
     lost = lost or (not regular and _levels_off(landscape, first, end))
     if stated and (lost or np.abs(end.point - start).max() > near):
@@ -170,11 +184,11 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
             f"The search from the start ended at {shown(end.point)}, where the objective is "
             f"{end.value:.6g} and does not rise again. If it has a minimum, start nearer to that.",
         )
-    return end if regular else _cause(landscape, end)
+    return end if regular else _why_irregular(landscape, end)
 
 
 def factor_of(hessian: np.ndarray) -> np.ndarray:
-    """R, with R'R the Hessian."""
+    """Returns the matrix R for which R.T @ R is the Hessian."""
     return np.linalg.cholesky((hessian + hessian.T) / 2).T
 
 
@@ -184,10 +198,7 @@ def _is_saddle(at: Taylor) -> bool:
 
 
 def _is_definite(at: Taylor) -> bool:
-    """Whatever the units of the coordinates."""
-    units = np.sqrt(np.diag(at.hessian))
-    balanced = at.hessian / units / units[:, None]
-    return bool(np.isfinite(balanced).all() and np.linalg.eigvalsh(balanced)[0] > _SINGULAR)
+    return bool(at.balanced.curvatures.min() > _SINGULAR)
 
 
 def _falls(landscape: Landscape, at: Taylor) -> bool:
@@ -195,19 +206,22 @@ def _falls(landscape: Landscape, at: Taylor) -> bool:
     if not at.gradient.any():
         return False
     way = at.gradient / np.abs(at.gradient).max()
-    across = landscape.slopes(at.point + _SPANS[0] * at.scale * np.array([way, -way]))[1] @ way
+    across = (
+        landscape.values_and_gradients(at.point + _SPANS[0] * at.scale * np.array([way, -way]))[1]
+        @ way
+    )
     return bool(np.all(across > 0))
 
 
 def _levels_off(landscape: Landscape, first: Taylor, end: Taylor) -> bool:
     """Whether the search ended on a plateau, as that of exp(x) does by underflow."""
-    beyond = landscape.slopes(2 * end.point[None] - first.point)[0]
+    beyond = landscape.values_and_gradients(2 * end.point[None] - first.point)[0]
     moved = np.abs(end.point - first.point).max() > _SPANS[1] * end.scale
     return bool(moved and beyond[0] <= end.value)
 
 
 def _directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Unit rows: the flattest and the steepest, and some at random."""
+    """Returns two sets of unit rows: the flattest and steepest axes, and random directions."""
     own = np.linalg.eigh(hessian)[1].T[
         np.arange(-_DIRECTIONS // 2, _DIRECTIONS // 2) % len(hessian)
     ]
@@ -216,16 +230,19 @@ def _directions(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_quadratic(landscape: Landscape, at: Taylor) -> bool:
-    """On the smallest spheres that rounding leaves clear, in coordinates that make it |u|^2 / 2."""
+    """Whether gradients and values match the quadratic on the smallest resolved spheres.
+
+    The spheres are in coordinates u in which the quadratic is |u|^2 / 2, so its gradient is u.
+    """
     if not _is_definite(at):
         return False
     factor = factor_of(at.hessian)
     inverse, (own, random) = np.linalg.inv(factor), _directions(at.hessian)
     units = np.vstack([own @ factor.T, random])
     units = np.vstack([units, -units]) / np.tile(np.linalg.norm(units, axis=1), 2)[:, None]
-    radii = _RUNGS * at.scale / np.linalg.norm(inverse, 2)
+    radii = _RADII * at.scale / np.linalg.norm(inverse, 2)
     u = radii[:, None, None, None] * units[:, None] * _RAY[:, None]
-    values, gradients = landscape.slopes(at.point + u @ inverse.T)
+    values, gradients = landscape.values_and_gradients(at.point + u @ inverse.T)
     gradients, heights = gradients @ inverse, radii**2 / 2
 
     misses = np.nan_to_num(
@@ -233,32 +250,36 @@ def _is_quadratic(landscape: Landscape, at: Taylor) -> bool:
     )
     near = (np.arange(len(radii)) >= misses.argmin()) | (misses < _MATCH)
 
-    def clear(found: np.ndarray, signal: np.ndarray, grain: float) -> np.ndarray:
+    def resolved(found: np.ndarray, signal: np.ndarray, least: float) -> np.ndarray:
         roughness = np.median(np.linalg.norm(np.diff(found, 3, axis=2)[:, :, 0], axis=-1), 1)
-        rounding = roughness[near & (_CLEAR * roughness > signal)].max(initial=grain)
-        return np.flatnonzero(signal > _CLEAR * rounding)[-2:]
+        rounding = roughness[near & (_RESOLVED * roughness > signal)].max(initial=least)
+        return np.flatnonzero(signal > _RESOLVED * rounding)[-2:]
 
-    grain = _EPS * float(np.linalg.norm(np.abs(factor) @ np.abs(at.point)))
-    lowest = clear(gradients, radii, grain)
+    least = _EPS * float(np.linalg.norm(np.abs(factor) @ np.abs(at.point)))
+    lowest = resolved(gradients, radii, least)
     if not (len(lowest) and np.all(misses[lowest] < _MATCH)):
         return False
     # A jump has no gradient.
-    grain = max(_EPS * abs(at.value), heights[lowest[-1]] / _CLEAR)
-    rungs = [r for r in clear(values[..., None], heights, grain) if misses[r] < _MATCH]
-    rises = np.abs(values[rungs, :, 0] - at.value) - _SINGLE * abs(at.value)
-    return bool(np.all(rises < (1 + 4 * _MATCH) * heights[rungs, None]))
+    least = max(_EPS * abs(at.value), heights[lowest[-1]] / _RESOLVED)
+    spheres = [r for r in resolved(values[..., None], heights, least) if misses[r] < _MATCH]
+    rises = np.abs(values[spheres, :, 0] - at.value) - _SINGLE * abs(at.value)
+    return bool(np.all(rises < (1 + 4 * _MATCH) * heights[spheres, None]))
 
 
-def _cause(landscape: Landscape, at: Taylor) -> Fault:
-    """Across a regular minimum the slope changes in proportion to the span."""
+def _why_irregular(landscape: Landscape, at: Taylor) -> Fault:
+    """Returns why a point is no regular minimum.
+
+    Across a regular one the slope changes in proportion to the span. It changes by a lower power
+    of the span at a kink, and by a higher one where the Hessian is singular.
+    """
     ways, where = np.vstack(_directions(at.hessian)), shown(at.point)
     moves = at.scale * _SPANS[:, None, None] * ways
-    values, gradients = landscape.slopes(at.point + np.array([moves, -moves]))
+    values, gradients = landscape.values_and_gradients(at.point + np.array([moves, -moves]))
     if not np.isfinite(values[:, 0]).all():
         seen = f"The search ended at {where}, on the edge of where the objective is finite."
-        return Fault(Status.NOT_SMOOTH, f"{seen} No quadratic describes it there. {_ELSE}")
+        return Fault(Status.NOT_SMOOTH, f"{seen} No quadratic describes it there. {_ADVICE}")
     changes = np.abs(np.sum((gradients[0] - gradients[1]) * ways, -1))
-    changes[changes < _CLEAR * _EPS * np.nanmax(changes, 1, keepdims=True)] = 0
+    changes[changes < _RESOLVED * _EPS * np.nanmax(changes, 1, keepdims=True)] = 0
     exponents = np.log(changes[1] / changes[0]) / np.log(_SPANS[1] / _SPANS[0])
     kinked = np.any(exponents < 1 - _LINEAR)
     if _is_saddle(at) and not kinked:
@@ -271,11 +292,11 @@ def _cause(landscape: Landscape, at: Taylor) -> Fault:
         return Fault(
             Status.SINGULAR,
             f"The Hessian at {where} is singular: in some direction the objective is flatter than "
-            f"any quadratic, so no quadratic gives its rate. {_ELSE}",
+            f"any quadratic, so no quadratic gives its rate. {_ADVICE}",
         )
     seen = "a kink" if kinked else "a kink, a jump, or a curvature that depends on the side"
     return Fault(
         Status.NOT_SMOOTH,
         f"The objective has no Hessian at {where}, but {seen}. If it is scaling-invariant about "
-        f"its minimum, give that as `optimum`, without local. {_ELSE}",
+        f"its minimum, give that as `optimum`, without local. {_ADVICE}",
     )

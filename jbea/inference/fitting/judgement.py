@@ -1,122 +1,172 @@
-"""What a search and its clones support: the status of a fit, and its message."""
+"""The last stage of a fit: the status that a search and its clones support, and its message."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from jbea.inference.fitting.covariance import FACTOR, REGULAR, Cloning
+from jbea.inference.fitting.covariance import REGULAR_RATIO, RIDGE_RATIO, Cloning
 from jbea.inference.fitting.search import Search
-from jbea.inference.surface import CLEARLY
+from jbea.inference.surface import SAFETY_FACTOR
 from jbea.models.parameters import open_ranges
 from jbea.results import Status
 
-_REACH = 4  # standard deviations of the clones, within which a bound cuts them off
-_MOVING = 0.1  # of the largest share in a direction, above which a parameter is named
-_DESCENDED = 4  # descents that must reach an optimum in an open range, if populations disagree
-_SQUEEZED = 1e-6  # the slope of a transform, at which it has come to the edge of its support
+_NEAR_BOUND = 4  # standard deviations of the clones, within which a bound cuts them off
+_LEAST_SHARE = 0.1  # of the largest share in a direction, above which a parameter is named
+_LEAST_DESCENTS = 4  # that must reach an optimum in an open range, if the populations disagree
+_AT_EDGE = 1e-6  # the slope of a transform, at which it has come to the edge of its support
+_ADVICE = "Narrow the bounds, or raise population."
 
 
-def judge(
-    found: Search, cloning: Cloning, x: np.ndarray, gain: float, names: list[str]
-) -> tuple[Status, str, list[dict[str, float]]]:
-    """The status, its message, and the directions that are not identifiable."""
-    surface, advice = found.surface, "Narrow the bounds, or raise population."
-    if found.improved and not found.scans.exhausted:
+class Solution(NamedTuple):
+    """What is judged.
+
+    Attributes:
+        x: The best point, in free coordinates.
+        gain: How much the mean of the clones has improved on the search's best value.
+        names: Those of the free coordinates.
+    """
+
+    search: Search
+    cloning: Cloning
+    x: np.ndarray
+    gain: float
+    names: list[str]
+
+
+class Judgement(NamedTuple):
+    status: Status
+    message: str = ""
+    directions: tuple[dict[str, float], ...] = ()  # those that are not identifiable
+
+
+def judge(solution: Solution, jacobian: np.ndarray, *, polished: bool) -> Judgement:
+    """The first check that fails gives the status.
+
+    Args:
+        jacobian: That of the parameters in the free coordinates, at the best point.
+    """
+    checks = _check_search, _check_identifiable, _check_bounds, _check_clones
+    failures = filter(None, (check(solution) for check in checks))
+    if not (failure := next(failures, None)):
+        return Judgement(Status.OK)
+    if np.linalg.svd(jacobian, compute_uv=False).min() < _AT_EDGE:
+        failure = Judgement(
+            Status.ON_BOUND,
+            "The best point lies on the edge of the support, where standard errors do not hold.",
+        )
+    if not polished and failure.status != Status.UNCONVERGED:
+        advice = "An unfinished search can look the same: try it with the polish."
+        return failure._replace(message=f"{failure.message} {advice}")
+    return failure
+
+
+def _check_search(solution: Solution) -> Judgement | None:
+    """Enough searches must have reached the best value, and nothing may still improve on it."""
+    search = solution.search
+    unanimous = search.agreeing == search.tried and not search.improved
+    unfinished = search.improved and not search.candidates.converged[0]
+    if search.improved and not search.scans.exhausted:
         seen = "Scans found better optima than the populations, and could not try them all"
-        return Status.UNCONVERGED, f"{seen}, so a still better one may exist. {advice}", []
-    if found.agreeing < 2 and not found.improved:
-        seen = f"Only one of {found.tried} populations reached the best value"
-        return Status.UNCONVERGED, f"{seen}, so a better one may exist. {advice}", []
-    convincing = found.agreeing == found.tried and not found.improved
-    if open_ranges(surface.model) and not convincing and found.descended < _DESCENDED:
+        message = f"{seen}, so a still better one may exist. {_ADVICE}"
+    elif search.agreeing < 2 and not search.improved:
+        seen = f"Only one of {search.tried} populations reached the best value"
+        message = f"{seen}, so a better one may exist. {_ADVICE}"
+    elif open_ranges(search.surface.model) and not unanimous and search.descended < _LEAST_DESCENTS:
         seen = "Without bounds, too few of the searches reached the best value"
-        return Status.UNCONVERGED, f"{seen}, so a better one may exist. Give bounds.", []
-    unfinished = found.improved and not found.candidates.resting[0]
-    if unfinished or gain > CLEARLY * found.rounding.tolerance:
-        return (
-            Status.UNCONVERGED,
-            f"The fit was still improving when the search ended. {advice}",
-            [],
-        )
+        message = f"{seen}, so a better one may exist. Give bounds."
+    elif unfinished or solution.gain > SAFETY_FACTOR * search.rounding.tolerance:
+        message = f"The fit was still improving when the search ended. {_ADVICE}"
+    else:
+        return None
+    return Judgement(Status.UNCONVERGED, message)
 
-    ratios, axes = cloning.directions()
-    loose = [_direction(axis, cloning, names) for axis in axes[ratios > FACTOR]]
-    if loose:
-        listed = "; ".join(
-            ", ".join(f"{name} by {step:.3g}" for name, step in direction.items())
-            for direction in loose
-        )
-        seen = f"The fit is as good after changing {listed}"
-        return (
-            Status.UNIDENTIFIABLE,
-            f"{seen}. Fix one of these parameters, or remove its term.",
-            loose,
-        )
 
-    reach = _REACH * (cloning.more.x - x).std(0)
+def _check_identifiable(solution: Solution) -> Judgement | None:
+    """More copies of the data must narrow the clones in every direction."""
+    ratios, axes = solution.cloning.directions()
+    ridges = tuple(_named_direction(axis, solution) for axis in axes[ratios > RIDGE_RATIO])
+    if not ridges:
+        return None
+    listed = "; ".join(
+        ", ".join(f"{name} by {step:.3g}" for name, step in ridge.items()) for ridge in ridges
+    )
+    advice = "Fix one of these parameters, or remove its term."
+    message = f"The fit is as good after changing {listed}. {advice}"
+    return Judgement(Status.UNIDENTIFIABLE, message, ridges)
+
+
+def _named_direction(axis: np.ndarray, solution: Solution) -> dict[str, float]:
+    """Returns the parameters that move along an axis, and how far when the first moves by 1."""
+    shares = np.abs(axis) / np.linalg.norm(solution.cloning.fewer.root, axis=0)
+    loose = (shares > _LEAST_SHARE * shares.max()) & (solution.cloning.ratios > REGULAR_RATIO)
+    moving = np.flatnonzero(loose | (shares == shares.max()))
+    return {solution.names[i]: float(axis[i] / axis[moving[0]]) for i in moving}
+
+
+def _check_bounds(solution: Solution) -> Judgement | None:
+    """No bound may be so near that it cuts the clones off."""
+    x, surface = solution.x, solution.search.surface
+    margins = _NEAR_BOUND * (solution.cloning.more.x - x).std(0)
     edges = [
         f"{name} = {end[index]:.15g}"
         for end in (surface.low, surface.high)
-        for index, name in enumerate(names)
-        if abs(x[index] - end[index]) <= reach[index]
+        for index, name in enumerate(solution.names)
+        if abs(x[index] - end[index]) <= margins[index]
     ]
-    if edges:
-        seen = f"The best point lies on the bound {', '.join(edges)}"
-        advice = "The profile gives intervals. Widen the bounds, unless they are real."
-        return Status.ON_BOUND, f"{seen}, where standard errors do not hold. {advice}", []
+    if not edges:
+        return None
+    return Judgement(
+        Status.ON_BOUND,
+        f"The best point lies on the bound {', '.join(edges)}, where standard errors do not hold. "
+        "The profile gives intervals. Widen the bounds, unless they are real.",
+    )
+
+
+def _check_clones(solution: Solution) -> Judgement | None:
+    """The clones must have settled, with a variance that falls as it does at a smooth peak."""
+    cloning = solution.cloning
     if not (cloning.fewer.steady and cloning.more.steady):
-        return (
-            Status.UNCONVERGED,
-            f"The cloned populations did not settle at the optimum. {advice}",
-            [],
-        )
-    if cloning.departure > REGULAR:
-        return (
+        message = f"The cloned populations did not settle at the optimum. {_ADVICE}"
+        return Judgement(Status.UNCONVERGED, message)
+    if cloning.departure > REGULAR_RATIO:
+        return Judgement(
             Status.IRREGULAR,
             "The variance does not fall as 1 / copies of the data: the likelihood has a kink or an "
             "edge at its maximum, so there are no standard errors. Use jbea.sample.",
-            [],
         )
-    return Status.OK, "", []
+    return None
 
 
-def _direction(axis: np.ndarray, cloning: Cloning, names: list[str]) -> dict[str, float]:
-    """The parameters that move along an axis; the one that moves most, for its size, by 1."""
-    shares = np.abs(axis) / np.linalg.norm(cloning.fewer.root, axis=0)
-    moving = np.flatnonzero(
-        (shares > _MOVING * shares.max()) & (cloning.ratios > REGULAR) | (shares == shares.max())
-    )
-    return {names[i]: float(axis[i] / axis[moving[0]]) for i in moving}
-
-
-def about_modes(found: Search, optima: list[int]) -> str:
-    best = found.candidates.values[0]
-    equal = int(np.sum(best - found.candidates.values[optima] <= found.rounding.tolerance))
-    parts = [f"{equal} equally good modes"] * (equal > 1)
-    parts += [f"{len(optima) - equal} more nearly as good as the best"] * (len(optima) > equal)
-    return (
-        f"The search found {' and '.join(parts)}. The estimates and their intervals describe the "
-        "first mode alone; `modes` lists all."
-    )
-
-
-def at_edge(slopes: np.ndarray) -> bool:
-    """Whether a transform with this Jacobian has run into the edge of its support."""
-    return bool(np.linalg.svd(slopes, compute_uv=False).min() < _SQUEEZED)
-
-
-def about_search(found: Search, names: list[str]) -> str:
-    """What agreement does not show, if the search has met other local optima."""
-    scanned, said = found.scans.last, []
-    if found.improved:
-        missed = f"which all {found.tried} populations had missed"
-        said.append(f"A scan or a descent found this optimum, {missed}.")
-    elif found.agreeing < found.tried and found.populations:
-        said.append(f"{found.agreeing} of {found.tried} populations reached this optimum.")
-    for axis in np.flatnonzero(scanned.rugged):
-        coarse = ", more than a scan could resolve" * (not scanned.resolved[axis])
-        said.append(f"Along {names[axis]} lie {scanned.peaks[axis]:,} other local optima{coarse}.")
-    if said:
-        said.append(
+def about_search(search: Search, modes: list[int], names: list[str]) -> str:
+    """Returns the message of a fit that is `ok`. It is empty unless other optima were met."""
+    remarks, scan = [], search.scans.last
+    if search.improved:
+        missed = f"which all {search.tried} populations had missed"
+        remarks.append(f"A scan or a descent found this optimum, {missed}.")
+    elif search.agreeing < search.tried and search.populations:
+        remarks.append(f"{search.agreeing} of {search.tried} populations reached this optimum.")
+    for axis in np.flatnonzero(scan.rugged):
+        coarse = "" if scan.resolved[axis] else ", more than a scan could resolve"
+        remarks.append(f"Along {names[axis]} lie {scan.peaks[axis]:,} other local optima{coarse}.")
+    if remarks:
+        remarks.append(
             "Agreement shows that an optimum is easy to find, not that none is better: a narrow "
             "one may exist. Narrower bounds make the search surer."
         )
-    return " ".join(said)
+    if len(modes) > 1:
+        remarks.insert(0, _about_modes(search, modes))
+    return " ".join(remarks)
+
+
+def _about_modes(search: Search, modes: list[int]) -> str:
+    values = search.candidates.values
+    equal = int(np.sum(values[0] - values[modes] <= search.rounding.tolerance))
+    found = []
+    if equal > 1:
+        found.append(f"{equal} equally good modes")
+    if len(modes) > equal:
+        found.append(f"{len(modes) - equal} more nearly as good as the best")
+    return (
+        f"The search found {' and '.join(found)}. The estimates and their intervals describe the "
+        "first mode alone; `modes` lists all."
+    )

@@ -12,27 +12,32 @@ from jbea.inference.islands import Islands
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.supports import Chart
-from jbea.results import Document
 
 _ROUNDS = 4  # of fresh populations, at most
-_BASIN, _DIGITS = 4.0, 1e5  # copies of the data: enough for the polish, and enough without it
+_BASIN_COPIES, _PRECISE_COPIES = 4.0, 1e5  # of the data: enough with the polish, and without it
 _SLACK = 0.5  # of those copies, since an estimated dispersion keeps moving the goal
 _LEVELS = (0.05, 0.5, 0.95)
+
+
+class Generation(NamedTuple):
+    """Where the leading island stood."""
+
+    data_size: float  # how many rows counted, with fractions and copies
+    quantiles: np.ndarray  # of each parameter
 
 
 class Populations(NamedTuple):
     """What all rounds have found. The first four fields are of the last round.
 
     Attributes:
-        knots: Where to scan each coordinate, from the first individuals.
-        history: The data that counted in each generation, and quantiles of each parameter.
+        knots: Where to scan each coordinate, going by the first individuals.
         agreeing: How many of the `tried` populations reached the best value.
     """
 
     islands: Islands
     surface: Surface
     knots: list[np.ndarray]
-    history: list[Document]
+    history: list[Generation]
     candidates: Candidates
     agreeing: int
     tried: int
@@ -42,8 +47,8 @@ class Populations(NamedTuple):
 def evolve(
     model: Model, chart: Chart, count: int, *, key: Key, polished: bool, temper: str, size: int
 ) -> Populations:
-    """Each round has `count` populations of `size`. `model` is in the coordinates of `chart`."""
-    goal = _BASIN if polished else _DIGITS
+    """Runs rounds of `count` populations of `size`. The model is in the coordinates of `chart`."""
+    goal = _BASIN_COPIES if polished else _PRECISE_COPIES
     candidates, owners, evaluations = None, np.zeros(0, int), 0.0
     for round_ in range(_ROUNDS):
         seed = branch(key, round_)
@@ -53,7 +58,7 @@ def evolve(
         knots = knots_of(islands.x.reshape(-1, len(spread)), surface)
         history, leaders = [], []
         for _ in islands.evolve(slack=_SLACK):
-            history.append(_standing(islands, chart))
+            history.append(_generation(islands, chart))
             leaders.append(_leaders(islands, surface.with_prior))
         evaluations += islands.state.evaluations.sum()
 
@@ -73,24 +78,21 @@ def evolve(
     return Populations(islands, surface, knots, history, candidates, agreeing, tried, evaluations)
 
 
-def _standing(islands: Islands, chart: Chart) -> Document:
-    """Where the leading island stands: the data that counts, and quantiles of each parameter."""
+def _generation(islands: Islands, chart: Chart) -> Generation:
     top = int(np.argmax(islands.log_likelihood.max(1)))
-    return {
-        "power": islands.state.data.size[top],
-        "quantiles": np.quantile(flat(chart.naturals(islands.x[top], islands.like), 1), _LEVELS, 0),
-    }
+    parameters = flat(chart.naturals(islands.x[top], islands.like), 1)
+    return Generation(islands.state.data.size[top], np.quantile(parameters, _LEVELS, 0))
 
 
 def _leaders(islands: Islands, with_prior: bool) -> np.ndarray:
-    """Each island's best individual, and one from each end: they need not share a basin."""
+    """Returns each island's best, first and last individuals, which need not share a basin."""
     fitness = islands.log_likelihood + (islands.state.scores.prior if with_prior else 0)
     x = islands.x
     return np.stack([x[np.arange(len(x)), fitness.argmax(1)], x[:, 0], x[:, -1]], 1)
 
 
 def _starts(snapshots: np.ndarray, islands: Islands, rows: int, *, polished: bool) -> np.ndarray:
-    """Candidates, by island. Early generations remember basins that selection has since lost."""
+    """Returns candidates by island. Early generations hold basins that selection has since lost."""
     size = int(np.clip(2**17 // rows, 0, 8))
     spaced = np.linspace(0, islands.x.shape[1] - 1, size if polished else 4 * size).astype(int)
     parts = [snapshots[-1, :, :1], islands.x[:, spaced]]

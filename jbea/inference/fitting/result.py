@@ -9,7 +9,13 @@ from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.probing import as_pytree
 from jbea.core.precision import cast, working_in
 from jbea.core.tracing import public
-from jbea.inference.fitting.bands import Uncertainty, absolute, confidence, linearized, prediction
+from jbea.inference.fitting.bands import (
+    Uncertainty,
+    absolute_weight,
+    confidence,
+    linearized,
+    prediction,
+)
 from jbea.inference.fitting.profile import Interval, Profiler
 from jbea.models.families import NormalErrors
 from jbea.models.model import Model, as_rows
@@ -25,18 +31,20 @@ class Fit(Result):
     """The best parameters, and how well the data determine them.
 
     Attributes:
-        parameters: An `Estimate` for each, by name; None where the run supports none.
+        parameters: An `Estimate` for each, by name. It is None where the run supports none.
         position: The best point found, whatever the status.
-        residual_sum_of_squares: There, with the weights, for a regression with normal errors.
-        deviance: There, for counts.
-        chi_square: For known errors, or Pearson's for counts.
-        p_value: The chance of a larger one; None if counts are too few for its law.
-        log_likelihood: There; for a regression, with the errors' size at its maximum likelihood.
-        aic, bic: Of a maximum likelihood. An estimated size of the errors counts as a parameter.
+        residual_sum_of_squares: The weighted sum there, for a regression with normal errors.
+        deviance: What takes its place for counts.
+        chi_square: The test statistic for errors of a known size, or Pearson's for counts.
+        p_value: The chance of a larger one. It is None if the counts are too few for its law.
+        log_likelihood: Its value at the best point. For a regression, the size of the errors is
+            at its maximum likelihood too.
+        aic, bic: The information criteria of a maximum likelihood. An estimated size of the errors
+            counts as a parameter.
         degrees_of_freedom: n - p for a regression. If it estimates the size of the errors, its
             intervals are Student's.
-        names: Of the rows and columns of `covariance` and `correlation`.
-        covariance: Of the estimates: the inverse information.
+        names: What the rows and columns of `covariance` and `correlation` stand for.
+        covariance: That of the estimates, which is the inverse information.
         modes: Each distinct optimum within 1.92 of the best log likelihood, with its `position`
             and its `shortfall`. The first is the one in `parameters`.
         unidentifiable: Directions, by name, that the data do not determine.
@@ -45,7 +53,7 @@ class Fit(Result):
         route: `"descents"` or `"populations"`: how the optimum was found.
         cloned: Whether the covariance is that of the cloned populations, and so is good to a few
             percent. If not, it is from the curvature.
-        evaluations: Of one row for one individual, during the search.
+        evaluations: How often the search evaluated one row of data at one point.
         history: The 5%, 50% and 95% quantiles of each parameter in the populations, against the
             data `size`. None if `route` is `descents`, where no population ran.
         curve: For a regression, up to 2,000 rows with their fitted values and bands, for plots.
@@ -83,7 +91,8 @@ class Fit(Result):
     def profile(self) -> dict[str, Interval] | None:
         """The 95% profile-likelihood interval of each parameter, found when it is first read.
 
-        An end that the data leave open is the bound, or infinite. None without a settled optimum.
+        An end that the data leave open is the bound, or infinite. Without a settled optimum there
+        are no intervals, and this is None.
         """
         return self.profiler.profiles.intervals if self.profiler else None
 
@@ -102,14 +111,15 @@ class Fit(Result):
         weights: PyTree = None,
         trials: PyTree = None,
     ) -> PyTree:
-        """Equation 3: `function(position, row)` for each row; by default the model's own.
+        """Returns `function(position, row)` for each row, by default the model's own (equation 3).
 
         Args:
-            rows: As the model's. For a formula, a table or the values of its one predictor.
+            rows: New rows in the form of the model's. A formula takes a table, or the values of its
+                one predictor.
             band: None for an array. With `"confidence"`, an `Estimate` whose interval holds the
                 true curve at a row in 95% of data sets; with `"prediction"`, a new response.
-            errors: Of the new responses, for a prediction band, if the model had them. So too
-                `weights` and `trials`.
+            errors: Those of the new responses, which a prediction band needs if the model had
+                errors. The same holds for `weights` and `trials`.
         """
         curve = self.model if isinstance(self.model, Regression) and function is None else None
         if (function := self.model.predict if function is None else function) is None:
@@ -120,15 +130,15 @@ class Fit(Result):
             if band is None:
                 return np.asarray(jax.device_get(jax.vmap(function, (None, 0))(position, rows)))
             one_of("band", band, ("confidence", "prediction"))
-            if not (known := self.uncertainty):
+            if not (uncertainty := self.uncertainty):
                 raise InputError(f"a fit with status {self.status} supports no band")
             size = len(jax.tree.leaves(rows)[0])
-            mean, stderr = linearized(as_pytree(function), position, rows, size, known.root)
+            mean, stderr = linearized(as_pytree(function), position, rows, size, uncertainty.root)
         family = curve.response.family if curve else NormalErrors()
         if band == "confidence":
-            return confidence(family, mean, stderr, known.freedom)
+            return confidence(family, mean, stderr, uncertainty.freedom)
         if not curve:
             raise InputError("a prediction band needs a regression's own curve, for its errors")
         weight = weights_for(curve, size, errors=errors, weights=weights, trials=trials)
-        weight = absolute(curve, position, weight, known.dispersion)
-        return prediction(family, mean, stderr, weight, known.freedom)
+        weight = absolute_weight(curve, position, weight, uncertainty.dispersion)
+        return prediction(family, mean, stderr, weight, uncertainty.freedom)

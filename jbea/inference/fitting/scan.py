@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.inference.surface import CLEARLY, Surface
+from jbea.inference.surface import SAFETY_FACTOR, Surface
 
-_KNOTS = 16  # stretches of equal mass under the starting distribution, that a scan begins with
-_RUNG, _SMALLEST = 16, 1e-12  # toward 0, the factor between two knots, and the last of them
+_SEGMENTS = 16  # of equal mass under the starting distribution, that a scan begins with
+_RATIO, _SMALLEST = 16, 1e-12  # toward 0, the factor between two knots, and the last of them
 _WIDE = 1e3  # a narrower range gets as many of those knots as one this wide
-_POINTS = 64  # in a stretch
-_PEAKS = 8  # in a stretch, past which it is cut up: unresolved values have one in three points
-_CUTS = 4
+_POINTS = 64  # in a segment
+_PEAKS = 8  # in a segment, past which it is cut up: unresolved values have one in three points
+_CUTS = 4  # the parts into which it is cut
 _WORK = 2**28  # evaluations of one row in a scan of one parameter: a few seconds
 _LEAST_ROWS = 64  # that a point counts for, as it costs time on the host too
 _RUGGED = 8  # other peaks along one parameter: a curve with a few bumps makes fewer
@@ -34,8 +34,8 @@ class Scan(NamedTuple):
 
 
 def knots_of(draws: np.ndarray, surface: Surface) -> list[np.ndarray]:
-    """For each coordinate of draws from the starting distribution."""
-    knots = np.quantile(draws, np.linspace(0, 1, _KNOTS + 1), 0)
+    """Returns the ends of the segments to scan in each coordinate, from the first draws."""
+    knots = np.quantile(draws, np.linspace(0, 1, _SEGMENTS + 1), 0)
     for end, inner, bound in ((0, 1, surface.low), (-1, -2, surface.high)):
         near = np.abs(bound - knots[end]) <= np.abs(knots[inner] - knots[end])
         knots[end] = np.where(near, bound, knots[end])
@@ -43,19 +43,20 @@ def knots_of(draws: np.ndarray, surface: Surface) -> list[np.ndarray]:
 
 
 def _toward_zero(knots: np.ndarray) -> np.ndarray:
-    """In a range such as 0 to 1e20, all that matters may lie in a sliver beside 0."""
+    """Returns knots that shrink toward 0: in a range of 1e20, all that matters may lie there."""
     width = knots[-1] - knots[0]
-    count = np.log(max(width, _WIDE) / _SMALLEST) / np.log(_RUNG)
-    rungs = width / float(_RUNG) ** np.arange(1, count)
-    both = np.concatenate([-rungs, rungs])
+    count = np.log(max(width, _WIDE) / _SMALLEST) / np.log(_RATIO)
+    distances = width / float(_RATIO) ** np.arange(1, count)
+    both = np.concatenate([-distances, distances])
     inside = (knots[0] < both) & (both < knots[-1]) & (knots[0] <= 0 <= knots[-1])
     return np.asarray(both[inside])
 
 
 def scan(surface: Surface, point: np.ndarray, knots: list[np.ndarray], tolerance: float) -> Scan:
+    """Varies one coordinate of `point` at a time. Peaks must stand well above the `tolerance`."""
     x, peaks, resolved = zip(
         *(
-            _along(surface, point, axis, ends, CLEARLY * tolerance)
+            _scan_axis(surface, point, axis, ends, SAFETY_FACTOR * tolerance)
             for axis, ends in enumerate(knots)
         ),
         strict=True,
@@ -63,9 +64,11 @@ def scan(surface: Surface, point: np.ndarray, knots: list[np.ndarray], tolerance
     return Scan(np.concatenate(x), np.array(peaks), np.array(resolved))
 
 
-def _along(
+def _scan_axis(
     surface: Surface, point: np.ndarray, axis: int, knots: np.ndarray, noise: float
 ) -> tuple[np.ndarray, int, bool]:
+    """Returns the fields of a `Scan` for one axis. A segment with many peaks is scanned finer."""
+
     def placed(entries: np.ndarray) -> np.ndarray:
         return np.where(np.arange(len(point)) == axis, entries[:, None], point)
 
@@ -77,9 +80,8 @@ def _along(
         values, left = surface(placed(grid.ravel()), batch).reshape(grid.shape), left - grid.size
         middle, before, after = values[:, 1:-1], values[:, :-2], values[:, 2:]
         peak = (middle > before) & (middle >= after) & np.isfinite(middle)
-        peak &= middle - noise - 1e-9 * np.abs(np.where(peak, middle, 0)) > np.minimum(
-            before, after
-        )
+        rounding = noise + 1e-9 * np.abs(np.where(peak, middle, 0))
+        peak &= middle - rounding > np.minimum(before, after)
         rough = peak.sum(1) > _PEAKS
         if rough.sum() * _CUTS * _POINTS > left:
             rough, resolved = np.zeros_like(rough), not rough.any()

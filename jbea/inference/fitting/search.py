@@ -1,4 +1,4 @@
-"""A fit's search: descents from many starts, and scans for a better point than was found."""
+"""The starts of a fit by descents, and the refinement of any candidates by scans."""
 
 import functools
 from dataclasses import dataclass
@@ -12,18 +12,17 @@ from jbea.inference.fitting.polish import Candidates, polish
 from jbea.inference.fitting.populations import Populations
 from jbea.inference.fitting.scan import Scan, knots_of, scan
 from jbea.inference.islands import first_draws
-from jbea.inference.surface import CLEARLY, Rounding, Surface
+from jbea.inference.surface import SAFETY_FACTOR, Rounding, Surface
 from jbea.models.model import Model
 from jbea.models.parameters import open_ranges
 
-MOST_ROWS = 10_000  # past which populations, that see most rows only at their end, are quicker
 _ENOUGH = 0.75  # of the descents, whose agreement ends the rest
 _DRAWS = 2048  # as many as the populations begin with
 _STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at the right scales
 
 _SCANS = 4  # each from the better point that the last has found
-_RIVAL = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
-_MOSTLY, _MOSTLY_OPEN = 0.5, 0.125  # the share of descents that must agree, with and without bounds
+_NEARLY_AS_GOOD = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
+_AGREEMENT, _OPEN_AGREEMENT = 0.5, 0.125  # of the descents, with and without bounds
 
 
 class Descents(NamedTuple):
@@ -33,7 +32,7 @@ class Descents(NamedTuple):
 
 
 def descend(model: Model, key: Key) -> Descents:
-    """Half start from the best draws, and half from any of the better half."""
+    """Polishes some random draws: the best ones, and as many from all over the better half."""
     draws, like = first_draws(model, _DRAWS, key)
     spread = np.abs(draws - draws.mean(0)).mean(0)
     surface = Surface(model, like, np.where(spread > 0, spread, 1), with_prior=False)
@@ -45,13 +44,16 @@ def descend(model: Model, key: Key) -> Descents:
 
 
 class Scans(NamedTuple):
-    """Attributes:
-    last: The scan through the best candidate.
-    exhausted: Whether that was fine enough everywhere, and found nothing better.
+    """What repeated scans have found.
+
+    Attributes:
+        rounding: What is resolved about the best candidate.
+        last: The scan through that candidate.
+        exhausted: Whether that scan was fine enough everywhere, and found nothing better.
     """
 
     candidates: Candidates
-    rounding: Rounding  # about the best of them
+    rounding: Rounding
     last: Scan
     exhausted: bool
 
@@ -61,7 +63,7 @@ class Search:
     """What a search has found, and how surely.
 
     Attributes:
-        populations: None if descents were enough.
+        populations: What they have found, or None if descents were enough.
         agreeing: How many of the `tried` populations, or else descents, reached the best value.
         improved: Whether the best is from a scan or a descent, and the populations had missed it.
         descended: How many descents reached the best value, beside populations.
@@ -78,7 +80,7 @@ class Search:
 
     @functools.cached_property
     def candidates(self) -> Candidates:
-        """The best first."""
+        """All candidates, with the best first."""
         return self.scans.candidates.ranked()
 
     @property
@@ -86,7 +88,7 @@ class Search:
         return self.scans.rounding
 
 
-def _scanned(
+def _scan_repeatedly(
     surface: Surface, candidates: Candidates, knots: list[np.ndarray], *, most: int, polished: bool
 ) -> Scans:
     """Scans through the best candidate, and again if that finds a better one, up to `most`."""
@@ -103,16 +105,16 @@ def _scanned(
     return Scans(candidates, rounding, last, exhausted=False)
 
 
-def by_descents(descents: Descents) -> Search | None:
-    """None unless most of them reach one value, and a scan through it finds nothing better."""
+def refine_descents(descents: Descents) -> Search | None:
+    """Returns None unless enough reach one value, and a scan through it finds nothing better."""
     surface, draws, ends = descents
     ends, tried = ends.ranked(), len(ends.x)
-    if not (np.isfinite(ends.values[0]) and ends.resting[0]):
+    if not (np.isfinite(ends.values[0]) and ends.converged[0]):
         return None
     agreeing = int(ends.at_least(ends.highest - surface.rounding(ends.best).tolerance).sum())
-    if agreeing < (_MOSTLY_OPEN if open_ranges(surface.model) else _MOSTLY) * tried:
+    if agreeing < (_OPEN_AGREEMENT if open_ranges(surface.model) else _AGREEMENT) * tried:
         return None
-    scans = _scanned(surface, ends, knots_of(draws, surface), most=1, polished=True)
+    scans = _scan_repeatedly(surface, ends, knots_of(draws, surface), most=1, polished=True)
     if not scans.exhausted:
         return None
     return Search(
@@ -124,52 +126,54 @@ def by_descents(descents: Descents) -> Search | None:
     )
 
 
-def by_populations(evolved: Populations, descents: Descents | None, *, polished: bool) -> Search:
-    """Descents that ended higher than the populations join their candidates."""
-    surface, candidates = evolved.surface, evolved.candidates
+def refine_populations(
+    populations: Populations, descents: Descents | None, *, polished: bool
+) -> Search:
+    """Scans through the best candidate of the populations, or of descents that ended higher."""
+    surface, candidates = populations.surface, populations.candidates
     if descents:
         level = candidates.highest + surface.rounding(candidates.best).tolerance
         candidates = candidates.joined(descents.ends.chosen(descents.ends.values > level))
-    scans = _scanned(surface, candidates, evolved.knots, most=_SCANS, polished=polished)
+    scans = _scan_repeatedly(surface, candidates, populations.knots, most=_SCANS, polished=polished)
     highest, tolerance = scans.candidates.highest, scans.rounding.tolerance
-    if improved := bool(highest > evolved.candidates.highest + tolerance):
+    if improved := bool(highest > populations.candidates.highest + tolerance):
         journal.remembered("an optimum from a scan", dict)  # no stored clones are about this one
     return Search(
         surface=surface,
         scans=scans,
-        agreeing=evolved.agreeing,
-        tried=evolved.tried,
-        evaluations=evolved.evaluations,
-        populations=evolved,
+        agreeing=populations.agreeing,
+        tried=populations.tried,
+        evaluations=populations.evaluations,
+        populations=populations,
         improved=improved,
         descended=int(descents.ends.at_least(highest - tolerance).sum()) if descents else 0,
     )
 
 
-def modes(found: Search) -> list[int]:
-    """The candidates that are distinct optima and nearly as good as the best.
+def distinct_modes(search: Search) -> list[int]:
+    """Returns the indices of the distinct optima that are nearly as good as the best.
 
     Two are distinct if the surface dips between them. Equally good ones are in the order of the
     first parameter in which they differ, so that the first does not depend on the seed.
     """
-    x, values, resting = found.candidates
-    surface, best = found.surface, values[0]
-    tolerance = found.rounding.tolerance
-    close = (best - values) * surface.unit(best) < _RIVAL
-    left = np.union1d([0], np.flatnonzero(close & resting))
+    x, values, converged = search.candidates
+    surface, best = search.surface, values[0]
+    tolerance = search.rounding.tolerance
+    close = (best - values) * surface.unit_power(best) < _NEARLY_AS_GOOD
+    left = np.union1d([0], np.flatnonzero(close & converged))
     chosen = []
     while left.size:
         first, left = left[0], left[1:]
         chosen.append(int(first))
         if left.size:
             between = [surface(x[first] + t * (x[left] - x[first])) for t in (0.31, 0.5)]
-            left = left[np.min(between, 0) < values[left] - CLEARLY * tolerance]
+            left = left[np.min(between, 0) < values[left] - SAFETY_FACTOR * tolerance]
 
     def order(first: int, second: int) -> int:
         a, b = x[[first, second]]
         gaps = np.maximum(best - values[[first, second]], tolerance)
         swapped = surface(a + np.diag(b - a))
-        apart = swapped < values[first] - CLEARLY * tolerance
+        apart = swapped < values[first] - SAFETY_FACTOR * tolerance
         return int(np.sign(gaps[0] - gaps[1] or (a - b)[apart.argmax()]))
 
     return sorted(chosen, key=functools.cmp_to_key(order))

@@ -1,7 +1,5 @@
 """The coordinates that a minimization searches in: unbounded, and in units of the first step."""
 
-from collections.abc import Sized
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,17 +8,27 @@ from jax import Array
 from jbea.core.constants import constant
 from jbea.core.pytree import pytree
 from jbea.core.vectors import entry_names, flat, is_single
+from jbea.numerics.bounds import OVERFLOWING, as_numbers, as_pair
 from jbea.results import InputError, PyTree
 
 _INFINITE = 1e19  # people write 1e20 and more for infinity
 _UNRELATED = 1e6  # times the start's size, past which such a bound says nothing of the scale
-_OVERFLOWING = 1e300  # no width can be taken from a bound past this, and no search gets there
+_EXPECTED = (
+    "bounds must be (low, high), each a number or shaped like the start, or a dict of such pairs "
+    "by the start's names"
+)
 
 
 @pytree
 class Box:
-    """Maps all real numbers into the bounds: straight inside, by a parabola near each bound, and
-    mirrored beyond it. An optimum on a bound thus becomes a smooth minimum."""
+    """Maps all real numbers into the bounds.
+
+    The map is straight inside, a parabola near each bound, and mirrored beyond it. An optimum on a
+    bound thus becomes a smooth minimum, where a bijector would move it to infinity.
+
+    Attributes:
+        unit: The first step size in each coordinate.
+    """
 
     low: PyTree
     high: PyTree
@@ -31,6 +39,7 @@ class Box:
         return self.unit.clip(max=self.high - self.low) / 8
 
     def point(self, u: Array) -> Array:
+        """Returns the point within the bounds that has the coordinates `u`."""
         a, y = self.margin, u * self.unit
         left, right = self.low - a, self.high + a
         y = jnp.where(y < left, 2 * left - y, y)
@@ -42,20 +51,21 @@ class Box:
         return jnp.clip(x, self.low, self.high)
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:
+        """Returns the coordinates of a point, before the first mirror image."""
         a = self.margin
         with np.errstate(invalid="ignore", over="ignore"):
             y = np.where(x < self.low + a, self.low - a + 2 * np.sqrt(a * (x - self.low)), x)
             y = np.where(x > self.high - a, self.high + a - 2 * np.sqrt(a * (self.high - x)), y)
         return np.asarray(y / self.unit)
 
-    def near(self, start: np.ndarray) -> np.ndarray | None:
-        """Steps of the start's own size, if the box is so wide that runs would never come back."""
+    def local_units(self, start: np.ndarray) -> np.ndarray | None:
+        """Returns steps of the start's own size if the box is so wide that runs would be lost."""
         own = _own_size(start)
         return np.minimum(self.unit, own) if (self.unit > _UNRELATED * own).any() else None
 
-    def scattered(self, x: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-        """Starts for restarts: uniform where there are two bounds, and else normal about `x`."""
-        closed = _closed(self.low, self.high, x)
+    def random_starts(self, x: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        """Draws coordinates: uniform between two bounds, and otherwise normal about `x`."""
+        closed = _has_two_bounds(self.low, self.high, x)
         low, high = (np.where(closed, end, x) for end in (self.low, self.high))
         u = self.coordinates(random.uniform(low, high, (count, len(x))).clip(self.low, self.high))
         return np.asarray(u + ~closed * random.standard_normal(u.shape))
@@ -65,23 +75,22 @@ def _own_size(start: np.ndarray) -> np.ndarray:
     return np.asarray(np.maximum(np.abs(start) / 2, 1))
 
 
-def _closed(low: np.ndarray, high: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Which coordinates have two bounds that are meant as numbers."""
+def _has_two_bounds(low: np.ndarray, high: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Returns which coordinates have two bounds that are meant as numbers."""
     farthest = np.maximum(-low, high)
     return np.asarray((farthest < _INFINITE) | (farthest / _UNRELATED < np.abs(start)))
 
 
-def _spread(name: str, value: PyTree, start: PyTree, missing: float) -> np.ndarray:
-    """A number, or a pytree like the start or its upper part, as a vector."""
+def _as_vector(name: str, value: PyTree, start: PyTree, missing: float) -> np.ndarray:
+    """Gives each coordinate its entry of `value`. A number in it serves all of that part."""
 
     def is_leaf(node: object) -> bool:
         listed = isinstance(node, list | tuple) and isinstance(start, np.ndarray)
         return node is None or listed or (isinstance(node, list) and np.isscalar(node[0]))
 
     def fill(entry: PyTree, part: PyTree) -> PyTree:
-        entry = np.asarray(entry, object)
-        entry = np.where(np.equal(entry, None), missing, entry).astype(float)  # type: ignore[call-overload]
-        return jax.tree.map(lambda leaf: np.broadcast_to(entry, leaf.shape), part)
+        numbers = as_numbers(name, entry, missing)
+        return jax.tree.map(lambda leaf: np.broadcast_to(numbers, leaf.shape), part)
 
     try:
         return flat(jax.tree.map(fill, value, start, is_leaf=is_leaf))
@@ -90,28 +99,29 @@ def _spread(name: str, value: PyTree, start: PyTree, missing: float) -> np.ndarr
 
 
 def as_box(start: PyTree, bounds: PyTree, sigma: PyTree) -> Box:
+    """Reads the arguments of `minimize`, and checks that the start lies within the bounds."""
     if isinstance(bounds, dict) and isinstance(start, dict) and bounds.keys() <= start.keys():
-        pairs = {name: _pair(bounds.get(name)) for name in start}
+        pairs = {name: as_pair(bounds.get(name), _EXPECTED) for name in start}
         bounds = [{name: pair[end] for name, pair in pairs.items()} for end in (0, 1)]
     elif isinstance(start, np.ndarray) and start.ndim == 1:
-        bounds = _as_ends(bounds, start)
-    low, high = _ends(bounds, start)
+        bounds = _by_end(bounds, start)
+    low, high = _end_vectors(bounds, start)
     x = flat(start)
     for name, value, left, right in zip(entry_names(start), x, low, high, strict=True):
         if not left < right:
             raise InputError(f"bounds are (low, high), but {name} has {left:g} and {right:g}")
         if not left <= value <= right:
             raise InputError(f"the start has {name} = {value:g}, outside {left:g} to {right:g}")
-    low = np.where(low < -_OVERFLOWING, -np.inf, low)
-    high = np.where(high > _OVERFLOWING, np.inf, high)
+    low = np.where(low < -OVERFLOWING, -np.inf, low)
+    high = np.where(high > OVERFLOWING, np.inf, high)
     if sigma is None:
-        unit = np.where(_closed(low, high, x), (high - low) / 4, _own_size(x))
+        unit = np.where(_has_two_bounds(low, high, x), (high - low) / 4, _own_size(x))
     else:
-        unit = constant("sigma", _spread("sigma", sigma, start, np.nan), array=True)
+        unit = constant("sigma", _as_vector("sigma", sigma, start, np.nan), array=True)
     return Box(low, high, unit)
 
 
-def _as_ends(bounds: PyTree, start: np.ndarray) -> PyTree:
+def _by_end(bounds: PyTree, start: np.ndarray) -> PyTree:
     """Turns a pair for each coordinate into (low, high). In dimension 2 both have one shape."""
     sequence = list, tuple, np.ndarray
     rows = list(bounds) if isinstance(bounds, sequence) and not is_single(bounds) else []
@@ -127,13 +137,13 @@ def _as_ends(bounds: PyTree, start: np.ndarray) -> PyTree:
         return bounds
 
     def holds_start(ends: PyTree) -> bool:
-        low, high = _ends(ends, start)
+        low, high = _end_vectors(ends, start)
         return bool(np.all((low < high) & (low <= start) & (start <= high)))
 
     if (
         holds_start(turned)
         and holds_start(bounds)
-        and not np.array_equal(_ends(turned, start), _ends(bounds, start))
+        and not np.array_equal(_end_vectors(turned, start), _end_vectors(bounds, start))
     ):
         raise InputError(
             "these bounds can be read in two ways: write ([low, low], [high, high]), or "
@@ -142,17 +152,6 @@ def _as_ends(bounds: PyTree, start: np.ndarray) -> PyTree:
     return turned if holds_start(turned) else bounds
 
 
-def _ends(bounds: PyTree, start: PyTree) -> list[np.ndarray]:
-    ends = zip(_pair(bounds), (-np.inf, np.inf), strict=True)
-    return [_spread("each of the bounds", end, start, missing) for end, missing in ends]
-
-
-def _pair(bounds: PyTree) -> PyTree:
-    if bounds is None:
-        return None, None
-    if isinstance(bounds, dict | str) or not isinstance(bounds, Sized) or len(bounds) != 2:
-        raise InputError(
-            "bounds must be (low, high), each a number or shaped like the start, or a dict of "
-            "such pairs by the start's names"
-        )
-    return bounds
+def _end_vectors(bounds: PyTree, start: PyTree) -> list[np.ndarray]:
+    ends = zip(as_pair(bounds, _EXPECTED), (-np.inf, np.inf), strict=True)
+    return [_as_vector("each of the bounds", end, start, missing) for end, missing in ends]

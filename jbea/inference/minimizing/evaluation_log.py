@@ -1,4 +1,4 @@
-"""The books of a minimization: evaluations spent, the best point, and how each run ended."""
+"""The log of a minimization: evaluations spent, the best point, and how each run ended."""
 
 import math
 
@@ -13,18 +13,22 @@ from jbea.results import Document, PyTree
 
 SETTLED = ("value_tolerance", "step_tolerance", "stagnation")
 _SAME_VALUE = 1e-9  # relatively; two runs into one minimum end far closer
-_AGAINST_RIVALS = 4  # runs. Two land in the widest of many basins too easily
+_AGREEING_RUNS = 4  # if others end elsewhere: two land in the widest basin too easily
 _FINEST = 1e-11  # of a coordinate's scale: the steps at which a run ends, as in pycma
 _SAME_POINT = 1e4  # times that: the root of rounding, as well as a minimum can be placed
-_NUDGE = 1e5  # times that: a step that is well above it
+_FIRST_PROBE = 1e5  # times that: a step that is well above it
 _DIGITS = 1e-12  # of a coordinate's own size, well above its rounding
-_RUNG, _REACH = 100, 1e40  # the factor from one trial step to the next, and to the last
+_GROWTH, _MOST_GROWTH = 100, 1e40  # the factor from one trial step to the next, and to the last
 
 
 class EvaluationLog:
-    """Attributes:
-    resolution: The step in each coordinate that ends a run. A wide box or a far start says
-        nothing of how finely the function varies, so neither raises it.
+    """Every evaluation is counted here, whether it is made on the host or in a compiled run.
+
+    Attributes:
+        x, value: The best point so far, and its value.
+        highest: The worst value so far, in which NaN counts as infinity.
+        resolution: The step in each coordinate that ends a run. A wide box or a far start says
+            nothing of how finely the function varies, so neither raises it.
     """
 
     def __init__(self, objective: Objective, box: Box, start: np.ndarray, host: bool) -> None:
@@ -36,7 +40,7 @@ class EvaluationLog:
         self.runs: list[Document] = []
         self._ends: list[np.ndarray] = []
         self.tape = current_tape(objective.function) if host else None
-        self._level = math.nan  # the value at which no slope was found
+        self._probed_value = math.nan  # the value at which no slope was found
 
     def offer(self, x: np.ndarray, value: float) -> None:
         if value < self.value:
@@ -61,14 +65,14 @@ class EvaluationLog:
         self.offer(x, value)
         return value
 
-    def absorb(self, before: PyTree, after: PyTree, population: int) -> None:
-        """What compiled runs have done between two of their records."""
+    def add_compiled(self, before: PyTree, after: PyTree, population: int) -> None:
+        """Counts what compiled runs have done between two of their records."""
         self.evaluations += population * int(np.sum(after.generations - before.generations))
         self.nan += int(np.sum(after.nan - before.nan))
         self.highest = max(self.highest, after.highest.max())
         self.offer(after.x[after.value.argmin()], after.value.min())
 
-    def close(self, record: PyTree, population: int) -> None:
+    def add_runs(self, record: PyTree, population: int) -> None:
         for run in np.flatnonzero(record.generations):
             self._ends.append(record.x[run])
             self.runs.append(
@@ -81,7 +85,7 @@ class EvaluationLog:
             )
 
     def agreeing(self) -> list[Document]:
-        """The runs that ended at the best value or at the best point, the best first."""
+        """Returns the runs that ended at the best value or at the best point, the best first."""
         near = _SAME_POINT * self.resolution + _DIGITS * np.abs(self.x)
         found = [
             run
@@ -96,26 +100,26 @@ class EvaluationLog:
         here, anywhere = (
             sum(run["stop"] in SETTLED for run in runs) for runs in (self.agreeing(), self.runs)
         )
-        return here >= (2 if here == anywhere else _AGAINST_RIVALS)
+        return here >= (2 if here == anywhere else _AGREEING_RUNS)
 
-    def slopes(self, budget: int) -> np.ndarray | None:
-        """If a step along some coordinate still lowers the value: a step size for each.
+    def probe_for_descent(self, budget: int) -> np.ndarray | None:
+        """Returns a step size for each coordinate if a step along any still lowers the value.
 
         In each direction the step grows from the finest until the value rises.
         """
-        if self.value == self._level or not math.isfinite(self.value):
+        if self.value == self._probed_value or not math.isfinite(self.value):
             return None
-        value, sizes = self.value, _NUDGE * self.resolution + 10 * _DIGITS * np.abs(self.x)
+        value, sizes = self.value, _FIRST_PROBE * self.resolution + 10 * _DIGITS * np.abs(self.x)
         for index, finest in enumerate(sizes.copy()):
-            sizes[index] = max(self._climb(index, sign * finest, budget) for sign in (-1, 1))
+            sizes[index] = max(self._step_outward(index, sign * finest, budget) for sign in (-1, 1))
         if self.value < value - _SAME_VALUE / 10 * abs(value):
             return np.asarray(sizes)
-        self._level = self.value
+        self._probed_value = self.value
         return None
 
-    def _climb(self, index: int, step: float, budget: int) -> float:
-        """The longest step that did not raise the value, or else the first."""
-        x, least, longest, last = self.x.copy(), self.value, abs(step), _REACH * abs(step)
+    def _step_outward(self, index: int, step: float, budget: int) -> float:
+        """Returns the longest step that did not raise the value, or else the first."""
+        x, least, longest, last = self.x.copy(), self.value, abs(step), _MOST_GROWTH * abs(step)
         origin, ends = x[index], (self.box.low[index], self.box.high[index])
         while self.evaluations < budget and abs(step) < last:
             x[index], before = np.clip(origin + step, *ends), x[index]
@@ -123,7 +127,7 @@ class EvaluationLog:
                 break
             if not (value := self.evaluate(x)) <= least + _SAME_VALUE / 10 * abs(least):
                 break
-            least, longest, step = min(least, value), abs(x[index] - origin), _RUNG * step
+            least, longest, step = min(least, value), abs(x[index] - origin), _GROWTH * step
         return float(longest)
 
 

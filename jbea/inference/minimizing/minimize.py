@@ -4,16 +4,13 @@ import math
 from pathlib import Path
 
 import jax
-import numpy as np
 
-from jbea.core import limits
 from jbea.core.adapters.adoption import adopt, as_strategy
 from jbea.core.adapters.audit import PastTheEndError
 from jbea.core.adapters.functions import attributing_errors, noise_of
 from jbea.core.adapters.naming import describe, name_of
-from jbea.core.adapters.probing import member
 from jbea.core.constants import REAL, constant
-from jbea.core.draws import Key, branch, seed_of
+from jbea.core.draws import Key, seed_of
 from jbea.core.precision import cast, working_in
 from jbea.core.strategy import Evolution, Strategy
 from jbea.core.vectors import as_position, flat, shaped
@@ -21,11 +18,11 @@ from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.recognition import OtherComputationError
 from jbea.engine.checkpoint.resumable import resumable
 from jbea.es.chains import as_objective
-from jbea.es.resizing import resized
 from jbea.es.strategies.cma import cma
-from jbea.inference.minimizing.box import Box, as_box
+from jbea.inference.minimizing.box import as_box
 from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
-from jbea.inference.minimizing.runs import Compiled, Hosted, Minimizer, Objective
+from jbea.inference.minimizing.restarts import Restarts
+from jbea.inference.minimizing.runs import Objective
 from jbea.results import Document, Function, InputError, PyTree, Result, Status, count, result
 from jbea.results.memory import require_memory
 
@@ -53,12 +50,12 @@ class Minimum(Result):
     """The best point ever evaluated, whatever the status. A lower minimum may lie elsewhere.
 
     Attributes:
-        position: Shaped like the start.
+        position: That point, shaped like the start.
         value: The objective there, which bounds its minimum from above.
         stop: Why the search ended there. With the status `ok`: `goal`, `value_tolerance` (the
             values differ by rounding only), `step_tolerance` or `stagnation`. Otherwise `budget`,
             `diverged`, `breakdown`, `flat`, `not_finite`, `stalled`, `error` or `interrupted`.
-        evaluations: Of the objective, in all.
+        evaluations: How often the objective was evaluated in all.
         runs: The `population`, `evaluations`, `value` and `stop` of each.
         history: The best `value` against the `evaluations`.
     """
@@ -104,7 +101,7 @@ def minimize(
             called outside them. A bound of 1e19 or more stands for infinity.
         budget: The most evaluations; by default 100,000 for each dimension.
         goal: A value that is good enough to stop at.
-        chains: Runs side by side; by default 4, or fewer if the budget is small.
+        chains: The number of runs side by side; by default 4, or fewer if the budget is small.
         restarts: Further rounds of `chains` runs. By default up to 9: until the budget is spent
             or the goal reached, if either is given, and else until two runs agree, or four if
             others end elsewhere.
@@ -134,30 +131,10 @@ def minimize(
     with working_in("float64"):
         log = EvaluationLog(objective, box, x, not _traceable(objective) if host is None else host)
         log.evaluate(x)
-        spendable = budget - min(4 * x.size, budget // 20)  # the rest is for `slopes`
-        sizes = box.near(x) if sigma is None else None
-        failure, earliest = "", int(sizes is not None)  # the round that first sees the whole box
+        plan = Restarts(rule, chains, restarts, budget, enough, until_agreed, seed)
+        failure = ""
         try:
-            for round_ in range(restarts + 1):
-                random = np.random.default_rng(branch(seed, round_))
-                if sizes is None:
-                    units, u = box, box.scattered(x, chains, random)
-                    u[0] = u[0] if round_ else box.coordinates(x)
-                else:  # from the best point, with steps that suit it
-                    units = Box(box.low, box.high, sizes)
-                    u = np.tile(units.coordinates(log.x), (chains, 1))
-                finest = log.resolution / units.unit
-                made = Minimizer(_grown(rule, 2**round_), units, finest, enough)
-                if log.value <= enough or not _round(log, made, u, spendable, seed, round_):
-                    break
-                stops = {run["stop"] for run in log.runs}
-                if "diverged" in stops or log.value <= enough or round_ == restarts:
-                    break
-                sizes, blind = log.slopes(spendable), stops == {"flat"} and round_ >= 2
-                done = round_ >= earliest and sizes is None and (log.agreed() or blind)
-                if until_agreed and done:
-                    break
-            stop = _stop(log, enough, budget)
+            stop = plan.run(log, box.local_units(x) if sigma is None else None)
         except KeyboardInterrupt:
             stop = "interrupted"
         except InputError as error:
@@ -168,12 +145,7 @@ def minimize(
 
     status, message = (Status.FAILED, failure) if failure else _FAILURES.get(stop, (Status.OK, ""))
     if stop in SETTLED:
-        message = f"{len(log.agreeing())} of {len(log.runs)} runs reached this value."
-        if len(log.agreeing()) < 2:
-            message += " A lower one may exist."
-        elif len(log.agreeing()) < len(log.runs):
-            message += " That shows it is easy to find, not that none is lower."
-        message += " It misses the goal." * (goal is not None)
+        message = _about_agreement(log) + ("" if goal is None else " It misses the goal.")
     if stop in ("interrupted", "error") and journal.active():
         message += " Repeat the call, with the same checkpoint, to go on."
     if log.nan:
@@ -217,14 +189,14 @@ def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
     return strategy
 
 
-def _grown(strategy: Evolution, factor: int) -> PyTree:
-    if (
-        factor > 1
-        and strategy.constructor
-        and (population := member(strategy.given(), "population"))
-    ):
-        strategy = resized(strategy, {"population": min(factor * population, limits.OFFSPRING)})
-    return strategy.given()
+def _about_agreement(log: EvaluationLog) -> str:
+    agreeing, runs = len(log.agreeing()), len(log.runs)
+    message = f"{agreeing} of {runs} runs reached this value."
+    if agreeing < 2:
+        return f"{message} A lower one may exist."
+    if agreeing < runs:
+        return f"{message} That shows it is easy to find, not that none is lower."
+    return message
 
 
 def _traceable(objective: Objective) -> bool:
@@ -236,41 +208,3 @@ def _traceable(objective: Objective) -> bool:
     except InputError:
         return False
     return True
-
-
-def _round(
-    log: EvaluationLog, minimizer: Minimizer, u: np.ndarray, budget: int, seed: int, number: int
-) -> bool:
-    """Runs from each row of `u`. Returns whether all have stopped within the budget."""
-    key = branch(seed, number)
-    runs: Hosted | Compiled = (
-        Hosted(minimizer, log.evaluate, u, key)
-        if log.host
-        else Compiled(minimizer, log.objective, u, key)
-    )
-    try:
-        while going := int(np.sum(runs.record.stop == 0)):
-            most = (budget - log.evaluations) // (going * runs.population)
-            if most < 1 or log.value <= minimizer.goal:
-                return False
-            before = runs.record
-            runs.advance(most)
-            if not log.host:
-                log.absorb(before, runs.record, runs.population)
-        return True
-    finally:
-        log.close(runs.record, runs.population)
-
-
-def _stop(log: EvaluationLog, goal: float, budget: int) -> str:
-    if log.value <= goal:
-        return "goal" if goal > -math.inf else "diverged"
-    stops = [run["stop"] for run in log.agreeing()]
-    if log.value == math.inf:
-        return "not_finite"
-    if log.value == log.highest and "flat" in stops:
-        return "flat"
-    if not stops:  # no run came back to the start's value
-        stops = [run["stop"] for run in log.runs]
-    stop = next((stop for stop in stops if stop not in ("budget", "flat")), "budget")
-    return "stalled" if stop in SETTLED and log.slopes(budget) is not None else stop

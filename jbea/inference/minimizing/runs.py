@@ -36,14 +36,16 @@ STOPS = (
     "stagnation",
 )
 _ROUNDINGS = 64  # differences of this many roundings count as none
-_LEVEL = 1e-9  # values that differ by more are steep, and small steps do not yet end a run
-_DEEPER = 1e-20  # the further factor on the steps at which they do, as at a jump
-_CALM = 10  # generations for which a tolerance must hold
-_BLIND = 96  # generations that look for any change of the value
-_GONE = 1e20  # times as far out as its start, a run has diverged
+_LEVEL = 1e-9  # while values differ by more than this, small steps do not yet end a run
+_DEEPER = 1e-20  # until they are smaller by this further factor, as they get at a jump
+_PATIENCE = 10  # generations for which a tolerance must hold
+_CONSTANT = 96  # generations that look for any change of the value
+_DIVERGED = 1e20  # times as far out as its start, a run has diverged
 
 
 class Record(NamedTuple):
+    """What one run has found."""
+
     u: Array  # the best point, in the box's coordinates
     x: Array
     value: Array
@@ -54,13 +56,15 @@ class Record(NamedTuple):
 
 
 class Restart(NamedTuple):
+    """The state of one run."""
+
     position: Array  # where the run began
     search: PyTree
     record: Record
     asked: tuple[Array, Array]  # the candidates, as u and as x
-    calm: Array  # generations in a row within the tolerance of the values, and of the steps
+    converged: Array  # generations in a row within the tolerance of the values, and of steps
     trend: Array  # a running mean of the middle values, and its least so far
-    idle: Array  # generations since the best value or that mean improved
+    stagnant: Array  # generations since the best value or that mean improved
 
 
 @pytree
@@ -83,14 +87,15 @@ class Minimizer:
         search = like(with_draws(search, later), later)
         none, far, rows = jnp.int32(0), jnp.full((), jnp.inf, u.dtype), jnp.zeros_like(candidates)
         record = Record(u, self.box.point(u), far, -far, none, none, none)
-        calm, trend = jnp.zeros(2, jnp.int32), jnp.stack([far, far])
-        return Restart(u, search, record, (rows, rows), calm, trend, none)
+        converged, trend = jnp.zeros(2, jnp.int32), jnp.stack([far, far])
+        return Restart(u, search, record, (rows, rows), converged, trend, none)
 
     def ask(self, state: Restart, key: Array) -> Restart:
         u, search = self.strategy.ask(state.search, key)
         return state._replace(search=search, asked=(u, self.box.point(u)))
 
     def tell(self, state: Restart, raw: Array) -> Restart:
+        """Updates the strategy and the record, and tests each reason to stop."""
         (u, x), old = state.asked, state.record
         values = jnp.where(jnp.isnan(raw) | ~jnp.isfinite(x).all(1), jnp.inf, raw)
         first, low, high = jnp.argmin(values), values.min(), values.max()
@@ -104,39 +109,40 @@ class Minimizer:
             generations=old.generations + 1,
             nan=old.nan + jnp.sum(jnp.isnan(raw), dtype=jnp.int32),
         )
-        blind = record.highest == record.value
-        search = self._next(state, values, record, blind)
+        constant = record.highest == record.value  # all values so far have been the same
+        search = self._next(state, values, record, constant)
 
-        grain = _ROUNDINGS * jnp.finfo(u.dtype).eps
+        rounding = _ROUNDINGS * jnp.finfo(u.dtype).eps
         top = jnp.where(values < jnp.inf, values, low).max()
         resolution = self.resolution * jnp.where(top - low > _LEVEL * (1 + abs(low)), _DEEPER, 1)
-        small = jnp.abs(u - state.search.mean) <= resolution + grain * jnp.abs(u)
-        level = (high - low <= grain * jnp.abs(low)) & ((high > low) | (low == record.value))
-        calm = jnp.where(jnp.stack([level, small.all()]) & ~blind, state.calm + 1, 0)
+        small = jnp.abs(u - state.search.mean) <= resolution + rounding * jnp.abs(u)
+        level = (high - low <= rounding * jnp.abs(low)) & ((high > low) | (low == record.value))
+        converged = jnp.where(jnp.stack([level, small.all()]) & ~constant, state.converged + 1, 0)
 
         # Comparing all pairs would find the median; the mean of the ends is enough for a trend.
         middle = (low + top) / 2
         mean, least = state.trend
         mean = jnp.where(jnp.isfinite(mean + middle), 0.9 * mean + 0.1 * middle, middle)
-        idle = jnp.where(better | (mean < least), 0, state.idle + 1)
+        stagnant = jnp.where(better | (mean < least), 0, state.stagnant + 1)
 
         floats = [leaf for leaf in jax.tree.leaves(search) if is_float(leaf)]
         reasons = [
             (record.value <= self.goal) & (self.goal > -jnp.inf),
-            (low == -jnp.inf) | (jnp.abs(record.u) > _GONE * (1 + jnp.abs(state.position))).any(),
+            (low == -jnp.inf)
+            | (jnp.abs(record.u) > _DIVERGED * (1 + jnp.abs(state.position))).any(),
             jnp.array([jnp.isnan(leaf).any() for leaf in floats]).any(),
-            blind & (record.generations >= _BLIND),
-            *(calm >= _CALM),
-            ~blind & (idle > 100 + 100 * u.shape[1] ** 1.5 / len(u)),
+            constant & (record.generations >= _CONSTANT),
+            *(converged >= _PATIENCE),
+            ~constant & (stagnant > 100 + 100 * u.shape[1] ** 1.5 / len(u)),
         ]
         record = record._replace(stop=jnp.select(reasons, list(range(1, len(STOPS))), 0))
         trend = jnp.stack([mean, jnp.minimum(mean, least)])
         record = select(old.stop > 0, old, like(record, old))
-        new = Restart(state.position, search, record, state.asked, calm, trend, idle)
+        new = Restart(state.position, search, record, state.asked, converged, trend, stagnant)
         return typing.cast(Restart, jax.tree.map(_without_nan, new))
 
-    def _next(self, state: Restart, values: Array, record: Record, blind: Array) -> PyTree:
-        """The strategy's update, unless all values tie, which tells it nothing.
+    def _next(self, state: Restart, values: Array, record: Record, constant: Array) -> PyTree:
+        """Returns the strategy's update, unless all values tie, which tells it nothing.
 
         A run that has seen one value only stays, and tries each scale in turn. One that has
         strayed onto a plateau, or where all is NaN, returns to its best point.
@@ -150,8 +156,8 @@ class Minimizer:
         sigma = search.sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
         return replace(
             search,
-            mean=jnp.select([blind, lost], [state.position, record.u], search.mean),
-            sigma=jnp.select([blind, lost], [scale, state.search.sigma / 2], sigma),
+            mean=jnp.select([constant, lost], [state.position, record.u], search.mean),
+            sigma=jnp.select([constant, lost], [scale, state.search.sigma / 2], sigma),
         )
 
 
@@ -206,10 +212,12 @@ class Minimizing(Transition[Restart]):
         return state.record.stop
 
 
-class Compiled:
-    """Attributes:
-    record: Of all runs, in NumPy arrays.
-    population: Evaluations in one generation of one run.
+class CompiledRuns:
+    """Runs whose objective is compiled with the strategy.
+
+    Attributes:
+        record: The `Record` of all runs, in NumPy arrays.
+        population: The evaluations in one generation of one run.
     """
 
     def __init__(self, minimizer: Minimizer, objective: Objective, u: np.ndarray, key: int) -> None:
@@ -247,8 +255,11 @@ def _next(minimizer: Minimizer, states: Restart, values: Array, words: Array) ->
     return jax.vmap(one)(states, values, words)
 
 
-class Hosted:
-    """The same, for use inside `working_in("float64")`. A run that has stopped costs nothing."""
+class HostRuns:
+    """Runs whose objective is called on the host. They have the members of `CompiledRuns`.
+
+    Use them inside `working_in("float64")`. A run that has stopped costs no more evaluations.
+    """
 
     def __init__(
         self, minimizer: Minimizer, evaluate: Callable[[np.ndarray], float], u: np.ndarray, key: int

@@ -8,86 +8,89 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp, softmax
 
-from jbea.inference.sampling.draws import floored
+from jbea.inference.sampling.draws import mean_of_populations
 from jbea.results import Estimate, Function, with_error
 
 _CLEARLY_BETTER = 3  # in spread. To take the better of two that are alike would shrink the error
-_DISCORD = 6  # combined standard errors between two estimates of one number
-_STILL = 1e-12  # a change of the log evidence at which its iteration ends
-_AGREED = 1  # the spread of log evidences past which one island would carry their mean
+_DISAGREEMENT = 6  # combined standard errors between two estimates of one number
+_AGREED = 1  # the spread of log evidences past which one population would carry their mean
 
 
-class Bridges(NamedTuple):
-    logs: np.ndarray
+class LogEvidences(NamedTuple):
+    logs: np.ndarray  # one from each population
     error: float  # of each, if its draws were independent
 
 
-def bridged(
+def bridge_sampling(
     x: np.ndarray, posterior: np.ndarray, log_density: Function, random: np.random.Generator
-) -> Bridges:
-    """One estimate from each island, which is bridged to the normal that fits another island.
+) -> LogEvidences:
+    """Bridges each population to the normal distribution that fits another population.
 
     Args:
-        x: With the axes (island, draw, coordinate).
-        posterior: `log_density` there.
+        x: The draws, with the axes (population, draw, coordinate).
+        posterior: The values of `log_density` at the draws.
     """
     size, dim = x.shape[1:]
     found = []
     for own, other, density in zip(x, np.roll(x, 1, 0), posterior, strict=True):
         mean = other.mean(0)
         root = np.asarray(np.linalg.qr((other - mean) / size**0.5, "r"))
-        volume = np.log(np.abs(np.diag(root))).sum() + dim * math.log(2 * math.pi) / 2
+        log_normalizer = np.log(np.abs(np.diag(root))).sum() + dim * math.log(2 * math.pi) / 2
         white, fresh = np.linalg.solve(root.T, (own - mean).T).T, random.standard_normal(own.shape)
-        elsewhere = log_density(mean + fresh @ root)
-        ratios = (
-            value + np.sum(z**2, 1) / 2 + volume
-            for value, z in ((density, white), (elsewhere, fresh))
-        )
-        found.append(_fixed_point(*ratios))
+        at_posterior = density + np.sum(white**2, 1) / 2 + log_normalizer
+        at_normal = log_density(mean + fresh @ root) + np.sum(fresh**2, 1) / 2 + log_normalizer
+        found.append(bridge_estimate(at_posterior, at_normal))
     logs, variances = np.transpose(found)
-    return Bridges(logs, float(variances.mean() ** 0.5))
+    return LogEvidences(logs, float(variances.mean() ** 0.5))
 
 
-def _fixed_point(at_posterior: np.ndarray, at_normal: np.ndarray) -> tuple[float, float]:
-    """The log evidence, and its variance.
+def bridge_estimate(at_posterior: np.ndarray, at_normal: np.ndarray) -> tuple[float, float]:
+    """Returns the log evidence by the optimal bridge, and its variance.
 
-    Both arguments are ln(unnormalized posterior / normal), at as many draws from each.
+    Both arguments are ln(unnormalized posterior / normal), at as many draws from each. The log
+    evidence z solves  sum expit(at_normal - z) = sum expit(z - at_posterior).
     """
-    estimate = float(np.median(at_posterior))
-    if not np.isfinite(at_normal).any():
+    if not (np.isfinite(at_posterior).all() and np.isfinite(at_normal.max())):
         return -math.inf, math.inf
-    for _ in range(100):
-        above = logsumexp(at_normal - np.logaddexp(at_normal, estimate))
-        before, estimate = estimate, above - logsumexp(-np.logaddexp(at_posterior, estimate))
-        if abs(estimate - before) < _STILL:
-            break
-    terms = softmax(log_expit(at_normal - estimate)), softmax(log_expit(estimate - at_posterior))
-    return estimate, float(sum(len(each) * each.var() for each in terms))
+
+    def log_terms(z: float) -> tuple[np.ndarray, np.ndarray]:
+        return log_expit(at_normal - z), log_expit(z - at_posterior)
+
+    # So far beyond these, a single term of one side outweighs all terms of the other.
+    ends, margin = np.append(at_posterior, at_normal.max()), math.log(len(at_posterior)) + 2
+    bracket = ends.min() - margin, ends.max() + margin
+    estimate = brentq(lambda z: np.subtract(*map(logsumexp, log_terms(z))), *bracket, disp=False)
+    return estimate, float(sum(len(logs) * softmax(logs).var() for logs in log_terms(estimate)))
 
 
-def pooled(bridges: Bridges, weights: np.ndarray | None) -> tuple[Estimate | None, str]:
-    """The log evidence from the islands' estimates of both kinds, or else why there is none."""
-    first, second = _mean(*bridges), None if weights is None else _mean(weights, 0)
-    if not (first and second):
-        found = first or second
+def pooled(bridges: LogEvidences, weights: np.ndarray | None) -> tuple[Estimate | None, str]:
+    """Returns the log evidence from the populations' estimates, or else a remark on why not.
+
+    Args:
+        weights: Each population's log evidence by its selection weights, if they can be trusted.
+    """
+    bridged, weighted = _mean(*bridges), None if weights is None else _mean(weights, 0)
+    if not (bridged and weighted):
+        found = bridged or weighted
         return found, "" if found else "The populations disagree on the evidence, so none is given."
-    gap = second.value - first.value
+    gap = weighted.value - bridged.value
     # The mean of weights that are far apart is mostly too low, but seldom too high.
-    sound = gap > 0 or second.stderr * math.sqrt(len(bridges.logs)) < _AGREED / 4
-    if sound and abs(gap) > _DISCORD * math.hypot(first.stderr, second.stderr) + 1e-9:
+    sound = gap > 0 or weighted.stderr * math.sqrt(len(bridges.logs)) < _AGREED / 4
+    if sound and abs(gap) > _DISAGREEMENT * math.hypot(bridged.stderr, weighted.stderr) + 1e-9:
         return None, (
-            f"Two estimates of the log evidence disagree ({first.value:.4f} by bridge sampling, "
-            f"{second.value:.4f} by selection weights), so none is given. Is the prior's log_prob "
-            "the normalized density of its draws?"
+            f"Two estimates of the log evidence disagree ({bridged.value:.4f} by bridge sampling, "
+            f"{weighted.value:.4f} by selection weights), so none is given. Is the prior's "
+            "log_prob the normalized density of its draws?"
         )
-    return second if _CLEARLY_BETTER * second.stderr < first.stderr else first, ""
+    return weighted if _CLEARLY_BETTER * weighted.stderr < bridged.stderr else bridged, ""
 
 
 def _mean(logs: np.ndarray, error: float) -> Estimate | None:
     if not (np.isfinite(logs).all() and logs.std(ddof=1) < _AGREED):
         return None
     evidences = np.exp(logs - logs.max())  # which are unbiased, as their logarithms are not
-    mean = floored(evidences, error * evidences.mean())
+    mean = mean_of_populations(evidences, error * evidences.mean())
     return with_error(logs.max() + math.log(mean.value), mean.stderr / mean.value, len(logs) - 1)

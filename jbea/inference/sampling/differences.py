@@ -10,8 +10,8 @@ import numpy as np
 
 from jbea.core.draws import Key, seed_of
 from jbea.inference.islands import MOST_GENERATIONS, Islands, population_for
-from jbea.inference.sampling.bridge_sampling import bridged, pooled
-from jbea.inference.sampling.draws import Asked, Drawn, about_nan, crowding
+from jbea.inference.sampling.bridge_sampling import bridge_sampling, pooled
+from jbea.inference.sampling.draws import PosteriorDraws, SampleOptions, about_nan, check_edges
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.supports import Chart
@@ -28,13 +28,13 @@ _ADVICE = (
 )
 
 
-class Relaxed(NamedTuple):
+class Relaxation(NamedTuple):
     generations: int
-    doubt: str  # empty if the last stretch changed nothing
+    failure: str  # empty if the last stretch changed nothing
 
 
-def relax(islands: Islands, names: list[str]) -> Relaxed:
-    """`names` are those of the coordinates."""
+def relax(islands: Islands, names: list[str]) -> Relaxation:
+    """Moves the populations until they agree and no longer drift. `names` name the coordinates."""
     islands.replace()  # a checkpoint that ended before these moves holds no other states
     generations, after = 0, _columns(islands)
     for stretch in _STRETCHES:
@@ -42,14 +42,14 @@ def relax(islands: Islands, names: list[str]) -> Relaxed:
             islands.generation("moving at the final target")
         generations, before, after = generations + stretch, after, _columns(islands)
         name = drifting(before, after, [*names, "the log likelihood"])
-        doubt = _discord(islands.x, names) or (
+        failure = disagreement(islands.x, names) or (
             name
             and f"After {generations} generations at the final target, further moves still "
             f"changed the law of {name}."
         )
-        if not doubt:
+        if not failure:
             break
-    return Relaxed(generations, doubt)
+    return Relaxation(generations, failure)
 
 
 def _columns(islands: Islands) -> np.ndarray:
@@ -58,14 +58,15 @@ def _columns(islands: Islands) -> np.ndarray:
 
 
 def drifting(before: np.ndarray, after: np.ndarray, names: list[str]) -> str:
-    """The column whose law has changed, if one has. A row is the same individual in both."""
+    """Returns the name of a column whose law has changed, if any. Rows are individuals."""
     change = np.diff(standings(before, after), axis=0)[0]
     scores = np.abs(change.sum(0)) / np.sqrt(np.sum(change**2, 0) + 1e-300)
     worst = names[scores.max(0).argmax()]
     return worst if scores.max() > alarm_level(_DRIFT, scores.size) else ""
 
 
-def _discord(x: np.ndarray, names: list[str]) -> str:
+def disagreement(x: np.ndarray, names: list[str]) -> str:
+    """Returns a message if the populations, along the first axis, are no samples of one law."""
     if (x.std(1) == 0).any():
         return "A population has collapsed to one point."
     apart = x.mean(1).std(0, ddof=1) / x.std((0, 1))
@@ -75,33 +76,49 @@ def _discord(x: np.ndarray, names: list[str]) -> str:
     return ""
 
 
-def by_differences(model: Model, chart: Chart, asked: Asked, key: Key) -> Drawn:
-    size = 2 * population_for(model, None) if asked.population is None else asked.population
-    options = {"power": asked.power, "grow": asked.grow, "passes": asked.passes}
-    islands = Islands(model, asked.chains, key=key, population=size, **options)
+def by_differences(model: Model, chart: Chart, options: SampleOptions, key: Key) -> PosteriorDraws:
+    """Evolves the populations to the posterior, and moves them there until they stop changing."""
+    size = 2 * population_for(model, None) if options.population is None else options.population
+    islands = Islands(
+        model,
+        options.chains,
+        key=key,
+        population=size,
+        power=options.power,
+        grow=options.grow,
+        passes=options.passes,
+    )
     generations, further = sum(1 for _ in islands.evolve(rest=True)), 0
     surface = Surface(islands.kernel.model, islands.like, islands.state.spread[0], with_prior=True)
-    doubt = f"Not all populations had taken in the data after {MOST_GENERATIONS} generations."
-    fault = crowding(islands.x, surface, chart)
+    failure = f"Not all populations had taken in the data after {MOST_GENERATIONS} generations."
+    fault = check_edges(islands.x, surface, chart)
     if not fault and islands.arrived(0).all():
-        further, doubt = relax(islands, chart.names(islands.like))
+        further, failure = relax(islands, chart.names(islands.like))
 
     def log_density(x: np.ndarray) -> np.ndarray:
-        prior, _, likelihood = surface.parts(x)
-        return np.asarray(prior + asked.power * likelihood)
+        prior, _, likelihood = surface.log_densities(x)
+        return np.asarray(prior + options.power * likelihood)
 
     state, random = islands.state, np.random.default_rng(seed_of(key))
     x = islands.x[:, random.permutation(size)]  # copies lie side by side
     evidence, remark = None, ""
-    if not (fault or doubt) and model.prior.proper:
-        densities = state.scores.prior + asked.power * islands.log_likelihood
-        final = bridged(islands.x, densities, log_density, random)
-        evidence, remark = pooled(final, state.log_evidence if further == 1 else None)
-        if state.log_evidence.max() > final.logs.max() + _LOST > -np.inf:
-            doubt = "The populations have lost mass that they had found earlier."
-    fault = fault or (Fault(Status.UNCONVERGED, f"{doubt} {_ADVICE}") if doubt else None)
-    spent, remarks = (
-        (state.evaluations.sum(), generations + further),
-        (remark, *about_nan(islands.invalid)),
+    if not (fault or failure) and model.prior.proper:
+        densities = state.scores.prior + options.power * islands.log_likelihood
+        bridges = bridge_sampling(islands.x, densities, log_density, random)
+        # Populations that needed further moves had lagged, which biases their weights.
+        evidence, remark = pooled(bridges, state.log_evidence if further == 1 else None)
+        if state.log_evidence.max() > bridges.logs.max() + _LOST > -np.inf:
+            failure = "The populations have lost mass that they had found earlier."
+    if failure and not fault:
+        fault = Fault(Status.UNCONVERGED, f"{failure} {_ADVICE}")
+    return PosteriorDraws(
+        moves="differences",
+        x=x,
+        like=islands.like,
+        population=size,
+        evaluations=state.evaluations.sum(),
+        generations=generations + further,
+        fault=fault,
+        evidence=evidence,
+        remarks=(remark, about_nan(islands.invalid)),
     )
-    return Drawn("differences", x, islands.like, size, *spent, fault, 1, evidence, remarks)

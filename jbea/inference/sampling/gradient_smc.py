@@ -1,10 +1,10 @@
 """Small populations with gradient moves, and their way from the origin to the posterior.
 
-For a normal target the positions have the covariance C, and the gradients C^-1. The geometric mean
-of the two estimates is exact with as many draws as dimensions, as in nutpie.
+The preconditioner is learned as they go. For a normal target the positions have the covariance C,
+and the gradients C^-1. The geometric mean of the two estimates of C is exact with as many draws as
+dimensions, as in nutpie.
 """
 
-import bisect
 import math
 from typing import NamedTuple
 
@@ -18,36 +18,39 @@ from jbea.engine.batching.plan import planned
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.inference.islands import MOST_GENERATIONS
-from jbea.numerics.kish import kish_ess
+from jbea.numerics.resampling import systematic_resampling
 from jbea.results import InputError, PyTree
-from jbea.smc.hamiltonian import HamiltonianMoves, Paths, UnconstrainedPosterior
-from jbea.smc.tempering import KEPT
+from jbea.smc.hamiltonian import HamiltonianMoves, HMCSettings, UnconstrainedPosterior
+from jbea.smc.tempering import largest_increment
 
 _OUTLYING = 12  # median deviations, which are 8 sd of a normal: such an individual is in a funnel
 _RIDGE = 1e-9  # on each standardized covariance, for the directions that no draw has explored
-_PLAIN = 2.0  # a variance within this factor of the diagonal's is taken for noise
+_NOISE = 2.0  # a variance within this factor of the diagonal's is taken for noise
 
 _DENSE = 400  # coordinates, past which a full preconditioner costs more than a gradient
-ACCEPTED = 0.85  # the share of paths that the step size aims at
-LENGTH = 3.0  # of the longest path, in sd: half a period of a normal, and a quarter on average
-_GRAIN = 0.01  # of the logarithm of an increment
-_EARLY_LEAPS = 12  # in a path, at most: on the way, a population need only keep up
-_SNAPSHOTS = 32  # of a stretch
+TARGET_ACCEPTANCE = 0.85  # the share of paths that the step size aims at
+PATH_LENGTH = 3.0  # of the longest path, in sd: half a period of a normal, and a quarter on average
+_EARLY_STEPS = 12  # in a path, at most: on the way, a population need only keep up
+_SNAPSHOTS = 32  # that are kept of a run of moves
 
 
-def _standardized(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _deviations(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the deviations from the median, and the median of their sizes."""
     gaps = x - np.median(x, 0)
     return gaps, np.median(np.abs(gaps), 0)
 
 
-def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+def _matrix_power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     values, axes = np.linalg.eigh(matrix)
     return np.asarray(axes * np.maximum(values, _RIDGE**2) ** exponent @ axes.T)
 
 
-def root_from(x: np.ndarray, gradient: np.ndarray, *, dense: bool) -> np.ndarray:
-    """L, such that L @ L.T stands for the covariance; or its diagonal. Draws are in rows."""
-    (x, width), (gradient, steepness) = _standardized(x), _standardized(gradient)
+def covariance_root(x: np.ndarray, gradient: np.ndarray, *, dense: bool) -> np.ndarray:
+    """Returns L, for which L @ L.T estimates the covariance, from draws and their gradients.
+
+    Both are in rows. Without `dense`, L is diagonal, and is returned as a vector.
+    """
+    (x, width), (gradient, steepness) = _deviations(x), _deviations(gradient)
     width = np.where(width > 0, width, np.maximum(np.abs(x).max(0), 1e-100))
     with np.errstate(divide="ignore"):
         scales = np.minimum(np.sqrt(width / steepness), _OUTLYING * width)
@@ -57,17 +60,17 @@ def root_from(x: np.ndarray, gradient: np.ndarray, *, dense: bool) -> np.ndarray
     if usual.sum() < len(x) / 4:
         return np.diag(scales)
     ridge = _RIDGE * np.eye(len(scales))
-    places, slopes = (np.cov(z[usual].T) + ridge for z in (x / scales, gradient * scales))
-    half = _power(slopes, 0.5)
+    of_x, of_gradient = (np.cov(z[usual].T) + ridge for z in (x / scales, gradient * scales))
+    half = _matrix_power(of_gradient, 0.5)
     inverse = np.linalg.inv(half)
-    variances, axes = np.linalg.eigh(inverse @ _power(half @ places @ half, 0.5) @ inverse)
+    variances, axes = np.linalg.eigh(inverse @ _matrix_power(half @ of_x @ half, 0.5) @ inverse)
     variances = np.clip(variances, _RIDGE, 1 / _RIDGE)
-    marked = (variances > _PLAIN) | (variances < 1 / _PLAIN)
-    return np.asarray(scales[:, None] * axes * np.where(marked, variances, 1) ** 0.5)
+    distinct = (variances > _NOISE) | (variances < 1 / _NOISE)
+    return np.asarray(scales[:, None] * axes * np.where(distinct, variances, 1) ** 0.5)
 
 
 def widest(x: np.ndarray, root: np.ndarray) -> float:
-    """The largest standard deviation of a coordinate, in units of what the root gives it."""
+    """Returns the largest standard deviation of a coordinate, in units of the root's for it."""
     return float(np.max(x.std(0) / (np.linalg.norm(root, axis=1) if root.ndim == 2 else root)))
 
 
@@ -75,17 +78,24 @@ class NoGradientError(InputError):
     """JAX cannot differentiate the model."""
 
 
-class Stretch(NamedTuple):
-    """The axes are (population, individual, snapshot, ...)."""
+class Snapshots(NamedTuple):
+    """The states during a run of moves, with the axes (population, individual, snapshot, ...)."""
 
-    u: np.ndarray
+    u: np.ndarray  # the unconstrained coordinates
     gradient: np.ndarray
     log_density: np.ndarray
-    accepted: float
+    accepted: float  # the share of all paths
     divergent: float
 
 
 class GradientSMC:
+    """The populations, with their state on the host.
+
+    Attributes:
+        invalid: At how many points of the last run of moves the likelihood was NaN.
+        gradients: How many have been evaluated in all.
+    """
+
     def __init__(self, posterior: UnconstrainedPosterior, x: np.ndarray, key: Key) -> None:
         self.dense, self.invalid, self.gradients = x.shape[-1] <= _DENSE, 0, 0
         kernel, starts = HamiltonianMoves(posterior, self.dense), Starts(None, x.mT, None, len(x))
@@ -97,73 +107,80 @@ class GradientSMC:
         self.ensemble.advance(1, thin=1, label="scoring")  # as later, to share a program
         self.state: PyTree = self.ensemble.state
 
-    def shape(self, u: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    def preconditioner(self, u: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """Returns its root, from the individuals of all populations."""
         rows = (x.reshape(-1, x.shape[-1]) for x in (u, gradient))
-        return root_from(*rows, dense=self.dense)
+        return covariance_root(*rows, dense=self.dense)
 
-    def move(self, paths: Paths, steps: int, label: str) -> Stretch:
+    def move(self, settings: HMCSettings, steps: int, label: str) -> Snapshots:
+        """Takes so many paths from each individual."""
         chains, size = self.state.gain.shape
-        each = jax.tree.map(lambda x: np.broadcast_to(x, (chains, *np.shape(x))), paths)
-        self.ensemble.state = self.state._replace(paths=each)
+        each = jax.tree.map(lambda x: np.broadcast_to(x, (chains, *np.shape(x))), settings)
+        self.ensemble.state = self.state._replace(settings=each)
         window = self.ensemble.advance(steps, thin=max(steps // _SNAPSHOTS, 1), label=label)
-        self.state, total = self.ensemble.state, steps * chains * size
-        self.gradients += total * (int(paths.leaps) + 1)
-        shares = (window.health[name].sum() / total for name in ("accepted", "divergent"))
+        self.state, paths = self.ensemble.state, steps * chains * size
+        self.gradients += paths * (int(settings.leapfrog_steps) + 1)
+        shares = (window.health[name].sum() / paths for name in ("accepted", "divergent"))
         self.invalid = int(window.health["nan"].sum())
-        return Stretch(*(np.moveaxis(x, -1, 1) for x in window.trace), *shares)
+        return Snapshots(*(np.moveaxis(x, -1, 1) for x in window.trace), *shares)
 
 
 def temper(
     smc: GradientSMC, passes: int, random: np.random.Generator
-) -> tuple[Paths, Stretch, str]:
-    """Each generation goes as far as leaves `KEPT` of all individuals effective."""
-    state, share, accepted = smc.state, 0.0, 1.0
-    u = state.position.mT
-    root, step_size = smc.shape(u, 0 * u) / u.shape[-1], 1.0
+) -> tuple[HMCSettings, Snapshots, str]:
+    """Raises the inverse temperature from 0 to 1, and resamples and moves after each increment.
+
+    Returns the settings to go on with, the last moves, and a message if it did not arrive.
+    """
+    inverse_temperature, accepted, u = 0.0, 1.0, smc.state.position.mT
+    root, step_size = smc.preconditioner(u, 0 * u) / u.shape[-1], 1.0
     for _ in range(MOST_GENERATIONS):
-        if accepted > ACCEPTED / 2:  # else the moves are first made to work
-            state, before = smc.state, share
+        if accepted > TARGET_ACCEPTANCE / 2:  # or else the moves are first made to work
+            state, before = smc.state, inverse_temperature
             gains = np.where(np.isfinite(state.log_density), state.gain, -np.inf)
-            share = _raised(gains, share)
-            smc.state = state._replace(
-                position=_selected(state.position, (share - before) * gains, random)
-            )
-        paths = paths_of(share, root, step_size, LENGTH, _EARLY_LEAPS)
-        stretch = smc.move(paths, passes, "tempering")
-        accepted, root = stretch.accepted, smc.shape(stretch.u, stretch.gradient)
+            inverse_temperature = next_inverse_temperature(gains, before)
+            log_weights = (inverse_temperature - before) * gains
+            smc.state = state._replace(position=resampled(state.position, log_weights, random))
+        settings = hmc_settings(inverse_temperature, root, step_size, PATH_LENGTH, _EARLY_STEPS)
+        moves = smc.move(settings, passes, "tempering")
+        accepted, root = moves.accepted, smc.preconditioner(moves.u, moves.gradient)
         step_size = adapted(step_size, accepted)
-        if share == 1:
-            return paths_of(1.0, root, step_size, LENGTH, _EARLY_LEAPS), stretch, ""
+        if inverse_temperature == 1:
+            return hmc_settings(1.0, root, step_size, PATH_LENGTH, _EARLY_STEPS), moves, ""
     seen = f"The populations had not taken in the data after {MOST_GENERATIONS} generations"
-    return paths, stretch, f"{seen}. Give the prior or `initial` a scale nearer the posterior's."
+    return settings, moves, f"{seen}. Give the prior or `initial` a scale nearer the posterior's."
 
 
-def paths_of(share: float, root: np.ndarray, step_size: float, length: float, most: int) -> Paths:
-    parts: PyTree = share, root, step_size, np.int32(min(math.ceil(length / step_size), most))
-    return Paths(*parts)
+def hmc_settings(
+    inverse_temperature: float, root: np.ndarray, step_size: float, length: float, most_steps: int
+) -> HMCSettings:
+    """A path has as many leapfrog steps as its `length` takes, up to `most_steps`."""
+    steps = np.int32(min(math.ceil(length / step_size), most_steps))
+    fields: PyTree = inverse_temperature, root, step_size, steps
+    return HMCSettings(*fields)
 
 
 def adapted(step_size: float, accepted: float) -> float:
-    return float(np.clip(step_size * math.exp(1.5 * (accepted - ACCEPTED)), 1e-12, 1.5))
+    """Returns a step size that brings the share of accepted paths nearer to its target."""
+    return float(np.clip(step_size * math.exp(1.5 * (accepted - TARGET_ACCEPTANCE)), 1e-12, 1.5))
 
 
-def _raised(gains: np.ndarray, share: float) -> float:
-    gaps = (possible := gains[np.isfinite(gains)]) - possible.max()
-
-    def bearable(log_amount: float) -> bool:
-        return bool(kish_ess(np.exp(math.exp(log_amount) * gaps)) >= KEPT * len(gaps))
-
-    logs = np.arange(math.log(1 - share), math.log(np.finfo(float).tiny), -_GRAIN)
-    first = bisect.bisect_left(logs, True, hi=len(logs) - 1, key=bearable)
-    return share + math.exp(logs[first]) if first else 1.0
+def next_inverse_temperature(gains: np.ndarray, present: float) -> float:
+    """All populations share it, so their individuals count together."""
+    possible = gains[np.isfinite(gains)]
+    gaps = possible - possible.max()
+    done, increment = largest_increment(lambda amount: amount * gaps, np.float64(1 - present))
+    return 1.0 if done else present + float(increment)
 
 
-def _selected(u: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Systematic selection within each population. One that has died out takes another's."""
-    size, alive = u.shape[-1], np.isfinite(weights).any(1)
-    chosen = []
-    for island in np.where(alive, np.arange(len(u)), alive.argmax()):
-        ends = np.cumsum(softmax(weights[island]))
-        marks = (np.arange(size) + random.uniform()) / size * ends[-1]
-        chosen.append(u[island][:, np.searchsorted(ends, marks, "right").clip(max=size - 1)])
-    return np.array(chosen)
+def resampled(u: np.ndarray, log_weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Resamples within each population. One that has died out takes the individuals of another.
+
+    Args:
+        u: The individuals, with the axes (population, coordinate, individual).
+    """
+    alive, populations = np.isfinite(log_weights).any(1), []
+    for source in np.where(alive, np.arange(len(u)), alive.argmax()):
+        chosen = systematic_resampling(softmax(log_weights[source]), u.shape[-1], random.uniform())
+        populations.append(u[source][:, chosen])
+    return np.array(populations)

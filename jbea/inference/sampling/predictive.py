@@ -14,7 +14,7 @@ _BANDED = 4000  # draws, of which 100 lie beyond each end of a band
 
 
 def spaced(draws: PyTree, most: int) -> PyTree:
-    """Some from each population, along one axis."""
+    """Returns up to `most` draws along one axis, taken evenly from all populations."""
 
     def some(x: np.ndarray) -> np.ndarray:
         x = x.reshape(-1, *x.shape[2:])
@@ -31,7 +31,7 @@ def responses(
     weight: PyTree,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The curve for each draw and row, and a response about it."""
+    """Returns the curve for each draw and row, and a random response about it."""
     response = response_of(model)
     mean = curves(Mean(response), draws, x, rows)
     scale = draws[response.scale][:, None] if response.scale else 1
@@ -39,7 +39,7 @@ def responses(
 
 
 def pairs_of(draws: PyTree) -> dict[str, np.ndarray]:
-    """Single numbers come first: in a hierarchy they are what matters."""
+    """Returns `Sample.pairs`. Single numbers come first: in a hierarchy they are what matters."""
     named, found = by_name(spaced(draws, _SHOWN)), {}
     for name, x in sorted(named.items(), key=lambda pair: pair[1].size):
         for index in list(np.ndindex(x.shape[1:]))[:_PAIRED]:
@@ -48,6 +48,7 @@ def pairs_of(draws: PyTree) -> dict[str, np.ndarray]:
 
 
 def curve_of(model: Regression, draws: PyTree, random: np.random.Generator) -> Document | None:
+    """Returns `Sample.curve`, or None unless the curve has exactly one predictor."""
     if len(columns := by_name(model.data["x"])) != 1 or flat(columns).size != model.rows:
         return None
     ((name, x),), weights = columns.items(), model.weights

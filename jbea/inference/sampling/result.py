@@ -33,15 +33,15 @@ class Sample(Result):
     """A posterior. Monte Carlo errors come from the spread of independent populations.
 
     Attributes:
-        draws: Shaped like the parameters, behind the axes (population, draw).
+        draws: Arrays that are shaped like the parameters, behind the axes (population, draw).
         parameters: The posterior mean of each, by name; None unless the status is `ok`.
         sd: The posterior standard deviation of each.
-        quantiles: Of each, by default the 2.5%, 50% and 97.5% ones.
+        quantiles: The quantiles of each, by default at 2.5%, 50% and 97.5%.
         log_evidence: ln of the integral of prior times likelihood; None with an improper prior,
             or if the populations disagree on it.
         moves: `"differences"` or `"gradients"`.
-        evaluations: Of one row for one individual.
-        generations: That the slowest population needed.
+        evaluations: How often one row of data was evaluated at one point.
+        generations: How many the slowest population needed.
         pairs: Up to 1,000 draws of up to six parameters, by name, for plots.
         curve: For a curve of one predictor, its rows with 95% bands, for plots.
     """
@@ -84,11 +84,11 @@ class Sample(Result):
         weights: PyTree = None,
         trials: PyTree = None,
     ) -> np.ndarray:
-        """Predictive draws, with the axes (draw, row).
+        """Returns predictive draws, with the axes (draw, row).
 
         Args:
-            rows: As in `Fit.predict`, and so are `errors`, `weights` and `trials`. By default the
-                model's own.
+            rows: New rows, by default the model's own. They are as in `Fit.predict`, and so are
+                `errors`, `weights` and `trials`.
             draws: How many of the posterior's draws to use, at most.
             noise: For a curve, whether to draw new responses about it. A `bea.Model` gives the
                 values of its `predict`.
@@ -105,13 +105,14 @@ class Sample(Result):
         if noise and (rows is not None or any(each is not None for each in given.values())):
             weight = weights_for(model, size, **given)
         random = np.random.default_rng(seed_of(key))
-        return responses(model, chosen, x, size, weight, random)[int(noise)]
+        means, noisy = responses(model, chosen, x, size, weight, random)
+        return noisy if noise else means
 
     def to_csv(self, path: "str | Path") -> None:
         """Writes the draws, a row for each, with the number of its population."""
         x, names = flat(self.draws, 2), entry_names(jax.tree.map(lambda a: a[0, 0], self.draws))
         columns = dict(zip(names, x.reshape(-1, len(names)).T.tolist(), strict=True))
-        index = "population" + "_" * ("population" in names)
+        index = "population_" if "population" in names else "population"
         write_csv({index: np.arange(len(x)).repeat(x.shape[1]).tolist()} | columns, path)
 
     def to_arviz(self) -> "xarray.DataTree":
