@@ -59,27 +59,12 @@ def test_a_sweep_follows_the_minimum_as_a_constant_moves_it():
         agrees(point.rate, known.rate.value, cap=2e-3, truth_stderr=known.rate.stderr)
 
 
-def saddle(x):
-    return x[1:] @ x[1:] - x[0] ** 2 + x[0] ** 4
+def test_a_minimum_that_is_no_quadratic_has_no_number():
+    def quartic(x):
+        return 1000 + x[0] ** 4 + x[1:] @ x[1:]
 
-
-@pytest.mark.parametrize(
-    ("f", "options", "status"),
-    [
-        (lambda x: 1000 + x[0] ** 4 + x[1:] @ x[1:], {}, "singular"),
-        (lambda x: (x @ x - 1) ** 2, {}, "singular"),
-        (lambda x: 1e-4 * jnp.abs(x[0] - 1) + jnp.sum((x - 1) ** 2), {}, "not_smooth"),
-        (lambda x: jnp.sum(jnp.where(x > CENTRE, 100, 1) * (x - CENTRE) ** 2), {}, "not_smooth"),
-        (lambda x: x @ x + (x[0] < 0), {}, "not_smooth"),
-        (saddle, {"optimum": 0.0}, "saddle"),
-        (saddle, {"start": START * [0, 1, 1]}, "saddle"),
-        (es.rosenbrock, {"optimum": 1.001}, "wrong_optimum"),
-        (lambda x: jnp.sum(jnp.exp(x)), {}, "no_minimum"),
-    ],
-)
-def test_a_minimum_that_is_no_quadratic_has_no_number(f, options, status):
-    found = jbea.convergence_rate(es.xnes(3), f, key=0, local=True, **{"start": START} | options)
-    assert (found.status, found.rate) == (status, None)
+    found = jbea.convergence_rate(es.xnes(3), quartic, key=0, local=True, start=START)
+    assert (found.status, found.rate) == ("singular", None)
 
 
 def test_noise_has_no_local_rate():

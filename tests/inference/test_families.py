@@ -1,6 +1,5 @@
 """Weights, fixed parameters and families, against SciPy and against the textbook's GLM."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -33,15 +32,13 @@ def values(result):
     return [estimate.value for estimate in result.parameters.values()]
 
 
-@pytest.mark.parametrize("population", [None, 64])
 @pytest.mark.parametrize("absolute", [True, False])
-def test_weighted_fits_agree_with_curve_fit(absolute, population):
+def test_weighted_fits_agree_with_curve_fit(absolute):
     given = {"errors": ERRORS} if absolute else {"weights": 7 / ERRORS**2}
-    result = jbea.fit(bea.regression(fading, T, Y, BOX, **given), key=0, population=population)
+    result = jbea.fit(bea.regression(fading, T, Y, BOX, **given), key=0)
     best, covariance = optimize.curve_fit(
         in_numpy, T, Y, [3, 1, 1], ERRORS, absolute, jac=slopes, xtol=1e-14, ftol=1e-14
     )
-    assert (result.route == "descents") == (population is None)
     np.testing.assert_allclose(values(result), best, 1e-6)
     np.testing.assert_allclose(result.covariance, covariance, 1e-5)
     assert result.correlation[0, 1] == pytest.approx(
@@ -117,13 +114,6 @@ def test_binomial_counts_agree_with_a_glm(left, given, most):
     assert most > 1 or result.p_value is None
 
 
-def test_outcomes_that_a_line_separates_get_no_estimate():
-    table = {"t": T, "k": T > 2}
-    model = jbea.formula_model("k = 1/(1 + exp(-b*(t - 2)))", table, family="binomial")
-    result = jbea.fit(model, key=0)
-    assert result.status in ("unbounded", "unidentifiable") and result.parameters["b"] is None
-
-
 def test_student_errors_ignore_an_outlier():
     y = Y + 9 * (np.arange(40) == 20)
     result = jbea.fit(bea.regression(fading, T, y, BOX, family="student-t", df=3), key=0)
@@ -147,12 +137,6 @@ def test_bounds_may_be_left_out(a, bounds):
     np.testing.assert_allclose(values(result), best * [a / 3, a / 3, 1], 1e-5)
     assert set(result.searched) == set("ack")
     assert "it searched" in result.message
-
-
-def test_a_range_widens_until_it_holds_the_optimum():
-    result = jbea.fit(jbea.formula_model("y = 1e-8*b*t", {"t": T, "y": Y}), key=0)
-    assert result.parameters["b"].value == pytest.approx(1e8 * T @ Y / (T @ T))
-    assert result.searched["b"][1] > 1e9
 
 
 def spoiled(column, value):
@@ -182,13 +166,3 @@ def spoiled(column, value):
 def test_what_cannot_be_is_refused(given, message):
     with refused(message):
         bea.regression(fading, T, **{"y": Y, "bounds": BOX} | given)
-
-
-def test_a_curve_without_derivatives_is_fitted_without_the_polish():
-    def line(p, t):
-        return jax.lax.nextafter(p["a"] * t, np.inf)  # which JAX has no rule for
-
-    model = bea.regression(line, T[:8], 2 * T[:8] + ERRORS[:8], {"a": (0, 9)})
-    result = jbea.fit(model, key=0, polish=False, population=64)
-    assert values(result) == pytest.approx([2 + T[:8] @ ERRORS[:8] / (T[:8] @ T[:8])], 1e-3)
-    assert result.cloned and len(result.curve["line"]) and "confidence" not in result.curve

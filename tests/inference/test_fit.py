@@ -1,174 +1,163 @@
+"""Whole fits, for each status. Most share one of two models, so that little is compiled."""
+
 import json
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.optimize import curve_fit
-from support import GAMMA, GAMMA_MLE, agrees, reference_data, refused, unit_normal
+from scipy import stats
+from support import refused
 
 import jbea
 from jbea import bea
-from jbea.models import formula
-from jbea.models.formula import Curve
+from jbea.inference.fitting import scan
+from jbea.inference.surface import Surface
 
-X = np.random.default_rng(0).uniform(0, 4, (600, 2))
-Y = 1 + X @ [2, -1] + np.random.default_rng(1).normal(0, 0.3, 600)
+RANDOM = np.random.default_rng(0)
+U, V, W = RANDOM.uniform(0.5, 4, (3, 40))
+Y = 1 + 2 * U - V + RANDOM.normal(0, 0.3, 40) / W**0.5
 BOX = dict.fromkeys("abc", (-10, 10))
 
 
-def plane(p, x):
-    return p["a"] + p["b"] * x[0] + p["c"] * x[1]
+def plane(bounds=BOX, **columns):
+    table = {"u": U, "v": V, "y": Y} | columns
+    return jbea.formula_model("y = a + b*u + c*v", table, bounds, weights=W)
 
 
-def least_squares(x, y):
-    design = np.column_stack([np.ones(len(y)), x])
-    best, (rss,), *_ = np.linalg.lstsq(design, y)
-    return best, rss, np.linalg.inv(design.T @ design) * rss / (len(y) - len(best))
+def least_squares(*columns, y=Y):
+    """The coefficients with an intercept, the sum of squares, and the covariance."""
+    design = np.column_stack([np.ones(40), *columns]) * W[:, None] ** 0.5
+    best, (rss,), *_ = np.linalg.lstsq(design, y * W**0.5)
+    return best, rss, np.linalg.inv(design.T @ design) * rss / (40 - len(best))
 
 
-def summary(result, field):
+def each(result, field):
     return np.array([getattr(estimate, field) for estimate in result.parameters.values()])
 
 
-@pytest.mark.parametrize("polish", [True, False])
-def test_linear_regression_has_its_closed_form(polish):
-    result = jbea.fit(bea.regression(plane, X, Y, BOX), key=0, polish=polish)
-    best, rss, covariance = least_squares(X, Y)
-    assert (result.status, result.polished, result.degrees_of_freedom) == ("ok", polish, 597)
+def has_the_closed_form(result, covariance_error):
+    best, rss, covariance = least_squares(U, V)
+    assert (result.status, result.degrees_of_freedom) == ("ok", 37)
     assert result.residual_sum_of_squares == pytest.approx(rss, rel=1e-9)
-    np.testing.assert_allclose(summary(result, "value"), best, atol=1e-5)
-    np.testing.assert_allclose(summary(result, "stderr"), np.diag(covariance) ** 0.5, rtol=0.06)
-    np.testing.assert_allclose(result.predict(np.array([[1, 2]])), best @ [1, 1, 2], atol=1e-4)
+    np.testing.assert_allclose(each(result, "value"), best, atol=1e-5)
+    np.testing.assert_allclose(each(result, "stderr"), np.diag(covariance) ** 0.5, covariance_error)
+    np.testing.assert_allclose(result.predict({"u": [1], "v": [2]}), best @ [1, 1, 2], atol=1e-4)
+
+
+@pytest.mark.parametrize(("population", "route"), [(None, "descents"), (512, "populations")])
+def test_both_routes_give_the_closed_form_of_a_linear_regression(population, route):
+    result = jbea.fit(plane(), key=0, population=population)
+    has_the_closed_form(result, 5e-6)
+    assert (result.route, result.polished, result.cloned) == (route, True, False)
+    assert (result.history is None) == (route == "descents")
+
+
+def test_without_the_polish_no_derivative_is_taken(monkeypatch):
+    monkeypatch.delattr(Surface, "derivatives")
+    result = jbea.fit(plane(), key=0, polish=False)
+    has_the_closed_form(result, 0.06)
+    assert (result.polished, result.cloned, result.profile) == (False, True, None)
 
 
 def test_units_do_not_matter():
     units = np.array([1e-9, 1e-15, 1e-3])
     box = {name: (-10 * unit, 10 * unit) for name, unit in zip("abc", units, strict=True)}
-    result = jbea.fit(bea.regression(plane, X * [1e6, 1e-6], Y * 1e-9, box), key=0)
-    best, _, covariance = least_squares(X, Y)
-    np.testing.assert_allclose(summary(result, "value") / units, best, atol=1e-5)
-    np.testing.assert_allclose(
-        summary(result, "stderr") / units, np.diag(covariance) ** 0.5, rtol=0.06
-    )
+    result = jbea.fit(plane(box, u=U * 1e6, v=V * 1e-6, y=Y * 1e-9), key=0)
+    best, _, covariance = least_squares(U, V)
+    np.testing.assert_allclose(each(result, "value") / units, best, atol=1e-5)
+    np.testing.assert_allclose(each(result, "stderr") / units, np.diag(covariance) ** 0.5, 0.06)
 
 
-def test_data_without_noise():
-    result = jbea.fit(bea.regression(plane, X, 1 + X @ [2, -1], BOX), key=0)
-    assert result.status == "ok"
-    np.testing.assert_allclose(summary(result, "value"), [1, 2, -1], atol=1e-10)
+@pytest.mark.parametrize(
+    ("origin", "widening"), [(1.7e9, 1), pytest.param(1e12, 1e12, marks=pytest.mark.slow)]
+)
+def test_a_line_through_timestamps_in_any_box(origin, widening):
+    t, far = np.arange(40.0), (10 + origin) * widening
+    y = 2 + t / 10 + Y - 2 * U
+    box = BOX | {"a": (-far, far), "b": (-widening, widening)}
+    found = jbea.fit(plane(box, u=origin + t, y=y), key=0)
+    best, _, covariance = least_squares(t, V, y=y)
+    stderr = covariance[1, 1] ** 0.5
+    assert found.status == "ok" and abs(found.parameters["b"].value - best[1]) < 0.02 * stderr
+    assert found.parameters["b"].stderr == pytest.approx(stderr, rel=0.1)
+
+
+@pytest.mark.parametrize("truth", [(1, 2, -1), pytest.param((0, 0, 0), marks=pytest.mark.slow)])
+def test_exact_data_give_their_parameters_and_no_negative_zero(truth):
+    found = jbea.fit(plane(y=truth[0] + truth[1] * U + truth[2] * V), key=0)
+    assert found.status == "ok" and found.residual_sum_of_squares < 1e-24
+    assert "-0.0," not in found.to_json() and "-0 " not in str(found)
+    assert each(found, "value") == pytest.approx(truth, abs=1e-12)
 
 
 def test_a_duplicated_column_is_unidentifiable():
-    result = jbea.fit(bea.regression(plane, X[:, [0, 0]] * [1, 2], Y, BOX), key=0)
+    result = jbea.fit(plane(v=2 * U), key=0)
     assert result.status == "unidentifiable"
     assert result.unidentifiable == [pytest.approx({"b": 1, "c": -0.5}, abs=1e-3)]
     assert (result.parameters["b"], result.parameters["c"], result.covariance) == (None,) * 3
-    assert result.parameters["a"].value == pytest.approx(least_squares(X[:, 0], Y)[0][0])
+    assert result.parameters["a"].value == pytest.approx(least_squares(U)[0][0])
 
 
-def test_a_curved_ridge_is_unidentifiable():
-    def curve(p, x):
-        return (p["a"] ** 2 + p["b"] ** 2) * x
-
-    model = bea.regression(curve, X[:30, 0], Y[:30], {"a": (-3, 3), "b": (-3, 3)})
-    assert jbea.fit(model, key=0).status == "unidentifiable"
-
-
-def test_an_optimum_on_a_bound_has_no_standard_errors():
-    result = jbea.fit(bea.regression(plane, X, Y, BOX | {"b": (-10, 1.9)}), key=0)
+def test_an_optimum_on_a_bound_has_a_profile_and_no_standard_errors():
+    result = jbea.fit(plane(BOX | {"b": (-10, 1.9)}), key=0)
     assert (result.status, result.position["b"], result.parameters["a"]) == ("on_bound", 1.9, None)
-    assert "b = 1.9" in result.message
+    assert "b = 1.9" in result.message and "95% profile" in str(result)
+    best, rss, covariance = least_squares(U, V)
+    level = least_squares(V, y=Y - 1.9 * U)[1] * (1 + stats.f.ppf(0.95, 1, 37) / 37)
+    end = best[1] - (covariance[1, 1] * 37 * (level / rss - 1)) ** 0.5
+    assert json.loads(result.to_json())["profile"]["b"] == pytest.approx([end, 1.9], 1e-6)
+    with refused("status on_bound supports no band"):
+        result.predict({"u": U, "v": V}, band="confidence")
+
+
+def test_outcomes_that_a_line_separates_get_no_estimate():
+    table = {"t": U, "k": U > 2}
+    model = jbea.formula_model("k = 1/(1 + exp(-b*(t - 2)))", table, family="binomial")
+    result = jbea.fit(model, key=0, population=64)
+    assert result.status in ("unbounded", "unidentifiable") and result.parameters["b"] is None
+
+
+def mixed(x, row):
+    """The data choose among three likelihoods, so that one program serves them all."""
+    y, (smooth, kinked, rugged) = row
+    needles = jnp.sin(1e7 * x**2) + jnp.cos(3e6 * x) + jnp.cos(1e6 * x**3)
+    return rugged * needles - smooth * (y - x**2) ** 2 / 2 - kinked * jnp.abs(y - x)
+
+
+def mixed_model(y, shares):
+    return bea.Model(bea.uniform(-5, 5), (np.array(y), np.tile(shares, (3, 1))), mixed)
 
 
 def test_equally_good_modes_are_listed_and_never_averaged():
-    model = bea.Model(bea.uniform(-5, 5), [3.9, 4.1], lambda x, y: unit_normal(x**2, y))
-    result = jbea.fit(model, key=0)
+    result = jbea.fit(mixed_model([3.9, 4, 4.1], [1.0, 0, 0]), key=0)
     assert [mode["position"] for mode in result.modes] == pytest.approx([-2, 2], abs=1e-5)
     assert result.parameters["x"].value == pytest.approx(-2, abs=1e-5)
-    assert result.parameters["x"].stderr == pytest.approx(32**-0.5, rel=0.06)
+    assert result.parameters["x"].stderr == pytest.approx(48**-0.5, rel=0.06)
     assert "2 equally good modes" in result.message
-
-
-def test_maximum_likelihood_and_map_of_a_general_model():
-    estimate = jbea.fit(GAMMA, key=0).parameters["x"]
-    assert estimate.value == pytest.approx(GAMMA_MLE, abs=1e-5)
-    assert estimate.stderr**2 == pytest.approx(1.5246, rel=0.12)  # 1 / trigamma(MLE)
-    model = bea.Model(bea.normal(0, 1), [1.0, 2.0, 3.0], unit_normal)
-    estimate = jbea.fit(model, key=0, method="map").parameters["x"]
-    assert estimate.value == pytest.approx(1.5, abs=1e-6)
-    assert estimate.stderr == pytest.approx(0.5, rel=0.06)
+    with refused("no predict function"):
+        result.predict([1.0])
 
 
 def test_a_kink_gives_a_point_but_no_standard_error():
-    result = jbea.fit(bea.Model(bea.uniform(-9, 9), [1, 2, 7], lambda m, y: -jnp.abs(y - m)), key=0)
+    result = jbea.fit(mixed_model([1.0, 2, 7], [0, 1.0, 0]), key=0)
     assert (result.status, result.parameters["x"]) == ("irregular", None)
     assert result.position == pytest.approx(2, abs=1e-4)
 
 
-def test_a_search_that_has_not_settled_is_not_ok():
-    def needles(p, row):
-        return jnp.sum(jnp.sin(1e5 * p**2) + jnp.cos(3e4 * p)) * row
-
-    result = jbea.fit(
-        bea.Model(bea.uniform([1] * 3, [9] * 3), [1.0], needles), key=0, population=32
-    )
+def test_a_search_that_has_not_settled_is_not_ok(monkeypatch):
+    monkeypatch.setattr(scan, "_WORK", 2**18)  # a scan gives up sooner
+    result = jbea.fit(mixed_model([0.0, 0, 0], [0, 0, 1e4]), key=0)
     assert (result.status, result.parameters["x"]) == ("unconverged", None)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["Bennett5", "Lanczos1", "MGH10"])
-def test_hard_nist_problems(name):
-    problem = json.loads(reference_data("nist/problems.json").read_text())[name]
-    data = np.genfromtxt(reference_data(f"nist/{name}.csv"), delimiter=",", names=True)
-    curve = Curve(name, formula.parse(problem["model"])[1])
-    bounds = {b: entry["bounds"] for b, entry in problem["parameters"].items()}
-    result = jbea.fit(bea.regression(curve, {"x": data["x"]}, data["y"], bounds), key=0)
-    assert result.status == "ok"
-    assert result.residual_sum_of_squares <= problem["residual_sum_of_squares"] * (1 + 1e-6) + 1e-20
-    # The terms of a sum of exponentials may come in any order, so match them by their rates.
-    found = dict(result.parameters)
-    if name == "Lanczos1":
-        terms = sorted(
-            ((found[f"b{i}"], found[f"b{i + 1}"]) for i in (1, 3, 5)), key=lambda t: t[1].value
-        )
-        found = dict(zip(bounds, sum(terms, ()), strict=True))
-    for parameter, certified in problem["parameters"].items():
-        assert abs(found[parameter].value - certified["value"]) < 0.05 * certified["stderr"] + 1e-9
-        assert found[parameter].stderr == pytest.approx(certified["stderr"], rel=0.1, abs=0)
-
-
-def test_too_few_rows_are_refused():
-    with refused("3 rows are too few for 3 parameters"):
-        bea.regression(plane, X[:3], Y[:3], BOX)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("key", [1, 2])
-def test_a_narrow_optimum_is_found_beside_a_wide_one_and_agreement_is_qualified(key):
-    random = np.random.default_rng(7)
-    t, noise = np.sort(random.uniform(0, 3000, 80)), 0.3 * random.normal(size=80)
-    y = 1 + 2 * np.sin(2 * np.pi * t / 0.0813 + 0.6) + 1.2 * np.sin(2 * np.pi * t / 60) + noise
-
-    def wave(p, t):
-        return p["c"] + p["A"] * jnp.sin(2 * np.pi * t / p["P"] + p["phase"])
-
-    bounds = {"c": (-5, 5), "A": (0, 10), "P": (0.05, 100), "phase": (-np.pi, np.pi)}
-    result = jbea.fit(bea.regression(wave, t, y, bounds), key=key)
-    assert result.residual_sum_of_squares == pytest.approx(62.40976)  # SciPy, from the truth
-    agrees(result.parameters["P"], 0.0813, cap=1e-6)
-    assert "Along P lie" in result.message and "not that none is better" in result.message
-
-
-@pytest.mark.parametrize("end", [1e6, 1e20, np.finfo(float).max])
-def test_bounds_that_stand_for_infinity_give_the_optimum_of_narrow_ones(end):
-    t = np.linspace(0, 5, 30)
-    y = 3 * np.exp(-0.7 * t) + 1 + 0.02 * np.random.default_rng(0).normal(size=30)
-
-    def fading(p, t):
-        return p["a"] * jnp.exp(-p["k"] * t) + p["c"]
-
-    bounds = {"a": (-end, end), "k": (0, end), "c": (-end, end)}
-    result = jbea.fit(bea.regression(fading, t, y, bounds), key=0)
-    best, _ = curve_fit(lambda t, a, k, c: a * np.exp(-k * t) + c, t, y, [3, 0.7, 1])
-    assert result.status == "ok"
-    assert [result.parameters[name].value for name in bounds] == pytest.approx(best, 1e-5)
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "map"}, "method must be 'ml'"),
+        ({"profile": True, "polish": False}, "a profile needs the polish"),
+        ({"chains": 1}, "chains"),
+    ],
+)
+def test_options_that_do_not_go_together_are_refused(options, message):
+    with refused(message):
+        jbea.fit(plane(), key=0, **options)

@@ -15,6 +15,9 @@ from support import agrees
 import jbea
 from jbea import bea
 from jbea.engine.checkpoint import journal
+from jbea.inference.sampling import sample as sampling
+from jbea.inference.sampling.draws import PosteriorDraws
+from jbea.results import Fault, Status
 
 
 def scores_are_honest(estimate, truth, sd):
@@ -57,17 +60,39 @@ def test_bounds_of_each_kind():
     for name, law in laws.items():
         scores_are_honest(found.parameters[name], law.mean(), law.std())
     scores_are_honest(found.parameters["minus"], -1 / (counts + 1), 1 / (counts + 1))
+    assert found.log_evidence is None  # since one prior is improper
 
 
-def test_a_model_without_derivatives_is_sampled_by_differences():
+def ended(moves, status=None):
+    x, fault = np.zeros((4, 2, 21)), status and Fault(status, "")
+    return lambda *_: PosteriorDraws(moves, x, x[0, 0], 2, 0, 0, fault, None, ())
+
+
+def test_a_model_without_derivatives_is_sampled_by_differences(monkeypatch):
     def log_likelihood(x, y):
         return -jax.lax.while_loop(lambda v: v < 0, lambda v: -v, jnp.sum((x - y) ** 2)) / 2
 
-    found = jbea.sample(
-        bea.Model(bea.normal(np.zeros(21)), [1.0], log_likelihood), key=0, population=512
-    )
+    monkeypatch.setattr(sampling, "by_differences", ended("differences"))
+    found = jbea.sample(bea.Model(bea.normal(np.zeros(21)), [1.0], log_likelihood), key=0)
     assert found.moves == "differences" and "cannot differentiate" in found.message
-    agrees(found.expectation(jnp.mean), 0.5, cap=0.02)
+
+
+@pytest.mark.parametrize(
+    ("status", "options", "moves"),
+    [
+        (Status.UNCONVERGED, {}, "differences"),
+        (Status.UNCONVERGED, {"moves": "gradients"}, "gradients"),
+        (Status.UNCONVERGED, {"population": 44}, "gradients"),  # too few for differences
+        (Status.IMPRECISE, {}, "gradients"),
+    ],
+)
+def test_differences_stand_in_for_gradients_where_they_may_help(
+    monkeypatch, status, options, moves
+):
+    monkeypatch.setattr(sampling, "by_gradients", ended("gradients", status))
+    monkeypatch.setattr(sampling, "by_differences", ended("differences"))
+    found = jbea.sample(bea.Model(bea.normal(np.zeros(21)), [1.0], jnp.vdot), key=0, **options)
+    assert found.moves == moves and ("did not settle" in found.message) == (moves == "differences")
 
 
 def tau_by_quadrature(group, x, y, size):
@@ -91,10 +116,9 @@ def tau_by_quadrature(group, x, y, size):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("form", "tau"), [("centred", 0.35), ("non_centred", 0.05)])
-def test_a_hierarchy_of_100_parameters(form, tau):
-    data = hierarchies.groups(0, tau=tau)
-    found = jbea.sample(jbea.interop.from_numpyro(vars(hierarchies)[form], *data), key=0)
+def test_a_hierarchy_of_100_parameters():
+    data = hierarchies.groups(0)
+    found = jbea.sample(jbea.interop.from_numpyro(hierarchies.centred, *data), key=0)
     agrees(found.parameters["tau"], tau_by_quadrature(*data), cap=0.002)
 
 
@@ -107,14 +131,13 @@ def test_a_funnel_gets_no_number():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cut", [3, 9])
-def test_an_interrupted_sample_ends_as_a_whole_one(tmp_path, monkeypatch, cut):
+def test_an_interrupted_sample_ends_as_a_whole_one(tmp_path, monkeypatch):
     model = bea.Model(bea.normal(np.zeros(3), 9), [1.0, 2.0], lambda x, y: -jnp.sum((x - y) ** 2))
     call, pause, pauses = partial(jbea.sample, model, key=0, moves="gradients"), journal.pause, []
 
     def cutting(*state):
         pauses.append(state)
-        if len(pauses) == cut:
+        if len(pauses) == 9:
             signal.raise_signal(signal.SIGINT)
         return pause(*state)
 

@@ -1,14 +1,20 @@
 """Profile intervals against root-finding, and how often bands hold."""
 
-import json
-
+import jax
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
-from support import GAMMA, refused
+from support import refused
 
 import jbea
 from jbea import bea
+from jbea.core.tracing import public
+from jbea.core.vectors import as_position, flat, shaped
+from jbea.inference.fitting import bands
+from jbea.inference.fitting.covariance import from_curvature
+from jbea.inference.fitting.polish import polish
+from jbea.inference.surface import Surface
+from jbea.models.families import as_family
 
 S = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8, 1.1])
 V = 200 * S / (0.3 + S) + np.random.default_rng(0).normal(0, 12, 8)
@@ -46,16 +52,6 @@ def test_profile_intervals_agree_with_root_finding(errors):
     assert result.to_dict()["profile"] is None  # it was not asked for
 
 
-def test_a_parameter_on_its_bound_has_an_interval():
-    result = jbea.fit(bea.regression(saturating, S, V, {"half": (0.5, 9), "top": (0, 900)}), key=0)
-    level = squares(0.5) * (1 + stats.f.ppf(0.95, 1, 6) / 6)
-    end = optimize.brentq(lambda half: squares(half) - level, 0.5, 9)
-    assert result.status == "on_bound" and "95% profile" in str(result)
-    assert json.loads(result.to_json())["profile"]["half"] == pytest.approx([0.5, end], 1e-6)
-    with refused("status on_bound supports no band"):
-        result.predict(S, band="confidence")
-
-
 def test_an_end_that_the_data_leave_open_is_infinite():
     model = bea.regression(
         saturating, S[:4], V[:4], {"half": (0, None), "top": (0, None)}, errors=12
@@ -63,14 +59,6 @@ def test_an_end_that_the_data_leave_open_is_infinite():
     result = jbea.fit(model, key=0, profile=True)
     assert result.status == "ok" and result.profile["half"][1] == np.inf
     assert 0 < result.profile["half"][0] < result.position["half"] and "no end" in str(result)
-
-
-def test_any_likelihood_has_a_profile():
-    def fall(shape):
-        return special.gammaln(shape) - shape * np.log(1.5)
-
-    best, level = least(fall, 0.1, 9), stats.chi2.ppf(0.95, 1) / 2
-    assert jbea.fit(GAMMA, key=0).profile["x"] == roots(fall, best.fun + level, 0.01, best.x, 30)
 
 
 def test_the_bands_of_a_line_are_the_textbooks():
@@ -93,32 +81,61 @@ def test_new_rows_need_errors_if_the_old_ones_had_their_own():
     np.testing.assert_allclose(both[0].stderr ** 2 - both[1].stderr ** 2, 9)
 
 
-SIGMOID = "y = top / (1 + exp(-slope*(x - 2)))"
+@pytest.mark.parametrize(
+    ("family", "weight", "law"),
+    [("t", 4, stats.t(4, 0.4, 0.5)), ("poisson", 1, stats.poisson(40)), ("binomial", 50, None)],
+)
+def test_about_a_known_curve_a_prediction_band_has_the_familys_quantiles(family, weight, law):
+    mean = np.array([law.mean() if law else 0.4])
+    expected = law.interval(0.95) if law else np.divide(stats.binom.interval(0.95, 50, 0.4), 50)
+    band = bands.prediction(as_family(family, None), mean, 0 * mean, np.array(weight), np.inf)
+    assert np.ravel(band.interval) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_curve_without_derivatives_has_a_line_to_plot_and_no_band():
+    def line(p, s):
+        return jax.lax.nextafter(p["a"] * s, np.inf)  # which JAX has no rule for
+
+    model = bea.regression(line, S, V, {"a": (0, 9)})
+    uncertainty = bands.Uncertainty(np.ones((1, 1)), 7, 1.0)
+    curve, means = bands.curve_for_plots(model, {"a": np.array(2.0)}, uncertainty, False)
+    assert means == pytest.approx(2 * S) and curve["line"] == pytest.approx(2 * curve["grid"])
+    assert "confidence" not in curve
+
+
+X = np.linspace(0, 4, 40)
+
+
+def bands_of(model, start):
+    """Both bands at the rows, as `fit` and `predict` give them after a search that ends well."""
+    surface = Surface(model, start, np.ones(len(start)), with_prior=False)
+    x = polish(surface, flat(start)[None]).best
+    summary, position = model.summary(surface.log_likelihood_at(x)), shaped(x, start)
+    root = from_curvature(surface, x, surface.rounding(x)).root * summary.dispersion**0.5
+    curve = model.response.family, *bands.linearized(model.predict, position, {"x": X}, 40, root)
+    weight = bands.absolute_weight(model, position, model.weights, summary.dispersion)
+    freedom = summary.freedom or np.inf
+    return bands.confidence(*curve, freedom), bands.prediction(*curve, weight, freedom)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["normal", "student_t", "poisson", "binomial"])
 def test_bands_cover(family):
     """Counts are large here. With few, no interval of whole numbers can hold just 95%."""
-    random, x, top = (
-        np.random.default_rng(0),
-        np.linspace(0, 4, 40),
-        0.9 if family == "binomial" else 900,
-    )
-    truth, trials = top * special.expit(1.5 * (x - 2)), {"trials": 500} if top < 1 else {}
+    random, top = np.random.default_rng(0), 0.9 if family == "binomial" else 900.0
+    truth, trials = top * special.expit(1.5 * (X - 2)), {"trials": 500} if top < 1 else {}
     draw = {
         "normal": lambda: random.normal(truth, 40),
         "student_t": lambda: truth + 40 * random.standard_t(4, 40),
         "poisson": lambda: random.poisson(truth),
         "binomial": lambda: random.binomial(500, truth),
     }[family]
+    start = {"top": top, "slope": 1.5} | ({"sigma": 40.0} if family == "student_t" else {})
     held, box = [], {"top": (0, 1 if trials else 2000), "slope": (0, 9)}
     for _ in range(200):
-        result = jbea.fit(
-            jbea.formula_model(SIGMOID, {"x": x, "y": draw()}, box, family=family, **trials), key=0
-        )
-        bands = (result.predict(x, band=band).interval for band in ("confidence", "prediction"))
-        pairs = zip(bands, (truth, draw() / trials.get("trials", 1)), strict=True)
+        formula, table = "y = top / (1 + exp(-slope*(x - 2)))", {"x": X, "y": draw()}
+        model = jbea.formula_model(formula, table, box, family=family, **trials)
+        found = (band.interval for band in public(bands_of)(model, as_position(start)))
+        pairs = zip(found, (truth, draw() / trials.get("trials", 1)), strict=True)
         held.append([np.mean((low <= y + 1e-12) & (y - 1e-12 <= high)) for (low, high), y in pairs])
-    print(f"confidence and prediction bands hold in {np.mean(held, 0).round(3)}")
     assert np.all(np.abs(np.mean(held, 0) - 0.95) < 0.02)

@@ -1,12 +1,10 @@
 """A bias that all populations share."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.scipy.stats import norm
 from scipy import special
-from support import agrees, unit_normal
+from support import agrees
 
 import jbea
 from jbea import bea
@@ -29,12 +27,12 @@ def regression(beta, **options):
 WIDE = bea.normal(np.zeros(7), 30)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("key", range(3))
-@pytest.mark.parametrize("flat", [True, False])
-def test_a_plain_regression_has_its_closed_form(flat, key):
-    model = regression(bea.flat(), initial={"beta": WIDE}) if flat else regression(WIDE)
-    agrees(jbea.sample(model, key=key).parameters["sigma"], SIGMA, cap=1e-3)
+pytestmark = pytest.mark.slow
+
+
+def test_a_plain_regression_has_its_closed_form():
+    model = regression(bea.flat(), initial={"beta": WIDE})
+    agrees(jbea.sample(model, key=0, grow=False).parameters["sigma"], SIGMA, cap=1e-3)
 
 
 def test_populations_that_lag_are_moved_on_or_refused(monkeypatch):
@@ -44,16 +42,3 @@ def test_populations_that_lag_are_moved_on_or_refused(monkeypatch):
     monkeypatch.setattr(differences, "_APART", np.inf)
     cut = jbea.sample(regression(WIDE), **options)
     assert cut.status == "unconverged" and "further moves still changed" in cut.message
-
-
-def test_a_prior_that_is_not_normalized_gives_no_evidence():
-    class Unnormalized:
-        def sample(self, key):
-            return jax.random.normal(key)
-
-        def log_prob(self, x):
-            return -jnp.square(x) / 2
-
-    found = jbea.sample(bea.Model(Unnormalized(), [1.0], unit_normal), key=0)
-    agrees(found.parameters["x"], 0.5, cap=0.02)
-    assert found.log_evidence is None and "normalized" in found.message

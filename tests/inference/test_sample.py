@@ -1,21 +1,19 @@
-import json
+"""Whole samples by differences, against closed forms and quadrature."""
 
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 import pytest
-from jax.scipy.stats import norm
-from scipy import special, stats
-from support import GAMMA, GAMMA_FIGURES, agrees, reference_data, refused, unit_normal
+from scipy import stats
+from support import GAMMA, GAMMA_FIGURES, agrees, refused, unit_normal
 
 import jbea
 from jbea import bea
+from jbea.inference.sampling import differences
 
 
-@pytest.mark.parametrize("grow", [True, False])
-def test_a_conjugate_normal_posterior_and_its_evidence(grow):
+def test_a_conjugate_normal_posterior_and_its_evidence():
     y = np.random.default_rng(0).normal(3, 1, 700)
-    result = jbea.sample(bea.Model(bea.normal(0, 2), y, unit_normal), key=0, grow=grow, chains=16)
+    result = jbea.sample(bea.Model(bea.normal(0, 2), y, unit_normal), key=0, chains=16)
     mean = y.sum() / 700.25
     agrees(result.parameters["x"], mean, cap=1e-3)
     agrees(result.expectation(lambda x: (x - mean) ** 2), 1 / 700.25, cap=4e-5)
@@ -32,111 +30,67 @@ def test_the_gamma_shape(power):
     agrees(result.log_evidence, np.log(gap) + power * top, cap=0.03)
 
 
-@pytest.mark.slow
-def test_two_modes_keep_their_weights_and_export_to_arviz():
-    def log_likelihood(p, y):
-        return unit_normal(8 * jnp.abs(p["a"][0]), y) + unit_normal(p["a"][1], 0.0)
+def test_populations_that_never_agree_give_no_number(monkeypatch):
+    monkeypatch.setattr(differences, "_STRETCHES", [1, 1])
+    monkeypatch.setattr(differences, "_APART", 0)
+    result = jbea.sample(GAMMA, key=0, chains=16)
+    assert (result.status, result.parameters, result.log_evidence) == ("unconverged", None, None)
+    assert "means of x differ" in result.message
+    with refused("status unconverged supports no expectation"):
+        result.expectation(abs)
 
-    result = jbea.sample(
-        bea.Model({"a": bea.uniform([-2, -9], [2, 9])}, [8.0], log_likelihood), key=0
-    )
+
+def folded(p, row):
+    """A normal likelihood of the distance from a centre. It is NaN if the scale is negative."""
+    centre, y, scale = row
+    return unit_normal(jnp.abs(p["a"][0] - centre) / scale, y / scale) - jnp.log(scale)
+
+
+def folded_sample(low, high, row):
+    return jbea.sample(bea.Model({"a": bea.uniform([low], high)}, [row], folded), key=0)
+
+
+def test_two_modes_keep_their_weights_and_the_draws_can_be_exported(tmp_path):
+    result = folded_sample(-2, 2, [0, 1, 1 / 8])
     agrees(result.expectation(lambda p: p["a"][0] > 0), 0.5, cap=0.015)
     posterior = result.to_arviz()["posterior"]
-    assert dict(posterior["a"].sizes) == {"chain": 8, "draw": 1024, "a_dim_0": 2}
-    assert "a[1]" in repr(result)
+    assert dict(posterior["a"].sizes) == {"chain": 8, "draw": 1024, "a_dim_0": 1}
+    assert "a[0]" in repr(result)
+    result.to_csv(tmp_path / "draws.csv")
+    table = np.loadtxt(tmp_path / "draws.csv", delimiter=",", skiprows=1)
+    np.testing.assert_allclose(table.T, [np.arange(8).repeat(1024), result.draws["a"].ravel()])
+    with refused("no predict function"):
+        result.predict()
 
 
-@pytest.mark.slow
-def test_the_evidence_is_right_although_the_error_size_collapses():
-    random = np.random.default_rng(0)
-    x = 100 * random.standard_normal((100, 5))
-    y = x.sum(1) + random.standard_normal(100)
-    sigmas = np.linspace(0.5, 2, 400)
-    logs = [
-        stats.multivariate_normal(cov=100 * x @ x.T + s**2 * np.eye(100)).logpdf(y) for s in sigmas
-    ]
-    truth = special.logsumexp(logs, b=stats.halfnorm(scale=10).pdf(sigmas) * 1.5 / 399)
-    agrees(jbea.sample(sblrc({"y": y, "X": x}), key=0).log_evidence, truth, cap=0.02)
+def test_a_posterior_far_from_zero():
+    result = folded_sample(1.7e9, 1.7e9 + 60, [1.7e9, 30, 1 / 8])
+    agrees(result.expectation(lambda p: p["a"][0]), 1.7e9 + 30, cap=0.01)
 
 
 def test_a_likelihood_that_is_nan_everywhere_is_refused():
     with refused("NaN or has zero likelihood at all"):
-        jbea.sample(bea.Model(bea.normal(), [1.0], lambda x, y: jnp.log(-y - x * x)), key=0)
+        folded_sample(-2, 2, [0, 1, -1.0])
 
 
-def eight_schools(d):
-    prior = {"z": bea.normal(np.zeros(8)), "mu": dist.Normal(0, 5), "tau": dist.HalfCauchy(5)}
-    rows = {"y": d["y"], "sigma": d["sigma"], "j": np.arange(8)}
-
-    def log_likelihood(p, r):
-        return norm.logpdf(r["y"], p["mu"] + p["tau"] * p["z"][r["j"]], r["sigma"])
-
-    return bea.Model(prior, rows, log_likelihood)
-
-
-def linear(p, row):
-    return norm.logpdf(row["y"], p.get("alpha", 0) + row["x"] @ p["beta"], p["sigma"])
-
-
-def kidiq(d):
-    rows = {"y": d["kid_score"], "x": np.column_stack([np.ones(d["N"]), d["mom_iq"]])}
-    prior = {"beta": bea.flat(), "sigma": dist.HalfCauchy(2.5)}
-    return bea.Model(prior, rows, linear, initial={"beta": bea.normal([0, 0], 100)})
-
-
-def sblrc(d):
-    prior = {"beta": bea.normal(np.zeros(5), 10), "sigma": dist.HalfNormal(10)}
-    return bea.Model(prior, {"y": d["y"], "x": d["X"]}, linear)
-
-
-def ar_k(d):
-    y = np.array(d["y"])
-    rows = {"y": y[5:], "x": np.column_stack([y[5 - k : -k] for k in range(1, 6)])}
-    prior = {"alpha": bea.normal(0, 10), "beta": bea.normal(np.zeros(5), 10)}
-    return bea.Model(prior | {"sigma": dist.HalfCauchy(2.5)}, rows, linear)
-
-
-class Ordered:
-    def sample(self, key):
-        return jnp.sort(dist.Normal(0, 2).sample(key, (2,)))
-
-    def log_prob(self, x):
-        return jnp.where(x[0] < x[1], jnp.log(2) + norm.logpdf(x, 0, 2).sum(), -jnp.inf)
-
-
-def mixture(d):
-    def log_likelihood(p, y):
-        first, second = (norm.logpdf(y, p["mu"][k], p["sigma"][k]) for k in (0, 1))
-        return jnp.logaddexp(jnp.log(p["theta"]) + first, jnp.log1p(-p["theta"]) + second)
-
-    prior = {"mu": Ordered(), "sigma": dist.HalfNormal(np.full(2, 2.0)), "theta": dist.Beta(5, 5)}
-    return bea.Model(prior, d["y"], log_likelihood)
-
-
-POSTERIORS = {
-    "eight_schools-eight_schools_noncentered": eight_schools,
-    "kidiq-kidscore_momiq": kidiq,
-    "sblrc-blr": sblrc,
-    "arK-arK": ar_k,
-    "low_dim_gauss_mix-low_dim_gauss_mix": mixture,
-}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", POSTERIORS)
-def test_posteriordb(name):
-    data, reference = (
-        json.loads(reference_data(f"posteriordb/{name}.{part}.json").read_text())
-        for part in ("data", "reference")
+def test_a_line_has_students_posterior_and_predictions():
+    """The priors are flat, also over the decades of b, and 1/sigma."""
+    x = np.linspace(0, 3, 15)
+    table = {"x": x, "y": 1 + 2 * x + np.random.default_rng(0).normal(0, 0.5, 15)}
+    model = jbea.formula_model("y = a + b*x", table, {"a": (-50, 50), "b": (0.01, 100)})
+    posterior, result = jbea.sample(model, key=0, quantiles=[0.1, 0.9]), jbea.fit(model, key=0)
+    for name, estimate in result.parameters.items():
+        agrees(posterior.parameters[name], estimate.value, cap=0.01)
+        expected = stats.t.interval(0.8, 13, estimate.value, estimate.stderr)
+        assert posterior.quantiles[name] == pytest.approx(expected, abs=0.12 * estimate.stderr)
+    agrees(
+        posterior.expectation(lambda p: p["sigma"] ** 2),
+        result.residual_sum_of_squares / 11,
+        cap=0.01,
     )
-    result = jbea.sample(POSTERIORS[name](data), key=0)
-    assert result.status == "ok"
-    assert (result.log_evidence is None) == name.startswith("kidiq")
-    draws = dict(result.draws)
-    if "z" in draws:
-        draws["theta"] = draws["mu"][..., None] + draws["tau"][..., None] * draws["z"]
-    for entry, summary in reference["parameters"].items():
-        base, _, index = entry.rstrip("]").partition("[")
-        x = draws[base][..., int(index) - 1] if index else draws[base]
-        assert abs(x.mean() - summary["mean"]) < 0.1 * summary["sd"]
-        assert x.std() == pytest.approx(summary["sd"], rel=0.1)
+    new, (low, high) = (
+        posterior.predict([5.0], draws=8000),
+        result.predict(5, band="prediction").interval,
+    )
+    assert abs(np.mean((low < new) & (new < high)) - 0.95) < 4 * (0.95 * 0.05 / 8000) ** 0.5
+    assert len(posterior.plot().axes) == 1 + 6

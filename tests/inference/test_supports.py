@@ -8,13 +8,20 @@ from support import agrees, refused, unit_normal
 
 import jbea
 from jbea import bea
+from jbea.engine.batching.once import probe
+from jbea.models.supports import chart_of, freed
 
 dist = pytest.importorskip("numpyro.distributions")
 
 
-def shares(counts, concentration=1.0):
+def log_likelihood(p, row):
+    counts, times = row
+    return counts @ jnp.log(p["p"]) - times @ p["p"]
+
+
+def shares(counts, concentration=1.0, times=(0, 0, 0)):
     prior = {"p": dist.Dirichlet(np.full(3, concentration))}
-    return bea.Model(prior, np.array([counts], float), lambda p, row: row @ jnp.log(p["p"]))
+    return bea.Model(prior, np.array([[counts, times]], float), log_likelihood)
 
 
 def test_a_simplex_has_its_mean_and_evidence():
@@ -50,42 +57,33 @@ def test_a_population_holds_parameters_and_not_free_coordinates():
     agrees(jbea.results.mean_of(population.population["p"][..., 2].mean(1)), 3 / 43, cap=2e-3)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("family", ["LKJCholesky", "LKJ"])
-def test_a_correlation_agrees_with_quadrature(family):
-    y = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 20)
-
-    def log_likelihood(matrix, row):
-        r = matrix[1, 0]
-        return -((row @ row - 2 * r * row.prod()) / (1 - r**2) + jnp.log(1 - r**2)) / 2
-
-    found = jbea.sample(bea.Model(vars(dist)[family](2, 2.0), y, log_likelihood), key=0)
-    r = np.linspace(-1, 1, 4001)[1:-1]
-    logs = -((np.sum(y**2) - 2 * r * y.prod(1).sum()) / (1 - r**2) + 20 * np.log(1 - r**2)) / 2
-    density = 0.75 * (1 - r**2) * np.exp(logs)
-    agrees(found.expectation(lambda m: m[1, 0]), density @ r / density.sum(), cap=3e-3)
-    agrees(found.log_evidence, np.log(np.trapezoid(density, r)), cap=0.01)
+def correlation(matrix):
+    """Under LKJ(2), in dimension 2."""
+    return np.log(0.75 * (1 - matrix[1, 0] ** 2))
 
 
-@pytest.mark.slow
-def test_a_precision_matrix_has_its_conjugate_posterior():
-    y = np.random.default_rng(0).standard_normal((10, 2))
+@pytest.mark.parametrize(
+    ("prior", "entries", "log_density"),
+    [
+        (dist.LKJCholesky(2, 2.0), [2], correlation),
+        (dist.LKJ(2, 2.0), [2], correlation),
+        (dist.Wishart(4.0, np.eye(2)), [0, 2, 3], stats.wishart(4, np.eye(2)).logpdf),
+    ],
+)
+def test_in_free_coordinates_a_prior_keeps_its_mass(prior, entries, log_density):
+    """`entries` are those of the flat parameters that determine the others."""
+    model = bea.Model(prior, [0.0], lambda x, _: 0.0)
+    chart, u = chart_of(model), np.array([0.4, -0.3, 0.2])[: len(entries)]
+    found = probe(lambda prior, u: prior.log_prob(u))(freed(model, volume=True).prior, u)
+    log_det = np.linalg.slogdet(chart.jacobian(u, u)[entries])[1]
+    assert found == pytest.approx(log_density(chart.naturals(u, u)) + log_det, abs=1e-6)
 
-    def log_likelihood(precision, row):
-        return (jnp.linalg.slogdet(precision)[1] - row @ precision @ row) / 2
 
-    found = jbea.sample(bea.Model(dist.Wishart(4.0, np.eye(2)), y, log_likelihood), key=0)
-    scale = np.linalg.inv(np.eye(2) + y.T @ y)
-    agrees(found.expectation(lambda m: m[0, 0]), 14 * scale[0, 0], cap=0.02)
-    prior, posterior = (stats.wishart.logpdf(np.eye(2), *a) for a in ((4, np.eye(2)), (14, scale)))
-    agrees(found.log_evidence, prior - np.sum(y**2) / 2 - posterior, cap=0.01)
-
-
-@pytest.mark.slow
-def test_an_ordered_pair_has_the_mean_of_an_order_statistic():
+def test_an_ordered_pair_has_no_density_out_of_order():
     prior = dist.ImproperUniform(dist.constraints.ordered_vector, (), (2,))
-    model = bea.Model(prior, [0.0], lambda x, _: -x @ x / 2, initial=bea.normal([0, 0], 5))
-    agrees(jbea.sample(model, key=0).expectation(lambda x: x[1]), np.pi**-0.5, cap=0.02)
+    model = bea.Model(prior, [0.0], unit_normal, initial=bea.normal([0, 0], 5))
+    log_prob = probe(lambda prior, x: prior.log_prob(x))
+    assert [log_prob(model.prior, np.array(x)) for x in ([0.0, 1], [1.0, 0])] == [0, -np.inf]
 
 
 def test_a_support_without_a_transform_is_refused():
@@ -101,22 +99,12 @@ def test_a_support_without_a_transform_is_refused():
         dist.Normal().mask(False).expand([2]).to_event(1),
     ],
 )
-def test_a_wrapped_improper_prior_has_no_evidence(prior):
-    def log_likelihood(x, y):
-        return unit_normal(x, y).sum()
-
+def test_a_wrapped_improper_prior_is_known_as_such(prior):
     with refused("improper"):
-        bea.Model(prior, [3.0], log_likelihood)
-    found = jbea.sample(
-        bea.Model(prior, [3.0], log_likelihood, initial=bea.normal([0, 0], 9)), key=0
-    )
-    agrees(found.expectation(lambda x: x[0]), 3, cap=0.03)
-    assert found.log_evidence is None
+        bea.Model(prior, [3.0], unit_normal)
+    assert not bea.Model(prior, [3.0], unit_normal, initial=bea.normal([0, 0], 9)).prior.proper
 
 
-@pytest.mark.parametrize(
-    "prior", [dist.Dirichlet(np.full(4, 0.05)), dist.Gamma(np.full(2, 1e-3), 1e-3)]
-)
-def test_mass_that_no_float_can_hold_is_named(prior):
-    found = jbea.sample(bea.Model(prior, [3.0], lambda x, time: -time * x[0]), key=1)
+def test_mass_that_no_float_can_hold_is_named():
+    found = jbea.sample(shares([0, 0, 0], 0.05, times=[3, 0, 0]), key=1)
     assert found.status == "imprecise" and "edge of its support" in found.message

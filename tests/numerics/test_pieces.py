@@ -1,5 +1,6 @@
 """The numerical pieces, on arrays."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -7,6 +8,7 @@ from jbea.numerics.batches import in_batches
 from jbea.numerics.bisection import bisect
 from jbea.numerics.kish import kish_ess
 from jbea.numerics.moments import Moments
+from jbea.numerics.resampling import systematic_resampling
 
 
 @pytest.mark.parametrize("rows", [1, 4, 7])
@@ -36,6 +38,28 @@ def test_bisection_brackets_many_roots_from_either_side():
     assert (low <= squares**0.5).all() and (high >= squares**0.5).all()
     assert high - low == pytest.approx(4 / 2**30)
     assert bisect(lambda x: x * x > 2, 4.0, 0.0, 30)[0] == pytest.approx(2**0.5)
+
+
+def test_bisection_under_a_trace_traces_its_condition_once():
+    traced = []
+
+    def holds(x):
+        traced.append(x)
+        return x * x < 2
+
+    ends = jax.jit(lambda low, high: bisect(holds, low, high, 10))(0.0, 2.0)
+    assert [float(end) for end in ends] == [724 / 512, 725 / 512] and len(traced) == 1
+
+
+def test_systematic_resampling_is_unbiased_and_within_one_copy():
+    weights, offsets = np.array([0, 0.5, 2.3, 0, 1.2, 0]), (np.arange(40) + 0.5) / 40
+    chosen = [systematic_resampling(weights, 10, offset) for offset in offsets]
+    copies = np.array([np.bincount(indices, minlength=6) for indices in chosen])
+    assert copies.mean(0) == pytest.approx(2.5 * weights) and abs(copies - 2.5 * weights).max() < 1
+    traced = jax.jit(jax.vmap(lambda offset: systematic_resampling(weights, 10, offset)))
+    np.testing.assert_array_equal(traced(offsets), chosen)
+    for offset in (0.0, 1 - 2.0**-53):
+        assert weights[systematic_resampling(weights, 10, offset)].all()
 
 
 def test_the_moments_of_two_stretches_are_those_of_both_far_from_zero():

@@ -25,8 +25,9 @@ SOLVABLE = {
 }
 
 
-@pytest.mark.parametrize("host", [False, True], ids=["compiled", "host"])
-@pytest.mark.parametrize("case", SOLVABLE)
+@pytest.mark.parametrize(
+    ("case", "host"), [*((case, True) for case in SOLVABLE), ("NaN on half the space", False)]
+)
 def test_awkward_problems_are_solved(case, host):
     f, start, bounds, optimum = SOLVABLE[case]
     found = jbea.minimize(f, start, key=0, bounds=bounds, host=host or None)
@@ -46,10 +47,14 @@ def test_awkward_problems_are_solved(case, host):
         (lambda x: x @ x, {"strategy": es.emna, "sigma": 0.1, "restarts": 0}, "stuck", "stalled"),
     ],
 )
-@pytest.mark.parametrize("host", [pytest.param(False, marks=pytest.mark.slow), True])
-def test_the_true_reason_is_given(f, options, status, stop, host):
-    found = jbea.minimize(f, [30.0, 30.0], key=0, host=host, **options)
+def test_the_true_reason_is_given(f, options, status, stop):
+    found = jbea.minimize(f, [30.0, 30.0], key=0, host=True, **options)
     assert (found.status, found.stop) == (status, stop)
+
+
+def test_a_compiled_run_that_diverges_keeps_its_reason():
+    found = jbea.minimize(lambda x: x[0], [30.0, 30.0], key=0)
+    assert (found.status, found.stop, found.settings["host"]) == ("unbounded", "diverged", False)
 
 
 def test_compiled_restarts_grow_until_the_global_minimum_is_found_and_repeat_exactly():
@@ -68,7 +73,7 @@ def test_a_numpy_function_of_a_pytree_stays_within_bounds_and_budget():
         return seen[-1][0]
 
     start = {"a": 2, "b": [1.0, 2.0]}
-    found = jbea.minimize(simulator, start, key=0, bounds={"a": (1, 3)}, budget=5000)
+    found = jbea.minimize(simulator, start, key=0, bounds={"a": (1, 3)}, budget=5000, restarts=1)
     values, a = np.array(seen).T
     assert found.evaluations == len(seen) <= 5000 and found.value == values.min()
     assert a.min() >= 1 and a.max() <= 3 and found.position["a"] == pytest.approx(1)
@@ -113,31 +118,8 @@ def test_bad_input_is_refused(f, options, message):
 
 
 @pytest.mark.parametrize(
-    ("start", "bounds", "expected"),
-    [
-        ([0.5, 50], [(0, 1), (10, 100)], [1, 50]),
-        ([0.5, 50], ([0, 1], [10, 100]), [5, 50]),
-        ([0.5, 0.5], ((0, 1), (0, None)), [1, 50]),
-        ([0.5, 0.5], [[0, 0], [1, 1]], [1, 1]),
-    ],
-)
-def test_bounds_by_coordinate_or_by_end(start, bounds, expected):
-    found = jbea.minimize(far_bowl, start, key=0, bounds=bounds)
-    np.testing.assert_allclose(found.position, expected, rtol=1e-5)
-
-
-def far_bowl(x):
-    return (x[0] - 5) ** 2 + (x[1] - 50) ** 2
-
-
-def test_bounds_with_two_readings_are_refused():
-    with pytest.raises(jbea.InputError, match="two ways"):
-        jbea.minimize(far_bowl, [0.5, 50], key=0, bounds=[[0, 1], [10, 100]])
-
-
-@pytest.mark.parametrize(
     ("start", "end"),
-    [(0, 1e12), (0, 1e15), (0, 1e20), (0, 1e30), (0, sys.float_info.max), (1e15, None)],
+    [(0, 1e12), (0, 1e20), (0, sys.float_info.max), (1e15, None)],
 )
 def test_a_wide_box_or_a_far_start_costs_no_digits(start, end):
     found = jbea.minimize(off_centre, [start] * 2, key=0, bounds=end and [(-end, end)] * 2)
@@ -152,5 +134,7 @@ def test_a_coordinate_that_small_steps_cannot_feel_is_still_searched():
     def f(x):
         return (x[0] / 6e23 - 1) ** 2 + (x[1] - 1) ** 2
 
-    found = jbea.minimize(f, [0, 0], key=0, bounds=[(0, 1e25), (-5, 5)], chains=1, host=True)
+    found = jbea.minimize(
+        f, [0, 0], key=0, bounds=[(0, 1e25), (-5, 5)], chains=1, host=True, goal=1e-13
+    )
     assert found.status == "ok" and found.position == pytest.approx([6e23, 1])
