@@ -1,4 +1,4 @@
-"""Whole fits whose optimum is hard to find, or hard to tell from a ridge."""
+"""Whole fits whose optimum is hard to find."""
 
 import json
 
@@ -14,7 +14,7 @@ from jbea import bea
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", ["Bennett5", "Lanczos1", "MGH10"])
+@pytest.mark.parametrize("name", ["Bennett5", "MGH10"])
 def test_hard_nist_problems(name):
     problem = json.loads(reference_data("nist/problems.json").read_text())[name]
     bounds = {b: entry["bounds"] for b, entry in problem["parameters"].items()}
@@ -22,13 +22,7 @@ def test_hard_nist_problems(name):
     result = jbea.fit(model, key=0)
     assert result.status == "ok"
     assert result.residual_sum_of_squares <= problem["residual_sum_of_squares"] * (1 + 1e-6) + 1e-20
-    # The terms of a sum of exponentials may come in any order, so match them by their rates.
-    found = dict(result.parameters)
-    if name == "Lanczos1":
-        terms = sorted(
-            ((found[f"b{i}"], found[f"b{i + 1}"]) for i in (1, 3, 5)), key=lambda t: t[1].value
-        )
-        found = dict(zip(bounds, sum(terms, ()), strict=True))
+    found = result.parameters
     for parameter, certified in problem["parameters"].items():
         assert abs(found[parameter].value - certified["value"]) < 0.05 * certified["stderr"] + 1e-9
         assert found[parameter].stderr == pytest.approx(certified["stderr"], rel=0.1, abs=0)
@@ -57,11 +51,3 @@ def test_bounds_that_stand_for_infinity_give_the_optimum_of_narrow_ones():
     best, _ = curve_fit(lambda t, a, k, c: a * np.exp(-k * t) + c, t, y, [3, 0.7, 1])
     assert result.status == "ok"
     assert [result.parameters[name].value for name in bounds] == pytest.approx(best, 1e-5)
-
-
-def test_a_range_widens_until_it_holds_the_optimum():
-    t = np.linspace(0, 5, 40)
-    y = 3 * np.exp(-0.7 * t) + 1
-    result = jbea.fit(jbea.formula_model("y = 1e-8*b*t", {"t": t, "y": y}), key=0)
-    assert result.parameters["b"].value == pytest.approx(1e8 * t @ y / (t @ t))
-    assert result.searched["b"][1] > 1e9

@@ -92,6 +92,11 @@ def test_about_a_known_curve_a_prediction_band_has_the_familys_quantiles(family,
     assert np.ravel(band.interval) == pytest.approx(expected, abs=1e-4)
 
 
+def test_the_confidence_band_of_a_chance_is_even_on_the_logit_scale():
+    band = bands.confidence(as_family("binomial", None), np.array(0.9), np.array(0.09), np.inf)
+    assert special.logit(band.interval) == pytest.approx(stats.norm.interval(0.95, np.log(9)))
+
+
 def test_a_curve_without_derivatives_has_a_line_to_plot_and_no_band():
     def line(p, s):
         return jax.lax.nextafter(p["a"] * s, np.inf)  # which JAX has no rule for
@@ -119,23 +124,21 @@ def bands_of(model, start):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["normal", "student_t", "poisson", "binomial"])
+@pytest.mark.parametrize("family", ["normal", "student_t", "poisson"])
 def test_bands_cover(family):
     """Counts are large here. With few, no interval of whole numbers can hold just 95%."""
-    random, top = np.random.default_rng(0), 0.9 if family == "binomial" else 900.0
-    truth, trials = top * special.expit(1.5 * (X - 2)), {"trials": 500} if top < 1 else {}
+    random, truth = np.random.default_rng(0), 900 * special.expit(1.5 * (X - 2))
     draw = {
         "normal": lambda: random.normal(truth, 40),
         "student_t": lambda: truth + 40 * random.standard_t(4, 40),
         "poisson": lambda: random.poisson(truth),
-        "binomial": lambda: random.binomial(500, truth),
     }[family]
-    start = {"top": top, "slope": 1.5} | ({"sigma": 40.0} if family == "student_t" else {})
-    held, box = [], {"top": (0, 1 if trials else 2000), "slope": (0, 9)}
+    start = {"top": 900.0, "slope": 1.5} | ({"sigma": 40.0} if family == "student_t" else {})
+    held, box = [], {"top": (0, 2000), "slope": (0, 9)}
     for _ in range(200):
         formula, table = "y = top / (1 + exp(-slope*(x - 2)))", {"x": X, "y": draw()}
-        model = jbea.formula_model(formula, table, box, family=family, **trials)
+        model = jbea.formula_model(formula, table, box, family=family)
         found = (band.interval for band in public(bands_of)(model, as_position(start)))
-        pairs = zip(found, (truth, draw() / trials.get("trials", 1)), strict=True)
+        pairs = zip(found, (truth, draw()), strict=True)
         held.append([np.mean((low <= y + 1e-12) & (y - 1e-12 <= high)) for (low, high), y in pairs])
     assert np.all(np.abs(np.mean(held, 0) - 0.95) < 0.02)

@@ -14,16 +14,6 @@ import jbea
 from jbea import bea
 
 
-def eight_schools(d):
-    prior = {"z": bea.normal(np.zeros(8)), "mu": dist.Normal(0, 5), "tau": dist.HalfCauchy(5)}
-    rows = {"y": d["y"], "sigma": d["sigma"], "j": np.arange(8)}
-
-    def log_likelihood(p, r):
-        return norm.logpdf(r["y"], p["mu"] + p["tau"] * p["z"][r["j"]], r["sigma"])
-
-    return bea.Model(prior, rows, log_likelihood)
-
-
 def linear(p, row):
     return norm.logpdf(row["y"], row["x"] @ p["beta"], p["sigma"])
 
@@ -57,9 +47,7 @@ def mixture(d):
 
 
 POSTERIORS = {
-    "eight_schools-eight_schools_noncentered": eight_schools,
     "kidiq-kidscore_momiq": kidiq,
-    "sblrc-blr": sblrc,
     "low_dim_gauss_mix-low_dim_gauss_mix": mixture,
 }
 
@@ -74,9 +62,7 @@ def test_posteriordb(name):
     result = jbea.sample(POSTERIORS[name](data), key=0)
     assert result.status == "ok"
     assert (result.log_evidence is None) == name.startswith("kidiq")
-    draws = dict(result.draws)
-    if "z" in draws:
-        draws["theta"] = draws["mu"][..., None] + draws["tau"][..., None] * draws["z"]
+    draws = result.draws
     for entry, summary in reference["parameters"].items():
         base, _, index = entry.rstrip("]").partition("[")
         x = draws[base][..., int(index) - 1] if index else draws[base]

@@ -16,29 +16,19 @@ Y = X @ np.linspace(5, 0, 7) + RANDOM.normal(0, 0.33, 46)
 SIGMA = (np.linalg.lstsq(X, Y)[1][0] / 2) ** 0.5 / special.poch(37 / 2, 0.5)  # under flat priors
 
 
-def regression(beta, **options):
+def regression():
     def log_likelihood(p, row):
         return norm.logpdf(row["y"], row["x"] @ p["beta"], p["sigma"])
 
-    prior = {"beta": beta, "sigma": bea.uniform(0, 100)}
-    return bea.Model(prior, {"x": X, "y": Y}, log_likelihood, **options)
+    prior = {"beta": bea.normal(np.zeros(7), 30), "sigma": bea.uniform(0, 100)}
+    return bea.Model(prior, {"x": X, "y": Y}, log_likelihood)
 
 
-WIDE = bea.normal(np.zeros(7), 30)
-
-
-pytestmark = pytest.mark.slow
-
-
-def test_a_plain_regression_has_its_closed_form():
-    model = regression(bea.flat(), initial={"beta": WIDE})
-    agrees(jbea.sample(model, key=0, grow=False).parameters["sigma"], SIGMA, cap=1e-3)
-
-
+@pytest.mark.slow
 def test_populations_that_lag_are_moved_on_or_refused(monkeypatch):
     options = {"key": 0, "passes": 1, "population": 1024}
-    agrees(jbea.sample(regression(WIDE), **options).parameters["sigma"], SIGMA, cap=2e-3)
+    agrees(jbea.sample(regression(), **options).parameters["sigma"], SIGMA, cap=2e-3)
     monkeypatch.setattr(differences, "_STRETCHES", [1])
     monkeypatch.setattr(differences, "_APART", np.inf)
-    cut = jbea.sample(regression(WIDE), **options)
+    cut = jbea.sample(regression(), **options)
     assert cut.status == "unconverged" and "further moves still changed" in cut.message

@@ -1,5 +1,7 @@
 """Whole samples by differences, against closed forms and quadrature."""
 
+from unittest import mock
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from support import GAMMA, GAMMA_FIGURES, agrees, refused, unit_normal
 
 import jbea
 from jbea import bea
+from jbea.inference import islands
 from jbea.inference.sampling import differences
 
 
@@ -28,6 +31,17 @@ def test_the_gamma_shape(power):
     agrees(result.expectation(lambda x: power * (x - mean) ** 2), variance, cap=0.03)
     top = stats.gamma.logpdf(1.5, 1.97337)
     agrees(result.log_evidence, np.log(gap) + power * top, cap=0.03)
+
+
+@pytest.mark.parametrize("grow", [True, False])
+def test_without_growth_all_rows_count_from_the_start(grow):
+    model = bea.Model(bea.normal(), np.zeros(700), unit_normal)
+    with (
+        mock.patch.object(islands, "Ensemble", side_effect=NotImplementedError) as ensemble,
+        pytest.raises(NotImplementedError),
+    ):
+        jbea.sample(model, key=0, grow=grow)
+    assert (ensemble.call_args.args[0].first_rows < 700) == grow
 
 
 def test_populations_that_never_agree_give_no_number(monkeypatch):

@@ -33,9 +33,9 @@ def test_a_simplex_has_its_mean_and_evidence():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "counts"), [("ml", [30, 8, 2]), ("map", [32, 10, 4])])
-def test_a_fit_on_a_simplex_takes_no_jacobian(method, counts):
-    found = jbea.fit(shares([30, 8, 2], 3.0), key=0, method=method)
+def test_a_fit_on_a_simplex_takes_no_jacobian():
+    found = jbea.fit(shares([30, 8, 2], 3.0), key=0, method="map")
+    counts = [32, 10, 4]  # with those of the prior
     p = np.divide(counts, sum(counts))
     assert found.status == "ok" and found.names == ["p[0]", "p[1]", "p[2]"]
     np.testing.assert_allclose(found.position["p"], p, 1e-4)
@@ -46,7 +46,7 @@ def test_a_fit_on_a_simplex_takes_no_jacobian(method, counts):
 
 @pytest.mark.slow
 def test_a_fit_at_the_edge_of_a_simplex_is_on_its_bound():
-    found = jbea.fit(shares([30, 8, 0]), key=0)
+    found = jbea.fit(shares([30, 8, 0]), key=0, method="map")
     assert (found.status, found.parameters["p"]) == ("on_bound", None)
 
 
