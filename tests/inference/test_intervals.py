@@ -124,21 +124,24 @@ def bands_of(model, start):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", ["normal", "student_t", "poisson"])
+@pytest.mark.parametrize("family", ["normal", "student_t", "poisson", "binomial"])
 def test_bands_cover(family):
     """Counts are large here. With few, no interval of whole numbers can hold just 95%."""
-    random, truth = np.random.default_rng(0), 900 * special.expit(1.5 * (X - 2))
+    random, top = np.random.default_rng(0), 0.9 if family == "binomial" else 900.0
+    truth, trials = top * special.expit(1.5 * (X - 2)), {"trials": 500} if top < 1 else {}
     draw = {
         "normal": lambda: random.normal(truth, 40),
         "student_t": lambda: truth + 40 * random.standard_t(4, 40),
         "poisson": lambda: random.poisson(truth),
+        "binomial": lambda: random.binomial(500, truth),
     }[family]
-    start = {"top": 900.0, "slope": 1.5} | ({"sigma": 40.0} if family == "student_t" else {})
-    held, box = [], {"top": (0, 2000), "slope": (0, 9)}
+    start = {"top": top, "slope": 1.5} | ({"sigma": 40.0} if family == "student_t" else {})
+    held, box = [], {"top": (0, 1 if trials else 2000), "slope": (0, 9)}
     for _ in range(200):
         formula, table = "y = top / (1 + exp(-slope*(x - 2)))", {"x": X, "y": draw()}
-        model = jbea.formula_model(formula, table, box, family=family)
+        model = jbea.formula_model(formula, table, box, family=family, **trials)
         found = (band.interval for band in public(bands_of)(model, as_position(start)))
-        pairs = zip(found, (truth, draw()), strict=True)
+        pairs = zip(found, (truth, draw() / trials.get("trials", 1)), strict=True)
         held.append([np.mean((low <= y + 1e-12) & (y - 1e-12 <= high)) for (low, high), y in pairs])
+    print(f"confidence and prediction bands hold in {np.mean(held, 0).round(3)}")
     assert np.all(np.abs(np.mean(held, 0) - 0.95) < 0.02)
