@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.rate.minimum import Landscape, Taylor, factor_of, minimum_of, shown
+from jbea.analysis.rate.minimum import Landscape, Taylor, minimum_of, shown
 from jbea.analysis.rate.problem import Problem, as_problem
 from jbea.core import limits
 from jbea.core.adapters.functions import noise_of
@@ -66,7 +66,7 @@ def _search(f: Function, origin: PyTree, stated: bool) -> Taylor | Fault:
 
 
 def _factor(found: Taylor | Fault, dim: int) -> np.ndarray:
-    factor = np.eye(dim) if isinstance(found, Fault) else factor_of(found.hessian)
+    factor = np.eye(dim) if isinstance(found, Fault) else found.hessian_root()
     return np.asarray(factor / np.abs(factor).max())
 
 

@@ -63,6 +63,17 @@ class Taylor(NamedTuple):
         """The quadratic model, in units that make the diagonal of the Hessian 1 or -1."""
         return quadratic_model(self.gradient, self.hessian, balancing_units(self.hessian, 1))
 
+    def hessian_root(self) -> np.ndarray:
+        """Returns the matrix R for which R.T @ R is the Hessian."""
+        return np.linalg.cholesky((self.hessian + self.hessian.T) / 2).T
+
+    def is_saddle(self) -> bool:
+        curvatures = np.linalg.eigvalsh(self.hessian)
+        return bool(curvatures[0] < -_NEGATIVE * np.abs(curvatures).max())
+
+    def is_definite(self) -> bool:
+        return bool(self.balanced.curvatures.min() > _SINGULAR)
+
 
 class Landscape(NamedTuple):
     """An objective as a function of flat vectors on the host."""
@@ -163,7 +174,7 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
     near = _NEAR * first.scale
     if (
         stated
-        and _is_saddle(first)
+        and first.is_saddle()
         and np.abs(first.balanced.newton_step()).max() < near
         and not _falls(landscape, first)
     ):
@@ -185,20 +196,6 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
             f"{end.value:.6g} and does not rise again. If it has a minimum, start nearer to that.",
         )
     return end if regular else _why_irregular(landscape, end)
-
-
-def factor_of(hessian: np.ndarray) -> np.ndarray:
-    """Returns the matrix R for which R.T @ R is the Hessian."""
-    return np.linalg.cholesky((hessian + hessian.T) / 2).T
-
-
-def _is_saddle(at: Taylor) -> bool:
-    curvatures = np.linalg.eigvalsh(at.hessian)
-    return bool(curvatures[0] < -_NEGATIVE * np.abs(curvatures).max())
-
-
-def _is_definite(at: Taylor) -> bool:
-    return bool(at.balanced.curvatures.min() > _SINGULAR)
 
 
 def _falls(landscape: Landscape, at: Taylor) -> bool:
@@ -234,9 +231,9 @@ def _is_quadratic(landscape: Landscape, at: Taylor) -> bool:
 
     The spheres are in coordinates u in which the quadratic is |u|^2 / 2, so its gradient is u.
     """
-    if not _is_definite(at):
+    if not at.is_definite():
         return False
-    factor = factor_of(at.hessian)
+    factor = at.hessian_root()
     inverse, (own, random) = np.linalg.inv(factor), _directions(at.hessian)
     units = np.vstack([own @ factor.T, random])
     units = np.vstack([units, -units]) / np.tile(np.linalg.norm(units, axis=1), 2)[:, None]
@@ -282,13 +279,13 @@ def _why_irregular(landscape: Landscape, at: Taylor) -> Fault:
     changes[changes < _RESOLVED * _EPS * np.nanmax(changes, 1, keepdims=True)] = 0
     exponents = np.log(changes[1] / changes[0]) / np.log(_SPANS[1] / _SPANS[0])
     kinked = np.any(exponents < 1 - _LINEAR)
-    if _is_saddle(at) and not kinked:
+    if at.is_saddle() and not kinked:
         return Fault(
             Status.SADDLE,
             f"The objective has a saddle or a maximum at {where}: its Hessian has the eigenvalue "
             f"{np.linalg.eigvalsh(at.hessian)[0]:.3g}. No run ends there. Start elsewhere.",
         )
-    if not kinked and (np.any(exponents > 1 + _LINEAR) or not _is_definite(at)):
+    if not kinked and (np.any(exponents > 1 + _LINEAR) or not at.is_definite()):
         return Fault(
             Status.SINGULAR,
             f"The Hessian at {where} is singular: in some direction the objective is flatter than "
