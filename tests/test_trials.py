@@ -9,7 +9,7 @@ from problems.trial import Trial, against
 from jbea.results import with_error
 
 FIRST = {trials.family_of(number).__name__: number for number in reversed(range(100))}
-QUICK = ("autoregression", "finite", "on_a_line", "bowl")
+QUICK = ("autoregression", "finite", "bowl")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from jbea.core.adapters.functions import scalar_function
 from jbea.core.constants import REAL, Numbers, constant
 from jbea.core.proposal import Proposal
 from jbea.core.pytree import Scalar, as_floats, pytree, static
-from jbea.mcmc.metropolis import Metropolis, Walker, decide, walker
+from jbea.mcmc.metropolis import Metropolis, MetropolisState, decide, metropolis_state
 from jbea.mcmc.proposals import Increments, as_proposal, matrix
 from jbea.models.model import Model
 from jbea.results import Function, InputError, PyTree, one_of
@@ -63,14 +63,14 @@ class Annealed(Metropolis):
         rest = self.log_prior(position, power)
         return jnp.where(rest > -jnp.inf, rest + power * self.value(position), -jnp.inf)
 
-    def at_start(self, state: Walker) -> Array:
+    def at_start(self, state: MetropolisState) -> Array:
         return self.log_density(state.position)
 
-    def init(self, position: PyTree, key: Array) -> Walker:
+    def init(self, position: PyTree, key: Array) -> MetropolisState:
         position = as_floats(position) if isinstance(self.proposal, Increments) else position
-        return walker(position, self.value(position), jnp.int32(0))
+        return metropolis_state(position, self.value(position), jnp.int32(0))
 
-    def step(self, state: Walker, key: Array) -> Walker:
+    def step(self, state: MetropolisState, key: Array) -> MetropolisState:
         power = 1 / value_at(self.temperature, state.progress)
         scale = value_at(self.scale, state.progress)
         proposed, other, threshold = self.proposal.propose(state.position, key, scale)

@@ -11,7 +11,7 @@ from jbea.bea._on_model import OnModel
 from jbea.core.constants import Domain, Numbers, constant, scales
 from jbea.core.proposal import Proposal
 from jbea.core.pytree import Scalar, as_floats, pytree, select, static
-from jbea.mcmc.metropolis import Walker, decide, walker
+from jbea.mcmc.metropolis import MetropolisState, decide, metropolis_state
 from jbea.mcmc.proposals import as_proposal
 from jbea.models.model import Model, as_model
 from jbea.results import Function, InputError, PyTree, count
@@ -47,14 +47,14 @@ class Incremental(OnModel):
     def _rows(self, size: Array) -> Array:
         return jnp.minimum(size, self.target.rows).astype(np.int32)
 
-    def init(self, position: PyTree, key: Array) -> Walker:
+    def init(self, position: PyTree, key: Array) -> MetropolisState:
         position, zero, none = as_floats(position), jnp.zeros(()), jnp.int32(0)
         estimates = jax.tree.map(lambda x: jnp.zeros((len(self.sizes), *x.shape)), position)
         size = jnp.asarray(self.sizes)[0]
         progress = Progress(none, size, estimates, none, none > 0, none, zero, zero - jnp.inf)
-        return walker(position, self.target.total(position, self._rows(size)), progress)
+        return metropolis_state(position, self.target.total(position, self._rows(size)), progress)
 
-    def step(self, state: Walker, key: Array) -> Walker:
+    def step(self, state: MetropolisState, key: Array) -> MetropolisState:
         size = state.progress.size
         power = jnp.maximum(size / self.target.rows, 1)  # past the last row, replication (34)
         scale = jax.tree.map(lambda part: part * jnp.sqrt(self.target.rows / size), self.scale)
@@ -72,7 +72,7 @@ class Incremental(OnModel):
             log_density=jnp.where(grown, renewed, state.log_density), progress=progress
         )
 
-    def _advanced(self, state: Walker, power: Array) -> PyTree:
+    def _advanced(self, state: MetropolisState, power: Array) -> PyTree:
         """Returns the progress after a step. At the end of a round it judges convergence."""
         now: Progress = state.progress
         slot = (jnp.arange(len(self.sizes)) == now.finished) & now.averaging

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.mcmc.metropolis import Metropolis, Walker
+from jbea.mcmc.metropolis import Metropolis, MetropolisState
 from jbea.models.model import Model
 from jbea.results import PyTree
 
@@ -18,7 +18,7 @@ class OnModel(Metropolis):
     def draw_start(self, key: Array) -> PyTree:
         return self.target.origin.sample(key)
 
-    def refusals(self, state: Walker) -> dict[str, Array]:
+    def refusals(self, state: MetropolisState) -> dict[str, Array]:
         """Allows a start of likelihood 0, which a draw from the prior may well have."""
         prior = self.target.prior.log_prob(state.position)
         return {

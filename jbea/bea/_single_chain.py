@@ -5,7 +5,7 @@ from jax import Array
 from jbea.bea._annealed import AnnealedModel
 from jbea.core.constants import constant
 from jbea.core.pytree import Scalar, pytree
-from jbea.mcmc.metropolis import Walker
+from jbea.mcmc.metropolis import MetropolisState
 from jbea.mcmc.proposals import Independent
 from jbea.models.model import Model, as_model
 from jbea.results import InputError
@@ -15,7 +15,9 @@ from jbea.results import InputError
 class SingleChain(AnnealedModel):
     name = "single_chain"
 
-    def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
+    def coupled_step(
+        self, first: MetropolisState, second: MetropolisState, key: Array
+    ) -> tuple[MetropolisState, MetropolisState]:
         """Offers both chains the same point. They meet when both accept it."""
         return self.step(first, key), self.step(second, key)
 

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from typing_extensions import TypeVar
 
 from jbea.core.constants import Parametrized
-from jbea.core.proposal import Proposing
+from jbea.core.proposal import ProposalFacts
 from jbea.core.strategy import Evolution
 from jbea.results import Function, PyTree
 
@@ -134,11 +134,11 @@ class Transition(Parametrized, ABC, Generic[State]):
         """Returns the typical size of a step, if known: one, or one for each coordinate or part."""
         return None
 
-    def proposing(self) -> Proposing | None:
+    def proposal_facts(self) -> ProposalFacts | None:
         """Returns what is known of the proposal, if this is a Metropolis kernel."""
         return None
 
-    def evolving(self) -> StrategyParts | None:
+    def strategy_parts(self) -> StrategyParts | None:
         """Returns the strategy and the objective, if this is the chain of a strategy."""
         return None
 

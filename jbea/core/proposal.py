@@ -52,7 +52,7 @@ class FiniteMoves(Proposal):
     probabilities: Array
 
 
-class Proposing(NamedTuple):
+class ProposalFacts(NamedTuple):
     """How a kernel proposes the points that it puts to the Metropolis test.
 
     Attributes:
@@ -67,6 +67,8 @@ class Proposing(NamedTuple):
     log_q: Callable[[PyTree, PyTree], Array] | None
 
 
-def rests_on(proposing: Proposing | None, *hypotheses: type[Proposal]) -> TypeGuard[Proposing]:
+def rests_on(
+    proposing: ProposalFacts | None, *hypotheses: type[Proposal]
+) -> TypeGuard[ProposalFacts]:
     """Whether there is a proposal, and it has one of these hypotheses."""
     return proposing is not None and issubclass(proposing.hypothesis, hypotheses)

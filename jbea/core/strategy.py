@@ -37,7 +37,7 @@ class Strategy(Protocol):
         ...
 
 
-class Explained(ABC):
+class PeerStrategy(ABC):
     """Another library's strategy, of which its adapter knows more than a probe can find."""
 
     @abstractmethod

@@ -143,7 +143,7 @@ class Trace:
         return jax.tree.unflatten(jax.tree.structure(self.out), leaves)
 
 
-def opened(program: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[PyTree]]:
+def jaxpr_and_consts(program: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[PyTree]]:
     """Returns the program's jaxpr, and its constants if it has them."""
     return (program.jaxpr, program.consts) if isinstance(program, ClosedJaxpr) else (program, ())
 
@@ -151,7 +151,7 @@ def opened(program: Jaxpr | ClosedJaxpr) -> tuple[Jaxpr, Sequence[PyTree]]:
 def nested(program: Jaxpr | ClosedJaxpr) -> Iterator[Jaxpr | ClosedJaxpr]:
     """Yields the program, and then every program inside it, such as the body of a loop."""
     yield program
-    for eqn in opened(program)[0].eqns:
+    for eqn in jaxpr_and_consts(program)[0].eqns:
         for inner in jaxprs_in_params(eqn.params):
             yield from nested(inner)
 
@@ -170,7 +170,7 @@ def interpret(
 
     The operands need not be arrays: `constant` makes one of each number that the program holds.
     """
-    body = opened(program)[0]
+    body = jaxpr_and_consts(program)[0]
     known = dict(zip(body.invars, inputs, strict=True))
     return interpret_part(apply, program, body.eqns, known, body.outvars, constant)
 
@@ -184,7 +184,7 @@ def interpret_part(
     constant: Callable[[PyTree], T] = _unchanged,
 ) -> list[T]:
     """As `interpret`, but returns the `wanted` variables after only some of the equations."""
-    body, constants = opened(program)
+    body, constants = jaxpr_and_consts(program)
     # A bare jaxpr names its constants without holding them. They count as None.
     known = known | {v: constant(x) for v, x in itertools.zip_longest(body.constvars, constants)}
 
@@ -198,7 +198,7 @@ def interpret_part(
 
 def inputs_of(program: Jaxpr | ClosedJaxpr, outputs: Sequence[bool] | np.ndarray) -> np.ndarray:
     """Returns which inputs the flagged outputs depend on. Missing flags count as false."""
-    body = opened(program)[0]
+    body = jaxpr_and_consts(program)[0]
     wanted = [*map(bool, outputs), *[False] * (len(body.outvars) - len(outputs))]
     inputs = partial_eval.dce_jaxpr(body, wanted)[1]
     return np.array(inputs[len(inputs) - len(body.invars) :], bool)
@@ -206,7 +206,9 @@ def inputs_of(program: Jaxpr | ClosedJaxpr, outputs: Sequence[bool] | np.ndarray
 
 def dependence(program: Jaxpr | ClosedJaxpr) -> np.ndarray:
     """Returns a matrix of whether each output (a row) depends on each input (a column)."""
-    return np.array([inputs_of(program, row) for row in np.eye(len(opened(program)[0].outvars))])
+    return np.array(
+        [inputs_of(program, row) for row in np.eye(len(jaxpr_and_consts(program)[0].outvars))]
+    )
 
 
 def copies_in(program: Jaxpr | ClosedJaxpr) -> list[int | None]:
@@ -219,13 +221,15 @@ def copies_in(program: Jaxpr | ClosedJaxpr) -> list[int | None]:
             return interpret(follow, eqn.params["jaxpr"], origins, lambda _: None)
         return [None] * len(eqn.outvars)
 
-    return interpret(follow, program, range(len(opened(program)[0].invars)), lambda _: None)
+    return interpret(
+        follow, program, range(len(jaxpr_and_consts(program)[0].invars)), lambda _: None
+    )
 
 
 def _fingerprint(value: PyTree) -> Hashable:
     """Returns a key that is equal for two programs, or parameters, if they compute the same."""
     if isinstance(value, Jaxpr | ClosedJaxpr):
-        return tuple(_operations(*opened(value)))
+        return tuple(_operations(*jaxpr_and_consts(value)))
     if isinstance(value, jax.core.Tracer):
         raise TracedError
     if isinstance(value, np.ndarray | np.generic | Array):

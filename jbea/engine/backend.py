@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import sys
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +36,7 @@ _SLACK = 1.5  # on the compiler's count, which leaves out the arguments and the 
 # At 4,096 chains an H100 waits on its launches. With 64 times as many, a step of xNES writes for
 # longer than they take; and its memory is about as many times faster than a laptop's.
 _FILLING = 64
+_BYTES = weakref.WeakKeyDictionary[Compiled, int]()  # that each program takes as it runs
 _SMALLER = "use a smaller dimension or population"
 
 _FAST: Options = {
@@ -122,9 +124,10 @@ class Backend(ABC):
 
     def require_room(self, program: Compiled, copies: int = 1) -> None:
         """Refuses a program that would not fit, by the compiler's own count."""
-        if sizes := program.memory_analysis():
-            each = _SLACK * (sizes.temp_size_in_bytes + sizes.output_size_in_bytes)
-            self.require_memory(copies * each, "one step of the work", _SMALLER)
+        if program not in _BYTES:  # the count takes a twentieth of a second
+            sizes = program.memory_analysis()
+            _BYTES[program] = sizes.temp_size_in_bytes + sizes.output_size_in_bytes if sizes else 0
+        self.require_memory(copies * _SLACK * _BYTES[program], "one step of the work", _SMALLER)
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
         """Refuses work that needs more bytes on each device than it has."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, jaxprs_in_params
 
-from jbea.core.tracing import aval_of, opened
+from jbea.core.tracing import aval_of, jaxpr_and_consts
 
 _PRICES = {"random_bits": 100, "erf_inv": 100, "sort": 500, "pow": 200, "sin": 200, "cos": 200}
 _PRICES |= {"eigh": 2000, "qr": 2000}  # LAPACK takes the matrices one by one
@@ -30,7 +30,7 @@ class Cost(NamedTuple):
 
 def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
     largest, work, operations = 1, 1.0, 1
-    for eqn in opened(program)[0].eqns:
+    for eqn in jaxpr_and_consts(program)[0].eqns:
         arrays = (v.aval for v in eqn.outvars if isinstance(v.aval, jax.core.ShapedArray))
         size = max((aval.size for aval in arrays), default=0)
         inner = [cost_of(jaxpr) for jaxpr in jaxprs_in_params(eqn.params)]

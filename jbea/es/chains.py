@@ -17,7 +17,7 @@ from jbea.core.constants import Constant, Parametrized, by_short_name, constant,
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Info, StrategyParts, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree, replace, static
-from jbea.core.strategy import Evolution, Explained, Strategy
+from jbea.core.strategy import Evolution, PeerStrategy, Strategy
 from jbea.core.vectors import as_position, is_single, log_norm
 from jbea.es.objectives import ellipsoid, p_norm, star
 from jbea.es.reduction import Reduced
@@ -36,8 +36,8 @@ class ChainState(NamedTuple):
     log_eta: Array  # ln(sigma' / sigma) in the last step
     search: PyTree  # the strategy's own state, without its mean and sigma
     health: dict[str, Array]
-    luck: PyTree = None  # the key of a parent's noise, if that is not drawn again
-    recall: RememberedValues | None = None
+    parent_noise: PyTree = None  # the key of a parent's noise, if that is not drawn again
+    remembered: RememberedValues | None = None
 
 
 class Generation(NamedTuple):
@@ -69,12 +69,12 @@ class Chain(Transition[ChainState]):
         log_eta = jnp.log(after.search.sigma / state.sigma)
         return self._packed(after.state, after.search, log_eta), after.candidates, after.values
 
-    def recalled(self, state: ChainState, search: PyTree) -> PyTree:
+    def with_remembered_values(self, state: ChainState, search: PyTree) -> PyTree:
         """Returns `search` with the values that its remembered points have now."""
-        if not (recall := state.recall):
+        if not (remembered := state.remembered):
             return search
-        words = recall.noise_keys if noise_of(self.objective) else None
-        return recall.refreshed(search, self._values(state, recall.points, words))
+        words = remembered.noise_keys if noise_of(self.objective) else None
+        return remembered.refreshed(search, self._values(state, remembered.points, words))
 
     @property
     def remembers(self) -> bool:
@@ -86,7 +86,7 @@ class Chain(Transition[ChainState]):
     def rule(self) -> Evolution:
         return as_strategy(self.strategy)
 
-    def evolving(self) -> StrategyParts:
+    def strategy_parts(self) -> StrategyParts:
         return StrategyParts(self.rule, self.objective)
 
     def constants(self) -> dict[str, Constant]:
@@ -135,9 +135,11 @@ class Chain(Transition[ChainState]):
         search = self.rule.init(mean, jnp.asarray(sigma, mean.dtype))
         health = {"nan": jnp.int32(0), "ties": jnp.int32(0)}
         keeps_noise = self.remembers and noise_of(self.objective)
-        luck = jax.random.bits(key, (2,), U32) if keeps_noise else None
+        parent_noise = jax.random.bits(key, (2,), U32) if keeps_noise else None
         zero = jnp.zeros((), mean.dtype)
-        state = self._packed(ChainState(position, zero, zero, None, health, luck), search, zero)
+        state = self._packed(
+            ChainState(position, zero, zero, None, health, parent_noise), search, zero
+        )
         later = jax.eval_shape(lambda: self._generation(state, search, jax.random.key(0))[0])
         return self._packed(state, with_draws(search, later), zero)
 
@@ -161,20 +163,30 @@ class Chain(Transition[ChainState]):
     def _generation(self, state: ChainState, search: PyTree, key: Array) -> Generation:
         """Asks for candidates, evaluates them, and tells the strategy their values."""
         key, noise = jax.random.split(key) if noise_of(self.objective) else (key, None)
-        before, words = self.recalled(state, search), None
+        before, words = self.with_remembered_values(state, search), None
         candidates, search = self.rule.ask(before, key)
         if noise is not None:
             words = jax.random.key_data(jax.random.split(noise, len(candidates)))
-            words = words if state.luck is None else jnp.concatenate([state.luck[None], words[1:]])
+            words = (
+                words
+                if state.parent_noise is None
+                else jnp.concatenate([state.parent_noise[None], words[1:]])
+            )
         values = self._values(state, candidates, words)
-        if words is not None and state.luck is not None:  # a child that ties replaces its parent
-            state = state._replace(luck=words[::-1][jnp.argmin(comparable(values)[::-1])])
+        if (
+            words is not None and state.parent_noise is not None
+        ):  # a child that ties replaces its parent
+            state = state._replace(parent_noise=words[::-1][jnp.argmin(comparable(values)[::-1])])
         values = lax.optimization_barrier(values)
         failed = jnp.isnan(values)
         health = {"nan": jnp.sum(failed.astype(np.int32), dtype=np.int32), "ties": ties(values)}
         told = self.rule.tell(search, jnp.where(failed, jnp.inf, values))
-        recall = state.recall and state.recall.after(before, told, candidates, values, words)
-        return Generation(told, state._replace(health=health, recall=recall), candidates, values)
+        remembered = state.remembered and state.remembered.after(
+            before, told, candidates, values, words
+        )
+        return Generation(
+            told, state._replace(health=health, remembered=remembered), candidates, values
+        )
 
 
 @pytree
@@ -197,7 +209,7 @@ class Normalized(Chain):
         mean, unravel = ravel_pytree(self._filled(position))
         state = self._first(unravel((mean - self._centre(mean.size)) / self.sigma), 1.0, key)
         return state._replace(
-            recall=values_to_remember(self.rule, self._search(state, state.sigma))
+            remembered=values_to_remember(self.rule, self._search(state, state.sigma))
         )
 
     def step(self, state: ChainState, key: Array) -> ChainState:
@@ -209,14 +221,14 @@ class Normalized(Chain):
             probe = normalize(replace(search, mean=jnp.ones_like(search.mean)))
             search, eta = normalize(search), probe.sigma / probe.mean[0]
         search = replace(search, mean=search.mean / search.sigma, sigma=one)
-        if state.recall:
-            state = state._replace(recall=state.recall.moved(lambda points: points / eta))
+        if state.remembered:
+            state = state._replace(remembered=state.remembered.moved(lambda points: points / eta))
         return self._packed(state, search, jnp.log(eta))
 
     def observe(self, state: ChainState) -> dict[str, Array]:
         return {"log_eta": state.log_eta, "log_norm": log_norm(state.position)}
 
-    def evolving(self) -> StrategyParts:
+    def strategy_parts(self) -> StrategyParts:
         return StrategyParts(self.rule, self.objective, self.optimum, self.sigma)
 
     def start_at(self, position: PyTree) -> PyTree:
@@ -285,5 +297,5 @@ def normalized(
     radius = max([1.0, *(float(np.abs(leaf).max()) / _CLEARANCE for leaf in leaves)])
     optimum = jax.tree.map(lambda leaf: leaf.astype(float), optimum)
     own = unwrapped(strategy)
-    given = as_strategy(own.converging() if isinstance(own, Explained) else strategy).given()
+    given = as_strategy(own.converging() if isinstance(own, PeerStrategy) else strategy).given()
     return Normalized(given, as_objective(f), constant("sigma", sigma), optimum, radius)

@@ -16,7 +16,7 @@ from jax import Array
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.draws import normal
 from jbea.core.pytree import Scalar, pytree, replace, static
-from jbea.es.sampling import Redrawn, Sampling
+from jbea.es.sampling import Float32Draws, Sampling
 from jbea.results import PyTree
 
 PLANE = 2  # coordinates that hold the mean and the path
@@ -47,7 +47,7 @@ def chi(draws: Array, freedom: np.ndarray, dtype: PyTree) -> Array:
 
 
 @pytree
-class Reduced(Redrawn):
+class Reduced(Float32Draws):
     """The strategy in the few coordinates that have the law of all.
 
     Its first axis is the direction of the mean or, with `sloping`, that of the slope.

@@ -39,7 +39,7 @@ class Sampling(Evolution):
 
 
 @pytree
-class Redrawn(Evolution):
+class Float32Draws(Evolution):
     """A strategy whose table is drawn in float32, which takes a third of the time of float64."""
 
     strategy: Sampling

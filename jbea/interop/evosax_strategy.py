@@ -14,7 +14,7 @@ from jbea.core.adapters.probing import Foreign, fields_of
 from jbea.core.constants import FRACTION, Constant, Parametrized, constants_in
 from jbea.core.draws import wrap
 from jbea.core.pytree import Scalar, is_float, like, pytree, replace, static
-from jbea.core.strategy import Explained
+from jbea.core.strategy import PeerStrategy
 from jbea.results import Document, InputError, PyTree
 
 STEPS = {"std": 1, "sigma": 1}  # the names of the step size, whose power of the scale is 1
@@ -104,7 +104,7 @@ class EvosaxState(NamedTuple):
 
 
 @pytree
-class Evosax(Parametrized, Described, Explained):
+class Evosax(Parametrized, Described, PeerStrategy):
     name: str = static()
     dim: int = static()
     algorithm: Foreign

@@ -11,14 +11,20 @@ from jax.typing import ArrayLike
 from jbea.core.adapters.functions import ScalarFunction, attributing_errors
 from jbea.core.constants import POSITIVE, Domain, constant
 from jbea.core.kernel import Info, Transition
-from jbea.core.proposal import GradientLed, Proposing
+from jbea.core.proposal import GradientLed, ProposalFacts
 from jbea.core.pytree import Scalar, as_floats, pytree
 from jbea.mcmc.constrained import constrained
-from jbea.mcmc.metropolis import Walker, as_log_density, decide, refusals_of, walker
+from jbea.mcmc.metropolis import (
+    MetropolisState,
+    as_log_density,
+    decide,
+    metropolis_state,
+    refusals_of,
+)
 from jbea.mcmc.preconditioner import Preconditioner, Root, as_preconditioner
 from jbea.results import PyTree
 
-POSITIVE_DENSITY = Proposing(GradientLed, False, GradientLed(), None)
+POSITIVE_DENSITY = ProposalFacts(GradientLed, False, GradientLed(), None)
 
 
 class GradientState(NamedTuple):
@@ -49,7 +55,7 @@ class GradientSampler(Transition[GradientState]):
     def init(self, position: PyTree, key: Array) -> GradientState:
         position = as_floats(position)
         _, value, gradient = self.at(ravel_pytree(position)[0], position)
-        first = walker(position, value)
+        first = metropolis_state(position, value)
         return GradientState(*first[:4], first.health | {"divergent": first.accepted}, gradient)
 
     def at(self, x: Array, like: PyTree) -> Point:
@@ -71,7 +77,7 @@ class GradientSampler(Transition[GradientState]):
         broken = jnp.isnan(correction) & (proposed.log_density > -jnp.inf)  # by a NaN gradient
         value = jnp.where(broken, jnp.nan, proposed.log_density)
         correction = jnp.where(broken, 0, correction)
-        new = decide(Walker(*state[:5]), position, value, 1.0, correction, threshold)
+        new = decide(MetropolisState(*state[:5]), position, value, 1.0, correction, threshold)
         gradient = jnp.where(new.accepted, proposed.gradient, state.gradient)
         return GradientState(*new[:4], new.health | {"divergent": jnp.zeros((), bool)}, gradient)
 

@@ -14,7 +14,7 @@ from jbea.core.adapters.kernels import claimed_proposal
 from jbea.core.adapters.probing import is_ours
 from jbea.core.constants import POSITIVE, Domain
 from jbea.core.kernel import HasPosterior, Info, Transition
-from jbea.core.proposal import Proposal, Proposing
+from jbea.core.proposal import Proposal, ProposalFacts
 from jbea.core.pytree import Scalar, select
 from jbea.core.vectors import flat
 from jbea.results import PyTree
@@ -22,7 +22,7 @@ from jbea.results import PyTree
 _COARSE = 0.25  # a log ratio that is rounded by more than this no longer decides the test
 
 
-class Walker(NamedTuple):
+class MetropolisState(NamedTuple):
     """The state of a Metropolis kernel."""
 
     position: PyTree
@@ -33,7 +33,7 @@ class Walker(NamedTuple):
     progress: PyTree = None  # where a kernel with a schedule has got to
 
 
-class Metropolis(Transition[Walker]):
+class Metropolis(Transition[MetropolisState]):
     """A kernel that puts the points of its `proposal`, at its `scale`, to the test."""
 
     domains: ClassVar[dict[str, Domain]] = {"scale": POSITIVE, "temperature": POSITIVE}
@@ -46,19 +46,19 @@ class Metropolis(Transition[Walker]):
     def label(self) -> str:
         """What a message calls the target."""
 
-    def position(self, state: Walker) -> PyTree:
+    def position(self, state: MetropolisState) -> PyTree:
         return state.position
 
-    def info(self, state: Walker) -> Info:
+    def info(self, state: MetropolisState) -> Info:
         return Info(state.health, state.accepted)
 
-    def observe(self, state: Walker) -> dict[str, PyTree]:
+    def observe(self, state: MetropolisState) -> dict[str, PyTree]:
         return {"position": state.position, "accepted": state.accepted}
 
-    def refusals(self, state: Walker) -> dict[str, Array]:
+    def refusals(self, state: MetropolisState) -> dict[str, Array]:
         return refusals_of(self.label, self.at_start(state))
 
-    def at_start(self, state: Walker) -> Array:
+    def at_start(self, state: MetropolisState) -> Array:
         """Returns the log density by which a start is accepted or refused."""
         return state.log_density
 
@@ -68,10 +68,10 @@ class Metropolis(Transition[Walker]):
     def stride(self) -> ArrayLike | None:
         return None if callable(self.scale) else flat(self.scale)
 
-    def proposing(self) -> Proposing | None:
+    def proposal_facts(self) -> ProposalFacts | None:
         if not is_ours(self.proposal):
             return claimed_proposal(self)
-        return Proposing(type(self.proposal), False, self.proposal, self.log_proposal)
+        return ProposalFacts(type(self.proposal), False, self.proposal, self.log_proposal)
 
 
 def refusals_of(label: str, value: Array, gradient: PyTree = None) -> dict[str, Array]:
@@ -92,11 +92,13 @@ def squared_distance(first: PyTree, second: PyTree) -> Array:
     return jnp.asarray(sum(jax.tree.leaves(gaps)))
 
 
-def walker(position: PyTree, log_density: Array, progress: PyTree = None) -> Walker:
+def metropolis_state(
+    position: PyTree, log_density: Array, progress: PyTree = None
+) -> MetropolisState:
     """Returns the first state of a Metropolis kernel."""
     no = jnp.zeros((), bool)
     health = {"nan": no, "rounding": no}
-    return Walker(position, log_density, no, jnp.zeros(()), health, progress)
+    return MetropolisState(position, log_density, no, jnp.zeros(()), health, progress)
 
 
 def accepts(log_ratio: Array, threshold: Array) -> Array:
@@ -108,13 +110,13 @@ def accepts(log_ratio: Array, threshold: Array) -> Array:
 
 
 def decide(
-    state: Walker,
+    state: MetropolisState,
     proposed: PyTree,
     value: Array,
     power: Scalar,
     other: Scalar,
     threshold: Array,
-) -> Walker:
+) -> MetropolisState:
     """Returns the state after a test of the log ratio power * (value - present value) + other.
 
     `other` is -inf where the prior rules a point out; its value may then be anything.
@@ -133,7 +135,7 @@ def decide(
         "nan": invalid & (other > -jnp.inf),
         "rounding": (spacing > _COARSE) & (spacing < jnp.inf),
     }
-    return Walker(position, log_density, accepted, jump, health, state.progress)
+    return MetropolisState(position, log_density, accepted, jump, health, state.progress)
 
 
 def as_log_density(value: object) -> ScalarFunction:

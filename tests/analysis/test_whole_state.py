@@ -101,6 +101,7 @@ def test_a_slow_covariance_that_is_not_waited_for_is_named():
     assert [point.status for point in swept.points] == ["unconverged", "ok"]
 
 
+@pytest.mark.full_budget
 def test_a_level_that_creeps_under_the_noise_is_waited_for():
     def step(state, key):
         level = state["level"] + 1e-3 * (0.05 - state["level"])

@@ -47,7 +47,13 @@ def test_fields_that_mean_something_else_are_constants_like_any_other():
 
 def test_they_claim_nothing_that_could_turn_a_verdict():
     kernel = as_kernel(Namesakes())
-    assert kernel.log_density is kernel.proposing() is kernel.evolving() is kernel.stride() is None
+    assert (
+        kernel.log_density
+        is kernel.proposal_facts()
+        is kernel.strategy_parts()
+        is kernel.stride()
+        is None
+    )
     assert kernel.position(7.0) == 7 and kernel.observe(7.0) == {"position": 7}
 
 
@@ -75,7 +81,7 @@ def test_members_of_another_type_mean_nothing():
     proposal = SimpleNamespace(kind="independent", propose=lambda key: jax.random.normal(key))
     odd = {"homogeneous": 0.0, "batched": np.ones(3), "proposal": proposal}
     kernel = as_kernel(holding(**odd, log_proposal=lambda x, y: -(y**2) / 2))
-    assert kernel.homogeneous and kernel.batched and kernel.proposing() is None
+    assert kernel.homogeneous and kernel.batched and kernel.proposal_facts() is None
 
 
 def test_a_density_of_the_field_position_makes_that_the_position():
@@ -196,9 +202,9 @@ def test_a_class_with_static_methods_is_a_kernel():
 
 def test_a_claimed_proposal_counts_only_with_the_members_of_its_kind():
     local = as_kernel(holding(proposal=SimpleNamespace(kind="local"), scale=2.0))
-    assert local.proposing().claimed and local.proposing().hypothesis.kind == "local"
+    assert local.proposal_facts().claimed and local.proposal_facts().hypothesis.kind == "local"
     assert local.stride() == 2
-    assert as_kernel(holding(proposal=SimpleNamespace(kind="finite"))).proposing() is None
+    assert as_kernel(holding(proposal=SimpleNamespace(kind="finite"))).proposal_facts() is None
 
 
 def value_of(function):

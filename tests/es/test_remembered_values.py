@@ -43,7 +43,7 @@ def test_the_fields_that_hold_values_are_found(strategy, fields):
     kernel = es.normalized(strategy, es.sphere)
     with own_switches():
         state = jax.eval_shape(lambda key: kernel.init(1.0, key), jax.random.key(0))
-    assert (state.recall and state.recall.fields) == fields
+    assert (state.remembered and state.remembered.fields) == fields
 
 
 def test_a_users_strategy_may_remember_values():

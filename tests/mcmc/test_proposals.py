@@ -8,7 +8,7 @@ from support import agrees, refused
 
 from jbea import bea
 from jbea.mcmc import proposals
-from jbea.mcmc.metropolis import decide, walker
+from jbea.mcmc.metropolis import decide, metropolis_state
 from jbea.results import mean_of
 
 LAWS = {  # with the standard deviation 2
@@ -33,7 +33,9 @@ def test_the_density_of_a_step_is_scipys(shape):
     ends = np.array([1.0, -2.0, 6.0])
     found = jax.jit(jax.vmap(lambda y: kernel.log_proposal(1.0, y)))(ends)
     np.testing.assert_allclose(found, LAWS[shape].logpdf(ends - 1), rtol=1e-5)
-    assert kernel.proposing().hypothesis.kind == "local" and not kernel.proposing().claimed
+    assert (
+        kernel.proposal_facts().hypothesis.kind == "local" and not kernel.proposal_facts().claimed
+    )
 
 
 def test_the_density_of_a_move_is_the_entry_of_its_matrix_or_that_of_the_prior():
@@ -55,7 +57,7 @@ def test_the_density_of_a_move_is_the_entry_of_its_matrix_or_that_of_the_prior()
     ],
 )
 def test_a_point_passes_if_its_log_ratio_reaches_the_threshold(value, other, accepted, counted):
-    new = jax.jit(decide)(walker(0.0, 0.0), 3.0, value, 2.0, other, 2.0)
+    new = jax.jit(decide)(metropolis_state(0.0, 0.0), 3.0, value, 2.0, other, 2.0)
     assert (new.accepted, new.health["nan"]) == (accepted, counted)
     assert (new.position, new.squared_jump) == ((3, 9) if accepted else (0, 0))
 
@@ -80,7 +82,10 @@ def test_a_target_is_scipys_density_up_to_a_constant(target, law):
         (lambda: proposals.as_proposal(np.eye(2), 5.0, None), "a matrix needs a finite space"),
         (lambda: proposals.as_proposal(max, 5.0, None).log_q(0, 1, 1), "has no density"),
         (lambda: proposals.increments("student_t", 2), r"df must lie in \(2, inf\)"),
-        (lambda: decide(walker(0.0, 0.0), np.ones(2), 0, 1, 0, 1), "but the proposal has"),
+        (
+            lambda: decide(metropolis_state(0.0, 0.0), np.ones(2), 0, 1, 0, 1),
+            "but the proposal has",
+        ),
     ],
 )
 def test_bad_input_is_refused_in_one_line(call, message):

@@ -13,9 +13,9 @@ from released.interface import interface
 from released.pin import counting_steps
 
 RELEASE = Path(__file__).parents[1] / "saved/release-0.1.0"
+REVISION_2 = RELEASE.with_name("revision-2-analyses")
 REMOVED = ("decay", "jbea.decay")  # as the changelog says
 UNTESTABLE = ("ergodicity", "fit", "sample")  # of a user's function, and stored without a digest
-WITHOUT_STATES = ("convergence_rate", "rate_gradient")  # on which later releases make checks
 
 
 @functools.cache
@@ -54,27 +54,46 @@ def test_old_calls_still_bind():
         assert not any(new[flag][1] for flag in new.keys() - old), name
 
 
-@pytest.mark.parametrize("name", [name for name in RESUMABLE if name not in UNTESTABLE])
-def test_a_released_checkpoint_goes_on_and_ends_as_a_new_run_does(name, tmp_path):
-    call = RESUMABLE[name][1]
-    folder = shutil.copytree(RELEASE / "checkpoints" / name, tmp_path / "c")
+def resumed_beside_fresh(name, stored, tmp_path):
+    """The resumed call's message, and the steps that it has saved. The answers must agree."""
     found, taken = [], []
-    for checkpoint in (None, folder):
+    for checkpoint in (None, shutil.copytree(stored / name, tmp_path / "c")):
         with counting_steps() as steps:
-            found.append(call(checkpoint=checkpoint).to_dict())
+            found.append(RESUMABLE[name][1](checkpoint=checkpoint).to_dict())
         taken.append(steps())
     fresh, resumed = found
-    if name in WITHOUT_STATES:
-        assert "steps were taken again" in resumed["message"] and taken[1] <= taken[0]
-    else:
-        assert taken[0] - taken[1] == pinned("checkpoints/steps")[name] > 0
-        assert resumed["message"] == fresh["message"]
     assert not compare(resumed, fresh | {"versions": {}}).differences
+    assert resumed["message"].startswith(fresh["message"])
+    return resumed["message"].removeprefix(fresh["message"]), taken[0] - taken[1]
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in REVISION_2.glob("*/")))
+def test_a_checkpoint_of_revision_2_saves_all_its_steps(name, tmp_path):
+    stored = json.loads((REVISION_2 / "steps.json").read_text())[name]
+    assert resumed_beside_fresh(name, REVISION_2, tmp_path) == ("", stored) and stored > 0
+
+
+def test_a_run_of_the_first_release_saves_all_its_steps(tmp_path):
+    found = resumed_beside_fresh("run", RELEASE / "checkpoints", tmp_path)
+    assert found == ("", pinned("checkpoints/steps")["run"])
 
 
 @pytest.mark.parametrize(
-    "name", ["fit", *(pytest.param(n, marks=pytest.mark.slow) for n in ("ergodicity", "sample"))]
+    "name",
+    [
+        name if name in ("expectation", "sweep") else pytest.param(name, marks=pytest.mark.slow)
+        for name in RESUMABLE
+        if name not in ("run", *UNTESTABLE)
+    ],
 )
+def test_an_analysis_of_the_first_release_takes_again_the_steps_to_states_it_checks(name, tmp_path):
+    message, saved = resumed_beside_fresh(name, RELEASE / "checkpoints", tmp_path)
+    assert "steps were taken again" in message and saved >= 0
+    assert not list(tmp_path.glob("c/earlier-*"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", UNTESTABLE)
 def test_a_released_checkpoint_that_cannot_be_tested_is_kept_and_computed_again(name, tmp_path):
     call, stored = RESUMABLE[name][1], RELEASE / "checkpoints" / name
     found = call(checkpoint=(folder := shutil.copytree(stored, tmp_path / "c")))

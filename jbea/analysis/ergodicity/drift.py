@@ -270,7 +270,7 @@ def sampler_drift(target: Target, tails: Tails | None, steps: int | None = None)
 def strategy_drift(target: Target, visited: np.ndarray, steps: int | None = None) -> Drift:
     """In random directions, and in those of the states `visited`, the farthest out included."""
     norms = np.linalg.norm(visited, axis=1)
-    parts = target.kernel.evolving()
+    parts = target.kernel.strategy_parts()
     elitist = parts is not None and parts.strategy.elitist
     radii = np.median(norms) * 10.0 ** np.array([-4, -2] * elitist + [0, 1, 2, 3, 4])
     rows = np.argsort(-norms)[np.linspace(0, len(norms) - 1, 8).astype(int)]

@@ -21,7 +21,7 @@ from jbea.core.proposal import (
     FiniteMoves,
     IndependentDraws,
     Proposal,
-    Proposing,
+    ProposalFacts,
     SymmetricIncrements,
 )
 from jbea.core.pytree import Bound
@@ -37,9 +37,9 @@ _RAYS = 6  # directions from the mode
 _STARTS = 12  # of an independence sampler, from the least to the greatest weight
 
 
-def established(target: Target) -> Proposing | None:
+def established(target: Target) -> ProposalFacts | None:
     """How the kernel proposes, if a type carries that or its steps bear it out."""
-    proposing = target.kernel.proposing()
+    proposing = target.kernel.proposal_facts()
     if proposing is None or not proposing.claimed:
         return proposing
     if target.density is None:  # then a rejection cannot be told from a step that was not proposed
@@ -93,12 +93,12 @@ def _symmetric_increments(target: Target) -> bool:
 
 def log_weight(kernel: PyTree, position: PyTree) -> Array:
     """ln(target / proposal), which for the single-chain BEA is the log likelihood."""
-    proposal = kernel.proposing().log_q(position, position)
+    proposal = kernel.proposal_facts().log_q(position, position)
     return jnp.where(proposal > -jnp.inf, kernel.log_density(position) - proposal, -jnp.inf)
 
 
 def proposed(kernel: PyTree, position: PyTree, key: Array) -> PyTree:
-    return kernel.proposing().proposal.propose(position, key, 1.0)[0]
+    return kernel.proposal_facts().proposal.propose(position, key, 1.0)[0]
 
 
 @probe

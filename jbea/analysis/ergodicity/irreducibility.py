@@ -8,7 +8,7 @@ from jbea.core.proposal import (
     FiniteMoves,
     GradientLed,
     IndependentDraws,
-    Proposing,
+    ProposalFacts,
     SymmetricIncrements,
     rests_on,
 )
@@ -41,10 +41,10 @@ def irreducibility(kernel: Kernel) -> Irreducibility:
     takes no step. `ergodicity` measures that claim.
     """
     transition = as_homogeneous(kernel)
-    return irreducibility_of(transition, transition.proposing())
+    return irreducibility_of(transition, transition.proposal_facts())
 
 
-def irreducibility_of(kernel: Transition, proposing: Proposing | None) -> Irreducibility:
+def irreducibility_of(kernel: Transition, proposing: ProposalFacts | None) -> Irreducibility:
     irreducible = aperiodic = None
     message = "The kernel shows no proposal density, so both are assumed."
     for hypothesis, reason in _REASONS.items():

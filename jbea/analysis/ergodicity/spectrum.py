@@ -18,7 +18,7 @@ from jbea.core.kernel import Kernel, Transition
 from jbea.core.proposal import (
     FiniteMoves,
     IndependentDraws,
-    Proposing,
+    ProposalFacts,
     SymmetricIncrements,
     rests_on,
 )
@@ -98,7 +98,7 @@ def spectrum(
     )
 
 
-def has_spectrum(target: Target, proposing: Proposing | None) -> bool:
+def has_spectrum(target: Target, proposing: ProposalFacts | None) -> bool:
     known = (
         rests_on(proposing, SymmetricIncrements, IndependentDraws, FiniteMoves) and proposing.log_q
     )
@@ -118,7 +118,7 @@ def follows(target: Target, chain: Discrete) -> bool:
 
 
 def spectrum_of(target: Target, threshold: float = 0.01) -> Spectrum:
-    if not has_spectrum(target, proposing := target.kernel.proposing()):
+    if not has_spectrum(target, proposing := target.kernel.proposal_facts()):
         raise InputError(
             "a spectrum needs a Metropolis kernel with a proposal density, in dimension 1 or on a "
             f"finite space; got `{name_of(target.kernel)}` in dimension {target.dim}"
@@ -158,7 +158,7 @@ def spectrum_of(target: Target, threshold: float = 0.01) -> Spectrum:
 
 @probe
 def _tabulate(kernel: PyTree, points: PyTree) -> tuple[Array, Array]:
-    pairs = jax.vmap(jax.vmap(kernel.proposing().log_q, (None, 0)), (0, None))
+    pairs = jax.vmap(jax.vmap(kernel.proposal_facts().log_q, (None, 0)), (0, None))
     return jax.vmap(kernel.log_density)(points), pairs(points, points)
 
 
@@ -175,7 +175,9 @@ def _metropolis(kernel: Transition, points: PyTree, log_cells: ArrayLike) -> Dis
 
 
 def finite_chain(kernel: Transition) -> Discrete:
-    proposal = typing.cast(FiniteMoves, typing.cast(Proposing, kernel.proposing()).proposal)
+    proposal = typing.cast(
+        FiniteMoves, typing.cast(ProposalFacts, kernel.proposal_facts()).proposal
+    )
     return _metropolis(kernel, np.arange(len(proposal.probabilities)), 0.0)
 
 
@@ -195,7 +197,10 @@ def _on_grid(
 def _extent(target: Target) -> tuple[float, list[float], bool]:
     """The mode, the grid's ends, and whether a tail had to be cut to keep the cells fine."""
     (mode,), top, width = summit(target)
-    stride, local = target.kernel.stride(), rests_on(target.kernel.proposing(), SymmetricIncrements)
+    stride, local = (
+        target.kernel.stride(),
+        rests_on(target.kernel.proposal_facts(), SymmetricIncrements),
+    )
     scale = float(np.max(stride)) if local and stride is not None else width
     reach = _CELLS / 6 * min(scale, width or scale)
     ends, cut = [], False

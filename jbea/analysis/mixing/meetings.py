@@ -21,7 +21,7 @@ from jbea.engine.cost import Budget
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.engine.stopping import until_stopped
-from jbea.mcmc.metropolis import Walker, decide, walker
+from jbea.mcmc.metropolis import MetropolisState, decide, metropolis_state
 from jbea.results import Arrays, Fault, Function, PyTree, Status
 
 _SCALES = 1e-3, 10.0  # of the target's spread
@@ -47,16 +47,16 @@ _OUTSIDE = (
 
 
 @pytree
-class _MultiscaleWalk(Transition[Walker]):
+class _MultiscaleWalk(Transition[MetropolisState]):
     """A random walk in one coordinate or in all, at a scale that each step draws anew."""
 
     target: Function
     spread: np.ndarray
 
-    def init(self, position: PyTree, key: Array) -> Walker:
-        return walker(position, self.target(position))
+    def init(self, position: PyTree, key: Array) -> MetropolisState:
+        return metropolis_state(position, self.target(position))
 
-    def step(self, state: Walker, key: Array) -> Walker:
+    def step(self, state: MetropolisState, key: Array) -> MetropolisState:
         (x, unravel), (first, second) = ravel_pytree(state.position), jax.random.split(key)
         z, threshold = normal_and_exponential(first, x.size, x.dtype)
         size, lot = jax.random.uniform(second, (2,))
@@ -65,7 +65,7 @@ class _MultiscaleWalk(Transition[Walker]):
         y = unravel(x + scale * z * ((axis >= x.size) | (axis == jnp.arange(x.size))))
         return decide(state, y, self.target(y), 1.0, 0.0, threshold)
 
-    def position(self, state: Walker) -> PyTree:
+    def position(self, state: MetropolisState) -> PyTree:
         return state.position
 
 

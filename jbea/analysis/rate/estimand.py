@@ -20,7 +20,7 @@ from jbea.core.adapters.probing import unwrapped
 from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.draws import Key
 from jbea.core.pytree import replace
-from jbea.core.strategy import Evolution, Explained
+from jbea.core.strategy import Evolution, PeerStrategy
 from jbea.core.vectors import flat, shaped
 from jbea.engine.batching.once import probe
 from jbea.engine.ensemble import Ensemble
@@ -63,7 +63,7 @@ def refusal(
     for name, example in examples.items():
         if name != "translation" or problem.shifted:
             message = explain(name_of(problem.kernel.strategy), name, example)
-            if isinstance(own := unwrapped(problem.kernel.strategy), Explained):
+            if isinstance(own := unwrapped(problem.kernel.strategy), PeerStrategy):
                 message = f"{own.obstacles()} {message} {_RUNTIME}".strip()
             return Fault(Status.NOT_INVARIANT, message), example
     return None, None
@@ -157,7 +157,7 @@ class RateOf(Average):
 
     def remark(self, key: Key) -> str:
         own = unwrapped(self.kernel.strategy)
-        caveat = own.caveat() if isinstance(own, Explained) else ""
+        caveat = own.caveat() if isinstance(own, PeerStrategy) else ""
         remarks = self.problem.remark, caveat, growth.noise_remark(self.problem, key)
         return " ".join(filter(None, remarks))
 

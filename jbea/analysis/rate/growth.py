@@ -43,8 +43,8 @@ class Slope(Normalized):
     sloping = True
 
     def step(self, state: ChainState, key: jax.Array) -> ChainState:
-        if recall := state.recall:
-            state = state._replace(recall=recall.moved(lambda x: x - state.position[None]))
+        if remembered := state.remembered:
+            state = state._replace(remembered=remembered.moved(lambda x: x - state.position[None]))
         if rounded := self.rule.isotropic:
             state = state._replace(search=rounded(state.search))
         return super().step(state._replace(position=jnp.zeros_like(state.position)), key)

@@ -133,7 +133,7 @@ def departures(
     rule: Evolution, states: ChainState, generations: int, *ignored: str
 ) -> dict[str, Document]:
     """Counterexamples, by invariance, within so many generations from normalized `states`."""
-    states = states._replace(position=flat(states.position, 1), luck=None)
+    states = states._replace(position=flat(states.position, 1), parent_noise=None)
     size = sum(leaf.size for leaf in jax.tree.leaves(states)) // len(states.sigma)
     views = View(*np.array([View(), *(view for _, view in _CASES)]).T)
     cases, misses = [("normalization", View()), *_CASES], Counter[str]()
@@ -185,9 +185,15 @@ def _paths(strategy: PyTree, states: ChainState, views: View, words: Array) -> P
             position = view.shift + view.scale * state.position
             first = state._replace(position=position, sigma=view.scale, search=search)
             chain = raw_chain(strategy, view, 1.0)
-            if recall := state.recall:  # a raw chain is handed the values once, in its own terms
-                first = first._replace(recall=recall.moved(lambda x: view.shift + view.scale * x))
-                first = first._replace(search=chain.recalled(first, search), recall=None)
+            if (
+                remembered := state.remembered
+            ):  # a raw chain is handed the values once, in its own terms
+                first = first._replace(
+                    remembered=remembered.moved(lambda x: view.shift + view.scale * x)
+                )
+                first = first._replace(
+                    search=chain.with_remembered_values(first, search), remembered=None
+                )
             return raw_path(chain, first, keys, view)
 
         last, normal = normalized_path(kernel, state, keys)

@@ -127,7 +127,7 @@ def _first_look(kernel: Normalized, start: PyTree) -> PyTree:
 
 def problem_of(kernel: Transition, start: PyTree) -> Problem | None:
     """The problem whose normalized chain a kernel is. A user's own must be seen to step as it."""
-    if not (parts := kernel.evolving()):
+    if not (parts := kernel.strategy_parts()):
         return None
     if parts.optimum is None or parts.sigma is None:
         if isinstance(kernel, Chain):

@@ -28,7 +28,7 @@ from jbea.engine.questions import filled, question
 from jbea.engine.starts import Starts, as_starts
 from jbea.es.chains import Chain, as_objective, chain
 from jbea.es.objectives import Noisy, sphere
-from jbea.es.sampling import Redrawn, Sampling
+from jbea.es.sampling import Float32Draws, Sampling
 from jbea.results import (
     UNSAVED,
     Document,
@@ -122,7 +122,7 @@ def runtime_problem(
         "chains": where.chains,
     }
     evaluations = int(_candidates(kernel, first)) - kernel.remembers
-    kernel = replace(kernel, strategy=Redrawn(rule)) if isinstance(rule, Sampling) else kernel
+    kernel = replace(kernel, strategy=Float32Draws(rule)) if isinstance(rule, Sampling) else kernel
     race = Race(kernel, _judge(kernel.objective, noise_free), values, np.array(budget, np.int32))
     return RuntimeProblem(race, where, evaluations, settings)
 

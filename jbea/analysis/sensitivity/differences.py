@@ -83,7 +83,7 @@ def as_chosen(constants: dict[str, Constant]) -> Chosen:
 
 
 def owner_of(kernel: Transition) -> str:
-    parts = kernel.evolving()
+    parts = kernel.strategy_parts()
     return name_of(parts.strategy.given() if parts else kernel)
 
 

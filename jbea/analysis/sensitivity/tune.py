@@ -30,6 +30,7 @@ from jbea.core.strategy import Strategy
 from jbea.core.streams import round_of
 from jbea.engine.questions import question
 from jbea.es.chains import Chain
+from jbea.numerics.bijectors import IntervalBijector
 from jbea.numerics.convergence import DRIFTING
 from jbea.results import UNSAVED, Estimate, Fault, InputError, Result, count, mean_of, result
 from jbea.results.aliases import Document, Function, PyTree
@@ -184,30 +185,20 @@ class _Ascent:
     def __init__(
         self, estimand: Average, chosen: Chosen, sample_size: SampleSize, key: Key, dtype: DType
     ) -> None:
-        self.estimand, self.chosen, self.sample_size, self.dtype = (
-            estimand,
-            chosen,
-            sample_size,
-            dtype,
-        )
+        self.estimand, self.chosen = estimand, chosen
+        self.sample_size, self.dtype = sample_size, dtype
         self.keys = (round_of(key, number) for number in itertools.count())
-        self.low, self.high = chosen.bounds
+        self.bijector = IntervalBijector(*chosen.bounds, sinh=True)
         self.history: list[Document] = []
 
     def free(self, x: np.ndarray) -> np.ndarray:
-        width = np.where(np.isfinite(self.high - self.low), self.high - self.low, 0.1)
-        # A closed end would be infinitely far away.
-        above, below = (np.where(r > 0, r, width / 10) for r in (x - self.low, self.high - x))
-        u = np.where(above < np.inf, np.log(above), 0) - np.where(below < np.inf, np.log(below), 0)
-        return np.where(np.minimum(above, below) < np.inf, u, np.arcsinh(x))
+        """A closed end would be infinitely far away, so a constant on one is moved inside."""
+        low, high = self.chosen.bounds
+        margin = np.where(np.isfinite(high - low), high - low, 0.1) / 10
+        return np.asarray(self.bijector.unconstrain(x, margin))
 
     def bound(self, u: np.ndarray) -> np.ndarray:
-        low, high, u = self.low, self.high, np.clip(u, -30, 30)
-        with np.errstate(invalid="ignore"):
-            cases = [low + (high - low) / (1 + np.exp(-u)), low + np.exp(u), high - np.exp(-u)]
-        return np.asarray(
-            np.select([np.isfinite(x) for x in (high - low, low, high)], cases, np.sinh(u))
-        )
+        return np.asarray(self.bijector.constrain(np.clip(u, -30, 30)))
 
     def read(
         self, x: np.ndarray, sample_size: SampleSize, share: float, patience: float

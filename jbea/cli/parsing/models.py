@@ -15,7 +15,7 @@ from jbea.core.adapters.functions import attributing_errors
 from jbea.models.formula import parse
 from jbea.models.model import Source
 from jbea.models.parameters import (
-    Ranged,
+    BoundedModel,
     Recorder,
     as_ends,
     completed,
@@ -104,6 +104,6 @@ def _from_file(
         return function(parameters | held, row)
 
     box = search_box(ends, table.columns, table.columns)
-    model = Ranged(box, table.columns, holding if held else function)
+    model = BoundedModel(box, table.columns, holding if held else function)
     model.source = Source(table.remarks, table.settings | ({"fixed": held} if held else {}))
     return model

@@ -13,7 +13,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 from jbea.core.adapters.probing import all_ours
 from jbea.core.pytree import is_key, shapes
-from jbea.core.tracing import aval_of, interpret, nested, once, opened
+from jbea.core.tracing import aval_of, interpret, jaxpr_and_consts, nested, once
 from jbea.results import Function, InputError, PyTree
 
 
@@ -54,7 +54,7 @@ def _concrete(value: PyTree) -> np.ndarray | None:
 
 def _contents(program: Jaxpr | ClosedJaxpr) -> Iterator[Hashable]:
     """Yields the numbers and the operations of a program, and of those inside it."""
-    for body, constants in map(opened, nested(program)):
+    for body, constants in map(jaxpr_and_consts, nested(program)):
         read = (*body.outvars, *(v for eqn in body.eqns for v in eqn.invars))
         literals = (variable.val for variable in read if isinstance(variable, Literal))
         for array in map(_concrete, (*constants, *literals)):
@@ -92,7 +92,7 @@ def _known_indices(program: Jaxpr | ClosedJaxpr) -> list[tuple[np.ndarray, int]]
             return [np.asarray(_INDEXING[eqn.primitive.name](*values, **eqn.params))]
         return [None] * len(eqn.outvars)
 
-    interpret(follow, program, [None] * len(opened(program)[0].invars), _concrete)
+    interpret(follow, program, [None] * len(jaxpr_and_consts(program)[0].invars), _concrete)
     return found
 
 

@@ -26,7 +26,7 @@ from jbea.core.adapters.probing import (
 from jbea.core.adapters.strategies import ForeignStrategy, is_strategy
 from jbea.core.constants import Constant, by_short_name, constants_in
 from jbea.core.kernel import Coupling, Info, StrategyParts, Transition
-from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposing, SymmetricIncrements
+from jbea.core.proposal import FiniteMoves, IndependentDraws, ProposalFacts, SymmetricIncrements
 from jbea.core.pytree import pytree, static
 from jbea.results import Function, InputError, PyTree
 
@@ -194,10 +194,10 @@ class ForeignKernel(Transition[PyTree], Described):
     def coupling(self) -> Coupling:
         return super().coupling()._replace(claimed=self.coupled_step is not None)
 
-    def proposing(self) -> Proposing | None:
+    def proposal_facts(self) -> ProposalFacts | None:
         return claimed_proposal(self.kernel)
 
-    def evolving(self) -> StrategyParts | None:
+    def strategy_parts(self) -> StrategyParts | None:
         strategy, objective, optimum, sigma = (
             member(self.kernel, n) for n in StrategyParts._fields
         )
@@ -207,7 +207,7 @@ class ForeignKernel(Transition[PyTree], Described):
 
     def constants(self) -> dict[str, Constant]:
         found = list(constants_in(self.kernel, ("kernel",)))
-        if self.evolving():  # then those of the strategy come first, and count as its own too
+        if self.strategy_parts():  # then those of the strategy come first, and count as its own too
             inner = list(constants_in(self.kernel.strategy, ("kernel", "strategy")))
             rest = [each for each in found if each.path[1] != "strategy"]
             rest = [
@@ -217,7 +217,7 @@ class ForeignKernel(Transition[PyTree], Described):
         return by_short_name(found, hidden=1)
 
 
-def claimed_proposal(kernel: PyTree) -> Proposing | None:
+def claimed_proposal(kernel: PyTree) -> ProposalFacts | None:
     """Returns what the `kind` of a user's proposal claims.
 
     It returns None if the kernel lacks a member that goes with that kind.
@@ -234,5 +234,5 @@ def claimed_proposal(kernel: PyTree) -> Proposing | None:
         and np.ndim(member(proposal, "probabilities")) == 2,
     }
     if hypothesis and complete[hypothesis]:
-        return Proposing(hypothesis, True, proposal, log_q)
+        return ProposalFacts(hypothesis, True, proposal, log_q)
     return None

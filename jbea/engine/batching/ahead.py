@@ -7,7 +7,7 @@ import jax
 from jax import Array
 from jax.extend.core import JaxprEqn, Literal, Var
 
-from jbea.core.tracing import Trace, interpret_part, opened
+from jbea.core.tracing import Trace, interpret_part, jaxpr_and_consts
 from jbea.engine.batching.interpreter import bind
 from jbea.results import PyTree
 
@@ -22,7 +22,7 @@ class SplitStep:
     """
 
     def __init__(self, step: Trace, constants: int) -> None:
-        self._step, self._body = step, opened(step.program)[0]
+        self._step, self._body = step, jaxpr_and_consts(step.program)[0]
         self._early: list[JaxprEqn] = []
         self._late: list[JaxprEqn] = []
         *others, key = self._body.invars

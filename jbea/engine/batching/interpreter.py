@@ -6,7 +6,7 @@ import jax
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
-from jbea.core.tracing import interpret, nested, opened
+from jbea.core.tracing import interpret, jaxpr_and_consts, nested
 from jbea.results import Function, PyTree
 
 Apply = Callable[..., list[Array]]  # `eqn, *values`, in place of `bind`
@@ -57,7 +57,7 @@ def rerun(apply: Apply, function: Function, *args: PyTree) -> PyTree:
 
 def holds(wanted: Callable[[JaxprEqn], bool], program: Jaxpr | ClosedJaxpr) -> bool:
     """Whether an operation that is `wanted` is anywhere in the program."""
-    return any(wanted(eqn) for each in nested(program) for eqn in opened(each)[0].eqns)
+    return any(wanted(eqn) for each in nested(program) for eqn in jaxpr_and_consts(each)[0].eqns)
 
 
 def encloses(wanted: Callable[[JaxprEqn], bool], eqn: JaxprEqn) -> bool:

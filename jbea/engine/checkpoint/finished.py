@@ -1,6 +1,7 @@
 """The result of a finished call, stored whole, so that a later release need not replay the call."""
 
 import dataclasses
+import inspect
 import json
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import jax
 import numpy as np
 
 from jbea.core.adapters.probing import all_ours, as_pytree, fields_of
+from jbea.engine.checkpoint.schema import Schema
 from jbea.engine.checkpoint.store import REVISION, Save, StoredResult
 from jbea.results import Arrays, Document, Named, PyTree, Result, Status
 from jbea.results.revival import revived
@@ -32,13 +34,16 @@ def stored(found: Result, arguments: Document) -> StoredResult | None:
     return StoredResult(found.to_dict(), arrays if usable else {})
 
 
-def restored(kind: type[Result], saved: Save, arguments: Document) -> Result | None:
-    """The stored result, if it is known to answer this call and has every field of a `kind`.
+def restored(schema: Schema, call: inspect.BoundArguments, saved: Save) -> Result | None:
+    """The stored result, if it is known to answer this call and has every field.
 
     The settings and the numbers in the arguments have been compared. That settles it only if no
     argument holds a user's code, which may read anything.
     """
+    arguments, kind = schema.arguments(call), schema.signature.return_annotation
     if saved.result is None or saved.revision != REVISION or not _built_in(arguments):
+        return None
+    if kind is inspect.Signature.empty or saved.result.document["question"] != kind.question:
         return None
     unsaved = _unsaved(kind)
     document = saved.result.document | {n: arguments[n] for n in unsaved if n in arguments}

@@ -75,8 +75,7 @@ class _Call:
         except _OtherNumbersError as error:
             return self._again(saved, str(error), [])
         except journal.InapplicableError as error:
-            kind = self.schema.signature.return_annotation
-            if found := finished.restored(kind, saved, self.schema.arguments(self.call)):
+            if found := finished.restored(self.schema, self.call, saved):
                 made = f"jbea {found.versions['jbea']}"
                 return _noting(found, f"This is the result that {made} stored in the checkpoint.")
             return self._again(saved, str(error), error.valid)

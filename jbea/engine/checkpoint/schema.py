@@ -121,7 +121,7 @@ def _keeps_noise(call: inspect.BoundArguments, saved: Document) -> bool:
     if not any(n.endswith(".reevaluate") and value is False for n, value in saved.items()):
         return False
     rule = adopt(call.args[0])
-    if isinstance(rule, Transition) and (parts := rule.evolving()):
+    if isinstance(rule, Transition) and (parts := rule.strategy_parts()):
         rule = parts.strategy
     return not isinstance(rule, Evolution) or rule.elitist
 

@@ -7,7 +7,7 @@ from jax.nn import log_sigmoid, sigmoid
 
 from jbea.core.draws import normal
 from jbea.core.kernel import HasPosterior, Transition
-from jbea.core.proposal import Proposing
+from jbea.core.proposal import ProposalFacts
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.gradient_based import (
     POSITIVE_DENSITY,
@@ -70,7 +70,7 @@ class Barker(GradientSampler):
         y = jnp.where(meet.all(), x, self._proposed(second, v + gap))
         return self._finish(first, x, w, threshold), self._finish(second, y, v + gap, threshold)
 
-    def proposing(self) -> Proposing:
+    def proposal_facts(self) -> ProposalFacts:
         return POSITIVE_DENSITY
 
 

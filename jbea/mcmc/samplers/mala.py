@@ -5,7 +5,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jbea.core.kernel import HasPosterior, Transition
-from jbea.core.proposal import Proposing
+from jbea.core.proposal import ProposalFacts
 from jbea.core.pytree import Scalar, pytree
 from jbea.mcmc.gradient_based import (
     POSITIVE_DENSITY,
@@ -54,7 +54,7 @@ class MALA(GradientSampler):
         y = jnp.where(meet, x, self._proposed(second, other))
         return self.finish(first, x, z, threshold), self.finish(second, y, other, threshold)
 
-    def proposing(self) -> Proposing | None:
+    def proposal_facts(self) -> ProposalFacts | None:
         return POSITIVE_DENSITY
 
     def stride(self) -> ArrayLike:

@@ -10,7 +10,13 @@ from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree
 from jbea.core.vectors import per_coordinate
 from jbea.mcmc.constrained import constrained
-from jbea.mcmc.metropolis import Metropolis, Walker, as_log_density, decide, walker
+from jbea.mcmc.metropolis import (
+    Metropolis,
+    MetropolisState,
+    as_log_density,
+    decide,
+    metropolis_state,
+)
 from jbea.mcmc.proposals import Increments, increments, reflected
 from jbea.results import Function, PyTree
 
@@ -31,18 +37,20 @@ class RandomWalk(Metropolis):
     def log_density(self, position: PyTree) -> Array:
         return self.target(position) / self.temperature
 
-    def init(self, position: PyTree, key: Array) -> Walker:
+    def init(self, position: PyTree, key: Array) -> MetropolisState:
         position = as_floats(position)
-        return walker(position, self.target(position))
+        return metropolis_state(position, self.target(position))
 
-    def step(self, state: Walker, key: Array) -> Walker:
+    def step(self, state: MetropolisState, key: Array) -> MetropolisState:
         proposed, _, threshold = self.proposal.propose(state.position, key, self.scale)
         return self._test(state, proposed, threshold)
 
-    def _test(self, state: Walker, proposed: PyTree, threshold: Array) -> Walker:
+    def _test(self, state: MetropolisState, proposed: PyTree, threshold: Array) -> MetropolisState:
         return decide(state, proposed, self.target(proposed), 1 / self.temperature, 0.0, threshold)
 
-    def coupled_step(self, first: Walker, second: Walker, key: Array) -> tuple[Walker, Walker]:
+    def coupled_step(
+        self, first: MetropolisState, second: MetropolisState, key: Array
+    ) -> tuple[MetropolisState, MetropolisState]:
         (x, unravel), (y, _) = ravel_pytree(first.position), ravel_pytree(second.position)
         scale = per_coordinate("scale", self.scale, first.position)
         step, other, meet, threshold = reflected(self.proposal, (x - y) / scale, key)

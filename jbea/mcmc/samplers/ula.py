@@ -21,7 +21,7 @@ class ULA(MALA):
         jump = jnp.sum((y - x) ** 2)
         return GradientState(unravel(y), value, jnp.ones((), bool), jump, state.health, gradient)
 
-    def proposing(self) -> None:
+    def proposal_facts(self) -> None:
         """Returns None: without a test, no theorem on Metropolis kernels applies."""
 
 

@@ -18,7 +18,7 @@ from jbea.analysis.rate.rate import Rate, measure_rate
 from jbea.analysis.rate.trajectory import TrajectoryDriver
 from jbea.analysis.target import Target
 from jbea.core.draws import Key
-from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposal, Proposing, rests_on
+from jbea.core.proposal import FiniteMoves, IndependentDraws, Proposal, ProposalFacts, rests_on
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class KernelCase:
     target: Target
 
     @cached_property
-    def proposing(self) -> Proposing | None:
+    def proposal_facts(self) -> ProposalFacts | None:
         """How it proposes, as far as a type carries that or its steps bear it out."""
         return established(self.target)
 
     def proposes(self, *hypotheses: type[Proposal]) -> bool:
-        return rests_on(self.proposing, *hypotheses)
+        return rests_on(self.proposal_facts, *hypotheses)
 
     @property
     def local(self) -> bool:
@@ -59,7 +59,7 @@ class KernelCase:
 
     @cached_property
     def irreducibility(self) -> Irreducibility:
-        return irreducibility_of(self.target.kernel, self.proposing)
+        return irreducibility_of(self.target.kernel, self.proposal_facts)
 
     @cached_property
     def independence_rate(self) -> IndependenceRate:

@@ -24,10 +24,10 @@ def _walks(case: KernelCase) -> bool:
 @criterion(KernelCase, Proves.NOTHING)
 def claimed_proposal(case: KernelCase) -> Finding | None:
     """The other criteria use a user's claim only if this finds it true."""
-    if not ((claim := case.target.kernel.proposing()) and claim.claimed):
+    if not ((claim := case.target.kernel.proposal_facts()) and claim.claimed):
         return None
-    note = "measured" if case.proposing else "not borne out, so no theorem uses it"
-    held = case.proposing is not None if case.target.density else None
+    note = "measured" if case.proposal_facts else "not borne out, so no theorem uses it"
+    held = case.proposal_facts is not None if case.target.density else None
     name = f"the steps are those of the kind {claim.hypothesis.kind!r}"
     return Finding(held, evidence=[Condition(name, held, None, note)])
 
@@ -146,7 +146,7 @@ def tails_on_the_line(case: KernelCase) -> Finding:
 def _may_have_a_gap(case: KernelCase) -> bool:
     graph = case.irreducibility
     reducible_or_periodic = False in (graph.irreducible, graph.aperiodic)
-    return has_spectrum(case.target, case.proposing) and not reducible_or_periodic
+    return has_spectrum(case.target, case.proposal_facts) and not reducible_or_periodic
 
 
 @criterion(KernelCase, Proves.NOTHING, _may_have_a_gap)
