@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy
-from scipy.optimize import brentq
 
 from jbea.inference.sampling.draws import mean_of_populations
 from jbea.results import Estimate, Function, with_error
@@ -62,7 +61,7 @@ def bridge_estimate(at_posterior: np.ndarray, at_normal: np.ndarray) -> tuple[fl
     # So far beyond these, a single term of one side outweighs all terms of the other.
     ends, margin = np.append(at_posterior, at_normal.max()), math.log(len(at_posterior)) + 2
     bracket = ends.min() - margin, ends.max() + margin
-    estimate = brentq(
+    estimate = scipy.optimize.brentq(
         lambda z: np.subtract(*map(scipy.special.logsumexp, log_terms(z))), *bracket, disp=False
     )
     return estimate, float(
