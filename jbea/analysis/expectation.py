@@ -5,7 +5,7 @@ from pathlib import Path
 from jbea.analysis.driver.sample_size import PRECISION, as_sample_size, refuse_tracing, within
 from jbea.analysis.driver.survey import survey
 from jbea.analysis.mean import Observable
-from jbea.analysis.sensitivity.measures import aim_of
+from jbea.analysis.sensitivity.measures import measure_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType
@@ -67,7 +67,7 @@ def expectation(
     """
     refuse_tracing("expectation", "differentiable_expectation", kernel, start, observable, key)
     sample_size = as_sample_size(chains, steps, precision, max_burn_in)
-    estimand = aim_of(kernel, start, observable, starts, single=False)
+    estimand = measure_of(kernel, start, observable, starts, single=False)
     sample_size = estimand.filled(sample_size, CHAINS, dtype)
     with showing(progress):
         goal = within(sample_size.precision or PRECISION)

@@ -142,7 +142,7 @@ def run(
     finished: list[Arrays] = []
     for number, wave in enumerate(parts, 1):
         ensemble = waves.ensemble_of(make, where, wave)
-        label = f"wave {number} of {len(parts)}: " * (len(parts) > 1)
+        label = f"wave {number} of {len(parts)}: " if len(parts) > 1 else ""
         kept, stop = waves.take(ensemble, run_plan, label)
         if kept and not (stop and finished):
             finished.append(kept)
@@ -203,7 +203,7 @@ def _judge(
             f"In {health['rounding']:,} steps the rounding of the log density, times its power, "
             f"neared 1, so rounding decided what was accepted. {_REMEDY[dtype]}"
         )
-    remarks = [f"NaN was met and rejected {health['nan']:,} times."] * bool(health["nan"])
+    remarks = [f"NaN was met and rejected {health['nan']:,} times."] if health["nan"] else []
     if divergent := measured.get("divergent"):
         remarks.append(
             f"{divergent:,} steps were divergent, so the chains may miss a part of the target: "

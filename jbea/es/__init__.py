@@ -2,7 +2,8 @@
 
 from jbea.core.adapters.naming import exported
 from jbea.core.strategy import Strategy
-from jbea.es.chains import chain, normalized
+from jbea.es.chains import chain
+from jbea.es.normalized_chain import normalized
 from jbea.es.objectives import (
     ellipsoid,
     linear,

@@ -13,8 +13,8 @@ from jbea import bea, es, interop, mcmc
 from jbea.results import mean_of
 
 CASES = {name: rest for name, *rest in bracket.cases()}
-QUICK = ["random walk, normal, scale 5", "Gibbs, correlation 0.9"]
-SLOW = ["random walk, logistic, scale 1.5", "AR(1), factor -0.8"]
+QUICK = ["random walk, normal, scale 5"]
+SLOW = ["Gibbs, correlation 0.9", "random walk, logistic, scale 1.5", "AR(1), factor -0.8"]
 
 
 def holds(found, rate):

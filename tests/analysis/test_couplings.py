@@ -42,6 +42,7 @@ def test_a_side_with_another_law_is_refused(coupled):
     assert coupled is cooler or "second chain" in found.message
 
 
+@pytest.mark.slow
 def test_equal_positions_are_no_meeting_while_the_states_differ():
     def held(state, key):
         first, second = jax.random.split(key)

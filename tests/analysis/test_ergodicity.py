@@ -80,6 +80,7 @@ def test_the_single_chain_is_geometric_only_if_its_likelihood_is_bounded():
     assert jbea.ergodicity(bea.single_chain(pole), key=0).verdict == "not_geometric"
 
 
+@pytest.mark.slow
 def test_a_wrapped_blackjax_kernel():
     mala = blackjax.mala(bea.normal_target, 0.2)
     kernel = jbea.kernel(lambda s, key: mala.step(key, s)[0], lambda x, key: mala.init(x))

@@ -100,6 +100,7 @@ def test_an_expectation_under_jit_vmap_and_grad():
     assert np.isnan(values[2])  # outside the domain
 
 
+@pytest.mark.slow
 def test_a_users_function_and_its_derivative_in_the_temperature():
     options = {"key": 0, "wrt": "temperature"}
     result = jbea.expectation_gradient(walk(2.0), 0.0, lambda x: x**2, **options)

@@ -68,6 +68,7 @@ def test_mala_on_a_quartic_does_not_get_the_theorem_of_a_random_walk():
     assert mala.parts["irreducibility"].nature == "assumption"
 
 
+@pytest.mark.slow
 def test_an_honest_claim_brings_the_theorem_on_heavy_tails():
     assert jbea.ergodicity(Claiming(power=0.5, scale=5.0), 0.0, key=0).verdict == "not_geometric"
     widening = Claiming(power=0.5, widening=1.0)  # such steps can make heavy tails geometric

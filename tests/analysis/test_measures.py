@@ -43,6 +43,7 @@ def test_each_leapfrog_step_is_charged():
 
 
 @pytest.mark.slow
+@pytest.mark.full_budget
 def test_tuned_mala_accepts_near_the_theorys_share():
     kernel, start = mcmc.mala(bea.normal_target, 0.1), np.random.default_rng(0).normal(size=100)
     tuned = jbea.tune(kernel, start, "squared_jump", key=0, iterations=24).algorithm

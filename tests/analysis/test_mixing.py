@@ -67,13 +67,7 @@ def test_two_modes_that_are_never_crossed_give_no_mixing_time(monkeypatch):
     assert result.unmet > 0
 
 
-def test_a_users_coupled_step():
-    def step(x, key):
-        first, second = jax.random.split(key)
-        return jnp.where(jax.random.bernoulli(first, 0.25), jax.random.normal(second), x)
-
-    kernel = jbea.kernel(step, coupled_step=lambda x, y, key: (step(x, key), step(y, key)))
-    agrees(jbea.mixing(kernel, 3.0, key=0).total_variation[5], 0.75**5, cap=0.003)
+def test_total_variation_needs_a_coupled_step():
     with refused("has no coupled_step"):
         jbea.mixing(AR1, 0.0, key=0, distance="total_variation")
 

@@ -101,6 +101,7 @@ def test_chains_in_separate_modes_give_no_mean():
     assert (result.status, result.mean) == ("unconverged", None)
 
 
+@pytest.mark.slow
 def test_tuning_the_squared_jump_in_dimension_1():
     result = jbea.tune(WALK, 0.0, "squared_jump", key=0)
     assert result.constants == {"scale": pytest.approx(2.42, abs=0.15)}

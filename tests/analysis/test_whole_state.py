@@ -86,6 +86,7 @@ class Pinned(Separable):
 
 
 @pytest.mark.slow
+@pytest.mark.full_budget
 def test_a_slow_covariance_is_waited_for():
     found = convergence_rate(es.cma(5, c_1=1e-4, c_mu=1e-4), es.ellipsoid(10), key=0)
     agrees(found.rate, 0.10358, truth_stderr=5e-5, cap=2e-4)  # plain NumPy; 0.0838 at first

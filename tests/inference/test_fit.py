@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
-from support import refused
+from support import GAMMA, GAMMA_MLE, refused, unit_normal
 
 import jbea
 from jbea import bea
@@ -161,3 +161,14 @@ def test_a_search_that_has_not_settled_is_not_ok(monkeypatch):
 def test_options_that_do_not_go_together_are_refused(options, message):
     with refused(message):
         jbea.fit(plane(), key=0, **options)
+
+
+@pytest.mark.slow
+def test_maximum_likelihood_and_map_of_a_general_model():
+    estimate = jbea.fit(GAMMA, key=0).parameters["x"]
+    assert estimate.value == pytest.approx(GAMMA_MLE, abs=1e-5)
+    assert estimate.stderr**2 == pytest.approx(1.5246, rel=0.12)  # 1 / trigamma(MLE)
+    model = bea.Model(bea.normal(0, 1), [1.0, 2.0, 3.0], unit_normal)
+    estimate = jbea.fit(model, key=0, method="map").parameters["x"]
+    assert estimate.value == pytest.approx(1.5, abs=1e-6)
+    assert estimate.stderr == pytest.approx(0.5, rel=0.06)

@@ -25,6 +25,7 @@ def scores_are_honest(estimate, truth, sd):
     assert np.max(estimate.stderr / sd) < 0.025 and np.abs(scores).max() < 4.5
 
 
+@pytest.mark.slow
 def test_a_collinear_regression_in_unlike_units():
     random, dim = np.random.default_rng(0), 30
     turn = np.linalg.qr(random.normal(size=(dim, dim)))[0] * np.geomspace(1, 1e-3, dim)

@@ -272,7 +272,7 @@ def strategy_drift(target: Target, visited: np.ndarray, steps: int | None = None
     norms = np.linalg.norm(visited, axis=1)
     parts = target.kernel.strategy_parts()
     elitist = parts is not None and parts.strategy.elitist
-    radii = np.median(norms) * 10.0 ** np.array([-4, -2] * elitist + [0, 1, 2, 3, 4])
+    radii = np.median(norms) * 10.0 ** np.array([*([-4, -2] if elitist else []), 0, 1, 2, 3, 4])
     rows = np.argsort(-norms)[np.linspace(0, len(norms) - 1, 8).astype(int)]
     probes = _rays(target, np.zeros(target.dim), radii, 8)
     taken = radii[:, None, None] * (visited / np.maximum(norms, 1e-300)[:, None])[rows]

@@ -63,7 +63,7 @@ def irreducibility_of(kernel: Transition, proposing: ProposalFacts | None) -> Ir
     return Irreducibility(
         irreducible=irreducible,
         aperiodic=aperiodic,
-        message=message + " That rests on the kernel's own word." * claimed,
+        message=f"{message} That rests on the kernel's own word." if claimed else message,
         nature="assumption" if claimed or irreducible is None else "exact",
         settings={"kernel": describe(kernel)},
     )

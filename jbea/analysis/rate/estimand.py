@@ -27,7 +27,8 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
-from jbea.es.chains import ChainState, Normalized
+from jbea.es.chains import ChainState
+from jbea.es.normalized_chain import Normalized
 from jbea.es.reduction import isotropic
 from jbea.numerics.batches import in_batches
 from jbea.numerics.convergence import CALM

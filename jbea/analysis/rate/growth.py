@@ -19,7 +19,8 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
-from jbea.es.chains import ChainState, Normalized, as_objective
+from jbea.es.chains import ChainState, as_objective
+from jbea.es.normalized_chain import Normalized
 from jbea.es.objectives import linear, noisy
 from jbea.numerics.bisection import bisect
 from jbea.numerics.convergence import CALM

@@ -19,7 +19,8 @@ from jbea.core.strategy import Evolution
 from jbea.core.vectors import by_name, flat
 from jbea.engine.batching.once import probe
 from jbea.engine.batching.plan import begin, checked_step
-from jbea.es.chains import Chain, ChainState, Normalized
+from jbea.es.chains import Chain, ChainState
+from jbea.es.normalized_chain import Normalized
 from jbea.numerics.convergence import ROUNDING
 from jbea.results import Document, PyTree
 
@@ -215,5 +216,6 @@ def _scale_fields(first: ChainState, now: ChainState, spread: float) -> list[str
             with np.errstate(all="ignore"):
                 sizes = np.abs(leaf).reshape(len(leaf), -1).mean(1)
                 power = np.log(np.median(sizes) / (np.abs(then).mean() or 1)) / np.log(spread)
-            found += [name] * any(abs(power / each - 1) < _ALIKE for each in (1, 2))
+            if any(abs(power / each - 1) < _ALIKE for each in (1, 2)):
+                found.append(name)
     return found

@@ -13,7 +13,8 @@ from jbea.core.strategy import Evolution
 from jbea.core.vectors import as_position, flat, is_single, shaped, spread_over
 from jbea.engine.batching.once import probe
 from jbea.engine.varying import Grid
-from jbea.es.chains import Chain, Normalized, normalized
+from jbea.es.chains import Chain
+from jbea.es.normalized_chain import Normalized, normalized
 from jbea.es.recombining import dimension
 from jbea.results import Document, Fault, Function, InputError, PyTree
 

@@ -113,7 +113,7 @@ def _values(
 ) -> jax.Array:
     centre, unravel = ravel_pytree(optimum)
     # Each point keeps its noise at all scales.
-    keys = [jax.random.split(jax.random.key(0), len(points))] * bool(noise_of(objective))
+    keys = [jax.random.split(jax.random.key(0), len(points))] if noise_of(objective) else []
     at: Function = jax.vmap(lambda x, *key: objective(unravel(x), *key))
     return jnp.asarray(lax.map(lambda scale: at(centre + scale * points, *keys), scales))
 

@@ -194,17 +194,17 @@ def runtime(
     """
     refuse_tracing("runtime", "differentiable_rate", strategy, f, sigma, start, key)
     where: Document = {"starts": starts, "sigma": sigma, "dim": dim, "chains": chains}
-    course = runtime_problem(
+    problem = runtime_problem(
         strategy, f, start, targets=targets, budget=budget, noise_free=noise_free, **where
     )
-    return measure_runtime(course, key, dtype)
+    return measure_runtime(problem, key, dtype)
 
 
-def measure_runtime(course: RuntimeProblem, key: Key, dtype: DType) -> Runtime:
-    dtype, budget = float_type(dtype or "float64"), course.settings["budget"]
-    last = finished(course.race, course.starts, key=key, dtype=dtype)
+def measure_runtime(problem: RuntimeProblem, key: Key, dtype: DType) -> Runtime:
+    dtype, budget = float_type(dtype or "float64"), problem.settings["budget"]
+    last = finished(problem.race, problem.starts, key=key, dtype=dtype)
     times = np.where(last.hits > 0, last.hits, np.inf)
-    pairs = zip(course.settings["targets"], times.T, strict=True)
+    pairs = zip(problem.settings["targets"], times.T, strict=True)
     targets = [target_of(value, column, budget) for value, column in pairs]
     grid = np.unique(np.geomspace(1, _RESTARTS * budget, _POINTS).round())
     shares = np.mean([with_restarts(column, budget, grid) for column in times.T], 0)
@@ -227,9 +227,9 @@ def measure_runtime(course: RuntimeProblem, key: Key, dtype: DType) -> Runtime:
         status=Status.OK if len(missed) < len(targets) else Status.NOT_REACHED,
         message=" ".join(remarks),
         targets=targets,
-        per_generation=course.evaluations,
+        per_generation=problem.evaluations,
         broken=broken,
         ecdf={"evaluations": grid.tolist(), "share": shares.tolist()},
         times=times,
-        settings=course.settings | {"seed": seed_of(key), "dtype": dtype},
+        settings=problem.settings | {"seed": seed_of(key), "dtype": dtype},
     )

@@ -7,7 +7,7 @@ from typing import TypeVar
 from jbea.analysis.driver.survey import Average
 from jbea.analysis.mean import MeanOf
 from jbea.analysis.rate.simplification import rate_of
-from jbea.analysis.sensitivity.measures import aim_of
+from jbea.analysis.sensitivity.measures import measure_of
 from jbea.core.adapters.adoption import adopt
 from jbea.core.adapters.naming import name_of
 from jbea.core.strategy import Evolution
@@ -19,7 +19,7 @@ T = TypeVar("T")
 def _mean(
     kernel: object, start: PyTree = None, observable: object = None, *, starts: PyTree = None
 ) -> MeanOf:
-    return aim_of(kernel, start, observable, starts)
+    return measure_of(kernel, start, observable, starts)
 
 
 def estimand_of(

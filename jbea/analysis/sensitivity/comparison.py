@@ -119,10 +119,10 @@ def compare(
                 "runtimes take no steps, precision, max_burn_in or reduce: give chains"
             )
         quantity, sense, options = "runtime", -1.0, options | {"chains": chains}
-        courses = _named(
+        problems = _named(
             algorithms, lambda each: called(runtime_problem, each, *problem, **options)
         )
-        found = [_raced(name, course, key, dtype) for name, course in courses.items()]
+        found = [_timed(name, race, key, dtype) for name, race in problems.items()]
         settings = found[0][0].settings
     else:
         made = _named(
@@ -131,8 +131,8 @@ def compare(
         first = next(iter(made.values()))
         if any(each.name != first.name for each in made.values()):
             raise InputError("compare takes either strategies or kernels, and not some of each")
-        efforts = (each.filled(sample_size, CHAINS, dtype) for each in made.values())
-        sample_size = min(efforts, key=lambda each: each.chains or 0)
+        sizes_needed = (each.filled(sample_size, CHAINS, dtype) for each in made.values())
+        sample_size = min(sizes_needed, key=lambda each: each.chains or 0)
         quantity, sense, settings = (
             first.name,
             first.sense,
@@ -178,17 +178,17 @@ def _averaged(
     return replace(entry, **found), samples
 
 
-def _raced(name: str, course: RuntimeProblem, key: Key, dtype: DType) -> tuple[Entry, np.ndarray]:
-    found, last = measure_runtime(course, key, dtype), int(np.argmin(course.settings["targets"]))
-    target, budget = found.targets[last], course.settings["budget"]
+def _timed(name: str, race: RuntimeProblem, key: Key, dtype: DType) -> tuple[Entry, np.ndarray]:
+    found, last = measure_runtime(race, key, dtype), int(np.argmin(race.settings["targets"]))
+    target, budget = found.targets[last], race.settings["budget"]
     entry = Entry(
         name=name,
         status=Status.OK if target.evaluations else Status.NOT_REACHED,
         message=found.message,
         runtime=target.evaluations,
         success=target.success,
-        evaluations=course.evaluations,
-        settings=course.settings,
+        evaluations=race.evaluations,
+        settings=race.settings,
     )
     return entry, pseudo_values(found.times[:, last], budget) if entry.runtime else np.zeros(0)
 

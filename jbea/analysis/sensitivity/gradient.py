@@ -13,7 +13,7 @@ from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.mean import Observable
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.sensitivity.differences import COARSE, FINE, OFFSETS, STEP, Chosen, choose
-from jbea.analysis.sensitivity.measures import aim_of
+from jbea.analysis.sensitivity.measures import measure_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType, float_type
@@ -121,7 +121,7 @@ def expectation_gradient(
     """
     refuse_tracing("expectation_gradient", "differentiable_expectation", kernel, observable, key)
     sample_size = as_sample_size(chains, steps, precision, max_burn_in)
-    return _gradient(aim_of(kernel, start, observable, starts), wrt, sample_size, key, dtype)
+    return _gradient(measure_of(kernel, start, observable, starts), wrt, sample_size, key, dtype)
 
 
 def _gradient(
@@ -158,12 +158,14 @@ def _gradient(
             found = trial.derivative(index, readings)
             if isinstance(found, Fault):
                 faults[entry] = found
-                again += [entry] * math.isinf(stderr[entry])
+                if math.isinf(stderr[entry]):  # no larger step has given a derivative
+                    again.append(entry)
                 continue
             slope, bias = found
             if (error := math.hypot(slope.stderr, bias)) < stderr[entry]:
                 value[entry], stderr[entry], step[entry] = slope.value, error, trial.step[entry]
-            again += [entry] * bool(bias > _BIASED * slope.stderr)
+            if bias > _BIASED * slope.stderr:
+                again.append(entry)
         if not (entries := again):
             break
 
@@ -176,7 +178,8 @@ def _gradient(
     errors, freedom = chosen.named(stderr), (sample_size.chains or 2) - 1
     gradient = {n: with_error(v, errors[n], freedom) for n, v in chosen.named(value).items()}
     idle = [name for name, found in gradient.items() if not np.any(found.stderr)]
-    message = f"The step does not read {', '.join(idle)}. " * bool(idle) + estimand.remark(key)
+    message = f"The step does not read {', '.join(idle)}. " if idle else ""
+    message += estimand.remark(key)
     return Gradient(gradient=gradient, step=chosen.named(step), message=message.strip(), **known)
 
 

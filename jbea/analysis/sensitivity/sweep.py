@@ -74,7 +74,7 @@ class Sweep(Result):
                 row["rate_per_evaluation"] = numbers[0] / point.evaluations
                 row["stderr_per_evaluation"] = numbers[1] / point.evaluations
             row["status"] = point.status
-            rows.append({n + "_" * (n in row): v for n, v in point.constants.items()} | row)
+            rows.append({f"{n}_" if n in row else n: v for n, v in point.constants.items()} | row)
         return {name: [row[name] for row in rows] for name in rows[0]}
 
     def to_csv(self, path: str | Path) -> None:
@@ -136,10 +136,10 @@ def sweep(
             varying = [{k: v for k, v in rows[n].items() if k not in counts} for n in some]
             plans.append((counted, _grid(counted, varying), some))
     points: dict[int, Point] = {}
-    efforts = (
+    sizes_needed = (
         estimand.filled(sample_size, CHAINS, dtype, grid.size) for estimand, grid, _ in plans
     )
-    sample_size = min(efforts, key=lambda each: each.chains or 0)
+    sample_size = min(sizes_needed, key=lambda each: each.chains or 0)
     for estimand, grid, numbers in plans:
         goal = within(sample_size.precision or PRECISION)
         readings = survey(estimand, grid, sample_size, goal, key=key, dtype=dtype)

@@ -18,7 +18,7 @@ def _first_entry(position: PyTree) -> Array:
     return ravel_pytree(position)[0][0]
 
 
-def aim_of(
+def measure_of(
     kernel: object, start: PyTree, observable: object, starts: PyTree, *, single: bool = True
 ) -> MeanOf:
     if isinstance(observable, str) and observable in _MEASURES:
