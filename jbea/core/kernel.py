@@ -30,7 +30,10 @@ class Kernel(Protocol[State]):
         batched: False if a chain is so large that each should run by itself.
         refusals(state): A dict from a complaint about a first state to whether it applies.
         homogeneous: False if the step changes with time, as under a schedule.
-        log_density(position): Of the distribution that the step leaves invariant.
+        log_density(position): Of the distribution that the step leaves invariant, and -inf outside
+            the chain's space. The analyses test that the step does.
+        biased: True if by design the step only comes near `log_density`, as ULA's does. Results
+            then give the measured `bias`, in place of the status `wrong_target`.
         coupled_step(first, second, key): Steps two states, each as `step` would, so that their
             positions can become equal.
         proposal: Of a Metropolis kernel, with `kind` ("local", "independent", "finite" or
@@ -129,6 +132,16 @@ class Transition(Parametrized, ABC, Generic[State]):
     def log_density(self) -> Function | None:
         """The log density that the step leaves invariant or, if it takes no test, aims at."""
         return None
+
+    @property
+    def biased(self) -> bool:
+        """Whether by design the step only comes near `log_density`."""
+        return False
+
+    @property
+    def exact(self) -> bool:
+        """Whether its type proves that the step keeps `log_density`, so that no test is needed."""
+        return False
 
     def stride(self) -> ArrayLike | None:
         """Returns the typical size of a step, if known: one, or one for each coordinate or part."""

@@ -133,6 +133,10 @@ class Combined(Transition[CombinedState]):
     def log_density(self) -> Function | None:
         return self.target or next(filter(None, (k.log_density for k in self.kernels)), None)
 
+    @property
+    def biased(self) -> bool:
+        return any(kernel.biased for kernel in self.kernels)
+
     def constants(self) -> dict[str, Constant]:
         """Returns the kernels' own constants.
 

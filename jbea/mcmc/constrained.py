@@ -65,6 +65,10 @@ class Constrained(Transition[ConstrainedState], Described):
         inside = jnp.isfinite(ravel_pytree(self.kernel.position(state.free))[0]).all()
         return self.kernel.refusals(state.free) | {_OUTSIDE: ~inside}
 
+    @property
+    def biased(self) -> bool:
+        return self.kernel.biased
+
     def draw_start(self, key: Array) -> PyTree:
         return self.chart.natural(self.chart.draw_start(key))
 

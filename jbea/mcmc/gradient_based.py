@@ -100,6 +100,10 @@ class GradientSampler(Transition[GradientState]):
     def log_density(self, position: PyTree) -> Array:
         return self.target(position)
 
+    @property
+    def exact(self) -> bool:
+        return not self.biased
+
     def stride(self) -> ArrayLike:
         return self.step_size * self.preconditioner.deviations()
 

@@ -65,6 +65,10 @@ class Metropolis(Transition[MetropolisState]):
     def log_proposal(self, x: PyTree, y: PyTree) -> Array:
         return self.proposal.log_q(x, y, self.scale)
 
+    @property
+    def exact(self) -> bool:
+        return is_ours(self) and is_ours(self.proposal)
+
     def stride(self) -> ArrayLike | None:
         return None if callable(self.scale) else flat(self.scale)
 

@@ -42,6 +42,7 @@ class FunctionKernel:
     initial: Function | None
     coupled_step: Function | None
     log_density: Function | None
+    biased: bool = static(default=False)
 
     @property
     def name(self) -> str:
@@ -60,13 +61,14 @@ def kernel(
     *,
     coupled_step: Function | None = None,
     log_density: Function | None = None,
+    biased: bool = False,
 ) -> FunctionKernel:
     """Makes a kernel of a function `step(state, key) -> state`.
 
     Args:
         step: One step of one chain.
         init: `init(position, key) -> state`. Without it, the state is the position.
-        coupled_step, log_density: The optional members of `Kernel` with these names.
+        coupled_step, log_density, biased: The optional members of `Kernel` with these names.
 
     >>> import jax, jbea
     >>> ar1 = jbea.kernel(lambda x, key: 0.6 * x + 0.8 * jax.random.normal(key))
@@ -87,7 +89,10 @@ def kernel(
         raise InputError(adapter_for(step))
     if inspect.isfunction(step) and list(inspect.signature(step).parameters)[:1] in _KEYS:
         raise InputError("step takes (state, key), in this order")
-    return FunctionKernel(*map(as_pytree, functions.values()))
+    if biased and log_density is None:
+        raise InputError("biased=True needs the log_density that the kernel comes near")
+    parts: PyTree = map(as_pytree, functions.values())
+    return FunctionKernel(*parts, biased=bool(biased))  # type: ignore[misc]
 
 
 @pytree
@@ -181,6 +186,10 @@ class ForeignKernel(Transition[PyTree], Described):
     @property
     def log_density(self) -> Function | None:
         return users_method(self.kernel, "log_density")
+
+    @property
+    def biased(self) -> bool:
+        return flag(self.kernel, "biased", False)
 
     def stride(self) -> ArrayLike | None:
         scale = member(self.kernel, "scale")

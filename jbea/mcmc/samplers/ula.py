@@ -15,6 +15,10 @@ from jbea.results import Function, PyTree
 class ULA(MALA):
     name = "ula"
 
+    @property
+    def biased(self) -> bool:
+        return True
+
     def finish(self, state: GradientState, y: Array, z: Array, threshold: Array) -> GradientState:
         x, unravel = ravel_pytree(state.position)
         _, value, gradient = self.at(y, state.position)
@@ -31,6 +35,6 @@ def ula(
     """Moves to x + h C g(x) + sqrt(2 h C) N. The arguments are those of `mala`.
 
     Its stationary distribution is not the target: on a standard normal the variance is
-    1 / (1 - h / 2). Every analysis is of that distribution.
+    1 / (1 - h / 2). Every analysis is of that distribution, and gives its measured `bias`.
     """
     return gradient_sampler(ULA, log_density, step_size, preconditioner)
