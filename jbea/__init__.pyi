@@ -3,6 +3,7 @@ from . import bea as bea
 from . import es as es
 from . import interop as interop
 from . import mcmc as mcmc
+from .analysis.density.check import check_target as check_target
 from .analysis.ergodicity.drift import drift as drift
 from .analysis.ergodicity.geometric.rate import geometric_rate as geometric_rate
 from .analysis.ergodicity.independence import independence_rate as independence_rate
@@ -45,7 +46,7 @@ from .results.errors import BatchingWarning as BatchingWarning
 from .results.errors import InputError as InputError
 from .results.estimate import Estimate as Estimate
 from .results.result import Result as Result
+from .results.status import Status as Status
 
 __version__: str
 __all__: list[str]
-from .results.status import Status as Status

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.sample_size import PRECISION, as_sample_size, refuse_tracing, within
 from jbea.analysis.driver.survey import survey
 from jbea.analysis.mean import Observable
@@ -15,6 +16,7 @@ from jbea.engine.varying import Grid
 from jbea.results import Estimate, PyTree, Result, mean_of, result
 
 CHAINS = 1024
+_MISSED = "The target precision was not reached; give steps."
 
 
 @result
@@ -24,12 +26,14 @@ class Expectation(Result):
     Attributes:
         mean: None unless the status is `ok`.
         burn_in: The steps that were discarded.
+        bias: Of a sampler that is biased by design. The mean is that of its own distribution.
     """
 
     question = "expectation"
 
     mean: Estimate | None = None
     burn_in: int | None = None
+    bias: Bias | None = None
 
 
 @question("expectation")
@@ -82,6 +86,7 @@ def expectation(
     return Expectation(
         mean=mean_of(reading.samples),
         burn_in=reading.burn_in,
-        message="The target precision was not reached; give steps." if missed else "",
+        bias=reading.bias,
+        message=f"{_MISSED if missed else ''} {reading.remark}".strip(),
         settings=settings | {"steps": reading.steps, "dtype": reading.dtype},
     )

@@ -6,13 +6,17 @@ import jax.numpy as jnp
 from jbea.analysis.checks import CHECKS
 from jbea.analysis.checks.check import Check
 from jbea.analysis.checks.floats import MeanResolved
-from jbea.analysis.checks.spread import PathsDiffer
+from jbea.analysis.checks.spread import ObservableVaries, PathsDiffer, SpreadRemains
+from jbea.analysis.density.check import density_check_apart
+from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.estimand import stuck_share
 from jbea.analysis.driver.survey import Average
-from jbea.core.adapters.adoption import as_kernel
+from jbea.analysis.target import Target
+from jbea.core.adapters.adoption import as_homogeneous
 from jbea.core.adapters.functions import attributing_errors, expecting
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.adapters.probing import as_pytree, fields_of
+from jbea.core.draws import Key
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree, static
 from jbea.engine.starts import Starts, as_starts
@@ -67,6 +71,7 @@ class MeanOf(Average):
 
     name = "mean"
     watch: Watch
+    constant_parts = ()
 
     def __init__(
         self,
@@ -101,7 +106,15 @@ class MeanOf(Average):
 
     def checks(self) -> list[Check]:
         of_a_sampler = [PathsDiffer()] if self.kernel.log_density else []
-        return [MeanResolved(), *of_a_sampler, *CHECKS]
+        of_a_function = [ObservableVaries()] if self.watch.function else []
+        return [MeanResolved(), SpreadRemains(), *of_a_sampler, *CHECKS, *of_a_function]
+
+    def verified(self, kernel: Transition, reading: Reading, key: Key) -> Reading:
+        patience = 2 * (reading.burn_in or 0)
+        fault, bias, remark = density_check_apart(
+            kernel, lambda: Target(kernel, self._start, self._starts, key, patience)
+        )
+        return Reading(fault) if fault else reading._replace(bias=bias, remark=remark)
 
     def settled(self, earlier: Window, later: Window) -> bool:
         return super().settled(earlier, later) and bool(later.moves.all())
@@ -113,13 +126,3 @@ class MeanOf(Average):
             "slow, trapped in different modes, or have no stationary distribution. Raise "
             "max_burn_in, or change the step size.",
         )
-
-
-def as_homogeneous(candidate: object) -> Transition:
-    if not (kernel := as_kernel(candidate)).homogeneous:
-        raise InputError(
-            f"`{name_of(kernel)}` has a schedule, so it has no stationary distribution. Freeze it: "
-            "give bea.annealed numbers for its temperature and scale, or take one data size with "
-            "bea.random_walk(model.posterior(power), scale)"
-        )
-    return kernel

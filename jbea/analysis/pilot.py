@@ -1,17 +1,24 @@
 """A pilot run: a few chains that are burned in, to find out where a kernel goes."""
 
+from functools import cached_property
+
 import numpy as np
 
 from jbea.analysis.checks.check import Check
+from jbea.analysis.checks.spread import COLLAPSED, SpreadRemains
 from jbea.analysis.driver.driver import Driver
 from jbea.analysis.driver.estimand import Estimand, stuck_share
 from jbea.analysis.driver.sample_size import LEAST_PATIENCE, Doubling
+from jbea.analysis.space import Space, space_of
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.questions import checked
 from jbea.engine.window import Window
-from jbea.results import Fault, PyTree, Status
+from jbea.numerics.tails import heavy_tailed
+from jbea.results import Arrays, Fault, PyTree, Status
 
 FIRST_STRETCH = 16  # steps
 _LEAST_WAIT = 256  # steps of burn-in, however dear they are
+_LOOKS, _NUMBERS = 16, 2**20  # at the chains for their space, and numbers in those, at most
 _GONE = 1e100  # a coordinate past this is on its way to overflow
 _NORMAL_MAD = 1.48  # a normal's standard deviation, in median absolute deviations
 _FROZEN = Fault(Status.STUCK, "No chain moved. Check the start and the step size.")
@@ -22,21 +29,27 @@ class Pilot:
 
     Attributes:
         fault: Why they have not `settled`, if they have not.
+        burn_in: The steps that they took.
         escaped: Whether some of them ran off toward infinity.
+        collapsed: Whether they all came to one point.
         moving: The share of their last steps that moved them.
         cloud: Where they are: a sample of the stationary distribution, if they settled. If they
             escaped, it is where they were early on, and the start for those already gone then.
         centre: The cloud's median.
         spread: Of each of its coordinates, by a measure that heavy tails do not upset.
+        deviations: Their standard deviations, or their `spread` where those may not exist.
     """
 
-    def __init__(self, chains: Ensemble, start: np.ndarray) -> None:
+    def __init__(self, chains: Ensemble, start: np.ndarray, patience: int = 0) -> None:
         driver = Driver(chains, _Position())
-        longest = max(chains.budget.over(chains.chains), _LEAST_WAIT)
+        longest = max(chains.budget.over(chains.chains), _LEAST_WAIT, patience)
         self.settled = bool(driver.settle([0], Doubling(FIRST_STRETCH, longest)))
         self.fault = None if self.settled else driver.readings[0].fault
         first, last = driver.first[0], driver.last[0]
+        if self.fault == COLLAPSED and (last.moments.last == start).all() and not first.moves.any():
+            self.fault = _FROZEN
         self.escaped = not self.settled and bool(_gone(last).any())
+        self.collapsed = self.fault == COLLAPSED
         self.moving = float(last.moves.mean() / last.steps)
         self.cloud: np.ndarray = last.moments.last
         if self.escaped:
@@ -46,6 +59,25 @@ class Pilot:
         with np.errstate(over="ignore"):
             tied = np.maximum(self.cloud.std(0), spread.max() or 1)  # most chains are in one place
         self.spread: np.ndarray = np.where(spread > 0, spread, tied)
+        if self.collapsed:
+            self.spread = np.ones_like(spread)
+        heavy = heavy_tailed(last.moments.mean, last.moments.squares / last.steps) & (spread > 0)
+        known = ~heavy & self.settled
+        self.deviations: np.ndarray = np.where(known, last.moments.variance**0.5, self.spread)
+        self.burn_in = chains.steps
+        self._chains, self._stride = chains, max(last.steps // _LOOKS, 1)
+
+    @cached_property
+    def space(self) -> Space:
+        """From further draws, which a copy of the chains takes."""
+
+        def draws() -> Arrays:
+            fork = self._chains.fork()
+            looks = range(min(max(_NUMBERS // self.cloud.size, 4), _LOOKS))
+            windows = (fork.advance(self._stride, label="probing") for _ in looks)
+            return {"x": np.array([window.moments.last for window in windows])}
+
+        return space_of(checked("draws of a pilot", draws)["x"])
 
 
 def _gone(window: Window) -> np.ndarray:
@@ -83,7 +115,7 @@ class _Position(Estimand):
         return window.moments.mean
 
     def checks(self) -> list[Check]:
-        return [_StaysFinite(), _Moves()]
+        return [_StaysFinite(), SpreadRemains(), _Moves()]
 
     def settled(self, earlier: Window, later: Window) -> bool:
         return super().settled(earlier, later) and bool(later.moves.all())

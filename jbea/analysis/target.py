@@ -6,8 +6,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.mean import as_homogeneous
 from jbea.analysis.pilot import FIRST_STRETCH, Pilot
+from jbea.core.adapters.adoption import as_homogeneous
 from jbea.core.adapters.functions import ScalarFunction, scalar_function
 from jbea.core.adapters.kernels import ForeignKernel
 from jbea.core.adapters.naming import describe
@@ -84,6 +84,9 @@ class Target:
 
     All its ensembles share one compilation, in float64, since probes go far out.
 
+    Args:
+        patience: Steps that the pilot's burn-in may take, whatever the budget.
+
     Attributes:
         chains: A few from the starts, which take no step until the `pilot` is asked for.
         chart: If the kernel has free coordinates, in which it is then probed.
@@ -91,8 +94,10 @@ class Target:
         first: The position that the first chain starts at, as a vector.
     """
 
-    def __init__(self, kernel: object, start: PyTree, starts: PyTree, key: Key) -> None:
-        self.kernel, self.seed = as_homogeneous(kernel), seed_of(key)
+    def __init__(
+        self, kernel: object, start: PyTree, starts: PyTree, key: Key, patience: int = 0
+    ) -> None:
+        self.kernel, self.seed, self._patience = as_homogeneous(kernel), seed_of(key), patience
         self._given = self._starts = as_starts(start, starts, None, self.kernel)
         self.chart: FreeDensity | None = None
         if isinstance(shown := self.kernel, Constrained):
@@ -181,12 +186,18 @@ class Target:
 
     def at(self, x: np.ndarray, part: Stream, streams: np.ndarray | None = None) -> Ensemble:
         """One chain at each row, all of which must be `allowed`."""
-        points = self.in_batches(_starts_at, self.kernel, x)[0]
-        return self.ensemble(Starts(None, points, None, len(x)), part, streams)
+        return self.ensemble(self.starts_at(x), part, streams)
+
+    def starts_at(self, x: np.ndarray) -> Starts:
+        return Starts(None, self.in_batches(_starts_at, self.kernel, x)[0], None, len(x))
+
+    def vectors(self, ensemble: Ensemble) -> np.ndarray:
+        """Where the chains of one of this kernel's ensembles are."""
+        return flat(self.kernel.position(ensemble.state), 1)
 
     def pilot(self) -> Pilot:
         """Where `chains` go. The first call burns them in."""
-        self._pilot = self._pilot or Pilot(self.chains, self.first)
+        self._pilot = self._pilot or Pilot(self.chains, self.first, self._patience)
         return self._pilot
 
     def frozen(self) -> Fault | None:
@@ -195,12 +206,29 @@ class Target:
         moves = chains.advance(FIRST_STRETCH, label="probing").moves
         return None if moves.any() or self.pilot().moving else self.pilot().fault
 
+    @property
+    def on_a_lattice(self) -> bool:
+        """Whether some coordinate is held in integers, or takes only a few values in floats."""
+        pilot = self.pilot()
+        if self.discrete or not pilot.settled:
+            return self.discrete
+        distinct = np.array([len(np.unique(x)) for x in pilot.cloud.T])
+        return bool(((distinct > 1) & (distinct < PILOT / 2)).any() and pilot.space.lattice.any())
+
     def dispersed(self, size: int, widest: float, part: Stream) -> np.ndarray:
-        """Allowed points, up to `widest` times as spread out as the pilot chains."""
+        """Allowed points, up to `widest` times as spread out as the pilot chains.
+
+        A coordinate on a lattice takes any of its values, unless the others constrain it.
+        """
         pilot, random = self.pilot(), self.random(part)
         near = random.choice(pilot.cloud, size)
         factors = widest ** random.uniform(0, 1, (size, 1))
         far = pilot.centre + factors * pilot.spread * random.standard_normal(near.shape)
-        if self.discrete:
-            return near
+        if self.on_a_lattice:
+            if pilot.space.constraints:
+                return near
+            for column, values in enumerate(pilot.space.values):
+                if values is not None:
+                    mixed = random.uniform(size=size) * np.log(widest) < np.log(factors[:, 0])
+                    far[:, column] = np.where(mixed, random.choice(values, size), near[:, column])
         return np.where(self.inside(far)[:, None], far, near)

@@ -10,7 +10,7 @@ import typer
 
 import jbea
 from jbea.cli import process, provenance
-from jbea.cli.commands.chains import ergodicity, geometric_rate, mixing
+from jbea.cli.commands.chains import check_target, ergodicity, geometric_rate, mixing
 from jbea.cli.commands.models import fit, sample
 from jbea.cli.commands.saved import report, reproduce
 from jbea.cli.commands.strategies import minimize, rate, runtime
@@ -22,8 +22,19 @@ from jbea.results.memory import refusing_exhaustion
 _YOUNG = 500_000  # objects between collections: imports and traces make many, and few die
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-_MEASURING = rate, runtime, ergodicity, geometric_rate, mixing, gradient, sweep, tune, compare
-for command in (*_MEASURING, fit, sample, minimize, report, reproduce):
+_MEASURING = rate, runtime, ergodicity, geometric_rate, mixing, check_target
+for command in (
+    *_MEASURING,
+    gradient,
+    sweep,
+    tune,
+    compare,
+    fit,
+    sample,
+    minimize,
+    report,
+    reproduce,
+):
     app.command()(command)
 
 

@@ -91,6 +91,7 @@ _QUESTIONS: dict[str, Callable[[Document, Subject], Result]] = {
     "rate": lambda document, _: _call(jbea.convergence_rate, document),
     "runtime": lambda document, _: _call(jbea.runtime, document),
     "expectation": lambda document, _: _call(jbea.expectation, document),
+    "check_target": lambda document, _: _call(jbea.check_target, document),
     "geometric_rate": lambda document, _: _call(jbea.geometric_rate, document),
     "mixing": lambda document, _: _call(jbea.mixing, document, lag=document["lag"]),
     "gradient": _gradient,

@@ -45,6 +45,12 @@ class Stream(enum.IntEnum):
     LAGGED_PAIRS = 29
     STATIONARY_PAIRS = 30
     MARGINALS = 31
+    BEFORE_HANDOVER = 32
+    AFTER_HANDOVER = 33
+    HANDED_BACK = 34
+    DENSITY_CHECK = 35
+    TAIL_OF_A_STEP = 36
+    ISLANDS = 37
 
 
 def stream(key: Key, part: Stream) -> int:

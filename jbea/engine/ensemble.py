@@ -58,6 +58,7 @@ class Ensemble:
         self._remember: Callable[[str, Callable[[], Arrays]], Arrays] = journal.remembered
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
+        self.kernel, self.starts = kernel, starts
         root, self.backend = key_words(key), local_backend(self.dtype)
         self.plan, setup = planned(kernel, starts, observe, self.dtype, self.backend)
         self._hosts, self._devices = 1 if local else jax.process_count(), len(self.backend.devices)

@@ -19,7 +19,7 @@ from jbea.engine.checkpoint.resuming import resume
 from jbea.engine.checkpoint.schema import Schema
 from jbea.engine.checkpoint.tape import Tape
 from jbea.engine.progress import showing
-from jbea.results import Json, PyTree
+from jbea.results import Arrays, Json, PyTree
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -75,3 +75,8 @@ def filled(chains: int, dtype: DType, *, dim: int = 1, points: int = 1) -> int:
     """How many chains to run in place of a laptop's `chains`, at each of some `points`."""
     room = min(_MOST, _NUMBERS // dim**2) // (points * chains)
     return chains * max(min(scale_of(local_backend(dtype)), room), 1)
+
+
+def checked(label: str, compute: Callable[[], Arrays]) -> Arrays:
+    """For work that only checks a run. A checkpoint keeps its outcome, and serves without it."""
+    return journal.noted(label, compute)

@@ -4,6 +4,8 @@ from dataclasses import field
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from jbea.core import limits
 from jbea.core.adapters.adoption import as_kernel
 from jbea.core.adapters.functions import attributing_errors
@@ -13,17 +15,20 @@ from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.precision import DType, float_type
 from jbea.core.pytree import Bound
+from jbea.core.vectors import entry_names
 from jbea.engine import waves
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.plan import planned
 from jbea.engine.checkpoint.recognition import stored_chains
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.questions import filled, question
+from jbea.engine.rounding import too_coarse
 from jbea.engine.starts import as_starts
 from jbea.engine.waves import RunPlan
 from jbea.results import (
     UNSAVED,
     Arrays,
+    Fault,
     Function,
     InputError,
     PyTree,
@@ -35,6 +40,15 @@ from jbea.results import (
 from jbea.results.memory import require_memory
 
 ROUNDED = 0.01  # the share of steps that rounding may decide before it biases a mean
+_DROPPED = Fault(
+    Status.IMPRECISE,
+    "The changes of a part of the state are below the rounding of float32, which drops them. Use "
+    "dtype float64.",
+)
+_AT_THE_ROUNDING = (
+    "The chains have come as close to one point as rounding allows, so rounding decided their last "
+    "steps."
+)
 _REMEDY = {"float32": "Use dtype float64.", "float64": "Stop at a lower power."}
 
 
@@ -48,7 +62,8 @@ class Run(Result):
         state: The final states, in NumPy arrays with the chain axis first.
         first_chain: With several processes, `state`, `chain_means` and `trace` hold only the
             chains of this one, from this number on. All else covers all chains.
-        mean: An `Estimate` for each observed array: its average over steps and chains.
+        mean: An `Estimate` for each observed array: its average over steps and chains. If rare
+            paths carry it, its error is infinite and the status is `heavy_tailed`.
         variance: Its variance over steps and chains.
         chain_means: Its average over steps, for each chain.
         trace: Its values, with axes (chain, step // thin, ...); None without `thin`.
@@ -106,7 +121,8 @@ def run(
         thin: Keeps a trace of the observed quantities after steps `thin`, `2 * thin`, ...
         keep_state: False returns no `state` and no `chain_means`. Chains run in waves, so memory
             then sets no limit to their number.
-        dtype: `"float32"` or `"float64"`; by default JAX's default.
+        dtype: `"float32"` or `"float64"`; by default JAX's default, or float64 if rounding in
+            float32 would decide the steps.
         batching: `"chains_last"` (the default on a CPU) or `"vmap"`, the reference.
         checkpoint: A folder to save to as the run goes, and to resume from. With it, Ctrl-C saves
             and returns the status `incomplete`.
@@ -120,6 +136,7 @@ def run(
     """
     steps, burn_in = count("steps", steps), count("burn_in", burn_in, least=0)
     thin = None if thin is None else count("thin", thin, most=steps)
+    may_widen = dtype is None and float_type(dtype) == "float32"
     transition, backend, dtype = as_kernel(kernel), local_backend(dtype), float_type(dtype)
     where = as_starts(start, starts, chains, transition)
     if chains is None and where.points is None and thin is None:
@@ -159,7 +176,22 @@ def run(
     )
     health["frozen"] = int(found["frozen"].sum())
     status, message = _judge(health, measured, chains, steps, dtype)
-    mean, variance = waves.statistics(found, plan)
+    coarse, dropped = found["rounded"].any(0)
+    # An optimizer comes down to the rounding of its position in any type.
+    optimizes = transition.strategy_parts() is not None or not transition.homogeneous
+    if dropped or (coarse and not optimizes):
+        if may_widen and not stop:
+            sizes = {"steps": steps, "burn_in": burn_in, "thin": thin, "keep_state": keep_state}
+            how = {"starts": starts, "observe": observe, "batching": batching, "dtype": "float64"}
+            return run(kernel, start, key=key, chains=chains, **sizes | how)  # type: ignore[arg-type]
+        if dtype == "float32" or transition.log_density:
+            status, message = _DROPPED if dropped else too_coarse(dtype)
+    if coarse and status == Status.OK:
+        message = f"{message} {_AT_THE_ROUNDING}".strip()
+    if status == Status.OK and (heavy := found["heavy"].any(0)).any():
+        names = np.array(entry_names(plan.observed))[heavy].tolist()
+        status, message = Status.HEAVY_TAILED, f"{_without_interval(names)} {message}".strip()
+    mean, variance = waves.statistics(found, plan, dtype)
     leaves = {name: array for name, array in found.items() if name.isdigit()}
     return Run(
         status=Status.INCOMPLETE if stop else status,
@@ -210,3 +242,12 @@ def _judge(
             "try a smaller step size, or other coordinates."
         )
     return Status.OK, " ".join(remarks)
+
+
+def _without_interval(names: list[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return (
+        f"Rare paths carry the mean of {', '.join(names[:3])}{more}: its variance may be infinite, "
+        "so it has no interval. Observe a bounded function or a logarithm, or use more chains and "
+        "steps if the tail is known to end."
+    )

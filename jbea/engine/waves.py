@@ -13,12 +13,16 @@ from jbea.engine.batching.plan import Plan
 from jbea.engine.blocks import gathered, numbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.rounding import RoundingMonitor, spread_in_roundings
 from jbea.engine.starts import Starts
 from jbea.engine.window import Interrupted, Window
 from jbea.numerics.moments import Moments
+from jbea.numerics.tails import heavy_tailed
 from jbea.results import Arrays, Estimate, InputError, PyTree, with_error
 
-_POOLED = ("chains", "steps", "mean", "squares", "health", "measured", "frozen")
+_POOLED = ("chains", "steps", "mean", "squares", "health", "measured", "frozen", "heavy", "rounded")
+_FOLLOWED = 32  # chains of a wave in which rounding is looked for
+_COARSE = {"float32": 2**12, "float64": 2**6}  # roundings that the spread of a position must span
 
 
 class RunPlan(NamedTuple):
@@ -55,13 +59,26 @@ def take(
     early: Arrays = {}
 
     def compute() -> Arrays:
+        followed = np.arange(min(ensemble.chains, _FOLLOWED))
+        monitor = RoundingMonitor(
+            ensemble, followed, ("sigma",) if ensemble.kernel.strategy_parts() else ()
+        )
+        monitor.look()
         if run_plan.burn_in:
             early.update(ensemble.advance(run_plan.burn_in, label=f"{label}burn-in").health)
         window = ensemble.advance(run_plan.steps, thin=run_plan.thin, label=f"{label}running")
-        return _kept(ensemble, window, early, run_plan)
+        kept = _kept(ensemble, window, early, run_plan)
+        monitor.look()
+        spread = np.inf if ensemble.plan.built_in else spread_in_roundings(ensemble, followed)
+        kept["rounded"][0] = spread < _COARSE[ensemble.dtype], bool(monitor.fault(ensemble.steps))
+        return kept
 
     try:
-        return journal.remembered(f"{label}all steps", compute, nested=True), None
+        kept = journal.remembered(f"{label}all steps", compute, nested=True)
+        if "heavy" not in kept:  # a checkpoint of format 1 has at most the chains' means
+            kept["heavy"] = heavy_tailed(kept.get("chain_means", kept["mean"][:, 0]))[None]
+            kept["rounded"] = np.zeros((1, 2), bool)
+        return kept, None
     except Interrupted as stop:
         window = stop.window if stop.steps > run_plan.burn_in else None
         return _kept(ensemble, window, early, run_plan) if window else None, stop
@@ -78,6 +95,8 @@ def _kept(ensemble: Ensemble, window: Window, early: Arrays, run_plan: RunPlan) 
             "squares": chains * both.var(0),
         }
     pooled |= {"chains": chains, "steps": steps, "frozen": np.sum(window.moves == 0)}
+    pooled["heavy"] = heavy_tailed(means, squares / steps)
+    pooled["rounded"] = [False, False]  # the position, and the changes of some part of the state
     pooled["health"] = [(n + early.get(name, 0)).sum() for name, n in window.health.items()]
     pooled["measured"] = [n.sum() for n in window.health.values()]
     kept = {name: np.asarray(pooled[name])[None] for name in _POOLED}
@@ -102,11 +121,18 @@ def _moments(found: Arrays) -> Moments:
     return functools.reduce(Moments.then, (Moments(*row, row[1]) for row in rows))
 
 
-def statistics(found: Arrays, plan: Plan) -> tuple[PyTree, PyTree]:
-    """The mean, as an `Estimate`, and the variance of each observed array."""
+def statistics(found: Arrays, plan: Plan, dtype: str) -> tuple[PyTree, PyTree]:
+    """The mean, as an `Estimate`, and the variance of each observed array.
+
+    All chains share the rounding of the kernel's constants, which their spread cannot show, so the
+    error is at least a rounding. It is infinite for a mean that rare paths carry.
+    """
     total = _moments(found)
     chains, between = total.steps, total.squares[0]
     stderr = np.sqrt(between / (chains * (chains - 1))) if chains > 1 else between + np.inf
+    rounding = np.finfo(dtype).eps * np.abs(total.mean[0]) / 2
+    stderr = np.where(stderr > 0, np.maximum(stderr, rounding), stderr)
+    stderr = np.where(found["heavy"].any(0), np.inf, stderr)
 
     def estimate(value: np.ndarray, stderr: np.ndarray) -> Estimate:
         return with_error(value, stderr, chains - 1)

@@ -13,10 +13,11 @@ from jbea.results.errors import InputError
 
 FEWEST = 256  # chains that the tests need
 ROUNDING = 1e-6  # a change below this share of a mean may be float32's, and counts as none
-_GRAINS = {"float32": ROUNDING, "float64": 1e-13}  # the same, by the type that chains work in
+_GRAINS = {"float32": ROUNDING, "float64": 2e-15}  # the same, by the type that chains work in
 CALM = 3  # standard errors by which the means of two stretches of a burn-in may differ
 DRIFTING = 4  # the same for the halves of a measurement, where a false alarm costs more
 _REMEMBERED = 0.1  # the correlation left between stretches some five relaxation times long
+_CONTRACTING = 16  # the factor by which the median variance of settled chains does not fall
 
 
 def settled(before: PyTree, after: PyTree, dtype: str) -> PyTree:
@@ -49,6 +50,15 @@ def correlated(before: PyTree, after: PyTree, dtype: str = "float32") -> PyTree:
     covariance = ((before - before.mean(0)) * (after - after.mean(0))).mean(0)
     noise = math.sqrt((2 + 2 * math.log(max(before.shape[1], 1))) / len(before))
     return (varied & (covariance > (_REMEMBERED + noise) * before.std(0) * after.std(0))).any()
+
+
+def contracting(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether the typical chain varies far less in one stretch than in the one before.
+
+    Here the columns hold variances. The means cannot show this if a few chains carry them, as
+    they do where paths shrink by random factors.
+    """
+    return bool((np.median(after, 0) < np.median(before, 0) / _CONTRACTING).any())
 
 
 def _rounding(values: PyTree, dtype: str) -> PyTree:

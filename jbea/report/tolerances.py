@@ -19,6 +19,7 @@ _FITTED = 0.05  # standard errors: a fit's come from its data, not from its rand
 _CURVATURE, _CLONES = 1.05, 1.4  # factors between two standard errors of a fit, by their source
 _LONGER = 2  # the factor between two standard errors if one run stopped two doublings later
 _FALSE_ALARM = 1e-4  # the chance that two sound standard errors are further apart than allowed
+_ROUGH_RATE = 0.25  # of its distance from 1
 _FEW = 10  # standard errors from 0 or 1, within which a share counts too few events to fix its own
 
 
@@ -51,8 +52,9 @@ class Pair(NamedTuple):
 Allowance = Callable[[Pair], float]  # the largest gap
 
 # Records of the way that a run took, such as its length. They have no error to be held to.
-_EVERY_RUN = "burn_in health history settings *.settings"
+_EVERY_RUN = "burn_in health history settings *.settings *bias.clipped"
 _RECORDS = {
+    "check_target": "excluded",  # which follows from the bias
     "compare": "ratios.*.distinct",
     "diagnostics": "rhat threshold effective_size frozen",
     "drift": "lyapunov steps radii ratios moving escaping overflow_radius",
@@ -111,6 +113,9 @@ def _estimates_agree(pair: Pair, comparisons: int) -> bool:
     stderrs = _FITTED if fitted else math.sqrt(16 + 2 * math.log(comparisons))
     value, stderr, low, high = np.stack([old, new], axis=1)  # each has the old and the new
     allowed = stderrs * np.hypot(*stderr) + _ROUNDING * np.abs(value[1])
+    if pair.lies_in("at_least") and np.isnan(stderr).any():  # a rough rate, which has no interval
+        return bool(abs(value[0] - value[1]) <= _ROUGH_RATE * (1 - value.min()))
+    allowed = np.where(np.isnan(stderr).all(0), np.inf, allowed)  # a mean that rare paths carry
     width, middle = high - low, (high + low) / 2
 
     def near(both: np.ndarray, slack: np.ndarray) -> np.ndarray:

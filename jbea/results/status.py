@@ -46,7 +46,7 @@ class Status(enum.StrEnum):
     )
     STUCK = (
         "stuck",
-        "Some or all chains stopped moving, or a search stopped on a slope or a plateau.",
+        "Chains stopped moving or missed a part of the target, or a search stopped on a slope.",
         "Check the start and the step size.",
     )
     IMPRECISE = (
@@ -61,8 +61,20 @@ class Status(enum.StrEnum):
     )
     HEAVY_TAILED = (
         "heavy_tailed",
-        "A few chains carry the variance of the mean, so its standard error cannot be trusted.",
+        "Rare paths carry the mean, so its standard error cannot be trusted, and may be infinite.",
         "Use more steps if it is a rare event, or else a bounded observable.",
+    )
+
+    # Of a kernel that declares a density.
+    WRONG_TARGET = (
+        "wrong_target",
+        "The kernel does not keep the `log_density` that it declares.",
+        "Look for a slip in a conditional or a Hastings term. For a bias by design, set `biased`.",
+    )
+    UNTESTED = (
+        "untested",
+        "`check_target` has no exact sampler for the chain's space, such as a sphere.",
+        "Write the kernel in coordinates that have no constraint.",
     )
 
     # Of a convergence rate or a running time.

@@ -7,7 +7,7 @@ import pytest
 from jbea import bea
 from jbea.analysis.ergodicity.criteria import samplers, steps
 from jbea.analysis.ergodicity.criteria.criterion import Condition, Finding, Proves, criterion, judge
-from jbea.analysis.ergodicity.drift import Drift
+from jbea.analysis.ergodicity.drift_search import Drift
 from jbea.analysis.ergodicity.irreducibility import irreducibility
 from jbea.analysis.ergodicity.probes.steps import Beyond
 from jbea.results import with_error

@@ -8,6 +8,7 @@ from jbea.analysis.checks.check import Check
 from jbea.analysis.checks.floats import Finite as Finite
 from jbea.analysis.checks.floats import NoStepUndone as NoStepUndone
 from jbea.analysis.checks.floats import AcceptanceResolved as AcceptanceResolved
+from jbea.analysis.checks.spread import FiniteVariance as FiniteVariance
 from jbea.analysis.checks.spread import SpreadShared as SpreadShared
 
 CHECKS: tuple[Check, ...] = tuple(

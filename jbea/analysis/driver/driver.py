@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jbea.analysis.checks.check import failing
+from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.estimand import Estimand
 from jbea.analysis.driver.sample_size import Doubling, Goal
 from jbea.analysis.driver.state_drift import StateDriftMonitor, drifts
@@ -26,6 +27,8 @@ class Reading(NamedTuple):
     burn_in: int | None = None
     steps: int | None = None
     dtype: str | None = None
+    bias: Bias | None = None  # of a sampler that is biased by design
+    remark: str = ""  # on whether the kernel keeps its density
 
 
 class Driver:
@@ -106,7 +109,7 @@ class Driver:
         if failed and (calm or any(check.lasts(earlier, later) for check in failed)):
             return failed[0].fault(later)
         if calm and not part:
-            return True
+            return self._monitor.dropped_changes(point, later.steps) or True
         if 2 * steps <= doubling.most:
             return self._monitor.broken_premise(point, 1) or False
         if part:

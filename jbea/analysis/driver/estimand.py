@@ -7,7 +7,7 @@ import numpy as np
 
 from jbea.analysis.checks.check import Check
 from jbea.engine.window import Window
-from jbea.numerics.convergence import settled
+from jbea.numerics.convergence import contracting, settled
 from jbea.results import Arrays, Fault, PyTree, Status
 
 
@@ -18,10 +18,13 @@ class Estimand(ABC):
         whole_state: Whether the parts of the state that are not observed must settle too.
         derives: Whether it has `derived` quantities.
         inspects: Whether it has a `broken_premise` to look for.
+        constant_parts: The endings of the paths of leaves that each step sets to the same value,
+            or None if rounding is not looked for in the state.
     """
 
     whole_state = True
     derives = inspects = False
+    constant_parts: tuple[str, ...] | None = None
 
     @abstractmethod
     def samples(self, window: Window) -> PyTree:
@@ -33,7 +36,10 @@ class Estimand(ABC):
 
     def settled(self, earlier: Window, later: Window) -> bool:
         """Whether two successive stretches show that the burn-in is over."""
-        return bool(settled(earlier.means, later.means, later.dtype))
+        variances = (window.squares / window.steps for window in (earlier, later))
+        return bool(settled(earlier.means, later.means, later.dtype)) and not contracting(
+            *variances
+        )
 
     @abstractmethod
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:

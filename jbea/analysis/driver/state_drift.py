@@ -11,6 +11,7 @@ from jbea.analysis.driver.estimand import Estimand
 from jbea.core.pytree import is_float
 from jbea.engine.blocks import numbered
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.rounding import RoundingMonitor, part_name
 from jbea.engine.window import Window
 from jbea.numerics.convergence import DRIFTING, correlated, shifted, standings
 from jbea.results import Arrays, Fault, PyTree
@@ -21,7 +22,7 @@ _ROUNDINGS = 4  # by which a number may change and count as the same
 _EXAGGERATION = 2**16  # the factor by which a part is taken further the way that it is going
 _TRIED = 1024  # steps, at most, in which a part must be felt
 _SAMPLED = 4  # states of a point that its premises are checked on
-_WRAPPERS = ("inner.", "search.")  # our own layers around a user's state
+_FOLLOWED = 32  # chains of each point in which rounding is looked for
 
 
 class StateDriftMonitor:
@@ -32,11 +33,21 @@ class StateDriftMonitor:
         self.chains = ensemble.chains // points
         self.rows = self.chains * np.arange(points)[:, None] + np.arange(min(self.chains, _CHAINS))
         hidden = ensemble.plan.hidden if estimand.whole_state else {}
-        self.leaves = {_shortened(path): number for number, path in hidden.items()}
+        self.leaves = {part_name(path): number for number, path in hidden.items()}
         self.earlier: Arrays = {}
         self.later: Arrays = {}
+        followed, constant = self.rows[:, :_FOLLOWED].ravel(), estimand.constant_parts
+        self._rounding = None if constant is None else RoundingMonitor(ensemble, followed, constant)
+
+    def dropped_changes(self, point: int, steps: int) -> Fault | None:
+        """The fault if some part looks settled only because rounding drops its changes."""
+        size = min(self.chains, _FOLLOWED)
+        rows = slice(point * size, (point + 1) * size)
+        return self._rounding.fault(steps, rows) if self._rounding else None
 
     def look(self) -> None:
+        if self._rounding:
+            self._rounding.look()
         self.earlier, self.later = self.later, {}
         if self.leaves or self.estimand.derives:
             self.later = self.ensemble.glimpse(self.rows.ravel(), self._summary)
@@ -117,12 +128,6 @@ def _run(ensemble: Ensemble, chains: np.ndarray, steps: int) -> Window:
     active = np.isin(np.arange(ensemble.chains), chains)
     window = ensemble.advance(steps, label="checking the state", active=active)
     return window.of(slice(chains[0], chains[-1] + 1))
-
-
-def _shortened(path: str) -> str:
-    for wrapper in _WRAPPERS:
-        path = path.removeprefix(wrapper)
-    return f"the state's `{path}`"
 
 
 def _changing(before: np.ndarray, after: np.ndarray, forgetting: bool) -> bool:

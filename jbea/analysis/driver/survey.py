@@ -73,6 +73,10 @@ class Average(Estimand):
         """For an ensemble that `grid` has made."""
         return Driver(ensemble, self, grid.size)
 
+    def verified(self, kernel: Transition, reading: Reading, key: Key) -> Reading:
+        """The reading at one point, after the checks that need chains of their own."""
+        return reading
+
     def remark(self, key: Key) -> str:
         """What qualifies a number, for the message of a result."""
         return ""
@@ -96,8 +100,32 @@ def survey(
     key: Key,
     dtype: DType = None,
     patience: float = 1,
+    reported: int | None = None,
 ) -> list[Reading]:
-    """A point that fails does not spoil the rest. `patience` scales the budget of work."""
+    """A point that fails does not spoil the rest.
+
+    Args:
+        patience: The factor on the budget of work.
+        reported: How many of the first points a result speaks of, if not all. Only those are
+            `verified`.
+    """
+    readings = _read(estimand, grid, sample_size, excess, key, dtype, patience)
+    for point, reading in enumerate(readings[:reported]):
+        if not reading.fault:
+            kernel = grid.kernel_at(estimand.kernel, point)
+            readings[point] = estimand.verified(kernel, reading, stream(key, Stream.DENSITY_CHECK))
+    return readings
+
+
+def _read(
+    estimand: Average,
+    grid: Grid,
+    sample_size: SampleSize,
+    excess: Excess,
+    key: Key,
+    dtype: DType,
+    patience: float,
+) -> list[Reading]:
     total = grid.size * (sample_size.chains or 0)
     chains = max(sample_size.chains or 0, LEAST_CHAINS)
     require_memory(_BYTES * total, f"{total:,} chains", "use fewer chains or points")

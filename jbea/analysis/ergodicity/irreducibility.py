@@ -1,7 +1,7 @@
 """Irreducibility and aperiodicity, read off the proposal (ZPM 17 and 18)."""
 
 from jbea.analysis.ergodicity.spectrum import finite_chain
-from jbea.analysis.mean import as_homogeneous
+from jbea.core.adapters.adoption import as_homogeneous
 from jbea.core.adapters.naming import describe
 from jbea.core.kernel import Kernel, Transition
 from jbea.core.proposal import (

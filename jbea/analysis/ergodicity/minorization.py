@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jbea.analysis.density.check import with_density_check
 from jbea.analysis.ergodicity.probes.mode_search import directions
 from jbea.analysis.target import COPIES, Target
 from jbea.core.constants import constant
@@ -40,7 +41,8 @@ def minorization(
         radius: Of the ball about the stationary median; by default one standard deviation.
         steps: m.
     """
-    return minorization_of(Target(kernel, start, None, key), radius, steps)
+    target = Target(kernel, start, None, key)
+    return with_density_check(minorization_of(target, radius, steps), target)
 
 
 def minorization_of(target: Target, radius: float | None, steps: int) -> Minorization:

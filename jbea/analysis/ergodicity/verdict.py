@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+from jbea.analysis.density.bias import Bias
+from jbea.analysis.density.check import DensityCheck
 from jbea.analysis.ergodicity.criteria import CRITERIA
 from jbea.analysis.ergodicity.criteria.cases import KernelCase, StrategyCase
 from jbea.analysis.ergodicity.criteria.criterion import Condition, Judgement, judge
-from jbea.analysis.ergodicity.drift import Drift
+from jbea.analysis.ergodicity.drift_search import Drift
 from jbea.analysis.ergodicity.geometric.rate import bracket_of
-from jbea.analysis.mean import as_homogeneous
 from jbea.analysis.rate.problem import Problem, problem_of
 from jbea.analysis.target import Target
+from jbea.core.adapters.adoption import as_homogeneous
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
 from jbea.engine.questions import question
@@ -25,6 +27,7 @@ class Ergodicity(Result):
         evidence: Each condition, with its `name`, whether it `held`, its `figure` and a `note`.
         parts: The results behind them, by the name of the function that gives each. A sampler that
             is geometric has the bracket on its rate there, as `geometric_rate`.
+        bias: Of a sampler that is biased by design. The verdict is about its own distribution.
     """
 
     question = "ergodicity"
@@ -32,6 +35,7 @@ class Ergodicity(Result):
     verdict: str
     evidence: list[Condition]
     parts: dict[str, Result]
+    bias: Bias | None = None
 
 
 @question("ergodicity")
@@ -57,19 +61,20 @@ def ergodicity(
     if problem := problem_of(as_homogeneous(kernel), start):
         if starts is not None:
             raise InputError("a strategy takes one start, not starts")
-        status, found = Status.OK, _of_strategy(problem, key)
+        status, found, density = Status.OK, _of_strategy(problem, key), DensityCheck()
         settings = problem.settings() | {"seed": seed_of(key)}
     else:
-        target = Target(kernel, start, starts, key)
-        (status, found), settings = _of_kernel(target), target.settings()
+        case = KernelCase(Target(kernel, start, starts, key))
+        (status, found), density, settings = _of_kernel(case), case.density, case.target.settings()
     drift = found.parts.get("drift")
     limit = drift.message if isinstance(drift, Drift) and drift.steps else ""
-    said = found.reason, limit, "This is evidence from simulation, not proof."
+    said = found.reason, limit, density.remark, "This is evidence from simulation, not proof."
     return Ergodicity(
         status=status,
         verdict=found.verdict,
         evidence=found.evidence,
         parts=found.parts,
+        bias=density.bias,
         message=" ".join(filter(None, said)),
         settings=settings,
     )
@@ -85,10 +90,15 @@ def _of_strategy(problem: Problem, key: Key) -> Judgement:
     )
 
 
-def _of_kernel(target: Target) -> tuple[Status, Judgement]:
+def _of_kernel(case: KernelCase) -> tuple[Status, Judgement]:
     """A chain that is frozen at its start is never called geometric."""
-    found = judge(case := KernelCase(target), CRITERIA)
-    if frozen := target.frozen():
+    if (fault := case.density.fault) and fault.status == Status.WRONG_TARGET:
+        failed = Condition("the kernel keeps its density", False)
+        return fault.status, Judgement("inconclusive", fault.message, [failed], {})
+    found = judge(case, CRITERIA)
+    if fault and found.verdict != "not_geometric":
+        return fault.status, found._replace(verdict="inconclusive", reason=fault.message)
+    if frozen := case.target.frozen():
         if found.verdict == "not_geometric":
             return frozen.status, found._replace(reason=f"{frozen.message} {found.reason}")
         return frozen.status, found._replace(verdict="inconclusive", reason=frozen.message)

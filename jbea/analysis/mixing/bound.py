@@ -6,12 +6,16 @@ W1(t) <= the sum over j >= 1 of E |X(t + jL) - Y(t + (j - 1) L)|.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from jbea.analysis.checks.spread import LEAST_SHARING
+from jbea.analysis.density.bias import Bias
+from jbea.analysis.density.check import DensityCheck, density_check
 from jbea.analysis.mixing.meetings import (
     CHAINS,
     CONTRACTED,
@@ -20,7 +24,8 @@ from jbea.analysis.mixing.meetings import (
     Meetings,
     Pairing,
 )
-from jbea.analysis.mixing.pairs import GROUPS, PairDistances, of_distances, of_waits
+from jbea.analysis.mixing.pairs import GROUPS, PairDistances, of_distances, of_waits, with_rounding
+from jbea.analysis.pilot import Pilot
 from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
@@ -29,12 +34,15 @@ from jbea.core.kernel import Kernel
 from jbea.core.precision import DType, float_type
 from jbea.core.streams import Stream
 from jbea.engine.questions import filled, question
+from jbea.engine.rounding import too_coarse
+from jbea.numerics.rounding import within_roundings
 from jbea.results import (
     UNSAVED,
     Estimate,
     Fault,
     InputError,
     Result,
+    Status,
     count,
     one_of,
     result,
@@ -47,6 +55,14 @@ _DISTANCES = ("total_variation", "wasserstein")
 _MET = 0.99  # twice this quantile of the meeting times is a lag that leaves the bound tight
 _MOSTLY_MET = 0.75  # a lag by which so many have met makes the bound a third larger at most
 _FEWEST = 2048  # pairs, however long the lag
+_COARSE = 2**8  # roundings that the spread of a position must span
+_APART = 12  # standard deviations, by which two settled chains with light tails hardly ever differ
+_RARE_PAIRS = Fault(
+    Status.HEAVY_TAILED,
+    "A few pairs that stay far apart carry the mean distance, so its estimate is no bound. The "
+    "stationary distribution may have a heavy tail, or the start is so far out that rare paths "
+    "decide: start nearer, or supply a coupled_step for a bound on the total variation.",
+)
 _CONTRACTING = 8192  # pairs whose distance is followed
 
 
@@ -58,10 +74,13 @@ class Mixing(Result):
         total_variation: The bound's `Estimate` at each step from 0; empty unless all pairs met.
         wasserstein: In its place, if pairs can only contract: the same for the Wasserstein
             distance W1, in the position's own units.
-        unit: With `wasserstein`: the least standard deviation of a coordinate.
+        unit: With `wasserstein`: the least standard deviation of a coordinate that varies. It is
+            None if the chains contract to one point.
         mixing_time: The step from which the bound is below the threshold, times any `unit`.
         lag: L.
         unmet: Pairs that had not met when the run ended.
+        bias: Of a sampler that is biased by design. The bounds are then on the distance from its
+            own stationary distribution, and not from its target.
         course: The mean distance in the pairs at each step, by groups of pairs. It is not saved.
     """
 
@@ -73,6 +92,7 @@ class Mixing(Result):
     mixing_time: int | None = None
     lag: int | None = None
     unmet: int = 0
+    bias: Bias | None = None
     course: PairDistances | None = field(default=None, metadata=UNSAVED)
 
 
@@ -141,7 +161,7 @@ def mixing(
     if distance is not None:
         distance = one_of("distance", str(distance).replace("-", "_"), _DISTANCES)
     request = Request(threshold, lag, chains, steps, dtype, distance)
-    return mixing_of(Target(kernel, start, starts, key), request)
+    return mixing_of(Target(kernel, start, starts, key), request, density_check)
 
 
 def _fewest(threshold: float) -> int:
@@ -163,7 +183,7 @@ def _pairing(target: Target, request: Request) -> tuple[Pairing, str]:
     return Pairing(target, kernel, meets, request.dtype), remark
 
 
-def mixing_of(target: Target, request: Request) -> Mixing:
+def mixing_of(target: Target, request: Request, check: Callable[[Target], DensityCheck]) -> Mixing:
     pairing, remark = _pairing(target, request)
     threshold, lag = request.threshold, request.lag
     target.chains.require_memory(4 * (request.chains or _FEWEST))
@@ -176,6 +196,13 @@ def mixing_of(target: Target, request: Request) -> Mixing:
     pilot = target.pilot()
     if pilot.fault and (pilot.escaped or (not pilot.moving and target.frozen())):
         return without_bound(pilot.fault)
+    if (
+        pilot.settled
+        and within_roundings(pilot.spread, pilot.centre, settings["dtype"], _COARSE).any()
+    ):
+        return without_bound(too_coarse(settings["dtype"]))
+    if (density := check(target)).fault:
+        return without_bound(density.fault)
     first = pairing.contact(request.steps)
     if first.fault:
         return without_bound(first.fault, first.unmet)
@@ -194,19 +221,37 @@ def mixing_of(target: Target, request: Request) -> Mixing:
     if found.fault:
         return without_bound(found.fault, found.unmet)
 
-    unit = None if pairing.meets else float(pilot.spread.min())
+    unit = None if pairing.meets or pilot.collapsed else _unit(pilot)
     above = [each.value >= threshold * (unit or 1) for each in found.bounds]
+    time = None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1
+    if found.distances and not pairing.meets and _carried_by_few(found.distances, size, pilot):
+        return without_bound(_RARE_PAIRS)
     return Mixing(
         total_variation=found.bounds if pairing.meets else [],
         wasserstein=[] if pairing.meets else found.bounds,
         unit=unit,
-        mixing_time=None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1,
+        mixing_time=time,
+        bias=density.bias,
         lag=lag,
         course=found.distances,
-        message=_message(pairing, first, remark),
+        message=_message(pairing, first, f"{remark} {density.remark}".strip()),
         nature="bound",
         settings=settings,
     )
+
+
+def _unit(pilot: Pilot) -> float:
+    return float(pilot.deviations.min(initial=np.inf, where=pilot.deviations > 0))
+
+
+def _carried_by_few(distances: PairDistances, pairs: int, pilot: Pilot) -> bool:
+    """Whether at some step a few pairs carry the mean, further apart than settled chains are.
+
+    Pairs too rare to have been drawn may then carry far more.
+    """
+    few = (distances.kish_ess > 0) & (distances.kish_ess < LEAST_SHARING)
+    apart = pairs * distances.mean[few] / distances.kish_ess[few]
+    return bool((apart > _APART * np.linalg.norm(np.maximum(pilot.spread, pilot.deviations))).any())
 
 
 def _lag(first: Meetings, pairs: int) -> int:
@@ -220,6 +265,10 @@ def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
     if not pairing.meets:
         space = ", in the unconstrained coordinates" if pairing.target.chart else ""
         said.append(f"It is on the Wasserstein distance{space}, and not on the total variation.")
+    if pairing.target.pilot().collapsed:
+        said.append(
+            "The chains contract to one point, so the threshold is in the position's units."
+        )
     if len(first.frozen):
         said.append(
             f"It holds for this start only: from {len(first.frozen):,} far starts the chain "
@@ -248,7 +297,8 @@ def _wasserstein(pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most:
     if unmet:
         return _Bounds([], fault=pairing.unmet(unmet, len(x), most, FROM_THE_START), unmet=unmet)
     sums = course.bounds(lag)[:, : np.flatnonzero(course.mean).max(initial=-1) + 2]
-    values = sums.mean(0) + np.linalg.norm(within)  # where the pairs were let go
+    let_go = with_rounding(within, pairing.target.pilot().centre, float_type(pairing.dtype))
+    values = sums.mean(0) + np.linalg.norm(let_go)
     # Two pairs more than were seen may have been thrown apart.
     unseen = 2**0.5 * np.linalg.norm(spread) / len(x)
     stderrs = np.hypot(sums.std(0, ddof=1) / GROUPS**0.5, unseen)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jbea.analysis.density.check import with_density_check
 from jbea.analysis.target import Target
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -50,7 +51,8 @@ def diagnostics(
     Args:
         steps: Of each chain; by default four times what the pilot took to settle.
     """
-    return diagnostics_of(Target(kernel, start, starts, key), steps)
+    target = Target(kernel, start, starts, key)
+    return with_density_check(diagnostics_of(target, steps), target)
 
 
 def diagnostics_of(target: Target, steps: int | None = None) -> Diagnostics:

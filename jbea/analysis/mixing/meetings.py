@@ -123,7 +123,7 @@ class Pairing(NamedTuple):
     def own(self, size: int, part: Stream) -> np.ndarray:
         """Draws of the user's start."""
         target = self.target
-        return flat(target.kernel.position(target.ensemble(target.starts(size), part).state), 1)
+        return target.vectors(target.ensemble(target.starts(size), part))
 
     def _starts(self, x: np.ndarray, y: np.ndarray) -> Starts:
         return Starts(None, (self.target.positions(x), self.target.positions(y)), None, len(x))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.draws import coarsely
@@ -17,11 +17,13 @@ from jbea.core.pytree import as_floats, is_float, pytree, select, static
 from jbea.engine.batching.plan import begin
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.stopping import Clocked, Stopping
+from jbea.numerics.arrays import array_module
 from jbea.numerics.effective_size import kish_ess
 from jbea.results import PyTree
 
 ROUNDINGS = 1024  # by which two computations of one cached value may differ
 
+_WIDER = 1000  # times the distance asked for, at most: far from 0, so many roundings are much
 GROUPS = 64  # of pairs, whose spread gives the errors
 _ENTRIES = 2**22  # of the trace of one stretch
 _SHORTEST = 8  # entries of each pair in a stretch
@@ -41,12 +43,18 @@ class Met:
     def __call__(self, kernel: Transition, pair: PyTree, steps: Array) -> Array:
         if self.within is not None:
             x, y = _vectors(kernel, pair)
-            slack = self.within + ROUNDINGS * jnp.finfo(x.dtype).eps * abs(x)
+            slack = with_rounding(self.within, x, x.dtype)
             return jnp.all(abs(x - y) <= slack) & (steps >= self.lag)
         same = jax.tree.map(lambda a, b: jnp.all(a == b), *map(kernel.position, pair[:2]))
         first, second = map(jax.tree.leaves, pair[:2])
         rest = [_alike(first[number], second[number]) for number in self.hidden]
         return jnp.array([*jax.tree.leaves(same), *rest]).all() & (steps >= self.lag)
+
+
+def with_rounding(within: PyTree, x: PyTree, dtype: DTypeLike) -> PyTree:
+    """The distance at which a pair near `x` is let go. Rounding may keep it from coming nearer."""
+    rounding = ROUNDINGS * np.finfo(dtype).eps * abs(x)
+    return within + array_module(x).minimum(rounding, _WIDER * within)
 
 
 def _vectors(kernel: Transition, pair: PyTree) -> list[Array]:

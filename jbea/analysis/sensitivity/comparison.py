@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 import scipy
 
+from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.sample_size import SampleSize, as_sample_size, refuse_tracing, within
 from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.runtime.expected import pseudo_values
@@ -45,6 +46,8 @@ class Entry:
     mean: Estimate | None = None
     runtime: Estimate | None = None  # the expected evaluations to the lowest target
     success: Estimate | None = None  # the share of runs that reached it
+    biased: bool = False  # by design, so that it does not do the job of an exact sampler
+    bias: Bias | None = None
     evaluations: int  # in each generation
     settings: Document
 
@@ -65,8 +68,10 @@ class Comparison(Result):
 
     Attributes:
         quantity: `"rate"`, `"mean"` or `"runtime"`.
-        entries: Best first, and then those that have no number, each with its reason.
-        ratios: For each two that have one. All their intervals hold together, in 95% of runs.
+        entries: Best first. Samplers that are biased by design follow the exact ones, and those
+            that have no number come last, each with its reason.
+        ratios: For each two that have a number, unless only one is biased. All their intervals
+            hold together, in 95% of runs.
     """
 
     question = "compare"
@@ -140,12 +145,21 @@ def compare(
         )
         found = [_averaged(name, each, sample_size, per, key, dtype) for name, each in made.items()]
 
-    ranked = sorted((f for f in found if len(f[1])), key=lambda f: -sense * f[1].mean())
-    pairs, positive = list(itertools.combinations(ranked, 2)), quantity == "runtime"
+    ranked = sorted(
+        (f for f in found if len(f[1])), key=lambda f: (f[0].biased, -sense * f[1].mean())
+    )
+    pairs = [(a, b) for a, b in itertools.combinations(ranked, 2) if a[0].biased == b[0].biased]
+    positive = quantity == "runtime"
     ratios = [
         Ratio(a.name, b.name, *_ratio(x, y, len(pairs), positive)) for (a, x), (b, y) in pairs
     ]
     remarks = [f"{r.first} and {r.second} cannot be told apart." for r in ratios if not r.distinct]
+    remarks += [
+        f"{entry.name} is biased by design, so it is ranked after any exact sampler"
+        + (f": {entry.bias}." if entry.bias else ".")
+        for entry, _ in ranked
+        if entry.biased
+    ]
     failed = [entry for entry, samples in found if not len(samples)]
     remarks += [f"{entry.name} has no {quantity}: {entry.message}" for entry in failed]
     asked = {
@@ -170,12 +184,19 @@ def _averaged(
     """The entry, and a sample from each chain if it has a number."""
     goal = within(sample_size.precision or PRECISION)
     (reading,) = survey(estimand, Grid(), sample_size, goal, key=key, dtype=dtype)
-    entry = Entry(name=name, evaluations=estimand.evaluations, settings=estimand.settings())
+    entry = Entry(
+        name=name,
+        biased=estimand.kernel.biased,
+        evaluations=estimand.evaluations,
+        settings=estimand.settings(),
+    )
     if reading.fault:
         return replace(entry, **reading.fault._asdict()), np.zeros(0)
     samples = reading.samples / (estimand.evaluations if per == "evaluation" else 1)
-    found: Document = {estimand.name: mean_of(samples), "message": estimand.remark(key)}
-    return replace(entry, **found), samples
+    found: Document = {estimand.name: mean_of(samples), "bias": reading.bias}
+    return replace(
+        entry, message=f"{estimand.remark(key)} {reading.remark}".strip(), **found
+    ), samples
 
 
 def _timed(name: str, race: RuntimeProblem, key: Key, dtype: DType) -> tuple[Entry, np.ndarray]:

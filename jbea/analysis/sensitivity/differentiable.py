@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
+from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.survey import Average
 from jbea.analysis.mean import MeanOf, Observable
 from jbea.analysis.rate import growth
@@ -107,9 +108,12 @@ def _differentiable(holder: K, estimand: Callable[[K], Average], key: Key, *size
 
         @public
         def prepare() -> TracedAverage:
-            return _prepare(
-                estimand(nominal), chosen, stand_ins, max(chains, FEWEST), steps, most, dtype
-            )
+            made = estimand(nominal)
+            if not any(map(_is_traced, values)):  # a stand-in need not keep the density
+                verified = made.verified(made.kernel, Reading(None), 0)
+                if verified.fault:
+                    raise InputError(verified.fault.message)
+            return _prepare(made, chosen, stand_ins, max(chains, FEWEST), steps, most, dtype)
 
         try:  # on another thread, where no trace is in progress
             return threads().submit(prepare).result()

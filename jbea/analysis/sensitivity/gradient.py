@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import SampleSize, as_sample_size, refuse_tracing
 from jbea.analysis.driver.survey import Average, survey
@@ -41,6 +42,7 @@ class Gradient(Result):
         rate, mean: What was differentiated; the other is None.
         constants: Where.
         step: The step in each constant.
+        bias: Of a sampler that is biased by design. The mean is that of its own distribution.
     """
 
     question = "gradient"
@@ -50,6 +52,7 @@ class Gradient(Result):
     mean: Estimate | None = None
     constants: Document
     step: Document = field(default_factory=dict)
+    bias: Bias | None = None
 
 
 @question("rate_gradient", reduce=False)
@@ -149,10 +152,13 @@ def _gradient(
             key=round_of(key, halving),
             dtype=dtype,
             patience=2,
+            reported=0 if halving else 1,
         )
         if readings[0].fault:
             return Gradient(**readings[0].fault._asdict(), **known)
-        known.setdefault(estimand.name, mean_of(readings[0].samples))
+        if not halving:
+            known |= {estimand.name: mean_of(readings[0].samples), "bias": readings[0].bias}
+            remark = readings[0].remark
         again = []
         for index, entry in enumerate(entries):
             found = trial.derivative(index, readings)
@@ -179,7 +185,7 @@ def _gradient(
     gradient = {n: with_error(v, errors[n], freedom) for n, v in chosen.named(value).items()}
     idle = [name for name, found in gradient.items() if not np.any(found.stderr)]
     message = f"The step does not read {', '.join(idle)}. " if idle else ""
-    message += estimand.remark(key)
+    message += f"{estimand.remark(key)} {remark}"
     return Gradient(gradient=gradient, step=chosen.named(step), message=message.strip(), **known)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import chex
 import numpy as np
 
+from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.sample_size import as_sample_size, refuse_tracing, within
 from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.sensitivity.arguments import estimand_of
@@ -32,6 +33,10 @@ from jbea.results.aliases import Document, Function, Json, PyTree
 
 CHAINS = 256
 PRECISION = 0.002
+_BIASED = (
+    "The sampler is biased by design, so each mean is that of its own distribution. Each point has "
+    "its measured bias."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,7 @@ class Point:
     evaluations: int
     burn_in: int | None = None
     steps: int | None = None
+    bias: Bias | None = None  # of a sampler that is biased by design
 
 
 @result
@@ -143,11 +149,19 @@ def sweep(
     for estimand, grid, numbers in plans:
         goal = within(sample_size.precision or PRECISION)
         readings = survey(estimand, grid, sample_size, goal, key=key, dtype=dtype)
-        for number, (fault, samples, burn_in, taken, _) in zip(numbers, readings, strict=True):
-            found: Document = fault._asdict() if fault else {estimand.name: mean_of(samples)}
-            found |= {"evaluations": estimand.evaluations, "burn_in": burn_in, "steps": taken}
-            points[number] = Point(constants=rows[number], **found)
-    remark = estimand.remark(key)
+        for number, reading in zip(numbers, readings, strict=True):
+            found: Document = {"message": reading.remark, "bias": reading.bias}
+            found |= (
+                reading.fault._asdict()
+                if reading.fault
+                else {estimand.name: mean_of(reading.samples)}
+            )
+            found |= {"burn_in": reading.burn_in, "steps": reading.steps}
+            points[number] = Point(
+                constants=rows[number], evaluations=estimand.evaluations, **found
+            )
+
+    remark = f"{estimand.remark(key)} {_BIASED if estimand.kernel.biased else ''}".strip()
 
     failed = [point for point in points.values() if point.status != Status.OK]
     status, message = Status.OK, ""

@@ -8,6 +8,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import (
     PRECISION,
@@ -32,7 +33,17 @@ from jbea.engine.questions import question
 from jbea.es.chains import Chain
 from jbea.numerics.bijectors import IntervalBijector
 from jbea.numerics.convergence import DRIFTING
-from jbea.results import UNSAVED, Estimate, Fault, InputError, Result, count, mean_of, result
+from jbea.results import (
+    UNSAVED,
+    Estimate,
+    Fault,
+    InputError,
+    Result,
+    Status,
+    count,
+    mean_of,
+    result,
+)
 from jbea.results.aliases import Document, Function, PyTree
 
 CHAINS = 128
@@ -65,6 +76,7 @@ class Tuning(Result):
         initial: The same at the constants given; None if they have no such number.
         gain: The difference of the two.
         history: The `constants` and a rough `value` at each iteration.
+        bias: Of a sampler that is biased by design, at the tuned constants.
     """
 
     question = "tune"
@@ -76,6 +88,7 @@ class Tuning(Result):
     initial: Estimate | None = None
     gain: Estimate | None = None
     history: list[Document] = field(default_factory=list)
+    bias: Bias | None = None
 
 
 @question("tune", reduce=False)
@@ -141,7 +154,7 @@ def tune(
     final = SampleSize(1024, None, None, sample_size.max_burn_in)
     for u in (np.mean(path[late:], 0), *path[:-4:-1]):  # the average may be unstable
         x = ascent.bound(u)
-        tuned, initial = ascent.read(np.array([x, given]), final, PRECISION, 1)
+        tuned, initial = ascent.read(np.array([x, given]), final, PRECISION, 1, reported=2)
         if not tuned.fault:
             break
     remarks = [estimand.remark(key)]
@@ -174,7 +187,8 @@ def tune(
             if isinstance(estimand, RateOf) and isinstance(kernel, Chain)
             else kernel.given()
         ),
-        message=" ".join(filter(None, remarks)),
+        bias=tuned.bias,
+        message=" ".join(filter(None, [*remarks, tuned.remark])),
         **known,
     )
 
@@ -201,7 +215,12 @@ class _Ascent:
         return np.asarray(self.bijector.constrain(np.clip(u, -30, 30)))
 
     def read(
-        self, x: np.ndarray, sample_size: SampleSize, share: float, patience: float
+        self,
+        x: np.ndarray,
+        sample_size: SampleSize,
+        share: float,
+        patience: float,
+        reported: int = 0,
     ) -> list[Reading]:
         grid, key = self.chosen.grid(x), next(self.keys)
         return survey(
@@ -212,6 +231,7 @@ class _Ascent:
             key=key,
             dtype=self.dtype,
             patience=patience,
+            reported=reported,
         )
 
     def around(self, u: np.ndarray, reach: float, patience: float) -> tuple[np.ndarray, np.ndarray]:
@@ -224,9 +244,11 @@ class _Ascent:
 
     def footing(self, u: np.ndarray) -> np.ndarray | Fault:
         """The start if it has a value, else the best of some distant points, else the fault."""
-        (reading,) = self.read(self.bound(u[None]), self.sample_size, 1, 1 / 4)
+        (reading,) = self.read(self.bound(u[None]), self.sample_size, 1, 1 / 4, reported=1)
         if not reading.fault:
             return u
+        if reading.fault.status == Status.WRONG_TARGET:
+            return reading.fault
         points, values = self.around(u, _DISTANT, 1 / 4)
         return reading.fault if np.isnan(values).all() else points[np.nanargmax(values)]
 

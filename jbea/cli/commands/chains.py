@@ -27,6 +27,17 @@ def geometric_rate(algorithm: o.Algorithm, flags: o.Either, run: o.Run) -> Resul
 
 
 @answering
+def check_target(
+    algorithm: o.Sampler, placing: o.Placing, run: o.Run, target: o.Target = None
+) -> Result:
+    """Test whether a sampler keeps its target, and measure its bias."""
+    from jbea.cli.parsing import problems
+
+    chain = problems.sampler(algorithm, target, placing)
+    return jbea.check_target(chain.algorithm, chain.start, **vars(run))
+
+
+@answering
 def mixing(
     algorithm: o.Sampler,
     placing: o.Placing,

@@ -69,3 +69,13 @@ def as_strategy(candidate: object) -> Evolution:
     raise InputError(
         f"strategy must be an object with init, ask and tell, such as es.xnes(10); got `{name}`"
     )
+
+
+def as_homogeneous(candidate: object) -> Transition:
+    if not (kernel := as_kernel(candidate)).homogeneous:
+        raise InputError(
+            f"`{name_of(kernel)}` has a schedule, so it has no stationary distribution. Freeze it: "
+            "give bea.annealed numbers for its temperature and scale, or take one data size with "
+            "bea.random_walk(model.posterior(power), scale)"
+        )
+    return kernel

@@ -19,7 +19,7 @@ from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import as_floats, is_float, is_key, like, shapes
-from jbea.core.tracing import Trace, inputs_of, once
+from jbea.core.tracing import Trace, copies_in, inputs_of, once
 from jbea.core.vectors import shaped
 from jbea.engine.backend import Backend
 from jbea.engine.batching.layout import Layout
@@ -104,6 +104,18 @@ class Plan:
             number: jax.tree_util.keystr(path, simple=True, separator=".")
             for number, (path, leaf) in enumerate(paths)
             if read[number] and leaf.size and not is_key(leaf) and number not in self._layout.placed
+        }
+
+    @functools.cached_property
+    def rewritten(self) -> dict[int, str]:
+        """Like `hidden`, for the floats that a step computes anew, the position's among them."""
+        copies, first = copies_in(self.step.program), len(self.shapes[0])
+        return {
+            number: jax.tree_util.keystr(path, simple=True, separator=".")
+            for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(self.state))
+            if (number in self.hidden or number in self._layout.placed)
+            and is_float(leaf)
+            and copies[number] != first + number
         }
 
     def footprint(self, entries: int) -> int:

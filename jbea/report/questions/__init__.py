@@ -1,5 +1,6 @@
 """The view of each kind of result. A kind that is not in the table is shown as its fields."""
 
+from jbea.analysis.density.check import TargetCheck
 from jbea.analysis.ergodicity.verdict import Ergodicity
 from jbea.analysis.mixing.bound import Mixing
 from jbea.analysis.rate.rate import Rate
@@ -13,7 +14,7 @@ from jbea.inference.fitting.result import Fit
 from jbea.inference.minimizing.minimize import Minimum
 from jbea.inference.sampling.result import Sample
 from jbea.report.layout import View
-from jbea.report.questions.chains import MixingView, RunView
+from jbea.report.questions.chains import MixingView, RunView, TargetCheckView
 from jbea.report.questions.ergodicity import PANELS, VerdictView
 from jbea.report.questions.fields import FieldsView
 from jbea.report.questions.fit import FitView
@@ -29,6 +30,7 @@ VIEWS: dict[type[Result], type[View[PyTree]]] = {
     Minimum: MinimumView,
     Run: RunView,
     Mixing: MixingView,
+    TargetCheck: TargetCheckView,
     Ergodicity: VerdictView,
     **PANELS,
     Gradient: GradientView,

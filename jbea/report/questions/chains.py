@@ -1,16 +1,32 @@
-"""What is found of the chains of one kernel: their means over a run, and their mixing time."""
+"""What is found of the chains of one kernel: their means, their mixing time, and their bias."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from jbea.analysis.density.check import TargetCheck
 from jbea.analysis.mixing.bound import Mixing
 from jbea.engine.run import Run
-from jbea.report.layout import ORANGE, Answer, Figure, Table, View, band, brief, listing, show
+from jbea.report.layout import (
+    BLUE,
+    ORANGE,
+    Answer,
+    Figure,
+    Table,
+    View,
+    band,
+    brief,
+    entries,
+    listing,
+    literal,
+    show,
+)
 from jbea.report.subjects import subject_of
 from jbea.results import Estimate, PyTree
 from jbea.results.result import plain
 from jbea.results.revival import with_estimates
+
+_ROWS = 24  # coordinates that a table lists
 
 
 class RunView(View[Run]):
@@ -46,8 +62,9 @@ class _Distance(NamedTuple):
 class MixingView(View[Mixing]):
     def _distance(self) -> _Distance:
         mixing, threshold = self.result, self.settings["threshold"]
-        if mixing.wasserstein and mixing.unit is not None:
-            return _Distance("Wasserstein distance", mixing.wasserstein, threshold * mixing.unit)
+        if mixing.wasserstein:
+            unit = mixing.unit or 1
+            return _Distance("Wasserstein distance", mixing.wasserstein, threshold * unit)
         return _Distance("total variation", mixing.total_variation, threshold)
 
     def title(self) -> str:
@@ -55,7 +72,8 @@ class MixingView(View[Mixing]):
 
     def answer(self) -> Answer | None:
         distance, time = self._distance(), self.result.mixing_time
-        detail = f"By then the {distance.name} from the target is below {distance.threshold:.3g}."
+        law = "its own biased distribution" if self.result.bias else "the target"
+        detail = f"By then the {distance.name} from {law} is below {distance.threshold:.3g}."
         return None if time is None else Answer(f"Mixed within {time:,} steps", detail)
 
     def tables(self) -> list[Table]:
@@ -83,3 +101,41 @@ class MixingView(View[Mixing]):
             axes.axhline(threshold, color=ORANGE, linestyle="--", label=label)
             axes.set(yscale="log", xlabel="step", ylabel=name)
             axes.legend(frameon=False)
+
+
+class TargetCheckView(View[TargetCheck]):
+    def _biases(self) -> dict[str, dict[str, Estimate]]:
+        """By kind, and then by coordinate."""
+        if not (bias := self.result.bias):
+            return {}
+        kinds = {"mean, in standard deviations": bias.mean, "variance, as a share": bias.variance}
+        return {
+            f"bias of the {kind}": dict(
+                zip(bias.coordinates, entries("", each).values(), strict=True)
+            )
+            for kind, each in kinds.items()
+        }
+
+    def title(self) -> str:
+        return f"Target of {subject_of(self.settings)}"
+
+    def answer(self) -> Answer | None:
+        headline = f"It {'keeps' if self.result.holds else 'does not keep'} its density"
+        return None if self.result.holds is None else Answer(headline)
+
+    def tables(self) -> list[Table]:
+        biases = self._biases()
+        names = next(iter(biases.values()), {})
+        rows = [(name, *(brief(each[name]) for each in biases.values())) for name in names]
+        holds = Table([("keeps its density", show(self.result.holds))], answers=True)
+        return [holds, Table(rows[:_ROWS], ("coordinate", *biases))]
+
+    def draw(self, figure: Figure) -> None:
+        for panel, (label, biases) in enumerate(self._biases().items(), 1):
+            axes, rows = figure.add_subplot(1, 2, panel), range(len(biases))
+            values, highs = np.array([(b.value, b.interval[1]) for b in biases.values()]).T
+            axes.axvline(0, color="grey", linewidth=1)
+            axes.errorbar(values, rows, xerr=highs - values, fmt="o", color=BLUE, capsize=4)
+            if len(biases) <= _ROWS:
+                axes.set_yticks(rows, map(literal, biases))
+            axes.set(xlabel=label, ylabel="coordinate", ylim=(len(biases) - 0.5, -0.5))

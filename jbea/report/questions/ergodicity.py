@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from jbea.analysis.ergodicity.drift import Drift
+from jbea.analysis.ergodicity.drift_search import Drift
 from jbea.analysis.ergodicity.geometric.rate import GeometricRate
 from jbea.analysis.ergodicity.spectrum import Spectrum
 from jbea.analysis.ergodicity.tails import Tails
@@ -67,25 +67,29 @@ class GeometricRateView(PanelView[GeometricRate]):
         if not self.result.at_least:
             return ""
         low, high = self._ends(self.result.at_least)
+        if self.result.nature != "bound":
+            low = self.result.at_least.value
         digits = max(2 - math.floor(math.log10(max(1 - (high if high < 1 else low), 1e-12))), 3)
         low, high = math.floor(low * 10**digits), math.ceil(high * 10**digits)
         first, second = (f"{end / 10**digits:.{digits}f}" for end in (low, high))
-        if self.result.at_most:
-            return f"{first} to {second}"
-        return f"at least {first}" if self.result.reversible else f"about {first} or more"
+        if self.result.nature != "bound":
+            return f"about {first}" + (f", and at most {second}" if self.result.at_most else "")
+        return f"{first} to {second}" if self.result.at_most else f"at least {first}"
 
     def title(self) -> str:
         return f"Geometric rate of {subject_of(self.settings)}"
 
     def answer(self) -> Answer | None:
-        detail = "The factor by which each step shrinks the distance from the target, in the limit."
+        law = "its own biased distribution" if self.result.bias else "the target"
+        detail = f"The factor by which each step shrinks the distance from {law}, in the limit."
         return Answer(f"A rate of {rate}", detail) if (rate := self.bracket()) else None
 
     def tables(self) -> list[Table]:
         rate, rows = self.result, [("geometric rate", self.bracket() or "none")]
         if rate.at_least:
-            lower = "at least" if rate.reversible else "an estimate"
-            rows += [(lower, show(rate.at_least)), ("at most", show(rate.at_most))]
+            rough = "an estimate, with no interval", show(rate.at_least.value)
+            lower = ("at least", show(rate.at_least)) if rate.nature == "bound" else rough
+            rows += [lower, ("at most", show(rate.at_most))]
         limits = [(name, show(limit)) for name, limit in rate.limits.items()]
         return [Table(rows), Table(limits, ("limit from above", ""))]
 
@@ -97,7 +101,8 @@ class GeometricRateView(PanelView[GeometricRate]):
         axes.axvspan(*self._ends(at_least), color="grey", alpha=0.25, linewidth=0)
         for row, (name, found) in enumerate(rows.items()):
             colour = ORANGE if row else BLUE
-            axes.plot(floats(found.interval), [row, row], color=colour)
+            if math.isfinite(found.stderr):
+                axes.plot(floats(found.interval), [row, row], color=colour)
             axes.plot(found.value, row, "<" if row else ">", color=colour)
             axes.text(0.02, row - 0.2, name, color="#333", transform=axes.get_yaxis_transform())
         axes.set_title(f"the bracket: {self.bracket()}", fontsize="medium")

@@ -27,6 +27,7 @@ class FieldsView(View[R]):
             name.replace("_", " "): with_estimates(value)
             for name, value in self.result.to_dict().items()
             if name not in (*COMMON, "format", "question") and not name.startswith("counterexample")
+            if name != "bias"  # which the message states
         }
 
     def title(self) -> str:

@@ -137,6 +137,8 @@ class ComparisonView(View[Comparison]):
         best, found = next(iter(self._measured().items()))
         ties = [r.second for r in self.result.ratios if r.first == best and not r.distinct]
         headline = f"{', '.join([best, *ties])} cannot be told apart" if ties else f"{best} is best"
+        if len({entry.biased for entry in self.result.entries if entry.mean}) > 1:
+            headline += " of the exact samplers"
         return Answer(headline, f"{self._unit()}: {brief(found)}") if found else None
 
     def tables(self) -> list[Table]:
@@ -147,6 +149,8 @@ class ComparisonView(View[Comparison]):
         }
         if self.result.quantity == "runtime":
             columns["success"] = [show(entry.success) for entry in ranked]
+        if any(entry.biased for entry in ranked):
+            columns["biased"] = [show(entry.biased) for entry in ranked]
         columns["status"] = [entry.status for entry in ranked]
         ratios = [
             (f"{each.first} / {each.second}", show(each.ratio), show(each.distinct))

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from jbea.analysis.density.bias import Bias
 from jbea.analysis.sensitivity.sweep import Point, Sweep
 from jbea.report.layout import (
     COLOURS,
@@ -15,6 +16,7 @@ from jbea.report.layout import (
     View,
     band,
     brief,
+    entries,
     floats,
     literal,
     show,
@@ -61,7 +63,11 @@ class SweepView(View[Sweep]):
             (*map(show, point.constants.values()), show(self._measured(point)), point.status)
             for point in self.result.points
         ]
-        return [Table(rows, (*self._over, self._unit, "status"))]
+        header = *self._over, self._unit, "status"
+        if any(biases := [point.bias for point in self.result.points]):
+            header = *header, "largest bias of a mean, in sd", "of a variance"
+            rows = [(*row, *_largest(bias)) for row, bias in zip(rows, biases, strict=True)]
+        return [Table(rows, header)]
 
     def draw(self, figure: Figure) -> None:
         axes = self._over.values()
@@ -124,6 +130,13 @@ class SweepView(View[Sweep]):
             axes.plot([], [], "kx", label="no number here")
         axes.set(xlabel=literal(along), ylabel=literal(self._unit), xscale=_scale(x))
         axes.legend(frameon=False)
+
+
+def _largest(bias: Bias | None) -> list[str]:
+    if not bias:
+        return ["", ""]
+    kinds = (entries("", each).values() for each in (bias.mean, bias.variance))
+    return [brief(max(each, key=lambda entry: abs(entry.value))) for each in kinds]
 
 
 def _place(point: Point, omitted: str = "") -> str:

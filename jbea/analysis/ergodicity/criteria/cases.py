@@ -6,9 +6,11 @@ Each measurement is made when it is first asked for.
 from dataclasses import dataclass
 from functools import cached_property
 
+from jbea.analysis.density.check import DensityCheck, density_check
 from jbea.analysis.driver.sample_size import as_sample_size
 from jbea.analysis.ergodicity.criteria.criterion import Condition
-from jbea.analysis.ergodicity.drift import Drift, sampler_drift
+from jbea.analysis.ergodicity.drift import sampler_drift
+from jbea.analysis.ergodicity.drift_search import Drift
 from jbea.analysis.ergodicity.hypotheses import established
 from jbea.analysis.ergodicity.independence import IndependenceRate, independence_rate_of
 from jbea.analysis.ergodicity.irreducibility import Irreducibility, irreducibility_of
@@ -55,7 +57,23 @@ class KernelCase:
     @property
     def local(self) -> bool:
         """Whether it moves in a continuous space, where no simpler theorem settles the matter."""
-        return not (self.target.discrete or self.proposes(FiniteMoves, IndependentDraws))
+        return not (self.proposes(FiniteMoves, IndependentDraws) or self.on_a_lattice)
+
+    @cached_property
+    def on_a_lattice(self) -> bool:
+        """Whether it is held in integers, or in floats that take only a few values."""
+        if self.target.discrete or self.proposal_facts or self.target.kernel.exact:
+            return self.target.discrete
+        return self.target.on_a_lattice and self.finite
+
+    @cached_property
+    def finite(self) -> bool:
+        """Whether its chains keep to a few values, whose extremes they reach often."""
+        return self.target.pilot().settled and self.target.pilot().space.bounded
+
+    @cached_property
+    def density(self) -> DensityCheck:
+        return density_check(self.target)
 
     @cached_property
     def irreducibility(self) -> Irreducibility:
@@ -67,7 +85,7 @@ class KernelCase:
 
     @cached_property
     def tails(self) -> Tails | None:
-        return tails_of(self.target) if self.target.density else None
+        return tails_of(self.target) if self.target.density and not self.on_a_lattice else None
 
     @cached_property
     def drift(self) -> Drift:
@@ -77,6 +95,8 @@ class KernelCase:
 def drift_evidence(drift: Drift) -> list[Condition]:
     ratios = [(r, ratio) for r, ratio in zip(drift.radii, drift.ratios, strict=True) if ratio]
     evidence = [Condition("drift", True, None, drift.message)]
+    if not ratios and drift.steps:
+        evidence = [Condition("drift", False, None, "rare paths carry the mean of every V tried")]
     if ratios:
         radius, ratio = ratios[-1]
         note = f"at radius {radius:.3g}; V = {drift.lyapunov}, m = {drift.steps}"

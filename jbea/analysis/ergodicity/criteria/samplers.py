@@ -41,11 +41,19 @@ def irreducible_and_aperiodic(case: KernelCase) -> Finding:
     return Finding(held, reason, [evidence], [graph])
 
 
-@criterion(KernelCase, Proves.SUFFICIENT, lambda case: case.target.discrete, unless_refuted=True)
-def finite_space(case: KernelCase) -> Finding:
+@criterion(KernelCase, Proves.SUFFICIENT, lambda case: case.on_a_lattice, unless_refuted=True)
+def on_a_lattice(case: KernelCase) -> Finding:
+    """Its probes may be no states of the chain, so they can show drift but can refute nothing."""
+    always = "An irreducible, aperiodic chain on a finite space always is."
     if case.proposes(FiniteMoves):
-        return Finding(True, "An irreducible, aperiodic chain on a finite space always is.")
-    return Finding(None, "On integers, give jbea.drift a V of your own.")
+        return Finding(True, always)
+    if case.finite:
+        note = "each coordinate often reaches both ends of its range, and never passes them"
+        return Finding(True, always, [Condition("the space is finite", True, None, note)])
+    reason = "No V that was tried has drift. Give jbea.drift a V of your own."
+    if case.drift.holds:
+        reason = f"The chain has geometric drift with V = {case.drift.lyapunov}."
+    return Finding(case.drift.holds or None, reason, drift_evidence(case.drift), [case.drift])
 
 
 @criterion(KernelCase, Proves.NECESSARY | Proves.SUFFICIENT, lambda c: c.proposes(IndependentDraws))

@@ -36,11 +36,12 @@ def upper_bounds(case: KernelCase, lag: int) -> dict[str, Estimate] | str:
         return {"the exact rate": exact.rate} if exact.rate else exact.message
     if case.proposes(FiniteMoves):
         return {"the exact rate": with_error(finite_chain(target.kernel).second_eigenvalue(), 0.0)}
-    if case.local:
+    if not (case.on_a_lattice and case.finite):
         if not (drift := case.drift).holds:
             return "No drift was seen that limits how slowly the chain returns from far out."
         if ratios := list(filter(None, drift.ratios)):
             limits["the return from far out"] = _root(ratios[-1], drift.steps)
+    if case.local:  # on a lattice a state has mass, so pairs would show it if it held them long
         limits["the chance of staying put"] = _holding(case)
     pairs = _coming_together(target, lag)
     return pairs if isinstance(pairs, str) else {"coupled pairs": pairs} | limits
@@ -55,12 +56,8 @@ def _root(ratio: Estimate, steps: int) -> Estimate:
 def _holding(case: KernelCase) -> Estimate:
     """At the stickiest of the mode, some points around it, and the probes of the drift."""
     target = case.target
-    x = np.vstack(
-        [
-            target.dispersed(_POINTS, 2 * _WIDEST, Stream.HOLDING),
-            case.tails.mode if case.tails else target.pilot().centre,
-        ]
-    )
+    x = target.dispersed(_POINTS, 2 * _WIDEST, Stream.HOLDING)
+    x = np.vstack([x, case.tails.mode if case.tails else target.pilot().centre])
     x = x[target.inside(x)]
     moves = target.walked(x, _TRIED, 1, Stream.HOLDING).moves.reshape(len(x), -1).mean(1)
     worst = x[np.argsort(moves)[:2]]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jbea.analysis.density.check import DensityCheck
 from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import SampleSize
 from jbea.analysis.driver.survey import Pointwise
@@ -34,7 +35,8 @@ class MixingTime(MeanOf, Pointwise):
             steps=sample_size.steps,
             dtype=dtype or "float64",
         )
-        found = mixing_of(Target(kernel, self._start, self._starts, key), request)
+        target = Target(kernel, self._start, self._starts, key)
+        found = mixing_of(target, request, lambda _: DensityCheck())  # the survey makes that check
         self.said = found.message if found.status == Status.OK else self.said
         if found.course is None or found.lag is None:
             return Reading(Fault(found.status, found.message))

@@ -1,0 +1,1 @@
+"""Does a kernel keep the density that it declares?"""

@@ -1,0 +1,114 @@
+"""Does rounding decide where chains go, or drop the changes of a part, such as a slow adaptation?
+
+A part that hardly changes may be at rest, or its increments may be below its rounding. Only for
+such a part are a few chains stepped again in float64, which tells the two apart.
+"""
+
+import jax
+import numpy as np
+
+from jbea.core.pytree import is_float
+from jbea.core.vectors import flat
+from jbea.engine.blocks import numbered
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.questions import checked
+from jbea.numerics.rounding import within_roundings
+from jbea.results import Arrays, Fault, PyTree, Status
+
+_STILL = 64  # roundings, within which a part has hardly changed over a stretch
+_LONGEST = 1024  # steps that are taken again
+_WRAPPERS = ("inner.", "search.")  # our own layers around a user's state
+
+
+def part_name(path: str) -> str:
+    """What a message calls a leaf of the state."""
+    for wrapper in _WRAPPERS:
+        path = path.removeprefix(wrapper)
+    return "the position" if path in ("", "inner", "position") else f"the state's `{path}`"
+
+
+def too_coarse(dtype: str) -> Fault:
+    remedy = "Use dtype float64, or subtract" if dtype == "float32" else "Subtract"
+    return Fault(
+        Status.IMPRECISE,
+        f"The position is so far from 0, for its spread, that the rounding of {dtype} decides the "
+        f"steps. {remedy} the offset.",
+    )
+
+
+def spread_in_roundings(ensemble: Ensemble, chains: np.ndarray) -> float:
+    """How far apart these chains are, in the coordinate in which that is the fewest roundings.
+
+    A coordinate in which they are all equal does not count, since it may be a constant.
+    """
+
+    def positions(states: PyTree) -> Arrays:
+        floats = list(filter(is_float, jax.tree.leaves(ensemble.kernel.position(states))))
+        return {"x": flat(floats, 1) if floats else np.zeros((len(chains), 0))}
+
+    x = ensemble.glimpse(chains, positions)["x"]
+    with np.errstate(all="ignore"):
+        roundings = x.std(0) / np.abs(x.mean(0)) / float(np.finfo(ensemble.dtype).eps)
+    return float(np.min(roundings, initial=np.inf, where=roundings > 0))
+
+
+class RoundingMonitor:
+    """Follows the states of some chains of an ensemble, from one look to the next.
+
+    Args:
+        constant_parts: The endings of the paths of leaves that each step sets to the same value.
+    """
+
+    def __init__(
+        self, ensemble: Ensemble, chains: np.ndarray, constant_parts: tuple[str, ...] = ()
+    ) -> None:
+        self.ensemble, self.chains = ensemble, chains
+        wanted = ensemble.dtype == "float32" and not ensemble.plan.built_in
+        leaves = ensemble.plan.rewritten.items() if wanted else ()
+        self.paths = {str(n): path for n, path in leaves if not path.endswith(constant_parts)}
+        self.earlier: Arrays = {}
+        self.later: Arrays = {}
+
+    def look(self) -> None:
+        if self.paths:
+            self.earlier, self.later = self.later, self.ensemble.glimpse(self.chains, numbered)
+
+    def fault(self, steps: int, rows: slice = slice(None)) -> Fault | None:
+        """For these of its chains, which took `steps` between the last two looks."""
+        before, after = (
+            {n: x[rows] for n, x in look.items()} for look in (self.earlier, self.later)
+        )
+        still = {n: _still(before[n], after[n], "float32") for n in self.paths}
+        if not any(flags.any() for flags in still.values()):
+            return None
+        precise = checked("steps in float64", lambda: self._in_float64(after, min(steps, _LONGEST)))
+        for number, path in self.paths.items():
+            if (still[number] & ~_still(after[number], precise[number], "float64")).any():
+                return Fault(
+                    Status.IMPRECISE,
+                    f"The changes of {part_name(path)} are below the rounding of float32, which "
+                    "drops them. Use dtype float64.",
+                )
+        return None
+
+    def _in_float64(self, leaves: Arrays, steps: int) -> Arrays:
+        ensemble, states = self.ensemble, self.ensemble.unnumbered(leaves)
+        starts = ensemble.starts.repeated(len(leaves["0"]))
+        precise = Ensemble(ensemble.kernel, starts, key=0, dtype="float64", local=True)
+        precise.state = jax.tree.map(
+            lambda x, like: x.astype(like.dtype) if isinstance(x, np.ndarray) else x,
+            states,
+            precise.plan.state,
+        )
+        precise.advance(1, label="checking the rounding")  # in which constants get their digits
+        first = numbered(precise.state)
+        precise.advance(steps, label="checking the rounding")
+        last = numbered(precise.state)
+        return {n: leaves[n] + (last[n] - first[n]) for n in self.paths}
+
+
+@np.errstate(invalid="ignore")
+def _still(before: np.ndarray, after: np.ndarray, dtype: str) -> np.ndarray:
+    """For each entry, whether it has hardly changed in any chain. At 0 nothing is rounded away."""
+    small = within_roundings(np.abs(after - before), before, dtype, _STILL)
+    return np.asarray(small.all(0) & ((before != 0).any(0) | (dtype == "float64")))
