@@ -16,6 +16,7 @@ nav:
       - Ergodicity: ergodicity.md
       - Geometric rate: geometric-rate.md
       - Mixing time: mixing.md
+      - Does it keep its target?: check-target.md
       - Gradients, sweeps and tuning: what-if.md
   - Fit and minimize:
       - fit.md
@@ -29,6 +30,7 @@ nav:
   - Running jbea:
       - command-line.md
       - Results: results.md
+      - What is checked: checks.md
       - Statuses: statuses.md
       - Scaling: scaling.md
       - Limits: limits.md

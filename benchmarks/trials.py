@@ -14,29 +14,35 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from problems import chains, optima, posteriors, rates
+from problems import chains, optima, posteriors, premises, rates
 from timing import describe_machine, table
 
 # With the number of trials in a hundred that each has.
 FAMILIES = {
-    rates.elitist: 6,
-    rates.recombining: 10,
-    rates.covariance: 4,
-    rates.slope: 2,
+    rates.elitist: 5,
+    rates.recombining: 6,
+    rates.covariance: 2,
+    rates.slope: 1,
     chains.autoregression: 10,
-    chains.hidden_mean: 3,
-    chains.finite: 6,
+    chains.hidden_mean: 2,
+    chains.finite: 5,
     chains.swept: 3,
     chains.derivative: 2,
-    chains.bracketed: 2,
-    chains.coupled: 5,
-    chains.verdict: 3,
-    posteriors.regression: 7,
-    posteriors.unknown_variance: 3,
-    posteriors.counts: 6,
-    posteriors.on_a_line: 6,
-    optima.curve: 12,
-    optima.bowl: 10,
+    chains.bracketed: 1,
+    chains.coupled: 3,
+    chains.verdict: 2,
+    premises.recurrence: 8,
+    premises.moment_drift: 2,
+    premises.spectral: 2,
+    premises.slipped: 5,
+    premises.far_from_0: 6,
+    posteriors.regression: 5,
+    posteriors.unknown_variance: 2,
+    posteriors.counts: 4,
+    posteriors.on_a_line: 4,
+    optima.curve: 8,
+    optima.bowl: 8,
+    optima.noisy: 4,
 }
 _TURNS = np.random.default_rng(0).permutation([f for f, n in FAMILIES.items() for _ in range(n)])
 

@@ -30,13 +30,14 @@ def own_fields(kind):
 
 
 def records_in(kind):
-    """The classes of the items in a result's lists, such as the points of a sweep."""
+    """The classes inside a result's fields, such as the points of a sweep."""
     return [
         item
         for field in own_fields(kind)
-        if typing.get_origin(field.type) in (list, tuple)
         for item in typing.get_args(field.type)
-        if dataclasses.is_dataclass(item) and item is not jbea.Estimate
+        if dataclasses.is_dataclass(item)
+        and item not in (jbea.Estimate, jbea.Result)
+        and field.metadata.get("saved", True)
     ]
 
 
@@ -52,11 +53,12 @@ def section(kind, origin, level):
 def on_page_markdown(markdown, **_):
     if MARKER not in markdown:
         return markdown
-    sections = []
+    sections, shown = [], set()
     for kind, names in sorted(result_classes().items(), key=lambda item: item[0].__name__):
         links = " and ".join(f"[`{name}`][jbea.{name}]" for name in names)
         sections.append(section(kind, f"`{kind.__name__}` is returned by {links}.", level=2))
-        for record in records_in(kind):
+        for record in (record for record in records_in(kind) if record not in shown):
+            shown.add(record)
             origin = f"`{record.__name__}` is a part of `{kind.__name__}`."
             sections.append(section(record, origin, level=3))
     return markdown.replace(MARKER, "\n\n".join(sections))

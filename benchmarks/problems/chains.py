@@ -175,6 +175,7 @@ class Langevin:
     unit: float
     size: float
     adjusted: float
+    biased: bool = jbea.static(default=False)
 
     def log_density(self, x):
         return -jnp.sum((1 + ((x - self.centre) / self.unit) ** 2) ** (self.power / 2))
@@ -199,7 +200,7 @@ def verdict(random, key):
     else:  # Roberts and Tweedie (1996)
         power, unit = pick(random, 1.5, 2.0, 3.0, 4.0), decades(random, 1e-3, 1e3)
         size, adjusted = decades(random, 0.02, 0.3), pick(random, 0.0, 1.0)
-        kernel = Langevin(power, offset(random, 1e3) * unit, unit, size, adjusted)
+        kernel = Langevin(power, offset(random, 1e3) * unit, unit, size, adjusted, not adjusted)
         geometric = power <= 2
     found = jbea.ergodicity(kernel, kernel.centre, key=key)
     wrong = (found.verdict == "geometric") != geometric

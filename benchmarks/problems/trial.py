@@ -15,12 +15,12 @@ class Trial(NamedTuple):
     message: str
     checks: list  # for each interval: its error in standard errors, and whether it covers
     wrong: bool = False  # whether an answer that has no interval is
-    answerable: bool = True
+    answerable: bool = True  # if not, an answer is false unless `checks` has a truth for it
 
     @property
     def false(self):
         missed = any(not abs(score) <= FALSE for score, _ in self.checks)
-        return self.wrong or missed or not self.answerable
+        return self.wrong or missed or not (self.answerable or self.checks)
 
 
 def against(estimate, truth, truth_stderr=0.0):

@@ -13,12 +13,14 @@ from jbea.analysis.space import Space, space_of
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.questions import checked
 from jbea.engine.window import Window
+from jbea.numerics.moments import Moments
 from jbea.numerics.tails import heavy_tailed
-from jbea.results import Arrays, Fault, PyTree, Status
+from jbea.results import Arrays, Fault, PyTree, Status, mean_of
 
 FIRST_STRETCH = 16  # steps
 _LEAST_WAIT = 256  # steps of burn-in, however dear they are
 _LOOKS, _NUMBERS = 16, 2**20  # at the chains for their space, and numbers in those, at most
+_PRECISION, _SHARE = 0.03, 1 / 16  # of a variance, and of a budget that it is worth
 _GONE = 1e100  # a coordinate past this is on its way to overflow
 _NORMAL_MAD = 1.48  # a normal's standard deviation, in median absolute deviations
 _FROZEN = Fault(Status.STUCK, "No chain moved. Check the start and the step size.")
@@ -37,7 +39,6 @@ class Pilot:
             escaped, it is where they were early on, and the start for those already gone then.
         centre: The cloud's median.
         spread: Of each of its coordinates, by a measure that heavy tails do not upset.
-        deviations: Their standard deviations, or their `spread` where those may not exist.
     """
 
     def __init__(self, chains: Ensemble, start: np.ndarray, patience: int = 0) -> None:
@@ -61,11 +62,25 @@ class Pilot:
         self.spread: np.ndarray = np.where(spread > 0, spread, tied)
         if self.collapsed:
             self.spread = np.ones_like(spread)
-        heavy = heavy_tailed(last.moments.mean, last.moments.squares / last.steps) & (spread > 0)
-        known = ~heavy & self.settled
-        self.deviations: np.ndarray = np.where(known, last.moments.variance**0.5, self.spread)
         self.burn_in = chains.steps
         self._chains, self._stride = chains, max(last.steps // _LOOKS, 1)
+
+    @cached_property
+    def deviations(self) -> np.ndarray:
+        """The coordinates' standard deviations, or their `spread` where those may not exist."""
+
+        def measured() -> Arrays:
+            fork = self._chains.fork()
+            moments = fork.advance(self.burn_in, label="probing").moments
+            while _is_rough(moments) and moments.steps < fork.budget.times(_SHARE).over(
+                fork.chains
+            ):
+                moments = moments.then(fork.advance(moments.steps, label="probing").moments)
+            heavy = heavy_tailed(moments.mean, moments.squares / moments.steps)
+            rare = (self.cloud == self.centre).mean(0) > 1 / 2  # then the spread is no measure
+            return {"x": np.where(heavy & ~rare, self.spread, moments.variance**0.5)}
+
+        return checked("deviations", measured)["x"] if self.settled else self.spread
 
     @cached_property
     def space(self) -> Space:
@@ -78,6 +93,11 @@ class Pilot:
             return {"x": np.array([window.moments.last for window in windows])}
 
         return space_of(checked("draws of a pilot", draws)["x"])
+
+
+def _is_rough(moments: Moments) -> bool:
+    squares = mean_of(moments.squares / moments.steps + (moments.mean - moments.mean.mean(0)) ** 2)
+    return bool(np.any(squares.stderr > _PRECISION * squares.value))
 
 
 def _gone(window: Window) -> np.ndarray:

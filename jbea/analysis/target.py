@@ -132,9 +132,9 @@ class Target:
         """The log density at each vector."""
         return self.evaluate(Bound(_log_density, self.kernel), x)
 
-    def evaluate_natural(self, function: ScalarFunction, x: np.ndarray) -> np.ndarray:
-        """`evaluate`, for a user's function of the position that the kernel shows."""
-        return self.evaluate(Bound(_charted, (function, self.chart)) if self.chart else function, x)
+    def of_natural(self, function: ScalarFunction) -> Function:
+        """A user's function of the position that the kernel shows, for the one that it steps."""
+        return Bound(_charted, (function, self.chart)) if self.chart else function
 
     def stepped(self, x: np.ndarray, part: Stream) -> np.ndarray:
         """Where `COPIES` chains are after one step from each row, outside any ensemble."""

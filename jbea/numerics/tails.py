@@ -17,7 +17,9 @@ from jbea.results.aliases import PyTree
 _GRID = 24  # values of the Pareto law's scale that its fit averages over
 _TIED = 1e-3  # of the threshold: a smaller excess over it is a tie, as counts give
 _FEWEST = 8  # chains, below which no tail can be told from chance
+_SURE = 3  # standard errors to the upper limit of a shape: a run that misses rare paths looks light
 _SHARING = 16  # chains that share a variance well enough, or one in so many if that is more
+_LONG = 4  # times as many must, if each has many draws
 _NEARLY = 0.85  # a shape of the squares from which their mean is not trusted, however little shows
 # Hill's estimate that light tails give to the squares, if a chain is one draw and if it is many.
 _OF_ONE_DRAW, _OF_MANY_DRAWS = 1.1, 0.38
@@ -69,6 +71,11 @@ def upper_tail(samples: PyTree) -> Tail:
     return Tail(xp.where(above[-1], shape, -1), hill, draws)
 
 
+def mean_squares(means: PyTree, variances: PyTree) -> PyTree:
+    """Each chain's, about the median of all."""
+    return variances + (means - array_module(means).median(means, axis=0)) ** 2
+
+
 @np.errstate(all="ignore")
 def heavy_tailed(means: PyTree, variances: PyTree = 0.0) -> PyTree:
     """Whether the spread of the chains' means is no honest error, for each column.
@@ -86,19 +93,20 @@ def heavy_tailed(means: PyTree, variances: PyTree = 0.0) -> PyTree:
         return xp.zeros(columns, bool)
     variances = (variances + xp.zeros_like(means)).reshape(chains, -1)
     means = means.reshape(chains, -1)
-    squares = variances + (means - xp.median(means, axis=0)) ** 2
+    squares = mean_squares(means, variances)
     top = squares.max(0)
     squares, variances = squares / top, variances / top
     overflowed = (top == np.inf) & (abs(means) < np.inf).all(0)
-    few = (kish_ess(squares) < max(_SHARING, chains / _SHARING)) & (top > 0)
+    within = xp.median(xp.nan_to_num(variances / squares), axis=0)  # 0 if a chain is one draw
+    enough = xp.maximum(_SHARING, chains / _SHARING * _LONG**within)
+    few = (kish_ess(squares) < enough) & (top > 0)
     if xp is np and not few.any():
         return overflowed.reshape(columns)
 
     tail = upper_tail(squares)
     noise = 1 / math.sqrt(tail.draws)
-    within = xp.nan_to_num(xp.median(variances / squares, axis=0))
     light = _OF_ONE_DRAW + (_OF_MANY_DRAWS - _OF_ONE_DRAW) * within
     chance = (1 + alarm_level(3, means.shape[1]) * noise / 3) ** 3  # Wilson and Hilferty's quantile
-    large = (tail.hill * (1 + 2 * noise) > 1) | (tail.shape > _NEARLY)
-    heavy = few & (tail.hill > light * chance) & (tail.shape_limit(2) > 1) & large
+    large = (tail.hill * (1 + _SURE * noise) > 1) | (tail.shape > _NEARLY)
+    heavy = few & (tail.hill > light * chance) & (tail.shape_limit(_SURE) > 1) & large
     return (heavy | overflowed).reshape(columns)

@@ -60,6 +60,27 @@ CASES = {  # the check, a window that passes, one that fails, and then its statu
         "heavy_tailed",
         "few chains",
     ),
+    "no variance": (
+        spread.FiniteVariance(),
+        of_a_mean(RANDOM.standard_t(5, (256, 200))),
+        of_a_mean(RANDOM.standard_t(1.5, (256, 200))),
+        "heavy_tailed",
+        "variance may be infinite",
+    ),
+    "an event that is never met": (
+        spread.ObservableVaries(),
+        window_of({"value": 1.0 * (NOISE > 2), "position": NOISE}),
+        window_of({"value": 1.0 * (NOISE > 9), "position": NOISE}),
+        "heavy_tailed",
+        "was 0 in all 200 steps",
+    ),
+    "one point": (
+        spread.SpreadRemains(),
+        of_a_mean(1e12 + NOISE),
+        of_a_mean(1 + 1e-16 * NOISE),
+        "stuck",
+        "one point",
+    ),
     "one path": (spread.PathsDiffer(), of_a_mean(NOISE), of_a_mean(ALTERNATING), "stuck", "period"),
     "a stall": (
         rate.StaysNear(23),
@@ -128,5 +149,11 @@ def test_ties_last_unless_the_chains_are_on_their_way_in():
 
 
 def test_every_average_has_the_shared_checks_with_the_deepest_cause_first():
-    shared = [floats.Finite, floats.NoStepUndone, floats.AcceptanceResolved, spread.SpreadShared]
+    shared = [
+        floats.Finite,
+        floats.NoStepUndone,
+        floats.AcceptanceResolved,
+        spread.FiniteVariance,
+        spread.SpreadShared,
+    ]
     assert [type(check) for check in CHECKS if type(check) in shared] == shared

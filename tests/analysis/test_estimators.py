@@ -13,7 +13,6 @@ from jbea.analysis.rate.growth import _exponent
 from jbea.analysis.sensitivity.comparison import _ratio
 from jbea.analysis.sensitivity.differences import FINE, OFFSETS, Chosen
 from jbea.core.constants import FRACTION, POSITIVE
-from jbea.results import mean_of
 
 RADII = 64.0 ** np.arange(8)
 
@@ -36,9 +35,15 @@ def test_the_slowest_function_of_a_turning_autoregression(turn, reversible):
     z = np.zeros((256, 220), complex)
     for t in range(1, 220):
         z[:, t] = 0.7 * np.exp(1j * turn) * z[:, t - 1] + random.normal(size=(256, 2)) @ [1, 1j]
-    shares, found = _slowest(np.dstack([z.real, z.imag])[:, 20:], may_be_reversible=True)
-    assert found == reversible
-    agrees(mean_of(shares), 0.7, cap=0.005)
+    rate, *found = _slowest(np.dstack([z.real, z.imag])[:, 20:], may_be_reversible=True)
+    assert found == [True, reversible]  # z is an eigenfunction, and so gives a bound either way
+    agrees(rate, 0.7, cap=0.005 if reversible else 0.02)
+
+
+def test_an_autocorrelation_that_falls_ever_faster_is_no_bound():
+    """A sum of the last 12 draws has the lag-one autocorrelation 11 / 12, and the rate 0."""
+    sums = np.random.default_rng(0).normal(size=(256, 412)).cumsum(1)
+    assert _slowest((sums[:, 12:] - sums[:, :-12])[..., None], True)[1:] == (False, False)
 
 
 def test_the_largest_exponent_of_a_normal_log_eta_is_twice_its_mean_over_its_variance():
@@ -83,14 +88,14 @@ def test_the_intervals_of_three_ratios_hold_together():
     random, held = np.random.default_rng(0), []
     for a, b, c in random.normal([[4.0], [2], [1]], 0.3, (1000, 3, 64)):
         pairs = (a, b, 2), (a, c, 4), (b, c, 2)
-        ends = [(_ratio(x, y, 3, False)[0].interval, truth) for x, y, truth in pairs]
+        ends = [(_ratio(x, y, 3, (None, None))[0].interval, truth) for x, y, truth in pairs]
         held.append(all(low <= truth <= high for (low, high), truth in ends))
     assert abs(np.mean(held) - 0.95) < 4 * (0.95 * 0.05 / 1000) ** 0.5
 
 
 def test_numbers_of_two_signs_differ_but_have_no_ratio():
     noise = np.random.default_rng(0).normal(size=(2, 256))
-    assert _ratio(noise[0] + 1, noise[1] - 1, 1, False) == (None, True)
+    assert _ratio(noise[0] + 1, noise[1] - 1, 1, (None, None)) == (None, True)
 
 
 def test_differences_stay_in_the_domain_and_are_exact_for_a_cubic():

@@ -11,7 +11,7 @@ from jbea.engine.window import Window
 from jbea.numerics.effective_size import carried_by_few
 from jbea.numerics.moments import Moments
 from jbea.numerics.rounding import within_roundings
-from jbea.numerics.tails import heavy_tailed
+from jbea.numerics.tails import heavy_tailed, mean_squares, upper_tail
 from jbea.results import Fault, PyTree, Status
 
 LEAST_SHARING = 10  # chains that must share the variance of a mean, or a sixteenth of fewer chains
@@ -34,11 +34,17 @@ class FiniteVariance(Check):
         return heavy_tailed(samples, _variances(window)).any()
 
     def fault(self, window: Window) -> Fault:
+        seen = "the variance may be infinite"
+        if value := window.moments.get("value"):
+            squares = mean_squares(value.mean, _variances(window)).reshape(len(value.mean), -1)
+            tail = upper_tail(squares)
+            has_mean = (tail.shape_limit(2) < 2).all()  # the squares have twice the shape
+            seen += ", though the mean seems to exist" if has_mean else ", and the mean too"
         return Fault(
             Status.HEAVY_TAILED,
-            "Rare paths carry the mean: the tail over the chains is so heavy that the variance "
-            "may be infinite, and the mean too. So no interval can be given. Use a bounded "
-            "observable or its logarithm, or more steps if the tail is known to end.",
+            f"Rare paths carry the mean: its tail over the chains is so heavy that {seen}. So no "
+            "interval can be given. Use a bounded observable or its logarithm, or more steps if "
+            "the tail is known to end.",
         )
 
 

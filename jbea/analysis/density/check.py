@@ -129,8 +129,9 @@ def _measured(target: Target) -> Arrays:
     if isinstance(moves, NoMoves):
         cause = f"No exact sampler is known to stay in the chain's space, since {moves.cause}."
         return {"untested": _text(cause), "status": _text(Status.UNTESTED)}
+    units = pilot.deviations  # measured out here, since the analysis may use them too
     names = {"names": _text("\n".join(entry_names(target.like)))}
-    return checked("a handover", lambda: hand_over(target, moves)) | names
+    return checked("a handover", lambda: hand_over(target, moves, units)) | names
 
 
 def _judged(kernel: Transition, found: Arrays) -> TargetCheck:

@@ -83,7 +83,7 @@ class _Settling(Estimand):
         return Fault(Status.UNCONVERGED, "The reference sampler had not settled.")
 
 
-def hand_over(target: Target, moves: PyTree) -> Arrays:
+def hand_over(target: Target, moves: PyTree, deviations: np.ndarray) -> Arrays:
     """The `outcome`, whether the reference `settled`, and the `shifts`. The pilot has settled."""
     assert target.density
     pilot, draws = target.pilot(), target.pilot().space.draws
@@ -92,7 +92,7 @@ def hand_over(target: Target, moves: PyTree) -> Arrays:
     outside = np.mean(heights == -np.inf)
     if not inside.any() or (outside > _OUTSIDE and not target.kernel.biased):
         return {"outcome": np.array(Outcome.OUTSIDE), "outside": np.array(outside)}
-    units = np.append(pilot.deviations, np.ptp(np.quantile(heights[inside], [0.1, 0.9])) / 2.5)
+    units = np.append(deviations, np.ptp(np.quantile(heights[inside], [0.1, 0.9])) / 2.5)
     centre = np.append(pilot.centre, np.median(heights[inside]))
     units = np.where(units > 0, units, 1)
 

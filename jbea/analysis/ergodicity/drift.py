@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jbea.analysis.density.check import with_density_check
 from jbea.analysis.ergodicity.drift_search import RARE_PATHS, Drift, Family, Probes, search
@@ -17,6 +19,7 @@ from jbea.core.adapters.functions import scalar_function
 from jbea.core.constants import constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
+from jbea.core.pytree import Bound
 from jbea.core.streams import Stream
 from jbea.core.tracing import public
 from jbea.numerics.tails import Tail, upper_tail
@@ -76,13 +79,20 @@ def _drift(
         return search(target, probes, _families(target, probes), steps)
     function = scalar_function(lyapunov, "Lyapunov function")
 
+    natural = target.of_natural(function)
+
     def log_v(x: np.ndarray) -> np.ndarray:
-        values = target.evaluate_natural(function, x)
+        values = target.evaluate(natural, x)
         if not ((values > 0) & (values < np.inf)).all():
             raise InputError(f"{function.label} must be positive and finite: try smaller radii")
         return np.asarray(np.log(values))
 
-    found = search(target, probes, [Family(function.name, log_v, (1.0,), given=True)], steps or 1)
+    found = search(
+        target,
+        probes,
+        [Family(function.name, log_v, (1.0,), Bound(_logarithm, natural))],
+        steps or 1,
+    )
     tail = _tail_of_a_step(target, probes, lambda x: np.exp(log_v(x) - log_v(x).max()))
     if tail and tail.shape_limit(-3) > 1 / 2:
         none: list[Estimate | None] = [None] * len(found.ratios)
@@ -90,6 +100,10 @@ def _drift(
             found, status=Status.HEAVY_TAILED, message=RARE_PATHS, holds=False, ratios=none
         )
     return found
+
+
+def _logarithm(function: Function, position: PyTree) -> Array:
+    return jnp.log(function(position))
 
 
 def _rays(target: Target, centre: np.ndarray, radii: np.ndarray, count: int = 16) -> Probes:

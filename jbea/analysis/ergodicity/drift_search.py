@@ -12,7 +12,7 @@ from jbea.analysis.ergodicity.ratios import COPIES, Height, Ratios, plain_ratios
 from jbea.analysis.target import Target
 from jbea.core.streams import Stream
 from jbea.results import Estimate, Result, Status, result
-from jbea.results.aliases import Document, Json
+from jbea.results.aliases import Document, Function, Json
 
 _LONGEST = 2**14  # steps
 _COUNTED = 32  # steps over which moves are counted
@@ -33,6 +33,7 @@ class Family(NamedTuple):
 
     Attributes:
         name: With a place for s, unless it is `given` by the user.
+        given: If so, ln V as a function of a position that JAX can trace.
         exponents: None for those that the steps suggest.
         linear: Whether the height is the distance itself.
     """
@@ -40,7 +41,7 @@ class Family(NamedTuple):
     name: str
     height: Height
     exponents: tuple[float, ...] | None
-    given: bool = False
+    given: Function | None = None
     linear: bool = False
 
 
@@ -133,7 +134,7 @@ def search(
             for s in family.exponents or _exponents(seen, [at[r] for r in judged], family.linear):
                 ratios = plain_ratios([s * change for change in seen])
                 if family.given and not ratios.trusted.all():
-                    ratios = resampled_ratios(target, x, at, family.height, length)
+                    ratios = resampled_ratios(target, x, at, family.given, length)
                 margin = _margin(
                     ratios, owner, judged, probes, 0 if family.given else _SURE / COPIES
                 )
@@ -154,7 +155,7 @@ def search(
     if lost.any() and not transient(escaping):
         radius = float(probes.radii[owner[lost].min()])
         note = f"From radius {radius:.3g} on, steps overflow or give NaN. {note}".strip()
-    if unmeasured := margin == -np.inf and families[0].given:
+    if unmeasured := margin == -np.inf and families[0].given is not None:
         note = f"{RARE_PATHS} {note}".strip()
     return Drift(
         status=Status.HEAVY_TAILED if unmeasured else Status.OK,

@@ -7,24 +7,35 @@ and the product of their mean weights is unbiased for the ratio (Del Moral, 2004
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy
+from jax import Array
 
 from jbea.analysis.target import Target
-from jbea.core.streams import Stream
+from jbea.core.adapters.naming import name_of
+from jbea.core.kernel import Transition
+from jbea.core.pytree import like, pytree, static
+from jbea.core.streams import Stream, stream
+from jbea.engine.batching.plan import begin
+from jbea.engine.ensemble import Ensemble
 from jbea.numerics.effective_size import kish_ess
 from jbea.numerics.resampling import systematic_resampling
-from jbea.results import Estimate
+from jbea.results import Estimate, Function, PyTree
 
 COPIES = 128  # chains from each point, for a plain mean
 _SHARING = 16  # chains that must share a plain mean
 _ON_A_PLATEAU = 8  # or that must lie within a factor of 2 of the largest, as those that stay put do
-_ISLANDS, _SMALLEST = 32, 8  # and the chains on each at first
-_MOST = 2**18  # chains on all islands
-_RESAMPLINGS = 128  # at most
+_ISLANDS = 32  # from each point
+_SMALLEST, _GROWTH, _LARGEST_ISLAND = (
+    64,
+    8,
+    4096,
+)  # chains on each, and the factor between two sizes
 _SCATTER = 0.5  # the variance of the logarithm of an island's product, up to which it is trusted
 _LARGEST = 300  # logarithm of a ratio, so that its square is finite
 
@@ -74,46 +85,85 @@ def plain_ratios(changes: list[np.ndarray]) -> Ratios:
     return _means(changes[-1], even)
 
 
+class _IslandState(NamedTuple):
+    chains: PyTree
+    heights: Array  # ln V of each chain
+    log_product: Array  # of the mean weights so far
+    unevenness: Array  # what the weights so far add to the variance of that
+
+
+@pytree
+class _Island(Transition[_IslandState]):
+    """Chains of a kernel, which each step resamples in proportion to the growth of V."""
+
+    kernel: Transition
+    log_v: Function
+    size: int = static()
+
+    @property
+    def name(self) -> str:
+        return name_of(self.kernel)
+
+    @property
+    def batched(self) -> bool:
+        return False
+
+    def _heights(self, chains: PyTree) -> Array:
+        return jnp.asarray(jax.vmap(lambda state: self.log_v(self.kernel.position(state)))(chains))
+
+    def init(self, position: PyTree, key: Array) -> _IslandState:
+        first = jax.vmap(partial(begin, self.kernel, position))(jax.random.split(key, self.size))
+        chains = like(first, jax.eval_shape(self._stepped, first, key))
+        return _IslandState(chains, self._heights(chains), jnp.zeros(()), jnp.zeros(()))
+
+    def _stepped(self, chains: PyTree, key: Array) -> PyTree:
+        return jax.vmap(self.kernel.step)(chains, jax.random.split(key, self.size))
+
+    def step(self, state: _IslandState, key: Array) -> _IslandState:
+        stepping, resampling = jax.random.split(key)
+        heights = self._heights(chains := self._stepped(state.chains, stepping))
+        top = jnp.max(heights - state.heights)
+        weights = jnp.exp(heights - state.heights - top)
+        kept = systematic_resampling(weights, self.size, jax.random.uniform(resampling))
+        return _IslandState(
+            jax.tree.map(lambda leaf: leaf[kept], chains),
+            heights[kept],
+            state.log_product + top + jnp.log(weights.mean()),
+            state.unevenness + 1 / kish_ess(weights) - 1 / self.size,
+        )
+
+    def position(self, state: _IslandState) -> PyTree:
+        return state.log_product
+
+    def observe(self, state: _IslandState) -> PyTree:
+        return jnp.stack([state.log_product, state.unevenness])
+
+
 def resampled_ratios(
-    target: Target, x: np.ndarray, groups: list[np.ndarray], height: Height, steps: int
+    target: Target, x: np.ndarray, groups: list[np.ndarray], log_v: Function, steps: int
 ) -> Ratios:
     """Grows the islands until the largest ratio of each group of points can be trusted.
 
     The other points of a group get the ratio 0.
     """
-    logs, scatter = _products(target, x, _SMALLEST, height, steps)
+
+    def products(points: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The logarithm of each island's product, by point, and its variance at each point."""
+        starts = target.starts_at(np.repeat(points, _ISLANDS, 0))
+        kernel, key = _Island(target.kernel, log_v, size), stream(target.seed, Stream.ISLANDS)
+        window = Ensemble(kernel, starts, key=key, dtype="float64").advance(steps, label="drift")
+        logs, unevenness = window.moments.last.T.reshape(2, len(points), _ISLANDS)
+        overflowed = window.health["undone"].reshape(logs.shape).any(1)
+        return logs, np.where(overflowed, np.inf, np.maximum(logs.var(1), unevenness.mean(1)))
+
+    logs, scatter = products(x, size := _SMALLEST)
     promise = logs.mean(1) + scatter / 2  # what the logarithm of the mean is likely to be
     worst = np.array([group[promise[group].argmax()] for group in groups if group.size])
-    logs, scatter, size = logs[worst], scatter[worst], _SMALLEST
-    affordable = min(_MOST, target.chains.budget.chains_for(steps)) // (_ISLANDS * len(worst))
-    while scatter.max() > _SCATTER / 2 and 2 * size <= affordable:
-        size *= min(8, 2 ** int(np.log2(affordable / size)))
-        logs, scatter = _products(target, x[worst], size, height, steps)
+    logs, scatter = logs[worst], scatter[worst]
+    largest = min(_LARGEST_ISLAND, target.chains.budget.chains_for(steps * _ISLANDS * len(worst)))
+    while scatter.max() > _SCATTER / 2 and size < largest:
+        logs, scatter = products(x[worst], size := min(_GROWTH * size, largest))
     found = Ratios(np.zeros(len(x)), np.zeros(len(x)), np.ones(len(x), bool))
     for whole, part in zip(found, _means(logs, scatter <= _SCATTER), strict=True):
         whole[worst] = part
     return found
-
-
-def _products(
-    target: Target, x: np.ndarray, size: int, height: Height, steps: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithm of each island's product, by point, and its variance at each point."""
-    shape, random = (len(x) * _ISLANDS, size), target.random(Stream.ISLANDS)
-    ensemble = target.at(np.repeat(x, _ISLANDS * size, 0), Stream.ISLANDS)
-    before = np.repeat(height(x), _ISLANDS * size).reshape(shape)
-    logs, unevenness = np.zeros(shape[0]), np.zeros(len(x))
-    while left := steps - ensemble.steps:
-        window = ensemble.advance(min(-(-steps // _RESAMPLINGS), left), label="drift")
-        now = height(window.moments.last).reshape(shape)
-        top = (now - before).max(1)
-        weights = np.exp(now - before - top[:, None])
-        logs += top + np.log(weights.mean(1))
-        unevenness += (1 / kish_ess(weights.T) - 1 / size).reshape(len(x), -1).mean(1)
-        offsets = random.uniform(size=len(weights))
-        kept = np.array(list(map(systematic_resampling, weights, [size] * len(weights), offsets)))
-        rows = (kept + size * np.arange(len(kept))[:, None]).ravel()
-        ensemble.state = jax.tree.map(lambda leaf, rows=rows: leaf[rows], ensemble.state)
-        before = now.ravel()[rows].reshape(shape)
-    logs = logs.reshape(len(x), _ISLANDS)
-    return logs, np.maximum(logs.var(1), unevenness)

@@ -149,9 +149,9 @@ def compare(
         (f for f in found if len(f[1])), key=lambda f: (f[0].biased, -sense * f[1].mean())
     )
     pairs = [(a, b) for a, b in itertools.combinations(ranked, 2) if a[0].biased == b[0].biased]
-    positive = quantity == "runtime"
     ratios = [
-        Ratio(a.name, b.name, *_ratio(x, y, len(pairs), positive)) for (a, x), (b, y) in pairs
+        Ratio(a.name, b.name, *_ratio(x, y, len(pairs), (a.runtime, b.runtime)))
+        for (a, x), (b, y) in pairs
     ]
     remarks = [f"{r.first} and {r.second} cannot be told apart." for r in ratios if not r.distinct]
     remarks += [
@@ -232,14 +232,22 @@ def _named(algorithms: object, make: Callable[[object], T]) -> dict[str, T]:
 
 
 def _ratio(
-    a: np.ndarray, b: np.ndarray, pairs: int, positive: bool
+    a: np.ndarray, b: np.ndarray, pairs: int, runtimes: tuple[Estimate | None, ...]
 ) -> tuple[Estimate | None, bool]:
-    """By Bonferroni's rule, and whether the two differ."""
+    """By Bonferroni's rule, and whether the two differ.
+
+    The interval of a running time leaves room for failures too rare to have been seen, and so
+    does that of their ratio.
+    """
     reach = float(scipy.special.stdtrit(len(a) - 1, 1 - _ALARM / (2 * pairs)))
     first, second, gap = mean_of(a), mean_of(b), mean_of(a - b)
-    firm = positive or all(abs(each.value) > _FIRM * each.stderr for each in (first, second))
+    firm = all(runtimes) or all(abs(each.value) > _FIRM * each.stderr for each in (first, second))
     if not firm or first.value * second.value <= 0:
         return None, bool(abs(gap.value) > reach * gap.stderr)
     value, relative = first.value / second.value, mean_of(a / first.value - b / second.value).stderr
-    low, high = (value * float(np.exp(sign * reach * relative)) for sign in (-1, 1))
+    up, down = (
+        max(float(np.exp(reach * relative)), time.interval[1] / time.value if time else 1)
+        for time in runtimes
+    )
+    low, high = sorted((value / down, value * up))
     return Estimate(value, value * relative, (low, high)), not low <= 1 <= high
