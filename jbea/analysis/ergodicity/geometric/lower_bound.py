@@ -37,7 +37,7 @@ _LAGS = (
     4,
     8,
 )  # entries, over which the decay is compared with that over one: two relaxation times
-_CLEAR = 16  # standard errors from 0, below which a decay over a long lag is not used
+_CLEAR = 50  # standard errors from 0, below which a decay over a long lag is not used
 _STEADY = 3  # standard errors, within which the decays of an eigenfunction agree
 _ROUGH = 0.02  # of the distance from 1: an error below which a later decay is the better estimate
 
