@@ -8,6 +8,7 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jbea.core import devices
+from jbea.core.adapters.probing import member
 from jbea.core.pytree import is_float, is_key
 from jbea.results import InputError, PyTree, one_of
 
@@ -47,8 +48,18 @@ def own_switches() -> Iterator[None]:
         jax.transfer_guard("allow"),
         jax.numpy_dtype_promotion("standard"),
         jax.numpy_rank_promotion("allow"),
+        _plain_scans(),
     ):
         yield
+
+
+def _plain_scans() -> contextlib.AbstractContextManager[object]:
+    """Suspends `jax_scan3`, which has no public context, on this thread alone.
+
+    That scan carries its state in mutable arrays, cannot be batched, and ignores `reverse`.
+    """
+    switch = member(jax.config, "_value_holders", {}).get("jax_scan3")
+    return switch(False) if switch is not None and switch.value else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

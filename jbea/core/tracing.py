@@ -27,7 +27,7 @@ from jax.extend.core import (
 )
 from jax.interpreters import partial_eval
 
-from jbea.core.adapters.probing import Identity, all_ours
+from jbea.core.adapters.probing import Identity, all_ours, member
 from jbea.core.precision import TracedError, float_type, own_switches
 from jbea.core.pytree import is_key, kind_of, shapes
 from jbea.results import Function, PyTree
@@ -152,8 +152,25 @@ def nested(program: Jaxpr | ClosedJaxpr) -> Iterator[Jaxpr | ClosedJaxpr]:
     """Yields the program, and then every program inside it, such as the body of a loop."""
     yield program
     for eqn in jaxpr_and_consts(program)[0].eqns:
-        for inner in jaxprs_in_params(eqn.params):
+        for inner in programs_in(eqn):
             yield from nested(inner)
+
+
+def programs_in(eqn: JaxprEqn) -> Iterable[Jaxpr | ClosedJaxpr]:
+    """Returns the programs that an equation holds, such as the branches of a `cond`."""
+    program = expansion(eqn)
+    return jaxprs_in_params(eqn.params) if program is None else [program]
+
+
+def expansion(eqn: JaxprEqn) -> ClosedJaxpr | None:
+    """Returns the program that one of JAX's high-level primitives stands for, or else None.
+
+    Checkpointed functions and custom derivatives are such, under `jax_remat3` and its like.
+    """
+    if eqn.primitive.name != "call_hi_primitive":
+        return None
+    expand = functools.partial(member(eqn.primitive, "to_lojax"), **eqn.params)
+    return jax.make_jaxpr(expand)(*map(aval_of, eqn.invars))
 
 
 def _unchanged(value: PyTree) -> PyTree:
@@ -257,7 +274,8 @@ def _operations(jaxpr: Jaxpr, constants: Sequence[PyTree]) -> Iterator[Hashable]
 
     yield tuple(map(_number, constants)), *map(read, (*jaxpr.constvars, *jaxpr.invars))
     for eqn in jaxpr.eqns:
-        parameters = _fingerprint([pair for pair in eqn.params.items() if pair[0] not in _IGNORED])
+        stated = [pair for pair in eqn.params.items() if pair[0] not in _IGNORED]
+        parameters = _fingerprint(expansion(eqn) or stated)
         yield eqn.primitive, parameters, *map(read, (*eqn.invars, *eqn.outvars))
     yield tuple(map(read, jaxpr.outvars))
 

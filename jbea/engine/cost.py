@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import jax
-from jax.extend.core import ClosedJaxpr, Jaxpr, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr
 
-from jbea.core.tracing import aval_of, jaxpr_and_consts
+from jbea.core.tracing import aval_of, jaxpr_and_consts, programs_in
 
 _PRICES = {"random_bits": 100, "erf_inv": 100, "sort": 500, "pow": 200, "sin": 200, "cos": 200}
 _PRICES |= {"eigh": 2000, "qr": 2000}  # LAPACK takes the matrices one by one
@@ -33,7 +33,7 @@ def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
     for eqn in jaxpr_and_consts(program)[0].eqns:
         arrays = (v.aval for v in eqn.outvars if isinstance(v.aval, jax.core.ShapedArray))
         size = max((aval.size for aval in arrays), default=0)
-        inner = [cost_of(jaxpr) for jaxpr in jaxprs_in_params(eqn.params)]
+        inner = [cost_of(jaxpr) for jaxpr in programs_in(eqn)]
         turns = eqn.params.get("length", _TURNS if eqn.primitive.name == "while" else 1)
         largest = max([largest, size, *(cost.largest for cost in inner)])
         work += size * _PRICES.get(eqn.primitive.name, 1) + turns * sum(cost.work for cost in inner)

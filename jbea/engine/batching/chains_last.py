@@ -11,10 +11,10 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import ClosedJaxpr, DropVar, JaxprEqn
+from jax.extend.core import ClosedJaxpr, DropVar, Jaxpr, JaxprEqn
 
 from jbea.core.tracing import aval_of, interpret
-from jbea.engine.batching.interpreter import CALLS, bind
+from jbea.engine.batching.interpreter import bind, called, scan_sizes
 from jbea.engine.batching.rules import RULES, Outputs, Value, recognizes, rule
 from jbea.results import PyTree
 
@@ -34,7 +34,7 @@ def chains_last(function: Callable[[PyTree, PyTree], PyTree]) -> Callable[[PyTre
     return batched
 
 
-def _evaluate(program: ClosedJaxpr, values: Sequence[Value], width: int) -> list[Value]:
+def _evaluate(program: Jaxpr | ClosedJaxpr, values: Sequence[Value], width: int) -> list[Value]:
     def apply(eqn: JaxprEqn, *operands: Value) -> list[Value]:
         return _apply(eqn, list(operands), width)
 
@@ -45,8 +45,8 @@ def _apply(eqn: JaxprEqn, values: list[Value], width: int) -> list[Value]:
     name = eqn.primitive.name
     if not any(value.batched for value in values):
         return [Value(out, False) for out in bind(eqn, *(value.array for value in values))]
-    if CALLS.get(name) in eqn.params:
-        return _evaluate(eqn.params[CALLS[name]], values, width)
+    if (program := called(eqn)) is not None:
+        return _evaluate(program, values, width)
     if name in RULES and recognizes(RULES[name], eqn):
         arrays = RULES[name].apply(eqn, values, width)
         if arrays is not None:
@@ -129,11 +129,7 @@ def _while(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
 
 @rule("scan", "jaxpr length reverse unroll num_consts num_carry ft_in ft_out")
 def _scan(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    params = eqn.params
-    if "ft_in" in params:  # from JAX 0.11
-        first, size, _ = map(len, params["ft_in"].unpack())
-    else:
-        first, size = params["num_consts"], params["num_carry"]
+    params, (first, size) = eqn.params, scan_sizes(eqn)
     constants, carry, rows = values[:first], values[first : first + size], values[first + size :]
     flags = _batched_carry(params["jaxpr"], _flags(constants), _flags(carry), _flags(rows))
 

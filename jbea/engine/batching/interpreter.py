@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import jax
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
-from jbea.core.tracing import interpret, jaxpr_and_consts, nested
+from jbea.core.tracing import expansion, interpret, jaxpr_and_consts, nested, programs_in
 from jbea.results import Function, PyTree
 
 Apply = Callable[..., list[Array]]  # `eqn, *values`, in place of `bind`
 
 # The primitives that only call a program, each with the parameter that holds it.
-CALLS = {
+_CALLS = {
     "jit": "jaxpr",
     "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
@@ -25,7 +25,22 @@ _BODIES = {
     "scan": ("jaxpr",),
     "cond": ("branches",),
     "custom_linear_solve": ("jaxprs",),
+    "custom_vmap_call": ("call",),
 }
+
+
+def called(eqn: JaxprEqn) -> Jaxpr | ClosedJaxpr | None:
+    """Returns the program that the equation calls, if it does nothing else."""
+    parameter = _CALLS.get(eqn.primitive.name)
+    return eqn.params[parameter] if parameter in eqn.params else expansion(eqn)
+
+
+def scan_sizes(eqn: JaxprEqn) -> tuple[int, int]:
+    """Returns how many operands of a scan are constants, and how many are carried."""
+    if "ft_in" in eqn.params:  # from JAX 0.11
+        constants, carried, _ = map(len, eqn.params["ft_in"].unpack())
+        return constants, carried
+    return eqn.params["num_consts"], eqn.params["num_carry"]
 
 
 def bind(eqn: JaxprEqn, *arrays: Array) -> list[Array]:
@@ -41,10 +56,10 @@ def bind_through(apply: Apply, eqn: JaxprEqn, *values: Array) -> list[Array]:
     def rewritten(program: ClosedJaxpr) -> ClosedJaxpr:
         return jax.make_jaxpr(lambda *args: interpret(apply, program, args))(*program.in_avals)
 
-    name = eqn.primitive.name
-    if name in CALLS:
-        return interpret(apply, eqn.params[CALLS[name]], values)
-    inner = {key: jax.tree.map(rewritten, eqn.params[key]) for key in _BODIES.get(name, ())}
+    if (program := called(eqn)) is not None:
+        return interpret(apply, program, values)
+    bodies = _BODIES.get(eqn.primitive.name, ())
+    inner = {key: jax.tree.map(rewritten, eqn.params[key]) for key in bodies}
     return bind(eqn.replace(params=eqn.params | inner), *values)
 
 
@@ -62,4 +77,4 @@ def holds(wanted: Callable[[JaxprEqn], bool], program: Jaxpr | ClosedJaxpr) -> b
 
 def encloses(wanted: Callable[[JaxprEqn], bool], eqn: JaxprEqn) -> bool:
     """Whether the equation is a call or a loop with an operation inside that is `wanted`."""
-    return any(holds(wanted, inner) for inner in jaxprs_in_params(eqn.params))
+    return any(holds(wanted, inner) for inner in programs_in(eqn))

@@ -11,6 +11,7 @@ from jbea.core.precision import cast, working_in
 from jbea.core.pytree import shapes
 from jbea.core.tracing import Trace, once, process_cache
 from jbea.engine.backend import local_backend
+from jbea.engine.batching.callbacks import with_wide_callbacks
 from jbea.engine.batching.lapack import in_small_batches
 from jbea.results import Function, PyTree
 
@@ -29,7 +30,7 @@ def compiled(function: Function, *, quick: bool = False) -> Function:
         entry = process_cache((trace.key, backend, quick))  # the program, and its trace
         if not (entry and entry[1].intact):
             where = sharding_on(backend.devices[0])
-            run = in_small_batches(trace, [trace], backend.devices[0])
+            run = in_small_batches(with_wide_callbacks(trace, [trace]), [trace], backend.devices[0])
             jitted = jax.jit(
                 lambda x: jax.tree.leaves(run(x)), in_shardings=where, out_shardings=where
             )

@@ -16,6 +16,7 @@ from jax.stages import Compiled, Wrapped
 from jbea.core.pytree import is_float, is_key
 from jbea.engine.backend import Backend, threads
 from jbea.engine.batching import chain
+from jbea.engine.batching.callbacks import with_wide_callbacks
 from jbea.engine.batching.chain import Leaves
 from jbea.engine.batching.chains_last import chains_last
 from jbea.engine.batching.lapack import in_small_batches
@@ -92,7 +93,8 @@ class Program:
         return self._programs.batching
 
     def _staged(self, batched: Function, shared: PyTree, own: PyTree, *, donate: bool) -> Staged:
-        block = in_small_batches(batched, self._programs.plan.traces, self.backend.devices[0])
+        traces, device = self._programs.plan.traces, self.backend.devices[0]
+        block = in_small_batches(with_wide_callbacks(batched, traces), traces, device)
 
         def on_device(shared: PyTree, *own: PyTree) -> PyTree:
             out = block(shared, jax.tree.map(lambda x: x[0], own))

@@ -30,9 +30,15 @@ def with_slopes(function: Function, x: Array) -> tuple[Array, Array]:
 
 
 def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
-    own_rule = eqn.primitive.name.startswith("custom_")  # which opening the call would lose
-    out = bind(eqn, *values) if own_rule else bind_through(_apply, eqn, *values)
+    out = bind(eqn, *values) if _has_own_rule(eqn) else bind_through(_apply, eqn, *values)
     return [_pinned(x) if is_float(x) else x for x in map(jnp.asarray, out)]
+
+
+def _has_own_rule(eqn: JaxprEqn) -> bool:
+    """Whether it has a derivative of its own, which opening the call would lose."""
+    if (high_level := eqn.params.get("_prim")) is not None:
+        return type(high_level).__name__ != "RematTraced"
+    return eqn.primitive.name.startswith("custom_")
 
 
 @jax.custom_jvp
