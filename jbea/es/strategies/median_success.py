@@ -83,7 +83,11 @@ def median_success(
     ln eta = s' / damping
 
     After Ait Elhara, Auger and Hansen (2013), "A Median Success Rule for Non-Elitist Evolution
-    Strategies: Study of Feasibility". The three defaults are also pycma's.
+    Strategies: Study of Feasibility".
+
+    pycma's `CMAAdaptSigmaMedianImprovement` has the same c_sigma and damping, but is another rule,
+    with another rate. It counts its index 0.3 lambda from 0, so its j is 0.3 lambda + 1, and it
+    subtracts lambda / 2 from K. Both make its steps longer.
 
     Args:
         damping: By default 2 - 2 / n, and at least 1.
