@@ -15,6 +15,7 @@ Apply = Callable[..., list[Array]]  # `eqn, *values`, in place of `bind`
 _CALLS = {
     "jit": "jaxpr",
     "closed_call": "call_jaxpr",
+    "eval_jaxpr": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
     "remat2": "jaxpr",
