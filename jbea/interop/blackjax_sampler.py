@@ -1,7 +1,7 @@
 """A sampler of BlackJAX as a kernel. It is made anew in each trace, so its arguments can vary."""
 
+import contextlib
 import inspect
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -12,108 +12,31 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.functions import ScalarFunction, attributing_errors
-from jbea.core.adapters.naming import Described, name_of
-from jbea.core.adapters.peers import FROM_BLACKJAX
-from jbea.core.adapters.probing import Foreign, Route, fields_of, member, method
-from jbea.core.constants import COUNT, FRACTION, POSITIVE, REAL, Constant, Domain, constant
-from jbea.core.kernel import HasPosterior, Info, Transition
-from jbea.core.pytree import as_floats, is_array, is_key, pytree, replace, static
+from jbea.core.adapters.naming import Described
+from jbea.core.adapters.probing import Foreign, Route, fields_of, unwrapped
+from jbea.core.constants import Constant
+from jbea.core.draws import U32, wrap
+from jbea.core.kernel import FreeDensity, HasPosterior, Info, Transition
+from jbea.core.precision import own_switches
+from jbea.core.pytree import as_floats, is_key, pytree, replace, static
+from jbea.interop.blackjax_arguments import (
+    MASS,
+    checked_arguments,
+    constants_of,
+    function_of,
+    parameters,
+    sampler_name,
+    without_keywords,
+)
+from jbea.interop.blackjax_gradients import counting_gradients, marked
+from jbea.interop.blackjax_targets import Invariant, invariant_of, log_prior
 from jbea.mcmc.constrained import constrained
 from jbea.mcmc.metropolis import as_log_density, refusals_of, squared_distance
-from jbea.results import Document, Function, InputError, PyTree, count
+from jbea.models.model import Posterior
+from jbea.results import Document, Function, InputError, PyTree
 
-MASS = "inverse_mass_matrix"
-_STAGES = {"mclachlan": 2, "yoshida": 3, "omelyan": 5}  # gradients in a step of an integrator
-_OTHER_KINDS = {
-    "sgmcmc": "takes minibatches, and no log density; with all the data, SGLD is mcmc.ula",
-    "smc": "is sequential Monte Carlo, and no Markov chain; see jbea.sample",
-    "vi": "is variational, and no Markov chain",
-    "adaptation": "is a warm-up: run it first, and pass the parameters that it finds",
-}
-
-_DOMAINS = {"alpha": FRACTION, "mean": REAL, "delta": REAL}  # other numbers are positive
-_LIMITS = ("divergence_threshold", "desired_energy_var_max_ratio")  # tuned only if named
-
-
-def _function(constructor: object) -> Function:
-    found: Function = member(constructor, "differentiable", constructor)
-    return found
-
-
-def sampler_name(constructor: object) -> str:
-    """Returns the constructor's name, and refuses one that makes no MCMC sampler."""
-    if not callable(constructor):
-        raise InputError(
-            "from_blackjax takes the constructor and its arguments, and not a sampler that has "
-            f"been made: as in {FROM_BLACKJAX}"
-        )
-    exported = vars(sys.modules["blackjax"]) if "blackjax" in sys.modules else {}
-    names = [f"blackjax.{name}" for name, value in exported.items() if value is constructor]
-    name = names[0] if names else name_of(constructor)
-    package = str(member(_function(constructor), "__module__")).split(".")
-    if package[0] == "blackjax" and (kind := _OTHER_KINDS.get(package[1])):
-        raise InputError(f"{name} {kind}")
-    return name
-
-
-def parameters(constructor: object) -> dict[str, inspect.Parameter]:
-    """Returns the constructor's parameters after the log density."""
-    return dict(list(inspect.signature(_function(constructor)).parameters.items())[1:])
-
-
-def is_count(name: str, parameter: inspect.Parameter) -> bool:
-    whole = parameter.annotation in (int, "int") or name.startswith(("num_", "max_"))
-    return whole and name != "divergence_threshold"
-
-
-def target_of(constructor: object, arguments: Document, given: Function) -> Function | None:
-    """Returns the log density that the sampler aims at, or None if that is not known.
-
-    Two samplers add a normal prior of their own.
-    """
-    known = parameters(constructor)
-    if "theta_init" in known:  # Laplace's approximation to a marginal
-        return None
-    if not {"cov", "covariance"} & set(known):
-        return given
-    covariance, mean = arguments.get("cov", arguments.get("covariance")), arguments.get("mean")
-    if covariance is None:
-        return None
-
-    def posterior(position: PyTree) -> Array:
-        gap = ravel_pytree(position)[0] - (0 if mean is None else ravel_pytree(mean)[0])
-        dense = jnp.ndim(covariance) == 2
-        pull = jnp.linalg.solve(covariance, gap) if dense else gap / covariance
-        return jnp.asarray(given(position) - gap @ pull / 2)
-
-    return posterior
-
-
-def health_counts(
-    constructor: object, arguments: Document, state: PyTree, report: Document
-) -> Document:
-    """Returns the health counts of a step, from the fields of BlackJAX's `info`."""
-    found = {}
-    if "is_divergent" in report:
-        found["divergent"] = report["is_divergent"]
-    if "nonans" in report:
-        found["nan"] = jnp.logical_not(report["nonans"])
-    if any(name.endswith("_grad") for name in fields_of(state)):
-        steps: PyTree = report.get("num_integration_steps", arguments.get("period", 1))
-        found["gradients"] = steps * _stages(constructor, arguments)
-    return found
-
-
-def _stages(constructor: object, arguments: Document) -> int:
-    """Returns how many gradients one step of the sampler's integrator takes."""
-    if "integrator" not in (known := parameters(constructor)):
-        return 1
-    used = arguments.get("integrator", known["integrator"].default)
-    module = sys.modules.get("blackjax.mcmc.integrators")
-    for scheme, stages in _STAGES.items():
-        if any(used is method(module, name) for name in (scheme, f"isokinetic_{scheme}")):
-            return stages
-    return 1
+_GENERATOR = "random_generator_arg"  # the field from which a sampler draws the length of its path
+_COUNTERS = 2**30  # first values of a counter in that field, which leaves as many steps in int32
 
 
 class BlackJAXState(NamedTuple):
@@ -122,6 +45,7 @@ class BlackJAXState(NamedTuple):
     squared_jump: Array
     health: dict[str, Array]
     drawn: PyTree = None  # by the weights, if the state is an orbit of weighted positions
+    counter: Array | None = None  # a key that holds the sampler's place in a sequence of lengths
 
     @property
     def position(self) -> PyTree:
@@ -134,6 +58,7 @@ class BlackJAX(Transition[BlackJAXState], Described):
     constructor: Foreign
     target: ScalarFunction
     arguments: Foreign  # a dict
+    invariant: Invariant = static(default=Invariant.GIVEN)
 
     @property
     def described(self) -> Document:
@@ -144,46 +69,97 @@ class BlackJAX(Transition[BlackJAXState], Described):
             **self.arguments.wrapped,
         }
 
+    @property
+    def _is_posterior(self) -> bool:
+        """Whether the target is a model's, and so holds its prior already."""
+        return isinstance(unwrapped(self.target.function), Posterior | FreeDensity)
+
+    def _given_function(self, *args: PyTree) -> Array:
+        """A sampler that adds a normal prior gets a posterior without it, and so keeps that."""
+        value = self.target(*args)
+        if self.invariant is Invariant.WITH_PRIOR and self._is_posterior:
+            value -= log_prior(self.arguments.wrapped, *args)
+        return marked(value)
+
     def _sampler(self, position: PyTree) -> PyTree:
         given, known = self.arguments.wrapped, parameters(self.constructor.wrapped)
         given = jax.tree.map(lambda x: jnp.asarray(x) if isinstance(x, np.ndarray) else x, given)
         if MASS in known and known[MASS].default is inspect.Parameter.empty:
             given = {MASS: jnp.ones_like(ravel_pytree(position)[0])} | given
-        return self.constructor(lambda *args: self.target(*args), **given)
+        return self.constructor(lambda *args: self._given_function(*args), **given)
+
+    def identified(self) -> Self:
+        """Returns the kernel with the `invariant` of the sampler that its constructor makes."""
+        found, function = [], function_of(self.constructor.wrapped)
+        with own_switches(), attributing_errors(f"`{self.name}`"):  # traced, so nothing is computed
+            jax.eval_shape(lambda: found.append(invariant_of(function, self._sampler(0.0))))
+        if found[0] is Invariant.WITH_HIDDEN_PRIOR and self._is_posterior:
+            raise InputError(
+                f"`{self.name}` makes a sampler that adds a normal prior, and the model has its "
+                "own: pass BlackJAX's constructor itself, with the mean and the covariance"
+            )
+        new: Self = replace(self, invariant=found[0])
+        return new
 
     def init(self, position: PyTree, key: Array) -> BlackJAXState:
         position = as_floats(position)
+        sizes, dim = (
+            np.size(self.arguments.wrapped.get("step_size")),
+            ravel_pytree(position)[0].size,
+        )
+        if sizes not in (1, dim):
+            raise InputError(
+                f"step_size has {sizes} numbers, but the dimension is {dim}: if a warm-up found "
+                "one for each of its chains, pass one of them, or their median"
+            )
         with attributing_errors(f"the init of `{self.name}`"):
-            sampler = self._sampler(position)
-            inner = sampler.init(position, key)
-            report = jax.eval_shape(lambda inner: sampler.step(jax.random.key(0), inner)[1], inner)
-        report = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), fields_of(report))
-        health = jax.tree.map(jnp.zeros_like, self._health(inner, report))
+            inner = self._sampler(position).init(position, key)
         drawn = None if "position" in fields_of(inner) else position
-        return BlackJAXState(inner, jnp.zeros(()), jnp.zeros(()), health, drawn)
+        state = BlackJAXState(inner, jnp.zeros(()), jnp.zeros(()), {}, drawn)
+        try:
+            return self._with_health(state)
+        except InputError:
+            # The field may be a counter, as after ChEES. Each chain starts at its own place in the
+            # sequence, or all would share an error that their spread cannot show.
+            if is_key(fields_of(inner).get(_GENERATOR)):
+                first = jax.random.randint(key, (), 0, _COUNTERS, np.int32)
+                inner = inner._replace(**{_GENERATOR: first})
+                with contextlib.suppress(InputError):
+                    return self._with_health(state._replace(inner=inner, counter=_as_key(first)))
+            raise
+
+    def _with_health(self, state: BlackJAXState) -> BlackJAXState:
+        """Returns a first state with a 0 for each count that its steps will report."""
+        health = jax.eval_shape(lambda state: self.step(state, jax.random.key(0)).health, state)
+        return state._replace(health=jax.tree.map(jnp.zeros_like, health))
 
     def step(self, state: BlackJAXState, key: Array) -> BlackJAXState:
         inner, drawn = state.inner, None
-        if is_key(fields_of(inner).get("random_generator_arg")):
+        if state.counter is not None:
+            place = jax.random.key_data(state.counter)[0].astype(np.int32)
+            inner = inner._replace(**{_GENERATOR: place})
+        elif is_key(fields_of(inner).get(_GENERATOR)):
             # A fresh key has the same law, and two chains with a common key then share this too.
             key, own = jax.random.split(key)
-            inner = inner._replace(random_generator_arg=own)
+            inner = inner._replace(**{_GENERATOR: own})
         if state.drawn is not None:
             key, choosing = jax.random.split(key)
+        countable = self.invariant is not Invariant.MARGINAL  # which takes Hessians too
         with attributing_errors(f"the step of `{self.name}`"):
-            inner, report = self._sampler(state.position).step(key, inner)
+            step = self._sampler(state.position).step
+            (inner, report), health = counting_gradients(step, key, inner, countable=countable)
         if state.drawn is not None:
             chosen = jax.random.categorical(choosing, jnp.log(inner.weights))
             drawn = jax.tree.map(lambda x: x[chosen], inner.positions)
-        new, report = state._replace(inner=inner, drawn=drawn), fields_of(report)
+        counter = None if state.counter is None else _as_key(fields_of(inner)[_GENERATOR])
+        new, report = state._replace(inner=inner, drawn=drawn, counter=counter), fields_of(report)
         jump = squared_distance(new.position, state.position)
         accepted = report.get("acceptance_rate", report.get("is_accepted", jump > 0))
-        health = self._health(inner, report)
+        if "is_divergent" in report:
+            health["divergent"] = jnp.int32(report["is_divergent"])
+        if "nonans" in report:
+            health["nan"] = jnp.int32(jnp.logical_not(report["nonans"]))
         return new._replace(accepted=as_floats(accepted), squared_jump=jump, health=health)
-
-    def _health(self, inner: PyTree, report: Document) -> dict[str, Array]:
-        found = health_counts(self.constructor.wrapped, self.arguments.wrapped, inner, report)
-        return {name: jnp.int32(value) for name, value in found.items()}
 
     def position(self, state: BlackJAXState) -> PyTree:
         return state.position
@@ -202,16 +178,21 @@ class BlackJAX(Transition[BlackJAXState], Described):
 
     @property
     def log_density(self) -> Function | None:
-        return target_of(self.constructor.wrapped, self.arguments.wrapped, self.target)
+        if self.invariant in (Invariant.MARGINAL, Invariant.WITH_HIDDEN_PRIOR):
+            return None
+        if self.invariant is Invariant.WITH_PRIOR and not self._is_posterior:
+            return self._with_prior
+        return self.target
+
+    def _with_prior(self, position: PyTree) -> Array:
+        return self.target(position) + log_prior(self.arguments.wrapped, position)
+
+    @property
+    def biased(self) -> bool:
+        return self.invariant is Invariant.NEARBY
 
     def constants(self) -> dict[str, Constant]:
-        found, given = {}, self.arguments.wrapped
-        for name, parameter in parameters(self.constructor.wrapped).items():
-            value = given.get(name, parameter.default)
-            if _is_number(value) and np.ndim(value) <= 1:
-                own = name in given and name not in _LIMITS
-                found[name] = Constant((name,), value, _domain(name, parameter), own)
-        return found
+        return constants_of(self.constructor.wrapped, self.arguments.wrapped)
 
     def with_constants(self, paths: Sequence[Route], values: Sequence[PyTree]) -> Self:
         changes = {name: value for (name,), value in zip(paths, values, strict=True)}
@@ -219,23 +200,9 @@ class BlackJAX(Transition[BlackJAXState], Described):
         return new
 
 
-def _is_number(value: object) -> bool:
-    return (is_array(value) or isinstance(value, int | np.integer)) and not isinstance(value, bool)
-
-
-def _domain(name: str, parameter: inspect.Parameter) -> Domain:
-    return COUNT if is_count(name, parameter) else _DOMAINS.get(name, POSITIVE)
-
-
-def _checked(name: str, value: PyTree, parameter: inspect.Parameter) -> PyTree:
-    if value is None or (not _is_number(value) and not isinstance(value, list | str)):
-        return value
-    if (domain := _domain(name, parameter)) is COUNT:
-        return count(name, value)
-    if isinstance(value, str) and "str" in str(parameter.annotation):
-        return value
-    matrix = not isinstance(value, str) and np.ndim(value) > 1
-    return constant(name, value, REAL if matrix else domain, array=True)
+def _as_key(counter: Array) -> Array:
+    """A counter is the state of a generator. As a key, no burn-in waits for it to settle."""
+    return wrap(jnp.full(2, counter, U32))
 
 
 def from_blackjax(
@@ -249,7 +216,8 @@ def from_blackjax(
 
     Args:
         constructor: Such as `blackjax.mala`, not yet called.
-        log_density: Its first argument, or a `Model` for its posterior.
+        log_density: Its first argument, or a `Model` for its posterior. A sampler that adds a
+            normal prior, such as `elliptical_slice`, takes a function as its log likelihood.
         args, arguments: The rest. An `inverse_mass_matrix` that is left out is the identity.
 
     >>> import blackjax, jbea
@@ -257,18 +225,8 @@ def from_blackjax(
     >>> round(jbea.run(kernel, 0.0, key=0).mean["accepted"].value, 2)
     0.78
     """
-    name, known = sampler_name(constructor), parameters(constructor)
-    if len(args) > len(known) or set(list(known)[: len(args)]) & set(arguments):
-        raise InputError(f"{name} takes, after the log density and once each: {', '.join(known)}")
-    arguments = dict(zip(known, args, strict=False)) | arguments
-    open_ended = any(p.kind is p.VAR_KEYWORD for p in known.values())
-    for given in arguments:
-        if given not in known and not open_ended:
-            raise InputError(f"{name} has no argument {given!r}; it has: {', '.join(known)}")
-    for needed, p in known.items():
-        required = p.default is p.empty and p.kind is not p.VAR_KEYWORD
-        if required and needed not in (*arguments, MASS):
-            raise InputError(f"{name} needs the argument {needed}")
-    arguments = {n: _checked(n, v, known[n]) if n in known else v for n, v in arguments.items()}
-    target = as_log_density(log_density)
-    return constrained(BlackJAX(name, Foreign(constructor), target, Foreign(arguments)), target)
+    constructor, arguments = without_keywords(constructor, arguments)
+    name, target = sampler_name(constructor), as_log_density(log_density)
+    arguments = checked_arguments(name, constructor, args, arguments)
+    kernel = BlackJAX(name, Foreign(constructor), target, Foreign(arguments))
+    return constrained(kernel.identified(), target)

@@ -1,5 +1,7 @@
 """BlackJAX's samplers as kernels."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +13,6 @@ from jbea import bea, interop, mcmc
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.plan import planned
 from jbea.engine.starts import as_starts
-from jbea.interop.blackjax_sampler import health_counts, target_of
 
 blackjax = pytest.importorskip("blackjax")
 NORMAL, ONES = bea.normal_target, np.ones(2)
@@ -92,18 +93,72 @@ def test_a_count_is_swept_and_not_differentiated():
         jbea.sweep(kernel, ONES, "accepted", key=0, over={"max_num_doublings": [1.5]})
 
 
-def test_gradients_are_counted_by_the_stages_of_the_integrator():
-    schemes, state = blackjax.mcmc.integrators, {"logdensity_grad": 0}
-    report = {"num_integration_steps": 4, "nonans": False}
-    for scheme, stages in [(schemes.velocity_verlet, 1), (schemes.yoshida, 3)]:
-        found = health_counts(blackjax.hmc, {"integrator": scheme}, state, report)
-        assert found == {"gradients": 4 * stages, "nan": True}
-    assert health_counts(blackjax.mclmc, {}, state, {}) == {"gradients": 2}
+@pytest.mark.parametrize("name", ["mclmc", "adjusted_mclmc", "slice_sampling", "elliptical_slice"])
+def test_only_a_sampler_without_an_accept_step_is_biased_whatever_it_is_called(name):
+    arguments = ARGUMENTS.get(name, {"L": 1.0, "step_size": 0.5})
+    wrapped = interop.from_blackjax(lambda f: getattr(blackjax, name)(f, **arguments), NORMAL)
+    assert wrapped.biased == (name == "mclmc")
 
 
-def test_a_target_that_the_arguments_do_not_settle_is_not_claimed():
-    assert target_of(lambda f, theta_init: None, {"theta_init": 0}, NORMAL) is None
-    assert target_of(lambda f, covariance=None, cov_svd=None: None, {}, NORMAL) is None
+MODEL = bea.Model(
+    bea.normal(0 * ONES, 1.0), np.full((1, 2), 2.0), lambda p, y: -jnp.sum((y - p) ** 2) / 2
+)
+
+
+@pytest.mark.parametrize("given", [MODEL, MODEL.posterior()])
+def test_a_models_prior_counts_once_whatever_normal_the_sampler_adds(given):
+    kernel = interop.from_blackjax(blackjax.elliptical_slice, given, mean=ONES, cov=4 * ONES)
+    x, posterior = jnp.array([0.5, -1.0]), MODEL.posterior()
+    assert kernel.log_density(x) == pytest.approx(posterior(x))
+    likelihood = kernel.init(x, jax.random.key(0)).inner.logdensity
+    assert likelihood - jnp.sum((x - 1) ** 2) / 8 == pytest.approx(posterior(x))
+
+
+@pytest.mark.slow
+def test_a_sampler_that_adds_a_prior_samples_a_models_posterior():
+    covariance = np.array([[2.0, 0.5], [0.5, 1.0]])
+    kernel = interop.from_blackjax(blackjax.mgrad_gaussian, MODEL, covariance, -ONES)
+    found = jbea.run(kernel, ONES, key=0, burn_in=100, steps=100, observe=lambda s: s.position[0])
+    agrees(found.mean, 1, cap=0.01)
+
+
+def test_a_prior_is_known_by_the_code_that_adds_it_and_not_by_the_name_of_an_argument():
+    x, factors = jnp.ones(2), blackjax.mcmc.marginal_latent_gaussian.svd_from_covariance
+    walk = interop.from_blackjax(lambda f, cov: blackjax.normal_random_walk(f, cov), NORMAL, ONES)
+    assert walk.log_density(x) == -1
+    factored = interop.from_blackjax(
+        blackjax.mgrad_gaussian, NORMAL, cov_svd=factors(2 * np.eye(2))
+    )
+    assert factored.log_density(x) == pytest.approx(-1.5)
+    bound = functools.partial(blackjax.elliptical_slice, mean=0 * ONES, cov=ONES)
+    assert interop.from_blackjax(bound, NORMAL).log_density(x) == pytest.approx(-2)
+    assert interop.from_blackjax(lambda f: bound(f), NORMAL).log_density is None
+    with refused("adds a normal prior"):
+        interop.from_blackjax(lambda f: bound(f), MODEL)
+
+
+def test_an_infinite_default_may_be_spelled_out_and_is_not_tuned():
+    arguments = ARGUMENTS["adjusted_mclmc"] | {"L_proposal_factor": jnp.inf}
+    constants = interop.from_blackjax(blackjax.adjusted_mclmc, NORMAL, **arguments).constants()
+    assert constants["step_size"].own and not constants["L_proposal_factor"].own
+    with refused("step_size must lie"):
+        interop.from_blackjax(blackjax.mala, NORMAL, np.inf)
+
+
+def test_a_counter_of_path_lengths_goes_on_from_a_place_of_each_chains_own():
+    """ChEES's parameters have this form."""
+    rules = {"next_random_arg_fn": lambda i: i + 1, "integration_steps_fn": lambda i: 1 + i % 3}
+    kernel = interop.from_blackjax(blackjax.dhmc, NORMAL, step_size=0.5, **rules)
+    found = jbea.run(kernel, ONES, key=0, chains=16, steps=6)
+    assert found.health["gradients"] == 16 * (1 + 2 + 3) * 2
+    plan, _ = planned(kernel, as_starts(ONES, None, 1), None, "float32", local_backend())
+    assert not [path for path in plan.hidden.values() if "random" in path or "counter" in path]
+
+
+def test_what_pathfinder_reports_beside_its_parameters_is_told_from_them():
+    found = {"step_size": np.full(4, 0.5), "_pathfinder_psis_pareto_k": 0.3}
+    with refused("one for each of its chains"):
+        jbea.run(interop.from_blackjax(blackjax.nuts, NORMAL, **found), ONES, key=0)
 
 
 def test_divergences_are_reported():
