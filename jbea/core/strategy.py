@@ -46,11 +46,15 @@ class PeerStrategy(ABC):
 
     @abstractmethod
     def converging(self) -> Self:
-        """Returns the strategy without the clamps that a converging run never meets."""
+        """Returns the strategy without the clamps that a converging run should not meet."""
 
     @abstractmethod
-    def caveat(self) -> str:
-        """Returns the sentences that tell a user of those clamps, or an empty string."""
+    def unaltered(self) -> Self:
+        """Returns the strategy as its library runs it, with every clamp and its own draws."""
+
+    @abstractmethod
+    def clamps(self) -> str:
+        """Returns a sentence on the clamps that a rate leaves out, or an empty string."""
 
 
 class Evolution(ABC):

@@ -19,7 +19,7 @@ from jbea.engine.checkpoint.resuming import resume
 from jbea.engine.checkpoint.schema import Schema
 from jbea.engine.checkpoint.tape import Tape
 from jbea.engine.progress import showing
-from jbea.results import Json, PyTree
+from jbea.results import Arrays, Json, PyTree
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -64,6 +64,11 @@ def costly(evaluate: Evaluation, function: object) -> Evaluation:
         return evaluate
     tape = Tape(kept, function)
     return lambda x: tape.value(x, lambda: evaluate(x))
+
+
+def checked(label: str, compute: Callable[[], Arrays]) -> Arrays:
+    """`compute()`, for work that only checks a run. A checkpoint that lacks it still applies."""
+    return journal.noted(label, compute)
 
 
 def scale_of(backend: Backend) -> int:

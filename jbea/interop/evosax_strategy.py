@@ -1,5 +1,6 @@
 """A distribution-based strategy of evosax as a strategy of jbea. Its own ask and tell are run."""
 
+from itertools import compress
 from typing import NamedTuple, Self
 
 import jax
@@ -13,8 +14,9 @@ from jbea.core.adapters.peers import FROM_EVOSAX, is_evosax
 from jbea.core.adapters.probing import Foreign, fields_of
 from jbea.core.constants import FRACTION, Constant, Parametrized, constants_in
 from jbea.core.draws import wrap
-from jbea.core.pytree import Scalar, is_float, like, pytree, replace, static
+from jbea.core.pytree import Scalar, is_array, is_float, like, pytree, replace, static
 from jbea.core.strategy import PeerStrategy
+from jbea.core.tracing import dependence
 from jbea.results import Document, InputError, PyTree
 
 STEPS = {"std": 1, "sigma": 1}  # the names of the step size, whose power of the scale is 1
@@ -110,6 +112,7 @@ class Evosax(Parametrized, Described, PeerStrategy):
     algorithm: Foreign
     params: PyTree
     capped: bool = static(default=True)
+    own_factors: bool = static(default=False)  # whether a covariance is factored as evosax does
 
     @property
     def described(self) -> Document:
@@ -139,28 +142,51 @@ class Evosax(Parametrized, Described, PeerStrategy):
             mean, offsets = mean.mean(0), (mean - mean.mean(0, keepdims=True)) / sigma
         return EvosaxState(mean, sigma, _scaled(own, STEPS, 1 / sigma).replace(mean=offsets))
 
-    def init(self, mean: Array, sigma: Scalar) -> EvosaxState:
-        if mean.size != self.dim:
-            raise InputError(f"start has {mean.size} numbers, but the solution has {self.dim}")
+    def _own_init(self, mean: Array, key: Array) -> PyTree:
         start = self._solution(mean)
         if several := vars(self.algorithm.wrapped).get("num_populations"):
             start = jax.tree.map(lambda x: x[None].repeat(several, 0), start)
-        own = self.algorithm.init(jax.random.key(0), start, self._params)
+        return self.algorithm.init(key, start, self._params)
+
+    def _with_first_draws(self, own: PyTree, key: Array) -> PyTree:
+        """Returns evosax's state with this run's own draws of the fields that its `init` draws.
+
+        jbea's `init` has no key, so they are made before the first generation.
+        """
+
+        def drawn(key: Array) -> Document:
+            fields = fields_of(self._own_init(jnp.zeros(self.dim), jax.random.fold_in(key, 1)))
+            return {n: x for n, x in fields.items() if is_array(x) and n not in ("mean", *STEPS)}
+
+        program, shapes = jax.make_jaxpr(drawn, return_shape=True)(key)
+        if not (names := list(compress(sorted(shapes), dependence(program).any(1)))):
+            return own
+        fresh, first, old = drawn(key), own.generation_counter == 0, fields_of(own)
+        return own.replace(**{name: jnp.where(first, fresh[name], old[name]) for name in names})
+
+    def init(self, mean: Array, sigma: Scalar) -> EvosaxState:
+        if mean.size != self.dim:
+            raise InputError(f"start has {mean.size} numbers, but the solution has {self.dim}")
+        own = self._own_init(mean, jax.random.key(0))
         own = own.replace(best_solution=own.mean)  # in place of NaN, which ends a run
         return self._from_evosax(_scaled(own, STEPS, sigma), jnp.asarray(sigma))
 
     def ask(self, state: EvosaxState, key: Array) -> tuple[Array, EvosaxState]:
         key, later = jax.random.split(key)
-        population, own = self.algorithm.ask(key, self._to_evosax(state), self._params)
+        own = self._with_first_draws(self._to_evosax(state), later)
+        population, own = self.algorithm.ask(key, own, self._params)
         candidates = jax.vmap(lambda x: ravel_pytree(x)[0])(population)
-        candidates = by_symmetric_root(self.algorithm.wrapped, own, candidates)
+        if not self.own_factors:
+            candidates = by_symmetric_root(self.algorithm.wrapped, own, candidates)
         return candidates, state._replace(draws=(own, candidates, jax.random.key_data(later)))
 
     def tell(self, state: EvosaxState, values: Array) -> EvosaxState:
         own, candidates, words = state.draws
         population = jax.vmap(self._solution)(candidates)
         own = self.algorithm.tell(wrap(words), population, values, own, self._params)[0]
-        return self._from_evosax(in_triangular_form(self.algorithm.wrapped, own), state.sigma)
+        if not self.own_factors:
+            own = in_triangular_form(self.algorithm.wrapped, own)
+        return self._from_evosax(own, state.sigma)
 
     def normalize(self, state: EvosaxState) -> EvosaxState:
         """Moves the scale that has drifted into a covariance back into `std`."""
@@ -195,20 +221,18 @@ class Evosax(Parametrized, Described, PeerStrategy):
         new: Self = replace(self, capped=False)
         return new
 
-    def caveat(self) -> str:
-        upper_bound = fields_of(self.params).get("std_max", np.inf)
-        remarks = []
-        if upper_bound < np.inf:
-            remarks.append(
-                f"`{self.name}` clamps its step size at std_max = {upper_bound:g}. That is left "
-                "out, as a converging run does not meet it; a diverging one does."
-            )
+    def unaltered(self) -> Self:
+        new: Self = replace(self, capped=True, own_factors=True)
+        return new
+
+    def clamps(self) -> str:
+        found = []
         if "C" in scale_fields(self.algorithm.wrapped, self._first()):
-            remarks.append(
-                "It adds 1e-8 to its covariance, which shrinks as a run goes on. This rate holds "
-                "until that floor is met; a run that goes on past it has another."
-            )
-        return " ".join(remarks)
+            found.append("a floor of 1e-8 on its covariance, which shrinks as a run goes on")
+        if (upper_bound := fields_of(self.params).get("std_max", np.inf)) < np.inf:
+            found.append(f"a ceiling on its step size, std_max = {upper_bound:g}")
+        listed = ", and ".join(found)
+        return f"`{self.name}` has {listed}; a rate leaves that out." if found else ""
 
 
 def _scaled(state: PyTree, powers: dict[str, int], factor: Scalar) -> PyTree:

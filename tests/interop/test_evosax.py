@@ -1,5 +1,7 @@
 """evosax's strategies as strategies of jbea."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,7 @@ import jbea
 from jbea import interop
 from jbea.core.precision import own_switches
 from jbea.interop.evosax_strategy import by_symmetric_root, in_triangular_form
+from jbea.results import mean_of
 
 evosax = pytest.importorskip("evosax.algorithms")
 
@@ -22,6 +25,35 @@ def test_the_rate_is_the_slope_of_its_own_runs():
     truth = own_slope(name, 4, 256, 60, 160)
     agrees(found.rate, truth.value, cap=truth.value / 100, truth_stderr=truth.stderr)
     assert "std_max" in found.message and "floor" in found.message
+    late = float(re.search(r"their slope is ([\d.]+)", found.message)[1])
+    assert late == pytest.approx(own_slope(name, 4, 64, 500, 800).value, rel=0.05)
+
+
+@pytest.mark.slow
+def test_a_rate_that_the_floor_hides_from_its_own_runs_is_refused():
+    """On this ellipsoid evosax's own runs have the slope 0.014, and the normalized chain 0.144."""
+    strategy = interop.from_evosax(evosax.Sep_CMA_ES(8, jnp.zeros(4)))
+    found = jbea.sweep(
+        strategy, jbea.es.ellipsoid(10), key=0, over={"condition": [10, 1e8]}, chains=64, steps=256
+    )
+    assert [point.status for point in found.points] == ["ok", "not_invariant"]
+    assert "floor" in (message := found.points[1].message)
+    assert 0.012 < float(re.search(r"their slope is ([\d.]+)", message)[1]) < 0.016
+
+
+@own_switches()
+def test_each_run_has_its_own_draw_of_what_evosaxs_init_draws():
+    strategy = interop.from_evosax(made("CR_FM_NES", 6))
+    first = strategy.init(jnp.ones(6), 1.0)
+
+    @jax.jit
+    def directions(generation):
+        state = first._replace(inner=first.inner.replace(generation_counter=generation))
+        keys = jax.random.split(jax.random.key(0), 4096)
+        return jax.vmap(lambda key: strategy.ask(state, key)[1].draws[0].v)(keys)
+
+    agrees(mean_of(np.asarray(directions(0))[:, 0] ** 2), 1 / 6, cap=0.005)
+    assert (directions(1) == first.inner.v).all()
 
 
 @pytest.mark.internals
@@ -75,8 +107,8 @@ def test_candidates_do_not_depend_on_the_signs_and_order_of_eigenvectors():
 @own_switches()
 def test_a_floor_a_clamp_and_several_populations_are_named():
     cma, ma, several = (interop.from_evosax(made(n, 2)) for n in ("CMA_ES", "MA_ES", "SV_CMA_ES"))
-    assert "std_max" in cma.caveat() and "floor" in cma.caveat() and cma.obstacles() == ""
-    assert "std_max" in ma.caveat() and "floor" not in ma.caveat()
+    assert "std_max" in cma.clamps() and "floor" in cma.clamps() and cma.obstacles() == ""
+    assert "std_max" in ma.clamps() and "floor" not in ma.clamps()
     assert "std_max" in cma.constants() and "std_max" not in cma.converging().constants()
     assert "repel each other" in several.obstacles()
 

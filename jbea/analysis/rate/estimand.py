@@ -6,12 +6,14 @@ from jax import Array
 
 from jbea.analysis.checks import CHECKS
 from jbea.analysis.checks.check import Check
-from jbea.analysis.driver.driver import Driver
-from jbea.analysis.driver.survey import Average
+from jbea.analysis.driver.driver import Driver, Reading
+from jbea.analysis.driver.sample_size import Doubling, Goal, as_sample_size
+from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.checks import checks_of
 from jbea.analysis.rate.invariance import explain, invariance
 from jbea.analysis.rate.paths import departures
+from jbea.analysis.rate.plain_runs import clamps_of, confirmed, is_altered
 from jbea.analysis.rate.problem import Problem
 from jbea.analysis.rate.scaling import scaling_invariance
 from jbea.core.adapters.functions import ScalarFunction, noise_of
@@ -31,17 +33,29 @@ from jbea.es.chains import ChainState
 from jbea.es.normalized_chain import Normalized
 from jbea.es.reduction import isotropic
 from jbea.numerics.batches import in_batches
-from jbea.numerics.convergence import CALM
+from jbea.numerics.convergence import CALM, FEWEST
 from jbea.results import Arrays, Document, Fault, PyTree, Status, score
 
 _PATIENCE = 256  # generations of burn-in for each dimension: step sizes adapt at a rate of 1 / n
 _HEAVIEST = 2  # weight of ln|X|. Past 1 that of ln sigma is negative, which pays a little
+_PILOT = 256  # generations that measure a rate well enough to hold it against plain runs
 _BATCH = 256  # points in one call of the objective
 _RUNTIME = "`runtime` gives the evaluations to a target on any function."
 _LOCAL = f"If it is smooth, local=True (--local) gives the rate near a minimum. {_RUNTIME}"
 
 
 def premises(problem: Problem) -> tuple[Fault | None, Document | None]:
+    """All that must hold of a rate which no `RateDriver` will read, as under `jax.jit`."""
+    fault, counterexample = invariances(problem)
+    if not fault and is_altered(problem):
+        sample_size = as_sample_size(FEWEST, _PILOT)
+        (pilot,) = survey(RateOf(problem), Grid(), sample_size, lambda samples: 0, key=0)
+        if pilot.fault and pilot.fault.status == Status.NOT_INVARIANT:
+            return pilot.fault, None
+    return fault, counterexample
+
+
+def invariances(problem: Problem) -> tuple[Fault | None, Document | None]:
     """What keeps Z from being a Markov chain, if anything, and a counterexample."""
     if problem.fault:
         return problem.fault, None
@@ -100,7 +114,7 @@ class RateOf(Average):
         return [*checks_of(self.problem), *CHECKS]
 
     def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
-        return Driver(ensemble, RateOf(self.problem, grid), grid.size)
+        return RateDriver(ensemble, RateOf(self.problem, grid), grid.size)
 
     def _at(self, point: int) -> Normalized:
         return self.grid.kernel_at(self.kernel, point) if self.grid else self.kernel
@@ -139,7 +153,7 @@ class RateOf(Average):
         """A constant seldom bears on invariance, so the ends of the grid speak for the rest."""
 
         def at(point: int) -> Fault | None:
-            return premises(replace(self.problem, kernel=grid.kernel_at(self.kernel, point)))[0]
+            return invariances(replace(self.problem, kernel=grid.kernel_at(self.kernel, point)))[0]
 
         doubted = any(at(point) for point in {0, grid.size - 1})
         return [at(point) if doubted else None for point in range(grid.size)]
@@ -157,9 +171,9 @@ class RateOf(Average):
         return faults if own else faults * grid.size
 
     def remark(self, key: Key) -> str:
-        own = unwrapped(self.kernel.strategy)
-        caveat = own.caveat() if isinstance(own, PeerStrategy) else ""
-        remarks = self.problem.remark, caveat, growth.noise_remark(self.problem, key)
+        if clamps := clamps_of(self.problem):
+            clamps += " Its plain runs show the rate until they meet such a bound."
+        remarks = self.problem.remark, growth.noise_remark(self.problem, key), clamps
         return " ".join(filter(None, remarks))
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
@@ -173,6 +187,17 @@ class RateOf(Average):
             f"After {steps:,} generations {seen}. The chain is slow or unstable, and this run "
             "cannot tell which. Raise max_burn_in.",
         )
+
+
+class RateDriver(Driver):
+    """Reads a rate only where plain runs of the strategy show it."""
+
+    estimand: RateOf
+
+    def read(self, goal: Goal, doubling: Doubling, latest: int) -> list[Reading]:
+        problem, grid = self.estimand.problem, self.estimand.grid or Grid()
+        readings = enumerate(super().read(goal, doubling, latest))
+        return [confirmed(problem, grid.take([point]), reading) for point, reading in readings]
 
 
 def _first_of(faults: list[Fault | None], more: list[Fault | None]) -> list[Fault | None]:

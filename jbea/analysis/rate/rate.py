@@ -16,7 +16,8 @@ from jbea.analysis.driver.sample_size import (
     refuse_tracing,
 )
 from jbea.analysis.rate import growth
-from jbea.analysis.rate.estimand import RateOf, premises
+from jbea.analysis.rate.estimand import RateOf, invariances
+from jbea.analysis.rate.plain_runs import extent
 from jbea.analysis.rate.problem import Problem
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.rate.trajectory import TrajectoryDriver
@@ -142,7 +143,7 @@ def measure_rate(
     float_type(dtype)
     settings = problem.settings() | sample_size._asdict() | {"seed": seed_of(key)}
     known: Document = {"evaluations": problem.evaluations, "settings": settings}
-    fault, known["counterexample"] = premises(problem)
+    fault, known["counterexample"] = invariances(problem)
     if fault:
         return Rate(**fault._asdict(), **known), None
 
@@ -172,8 +173,10 @@ def measure_rate(
         settings["steps"] = reading.steps
     if reading.fault:
         return Rate(**reading.fault._asdict(), **known), None
-    message = f"{_remarks(known['rate'], sample_size, driver)} {estimand.remark(key)}".strip()
-    return Rate(message=message, **known), driver
+    remarks = [_remarks(known["rate"], sample_size, driver), estimand.remark(key)]
+    if not brief:
+        remarks.append(extent(problem, known["rate"], known["burn_in"]))
+    return Rate(message=" ".join(filter(None, remarks)), **known), driver
 
 
 def _measure(

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from jbea.analysis.driver.driver import Driver, Reading
+from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import Goal
-from jbea.analysis.rate.estimand import RateOf
+from jbea.analysis.rate.estimand import RateDriver, RateOf
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.progress import spanning
 from jbea.engine.window import Interrupted, Window
@@ -17,7 +17,7 @@ _MARKS = 4  # points of the course in each stretch
 _BAND = (0.05, 0.5, 0.95)
 
 
-class TrajectoryDriver(Driver):
+class TrajectoryDriver(RateDriver):
     """Drives one point, and keeps the `course` and the `health` that a `Rate` has."""
 
     def __init__(self, estimand: RateOf, chains: int, **options: PyTree) -> None:
