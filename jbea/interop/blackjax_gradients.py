@@ -42,7 +42,7 @@ def _marked_slope(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[
 
 
 def _is_mark(eqn: JaxprEqn) -> bool:
-    return eqn.params.get("name") == _gradient_mark.__name__
+    return bool(eqn.params.get("name") == "_gradient_mark")
 
 
 def counting_gradients(

@@ -70,7 +70,8 @@ def _modules_in(code: object, seen: set[int]) -> Iterator[str]:
 
 def log_prior(arguments: Document, position: PyTree) -> Array:
     """Returns the log density, up to a constant, of the normal prior in a sampler's arguments."""
-    covariance, mean = arguments.get("cov", arguments.get("covariance")), arguments.get("mean")
+    covariance: PyTree = arguments.get("cov", arguments.get("covariance"))
+    mean = arguments.get("mean")
     centre = 0 if mean is None else ravel_pytree(mean)[0]
     if (factors := arguments.get("cov_svd")) is not None:
         # The steps then use these factors, and `covariance` only turns the mean into a slope.
@@ -79,4 +80,4 @@ def log_prior(arguments: Document, position: PyTree) -> Array:
         centre = 0 if mean is None else covariance @ jnp.linalg.solve(stated, centre)
     gap = ravel_pytree(position)[0] - centre
     pull = jnp.linalg.solve(covariance, gap) if jnp.ndim(covariance) == 2 else gap / covariance
-    return -gap @ pull / 2
+    return jnp.asarray(-gap @ pull / 2)

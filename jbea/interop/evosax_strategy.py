@@ -159,7 +159,7 @@ class Evosax(Parametrized, Described, PeerStrategy):
             return {n: x for n, x in fields.items() if is_array(x) and n not in ("mean", *STEPS)}
 
         program, shapes = jax.make_jaxpr(drawn, return_shape=True)(key)
-        if not (names := list(compress(sorted(shapes), dependence(program).any(1)))):
+        if not (names := list(compress(sorted(shapes), dependence(program)[:, 0]))):
             return own
         fresh, first, old = drawn(key), own.generation_counter == 0, fields_of(own)
         return own.replace(**{name: jnp.where(first, fresh[name], old[name]) for name in names})

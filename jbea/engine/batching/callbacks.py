@@ -44,7 +44,8 @@ def _apply(eqn: JaxprEqn, *values: Array) -> list[Array]:
     if not _is_callback(eqn):
         return bind(eqn, *values)
     arguments, results = (tuple(aval_of(v).dtype for v in vs) for vs in (eqn.invars, eqn.outvars))
-    params = eqn.params | {"callback": _OnWords(eqn.params["callback"], arguments, results)}
+    params = dict(eqn.params)
+    params["callback"] = _OnWords(params["callback"], arguments, results)
     if "result_avals" in params:
         params["result_avals"] = tuple(map(_shape_in_words, params["result_avals"]))
     out = bind(eqn.replace(params=params), *map(_to_words, values, arguments))
