@@ -66,6 +66,11 @@ def costly(evaluate: Evaluation, function: object) -> Evaluation:
     return lambda x: tape.value(x, lambda: evaluate(x))
 
 
+def checked(label: str, compute: Callable[[], Arrays]) -> Arrays:
+    """`compute()`, for work that only checks a run. A checkpoint that lacks it still applies."""
+    return journal.noted(label, compute)
+
+
 def scale_of(backend: Backend) -> int:
     """The factor on a laptop's sizes. A call keeps the one that it began with, on any machine."""
     return int(journal.noted("a scale", lambda: {"value": np.array(backend.scale)})["value"])
