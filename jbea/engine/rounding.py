@@ -13,7 +13,7 @@ from jbea.engine.blocks import numbered
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.questions import checked
 from jbea.numerics.rounding import within_roundings
-from jbea.results import Arrays, Fault, PyTree, Status
+from jbea.results import Arrays, Fault, Status
 
 _STILL = 64  # roundings, within which a part has hardly changed over a stretch
 _LONGEST = 1024  # steps that are taken again
@@ -36,17 +36,15 @@ def too_coarse(dtype: str) -> Fault:
     )
 
 
-def spread_in_roundings(ensemble: Ensemble, chains: np.ndarray) -> float:
-    """How far apart these chains are, in the coordinate in which that is the fewest roundings.
+def spread_in_roundings(ensemble: Ensemble, leaves: Arrays) -> float:
+    """How far apart the chains with these states are, where that is the fewest roundings.
 
     A coordinate in which they are all equal does not count, since it may be a constant.
     """
-
-    def positions(states: PyTree) -> Arrays:
-        floats = list(filter(is_float, jax.tree.leaves(ensemble.kernel.position(states))))
-        return {"x": flat(floats, 1) if floats else np.zeros((len(chains), 0))}
-
-    x = ensemble.glimpse(chains, positions)["x"]
+    position = ensemble.kernel.position(ensemble.unnumbered(leaves))
+    if not (floats := list(filter(is_float, jax.tree.leaves(position)))):
+        return np.inf
+    x = flat(floats, 1)
     with np.errstate(all="ignore"):
         roundings = x.std(0) / np.abs(x.mean(0)) / float(np.finfo(ensemble.dtype).eps)
     return float(np.min(roundings, initial=np.inf, where=roundings > 0))

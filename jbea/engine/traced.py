@@ -14,6 +14,7 @@ from jbea.core.draws import U32, Key, key_words, threefry
 from jbea.core.kernel import Transition
 from jbea.core.pytree import is_key, pytree, static
 from jbea.engine.batching import chain
+from jbea.engine.batching.callbacks import with_wide_callbacks
 from jbea.engine.batching.chain import Leaves
 from jbea.engine.batching.chains_last import chains_last
 from jbea.engine.batching.lapack import in_small_batches
@@ -57,6 +58,7 @@ class Traced:
     devices: tuple[jax.Device, ...] = static()
 
     def _each_block(self, function: Function, shared: PyTree, blocks: PyTree) -> PyTree:
+        function = with_wide_callbacks(function, self.plan.traces)
         block = in_small_batches(function, self.plan.traces, self.devices[0])
 
         def in_turn(shared: PyTree, blocks: PyTree) -> PyTree:

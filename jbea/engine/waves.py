@@ -69,19 +69,24 @@ def take(
         window = ensemble.advance(run_plan.steps, thin=run_plan.thin, label=f"{label}running")
         kept = _kept(ensemble, window, early, run_plan)
         monitor.look()
-        spread = np.inf if ensemble.plan.built_in else spread_in_roundings(ensemble, followed)
-        kept["rounded"][0] = spread < _COARSE[ensemble.dtype], bool(monitor.fault(ensemble.steps))
+        last = {} if ensemble.plan.built_in else ensemble.glimpse(followed, numbered)
+        kept["rounded"][0] = _is_coarse(ensemble, last), bool(monitor.fault(ensemble.steps))
         return kept
 
     try:
         kept = journal.remembered(f"{label}all steps", compute, nested=True)
-        if "heavy" not in kept:  # a checkpoint of format 1 has at most the chains' means
+        if "heavy" not in kept:  # a checkpoint of format 1 has at most the chains' means and states
+            last = {name: x[:_FOLLOWED] for name, x in kept.items() if name.isdigit()}
             kept["heavy"] = heavy_tailed(kept.get("chain_means", kept["mean"][:, 0]))[None]
-            kept["rounded"] = np.zeros((1, 2), bool)
+            kept["rounded"] = np.array([[_is_coarse(ensemble, last), False]])
         return kept, None
     except Interrupted as stop:
         window = stop.window if stop.steps > run_plan.burn_in else None
         return _kept(ensemble, window, early, run_plan) if window else None, stop
+
+
+def _is_coarse(ensemble: Ensemble, leaves: Arrays) -> bool:
+    return bool(leaves) and spread_in_roundings(ensemble, leaves) < _COARSE[ensemble.dtype]
 
 
 def _kept(ensemble: Ensemble, window: Window, early: Arrays, run_plan: RunPlan) -> Arrays:

@@ -73,8 +73,8 @@ class Status(enum.StrEnum):
     )
     UNTESTED = (
         "untested",
-        "`check_target` has no exact sampler for the chain's space, such as a sphere.",
-        "Write the kernel in coordinates that have no constraint.",
+        "A premise cannot be tested: the chain's space is curved, or gradients cannot be counted.",
+        "Write the kernel in coordinates that have no constraint, or take another observable.",
     )
 
     # Of a convergence rate or a running time.

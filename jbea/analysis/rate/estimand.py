@@ -94,6 +94,7 @@ class RateOf(Average):
         self.dtype, self.derives = problem.dtype, not problem.kernel.reduced
         # Our own strategies carry their invariances.
         self.inspects = isinstance(problem.kernel.rule, ForeignStrategy)
+        self.constant_parts = ("sigma",) if self.inspects else None
 
     def settings(self) -> Document:
         return self.problem.settings()

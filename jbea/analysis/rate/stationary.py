@@ -14,6 +14,7 @@ from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
 from jbea.core.tracing import public
 from jbea.numerics.convergence import DRIFTING
+from jbea.numerics.tails import heavy_tailed
 from jbea.results import Estimate, InputError, PyTree, Result, mean_of, result
 
 _LEVELS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -25,7 +26,7 @@ class Stationary(Result):
     """Where a normalized chain lives, and how the average of ln eta scatters.
 
     Attributes:
-        mean_norm: E|Z|.
+        mean_norm: E|Z|; None if its tail is so heavy that rare paths carry it.
         quantiles: Of |Z|, by level.
         clt_variance: t times the variance of the average of ln eta over t = `generations`.
         skewness, excess_kurtosis: Of that average, over chains.
@@ -65,8 +66,10 @@ def stationary_of(rate: Rate, driver: TrajectoryDriver | None) -> Stationary:
     skewness, kurtosis = float(np.mean(whole**3)), float(np.mean(whole**4) - 3)
     norms = np.exp([window.moments["log_norm"].last for window in (first, second)])
     limit = max(DRIFTING * math.sqrt(6 / len(whole)), _NEGLIGIBLE)
+    heavy = heavy_tailed(norms.mean(0), norms.var(0))
     return Stationary(
-        mean_norm=mean_of(norms.mean(0)),
+        message="Rare paths carry the mean of |Z|: use its quantiles." if heavy else "",
+        mean_norm=None if heavy else mean_of(norms.mean(0)),
         quantiles={f"{level:g}": float(np.quantile(norms, level)) for level in _LEVELS},
         clt_variance=variance,
         generations=2 * span,

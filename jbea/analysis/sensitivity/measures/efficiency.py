@@ -6,6 +6,7 @@ The squares count since HMC with a path near half a period estimates means well,
 import jax
 import numpy as np
 
+from jbea.analysis.checks.check import Check
 from jbea.analysis.checks.spread import LEAST_SHARING
 from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.sample_size import Goal
@@ -14,7 +15,7 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
 from jbea.numerics.effective_size import carried_by_few
-from jbea.results import Document, Fault, Status, mean_of
+from jbea.results import Document, Fault, PyTree, Status, mean_of
 
 _FEWEST, _MOST = 8, 256  # batches of each chain
 _LINKED = 0.15  # the correlation of successive batches, below which later ones add under 0.2%
@@ -26,6 +27,21 @@ _HEAVY = Fault(
 )
 
 
+class _GradientsCounted(Check):
+    def fails(self, window: Window, samples: PyTree) -> PyTree:
+        return "uncounted_gradients" in window.health and window.health["uncounted_gradients"].any()
+
+    def fault(self, window: Window) -> Fault:
+        return Fault(
+            Status.UNTESTED,
+            "The sampler evaluates gradients where they cannot be counted, so it has no effective "
+            "sample size for each. Compare it by another observable, such as squared_jump.",
+        )
+
+    def lasts(self, earlier: Window, later: Window) -> bool:
+        return True
+
+
 class Efficiency(MeanOf):
     """A kernel that counts no gradients is charged one for each step."""
 
@@ -33,6 +49,9 @@ class Efficiency(MeanOf):
 
     def settings(self) -> Document:
         return super().settings() | {"observable": self.title}
+
+    def checks(self) -> list[Check]:
+        return [*super().checks(), _GradientsCounted()]
 
     def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
         return _Batching(ensemble, self, grid.size)
