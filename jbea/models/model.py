@@ -19,6 +19,7 @@ from jbea.core.kernel import HasPosterior
 from jbea.core.pytree import Scalar, pytree
 from jbea.core.vectors import as_position
 from jbea.engine.batching.slopes import with_slopes
+from jbea.models.derivatives import is_reverse_only
 from jbea.models.distribution import Distribution, as_distribution
 from jbea.results import Document, Function, InputError, Named, PyTree
 
@@ -194,7 +195,9 @@ class Model(HasPosterior, Described):
             def value(x: Array) -> Array:
                 return self.log_likelihood(unravel(x), row)
 
-            if robust:
+            if is_reverse_only(value, x):
+                gradient, curvature = self._reverse_derivatives(x, unravel, row)
+            elif robust:
                 gradient, curvature = with_slopes(lambda x: with_slopes(value, x)[1], x)
             else:
                 slope = jax.grad(value)
@@ -202,6 +205,12 @@ class Model(HasPosterior, Described):
             return gradient, -curvature
 
         return typing.cast(tuple[Array, Array], self.sum_rows(term, self.rows))
+
+    def _reverse_derivatives(self, x: Array, unravel: Function, row: PyTree) -> tuple[Array, Array]:
+        """The gradient and the Hessian of one row, without forward mode."""
+        slope = jax.grad(lambda x: self.log_likelihood(unravel(x), row))
+        hessian, gradient = jax.jacrev(lambda x: (slope(x),) * 2, has_aux=True)(x)
+        return gradient, hessian
 
 
 @pytree

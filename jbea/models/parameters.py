@@ -14,7 +14,7 @@ from jbea.core.constants import REAL, constant
 from jbea.core.precision import working_in
 from jbea.core.pytree import pytree, stored
 from jbea.core.tracing import Trace, inputs_of
-from jbea.core.vectors import flat
+from jbea.core.vectors import flat, shaped
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
 from jbea.models.priors import Uniform, log_uniform, uniform
@@ -128,6 +128,14 @@ def given_ends(part: Uniform) -> Ends:
     """Returns the bounds that the user gave, with infinity where there was none."""
     unbounded = np.asarray(part.unbounded) if isinstance(part, OpenRange) else (False, False)
     return np.where(unbounded[0], -np.inf, part.low), np.where(unbounded[1], np.inf, part.high)
+
+
+def given_bounds(model: Model, like: PyTree, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Returns the two ends of the searched box, with infinity for one that only the search has."""
+    bounds = shaped(np.array([low, high]), like)
+    for name, part in open_ranges(model).items():
+        bounds[name] = np.array(given_ends(part))
+    return flat(bounds, 1)
 
 
 def _outward(part: OpenRange, x: PyTree) -> np.ndarray:

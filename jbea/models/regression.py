@@ -11,7 +11,7 @@ from jax import Array
 
 from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.pytree import pytree, static
-from jbea.engine.batching.slopes import with_slopes
+from jbea.models.derivatives import value_and_slopes
 from jbea.models.families import Family, NormalErrors, Scaled, Scored
 from jbea.models.formula import Curve
 from jbea.models.model import Model, Summary, as_rows
@@ -50,9 +50,13 @@ class Response:
         own = {name: value for name, value in parameters.items() if name != self.scale}
         return self.curve(own | self.fixed, x)
 
-    def __call__(self, parameters: PyTree, row: PyTree) -> Array:
+    def about(self, mean: Array, parameters: PyTree, row: PyTree) -> Array:
+        """The log likelihood of a row if the curve has this value there."""
         weight = row.get("weight", 1.0) / (parameters[self.scale] ** 2 if self.scale else 1)
-        return self.family.log_density(row["y"], self.mean(parameters, row["x"]), weight)
+        return self.family.log_density(row["y"], mean, weight)
+
+    def __call__(self, parameters: PyTree, row: PyTree) -> Array:
+        return self.about(self.mean(parameters, row["x"]), parameters, row)
 
 
 @pytree
@@ -154,6 +158,15 @@ class Regression(BoundedModel):
             return Summary(best)
         return Summary(best, self.rows / self.freedom, self.freedom)
 
+    def _reverse_derivatives(self, x: Array, unravel: Function, row: PyTree) -> tuple[Array, Array]:
+        """A hand-written rule may have no derivative itself, so the curve is taken as linear."""
+        mean, slopes = value_and_slopes(lambda x: self.response.mean(unravel(x), row["x"]), x)
+
+        def linearized(z: Array) -> Array:
+            return self.response.about(mean + slopes @ (z - x), unravel(z), row)
+
+        return jax.grad(linearized)(x), jax.hessian(linearized)(x)
+
 
 @jax.tree_util.register_pytree_node_class
 class ScoredRegression(Regression):
@@ -176,7 +189,7 @@ class ScoredRegression(Regression):
         """They are always robust. The curvature is Fisher's, which is never indefinite."""
 
         def term(row: PyTree) -> tuple[Array, Array]:
-            mean, slope = with_slopes(lambda x: self.response.mean(unravel(x), row["x"]), x)
+            mean, slope = value_and_slopes(lambda x: self.response.mean(unravel(x), row["x"]), x)
             weighted = slope / self.family.variance(mean) * row.get("weight", 1.0)
             return (row["y"] - mean) * weighted, jnp.outer(weighted, slope)
 

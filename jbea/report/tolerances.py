@@ -181,6 +181,15 @@ def _covariance(pair: Pair) -> float:
     return (_error_factor(pair) ** 2 - 1) * math.sqrt(matrix[row][row] * matrix[column][column])
 
 
+def _least_value(pair: Pair) -> float:
+    return _beside("mean", 4)(pair) if pair.saved.get("mean") else _share(_ROUNDING, 1e-9)(pair)
+
+
+def _least_point(pair: Pair) -> float:
+    """Under noise a position has no stated error, and the mean there is what is compared."""
+    return math.inf if pair.saved.get("mean") else _share(1e-3, 1e-5)(pair)
+
+
 def _mixing_time(pair: Pair) -> float:
     """As many steps as there are at which the bound's interval holds the threshold."""
 
@@ -209,7 +218,7 @@ _ALLOWANCES: dict[str, dict[str, Allowance]] = {
         "curve.fitted curve.line": _share_of_range(1e-3),
         "curve.confidence curve.prediction": _share_of_range(0.05),
     },
-    "minimize": {"value": _share(_ROUNDING, 1e-9), "position": _share(1e-3, 1e-5)},
+    "minimize": {"value": _least_value, "position": _least_point},
     "mixing": {"mixing_time": _mixing_time, "unit": _share(0.25)},
     "run": {"variance": _variance},
     "runtime": {"targets.*.at_least": _share(0.25)},

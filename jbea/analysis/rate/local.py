@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jbea.analysis.rate.minimum import Landscape, Taylor, minimum_of, shown
+from jbea.analysis.rate.landscape import Landscape, Taylor
+from jbea.analysis.rate.minimum import minimum_of, shown
 from jbea.analysis.rate.problem import Problem, as_problem
 from jbea.core import limits
 from jbea.core.adapters.functions import noise_of

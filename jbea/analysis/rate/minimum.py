@@ -4,32 +4,14 @@ A Hessian proves nothing by itself: automatic differentiation gives one at a kin
 x^4 is positive just beside 0. So the function is compared with its quadratic on shrinking spheres.
 """
 
-from typing import NamedTuple
-
-import jax
 import numpy as np
-from jax import Array, lax
-from jax.flatten_util import ravel_pytree
 
-from jbea.core.adapters.functions import ScalarFunction, attributing_errors
-from jbea.core.vectors import shaped
-from jbea.engine.batching.once import probe
-from jbea.numerics.newton import QuadraticModel, balancing_units, quadratic_model
-from jbea.results import Fault, PyTree, Status
+from jbea.analysis.rate.landscape import DIVERGED, Landscape, Taylor
+from jbea.results import Fault, Status
 
-_ITERATIONS = 1000  # of the search, and 20 more for each dimension
-_TRUST_RADII = 2.0 ** np.arange(-90, 31)  # limits on a step, in sizes of the point
-_BEYOND = 2.0 ** (np.arange(1, 7) / 2)  # multiples of Newton's step, which may fall short
-_CREEP = 1e-12  # of the point's size: such steps are taken only at the end, or along a kink
-_FINAL_STEPS = 64  # whole Newton steps, and also creeping ones
-_NUDGE = 8  # roundings by which to step aside from where a formula such as norm(x)^2 gives 0 / 0
-_TINY = 1e-30  # stands in for the size of a coordinate that is 0
-_BATCH = 64  # points at a time
-_DIVERGED = 1e30  # a search that gets this far has found no bottom
-
+_ESCAPES = 6  # from a point that is no minimum, after which the search is given up
+_JITTER = 1e-12  # of a point's size: a move over which values differ by rounding alone
 _NEAR = 1e-5  # of its size, within which a stated optimum is the minimum: six digits, rounded
-_SINGULAR = 1e-13  # an eigenvalue of the balanced Hessian that is a few hundred roundings of 0
-_NEGATIVE = 1e-8  # of the largest eigenvalue: more than a search's last digits can cause
 _RADII = 4.0 ** -np.arange(-2, 36)  # radii of the spheres, in sizes of the minimum
 _RAY = np.array([1, 1.1, 1.2, 1.3])  # points whose third difference shows rounding
 _DIRECTIONS = 8  # at random, and as many of the Hessian's own
@@ -40,122 +22,6 @@ _LINEAR = 0.1  # by which the exponent of that growth may differ from 1
 _EPS = np.finfo(float).eps
 _SINGLE = 4 * np.finfo(np.float32).eps  # of a value, if the objective rounds to float32 inside
 _ADVICE = "`runtime` gives the evaluations to a target."
-
-
-class Taylor(NamedTuple):
-    """The expansion of the objective about a point, to second order."""
-
-    point: np.ndarray
-    value: float
-    gradient: np.ndarray
-    hessian: np.ndarray
-
-    @property
-    def finite(self) -> bool:
-        return all(np.isfinite(part).all() for part in self)
-
-    @property
-    def scale(self) -> float:
-        return max(float(np.abs(self.point).max()), 1.0)
-
-    @property
-    def balanced(self) -> QuadraticModel:
-        """The quadratic model, in units that make the diagonal of the Hessian 1 or -1."""
-        return quadratic_model(self.gradient, self.hessian, balancing_units(self.hessian, 1))
-
-    def hessian_root(self) -> np.ndarray:
-        """Returns the matrix R for which R.T @ R is the Hessian."""
-        return np.linalg.cholesky((self.hessian + self.hessian.T) / 2).T
-
-    def is_saddle(self) -> bool:
-        curvatures = np.linalg.eigvalsh(self.hessian)
-        return bool(curvatures[0] < -_NEGATIVE * np.abs(curvatures).max())
-
-    def is_definite(self) -> bool:
-        return bool(self.balanced.curvatures.min() > _SINGULAR)
-
-
-class Landscape(NamedTuple):
-    """An objective as a function of flat vectors on the host."""
-
-    objective: ScalarFunction
-    like: PyTree  # a position
-
-    def at(self, x: np.ndarray) -> Taylor:
-        aside = _NUDGE * np.spacing(np.maximum(np.abs(x), _TINY)) * np.linspace(1, 2, len(x))
-        for point in (x, x + aside):
-            found = Taylor(point, *_taylor(self.objective, shaped(point, self.like)))
-            if found.finite:
-                break
-        return found
-
-    def values_and_gradients(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coordinates lie along the last axis of `points`, which may have any others."""
-        values, gradients = _values_and_gradients(
-            self.objective, self.like, points.reshape(-1, points.shape[-1])
-        )
-        return values.reshape(points.shape[:-1]), gradients.reshape(points.shape)
-
-    def _line_search(self, here: Taylor) -> np.ndarray:
-        """Returns the lowest point before the first rise, along ever less damped Newton steps.
-
-        Since it never passes a rise, the search stays in the basin of its start.
-        """
-        damping = np.linalg.norm(here.gradient) / (here.scale * _TRUST_RADII[:, None])
-        steps = quadratic_model(here.gradient, here.hessian).damped_step(damping)
-        steps = np.vstack([0 * steps[0], steps, _BEYOND[:, None] * steps[-1]])
-        values, gradients = self.values_and_gradients(here.point + steps)
-        rising = (np.sum(gradients * steps, 1) > 0) & (values > np.fmin.accumulate(values))
-        before = ~np.logical_or.accumulate(rising | ~np.isfinite(values))
-        return np.asarray(here.point + steps[np.argmin(np.where(before, values, np.inf))])
-
-    def descend(self, start: np.ndarray) -> Taylor:
-        """Goes downhill until the values no longer differ, and then solves for a zero gradient."""
-        here, creeping = self.at(start), 0
-        for _ in range(_ITERATIONS + 20 * len(start)):
-            if not (here.finite and here.gradient.any()):
-                break
-            then = self.at(self._line_search(here))
-            if not (then.finite and then.value < here.value):
-                break
-            creeping += np.abs(then.point - here.point).max() < _CREEP * here.scale
-            here = then
-            if creeping > _FINAL_STEPS or max(here.scale, -here.value / _DIVERGED) > _DIVERGED:
-                break
-        return self._refine(here) if here.finite else here
-
-    def _refine(self, here: Taylor) -> Taylor:
-        """Takes whole Newton steps for as long as each halves the gain that the next promises."""
-        step = here.balanced.newton_step()
-        for _ in range(_FINAL_STEPS):
-            if (slope := here.gradient @ step) >= 0:
-                break
-            if not (then := self.at(here.point + step)).finite:
-                break
-            step = then.balanced.newton_step()
-            if not abs(then.gradient @ step) < abs(slope) / 2:
-                break
-            here = then
-        return here
-
-
-def _on_vectors(objective: ScalarFunction, like: PyTree) -> PyTree:
-    unravel = ravel_pytree(like)[1]
-    return lambda x: objective(unravel(x))
-
-
-@probe
-def _taylor(objective: ScalarFunction, position: PyTree) -> tuple[Array, Array, Array]:
-    f, x = _on_vectors(objective, position), ravel_pytree(position)[0]
-    with attributing_errors(f"the derivative of {objective.label}"):
-        return f(x), jax.grad(f)(x), jax.hessian(f)(x)
-
-
-@probe
-def _values_and_gradients(objective: ScalarFunction, like: PyTree, points: Array) -> PyTree:
-    f = _on_vectors(objective, like)
-    with attributing_errors(f"the derivative of {objective.label}"):
-        return lax.map(jax.value_and_grad(f), points, batch_size=_BATCH)
 
 
 def shown(point: np.ndarray) -> str:
@@ -180,8 +46,14 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
     ):
         return _why_irregular(landscape, first)
     end = landscape.descend(start)
-    lost = end.scale > _DIVERGED or _falls(landscape, end)
-    regular = not lost and _is_quadratic(landscape, end)
+    for _ in range(_ESCAPES):
+        lost = end.scale > DIVERGED or _falls(landscape, end)
+        regular = not lost and _is_quadratic(landscape, end)
+        if regular or (lower := _lower_point(landscape, end)) is None:
+            break
+        end = landscape.descend(lower)
+    else:
+        lost, regular = True, False
     lost = lost or (not regular and _levels_off(landscape, first, end))
     if stated and (lost or np.abs(end.point - start).max() > near):
         return Fault(
@@ -196,6 +68,30 @@ def minimum_of(landscape: Landscape, start: np.ndarray, *, stated: bool) -> Tayl
             f"{end.value:.6g} and does not rise again. If it has a minimum, start nearer to that.",
         )
     return end if regular else _why_irregular(landscape, end)
+
+
+def _lower_point(landscape: Landscape, at: Taylor) -> np.ndarray | None:
+    """Returns the end of a way down from beside the point, if that is lower and elsewhere.
+
+    Newton's method also halts on a kink that still slopes, and at an inflection such as that of
+    x^3. A saddle that the Hessian shows is left to be named.
+    """
+    if at.scale > DIVERGED or not at.finite:
+        return None
+    if at.is_saddle() and _why_irregular(landscape, at).status == Status.SADDLE:
+        return None
+    random = _directions(at.hessian)[1]
+    jittered = landscape.values_and_gradients(at.point + _JITTER * at.scale * random)[0]
+    rounding = np.nan_to_num(np.median(np.abs(jittered - at.value))) + _RESOLVED * _EPS * abs(
+        at.value
+    )
+    flattest, step = np.linalg.eigh(at.hessian)[1][:, 0], _SPANS[0] * at.scale
+    for way in (flattest, -flattest, random[0], -random[0]):
+        end = landscape.slide(at.point + step * way, step)
+        lower = landscape.values_and_gradients(end[None])[0][0] < at.value - 4 * rounding
+        if lower and np.abs(end - at.point).max() > _NEAR * at.scale:
+            return end
+    return None
 
 
 def _falls(landscape: Landscape, at: Taylor) -> bool:

@@ -10,8 +10,8 @@ from jax.flatten_util import ravel_pytree
 
 from jbea.core.vectors import by_name
 from jbea.engine.batching.once import probe
-from jbea.engine.batching.slopes import with_slopes
 from jbea.inference.curves import curves
+from jbea.models.derivatives import value_and_slopes
 from jbea.models.families import Counting, Family, NormalErrors
 from jbea.models.regression import Mean, Regression
 from jbea.numerics.bisection import bisect
@@ -53,7 +53,7 @@ def _delta_method(
     point, unravel = ravel_pytree(position)
 
     def at_row(row: PyTree, _: Array) -> tuple[Array, Array]:
-        value, slopes = with_slopes(lambda at: jnp.asarray(function(unravel(at), row)), point)
+        value, slopes = value_and_slopes(lambda at: jnp.asarray(function(unravel(at), row)), point)
         return value, jnp.linalg.norm(slopes @ root.T, axis=-1)
 
     return jax.vmap(at_row)(x, rows)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.inference.fitting.covariance import REGULAR_RATIO, RIDGE_RATIO, Cloning
+from jbea.inference.fitting.edge import edge_near
 from jbea.inference.fitting.search import Search
 from jbea.inference.surface import SAFETY_FACTOR
 from jbea.models.parameters import open_ranges
@@ -32,6 +33,11 @@ class Solution(NamedTuple):
     gain: float
     names: list[str]
 
+    @property
+    def margins(self) -> np.ndarray:
+        """The distance along each axis within which a bound or an edge cuts the clones off."""
+        return np.asarray(_NEAR_BOUND * (self.cloning.more.x - self.x).std(0))
+
 
 class Judgement(NamedTuple):
     status: Status
@@ -45,7 +51,7 @@ def judge(solution: Solution, jacobian: np.ndarray, *, polished: bool) -> Judgem
     Args:
         jacobian: That of the parameters in the free coordinates, at the best point.
     """
-    checks = _check_search, _check_identifiable, _check_bounds, _check_clones
+    checks = _check_search, _check_identifiable, _check_bounds, _check_edge, _check_clones
     failures = filter(None, (check(solution) for check in checks))
     if not (failure := next(failures, None)):
         return Judgement(Status.OK)
@@ -58,6 +64,11 @@ def judge(solution: Solution, jacobian: np.ndarray, *, polished: bool) -> Judgem
         advice = "An unfinished search can look the same: try it with the polish."
         return failure._replace(message=f"{failure.message} {advice}")
     return failure
+
+
+def is_found_repeatedly(search: Search) -> bool:
+    """Whether independent searches reached the best value."""
+    return (search.agreeing >= 2 and not search.improved) or search.descended >= _LEAST_DESCENTS
 
 
 def _check_search(solution: Solution) -> Judgement | None:
@@ -106,7 +117,7 @@ def _named_direction(axis: np.ndarray, solution: Solution) -> dict[str, float]:
 def _check_bounds(solution: Solution) -> Judgement | None:
     """No bound may be so near that it cuts the clones off."""
     x, surface = solution.x, solution.search.surface
-    margins = _NEAR_BOUND * (solution.cloning.more.x - x).std(0)
+    margins = solution.margins
     edges = [
         f"{name} = {end[index]:.15g}"
         for end in (surface.low, surface.high)
@@ -119,6 +130,40 @@ def _check_bounds(solution: Solution) -> Judgement | None:
         Status.ON_BOUND,
         f"The best point lies on the bound {', '.join(edges)}, where standard errors do not hold. "
         "The profile gives intervals. Widen the bounds, unless they are real.",
+    )
+
+
+def _check_edge(solution: Solution) -> Judgement | None:
+    """Nor may the likelihood itself end so near."""
+    if not (
+        edge := edge_near(solution.search.surface, solution.x, solution.margins, solution.names)
+    ):
+        return None
+    return Judgement(
+        Status.IRREGULAR,
+        f"The maximum lies on an edge: {edge}. Standard errors do not hold there. Use jbea.sample, "
+        "or a model that cannot reach the edge.",
+    )
+
+
+def about_asymptote(direction: np.ndarray, names: list[str], *, bounded: bool) -> Judgement:
+    """For a likelihood that rises without end in this direction, unless it is `bounded` there."""
+    ways = [
+        f"{name} goes to {'infinity' if step > 0 else 'minus infinity'}"
+        for name, step in zip(names, direction, strict=True)
+        if step
+    ]
+    steps = direction[direction != 0]
+    ratio = " : ".join(f"{step:.3g}" for step in steps / abs(steps[0]))
+    seen = f"The fit keeps improving as {' and '.join(ways)}"
+    seen += f", for example in the ratio {ratio}." if len(ways) > 1 else "."
+    if bounded:
+        seen += " Only a bound stops it, and a wider bound would only move the best point."
+    return Judgement(
+        Status.ON_BOUND if bounded else Status.UNBOUNDED,
+        f"{seen} No finite value fits best, as when a group has only zero counts or a predictor "
+        "separates the outcomes. Report the effect as unbounded on that side, or give a prior and "
+        "use jbea.sample.",
     )
 
 

@@ -11,8 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jbea.inference.fitting.asymptote import find_asymptote
 from jbea.inference.fitting.covariance import Covariance, clone, from_clones, from_curvature
-from jbea.inference.fitting.judgement import Judgement, Solution, about_search, judge
+from jbea.inference.fitting.judgement import (
+    Judgement,
+    Solution,
+    about_asymptote,
+    about_search,
+    is_found_repeatedly,
+    judge,
+)
 from jbea.inference.fitting.populations import evolve
 from jbea.inference.fitting.search import (
     Descents,
@@ -23,7 +31,7 @@ from jbea.inference.fitting.search import (
     refine_populations,
 )
 from jbea.models.model import Model
-from jbea.models.parameters import near_open_ends, open_ranges, widened
+from jbea.models.parameters import given_bounds, near_open_ends, open_ranges, widened
 from jbea.models.regression import Regression
 from jbea.models.supports import Chart, chart_of, freed
 from jbea.results import PyTree, Status
@@ -90,9 +98,13 @@ def find_optimum(model: Model, options: FitOptions) -> Optimum:
         if names := best.escaping:
             best = _within_ranges(widened(best.model, names), options)
     if names := best.escaping:
+        ways = [
+            f"{name} goes to {'minus ' if np.max(best.position[name]) < 0 else ''}infinity"
+            for name in names
+        ]
         return best.overruled(
             Status.UNBOUNDED,
-            f"The fit keeps improving as {' and '.join(names)} goes to infinity. The data do not "
+            f"The fit keeps improving as {' and '.join(ways)}. The data do not "
             "bound it: fix it, give it bounds, or use a simpler model.",
         )
     if best.status == Status.OK:
@@ -109,7 +121,33 @@ def _within_ranges(model: Model, options: FitOptions) -> Optimum:
         descents = descend(model, options.seed)
     if descents and not options.always_evolve and (best := _by_descents(model, descents)):
         return best
-    return _by_populations(model, options, descents)
+    best = _by_populations(model, options, descents)
+    return best if best.status == Status.OK else _on_asymptote(best, options) or best
+
+
+def _on_asymptote(best: Optimum, options: FitOptions) -> Optimum | None:
+    """Returns the optimum with its true cause, if it is only a point far out on an endless rise.
+
+    In free coordinates infinity is the edge of the support, which `judge` has named already.
+    """
+    surface, x = best.search.surface, best.x
+    if best.chart.needed or surface.with_prior or not is_found_repeatedly(best.search):
+        return None
+    if not (way := find_asymptote(surface, x, best.search.rounding, curved=options.polish)):
+        return None
+    moving = way.direction != 0
+    low, high = given_bounds(best.model, surface.like, surface.low, surface.high)
+    room = (np.where(way.direction > 0, high, low) - x)[moving] / way.direction[moving]
+    if bounded := bool(np.isfinite(room.min())):
+        end = np.clip(way.path(1 + room.min(keepdims=True)), surface.low, surface.high)
+        x = end[0] if surface(end)[0] >= surface(x[None])[0] - best.search.rounding.tolerance else x
+    determined = best.covariance.determined & ~moving & (not bounded)
+    return best._replace(
+        x=x,
+        modes=best.modes[:1],
+        covariance=best.covariance._replace(determined=determined),
+        judgement=about_asymptote(way.direction, best.chart.names(surface.like), bounded=bounded),
+    )
 
 
 def _by_descents(model: Model, descents: Descents) -> Optimum | None:

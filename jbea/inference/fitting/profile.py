@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.tracing import public
-from jbea.core.vectors import by_name, flat, shaped
+from jbea.core.vectors import by_name, shaped
 from jbea.inference.fitting.polish import polish
 from jbea.inference.surface import Surface
-from jbea.models.parameters import given_ends, near_open_ends, open_ranges, widened
+from jbea.models.parameters import given_bounds, near_open_ends, open_ranges, widened
 from jbea.results import PyTree, with_error
 
 _STEPS = 200  # for each end. Some ten are usual, and a long valley takes many short ones
@@ -66,18 +66,11 @@ class Profiler:
             before = ends
             ends, far, improved = _find_ends(surface, x, widths, fall)
             moved = ~np.isclose(ends - x, before - x, _SAME, 0)
-            ends = np.where(far & moved, _given_bounds(surface), ends)
+            given = given_bounds(wider, surface.like, surface.low, surface.high)
+            ends = np.where(far & moved, given, ends)
         named = by_name(shaped(ends, surface.like)).items()
         intervals = {name: tuple(pair if pair.ndim > 1 else pair.tolist()) for name, pair in named}
         return Profiles(intervals, improved)
-
-
-def _given_bounds(surface: Surface) -> np.ndarray:
-    """Returns the box, with infinity for an end that only the search has."""
-    bounds = shaped(np.array([surface.low, surface.high]), surface.like)
-    for name, part in open_ranges(surface.model).items():
-        bounds[name] = np.array(given_ends(part))
-    return flat(bounds, 1)
 
 
 class _Continuation:

@@ -12,12 +12,13 @@ from jbea.inference.minimizing.runs import STOPS, Objective
 from jbea.results import Document, PyTree
 
 SETTLED = ("value_tolerance", "step_tolerance", "stagnation")
-_SAME_VALUE = 1e-9  # relatively; two runs into one minimum end far closer
+SAME_VALUE = 1e-9  # relatively; two runs into one minimum end far closer
 _AGREEING_RUNS = 4  # if others end elsewhere: two land in the widest basin too easily
 _FINEST = 1e-11  # of a coordinate's scale: the steps at which a run ends, as in pycma
 _SAME_POINT = 1e4  # times that: the root of rounding, as well as a minimum can be placed
 _FIRST_PROBE = 1e5  # times that: a step that is well above it
 _DIGITS = 1e-12  # of a coordinate's own size, well above its rounding
+_OWN_SHARE = 1e-3  # of that size, which a scale keeps: the rest may be an offset
 _GROWTH, _MOST_GROWTH = 100, 1e40  # the factor from one trial step to the next, and to the last
 
 
@@ -39,8 +40,13 @@ class EvaluationLog:
         self.history: dict[str, list[float]] = {"evaluations": [], "value": []}
         self.runs: list[Document] = []
         self._ends: list[np.ndarray] = []
-        self._on_host = costly(objective.on_host, objective.function) if host else None
+        self.on_host = costly(objective.on_host, objective.function) if host else objective.on_host
         self._probed_value = math.nan  # the value at which no slope was found
+
+    @property
+    def scale(self) -> np.ndarray:
+        """A length for each coordinate, far above the resolution and the rounding at the best point."""
+        return np.asarray(self.resolution / _FINEST + _OWN_SHARE * np.abs(self.x))
 
     def offer(self, x: np.ndarray, value: float) -> None:
         if value < self.value:
@@ -52,16 +58,24 @@ class EvaluationLog:
             values.append(self.value)
 
     def evaluate(self, x: np.ndarray) -> float:
-        if self._on_host:
-            return self._count(x, self._on_host(x))
-        return self._count(x, float(_one(self.objective, x)))
-
-    def _count(self, x: np.ndarray, value: float) -> float:
+        value = self.on_host(x) if self.host else self.compiled_value(x)
         self.evaluations += 1
         self.nan += math.isnan(value)
         self.highest = max(self.highest, math.inf if math.isnan(value) else value)
         self.offer(x, value)
         return value
+
+    def compiled_value(self, x: np.ndarray) -> float:
+        return float(_one(self.objective, x))
+
+    def count(self, values: np.ndarray) -> None:
+        """Counts values that are only draws, and so cannot be the best."""
+        self.evaluations += len(values)
+        self.nan += int(np.isnan(values).sum())
+
+    def forget_best(self) -> None:
+        """Drops the best value and its history, which were luck if the function is noisy."""
+        self.value, self.history = math.inf, {"evaluations": [], "value": []}
 
     def add_compiled(self, before: PyTree, after: PyTree, population: int) -> None:
         """Counts what compiled runs have done between two of their records."""
@@ -82,15 +96,16 @@ class EvaluationLog:
                 }
             )
 
+    def is_best(self, x: np.ndarray, value: float) -> bool:
+        """Whether this is the best value or the best point, as nearly as runs end at one minimum."""
+        near = _SAME_POINT * self.resolution + _DIGITS * np.abs(self.x)
+        same_value = math.isclose(value, self.value, rel_tol=SAME_VALUE)
+        return same_value or bool((np.abs(x - self.x) < near).all())
+
     def agreeing(self) -> list[Document]:
         """Returns the runs that ended at the best value or at the best point, the best first."""
-        near = _SAME_POINT * self.resolution + _DIGITS * np.abs(self.x)
-        found = [
-            run
-            for run, x in zip(self.runs, self._ends, strict=True)
-            if math.isclose(run["value"], self.value, rel_tol=_SAME_VALUE)
-            or (np.abs(x - self.x) < near).all()
-        ]
+        ends = zip(self.runs, self._ends, strict=True)
+        found = [run for run, x in ends if self.is_best(x, run["value"])]
         return sorted(found, key=lambda run: run["value"])
 
     def agreed(self) -> bool:
@@ -110,7 +125,7 @@ class EvaluationLog:
         value, sizes = self.value, _FIRST_PROBE * self.resolution + 10 * _DIGITS * np.abs(self.x)
         for index, finest in enumerate(sizes.copy()):
             sizes[index] = max(self._step_outward(index, sign * finest, budget) for sign in (-1, 1))
-        if self.value < value - _SAME_VALUE / 10 * abs(value):
+        if self.value < value - SAME_VALUE / 10 * abs(value):
             return np.asarray(sizes)
         self._probed_value = self.value
         return None
@@ -123,7 +138,7 @@ class EvaluationLog:
             x[index], before = np.clip(origin + step, *ends), x[index]
             if x[index] == before:
                 break
-            if not (value := self.evaluate(x)) <= least + _SAME_VALUE / 10 * abs(least):
+            if not (value := self.evaluate(x)) <= least + SAME_VALUE / 10 * abs(least):
                 break
             least, longest, step = min(least, value), abs(x[index] - origin), _GROWTH * step
         return float(longest)

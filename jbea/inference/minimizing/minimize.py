@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from jbea.core.adapters.adoption import adopt, as_strategy
 from jbea.core.adapters.audit import PastTheEndError
@@ -13,18 +14,33 @@ from jbea.core.constants import REAL, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import cast, working_in
 from jbea.core.strategy import Evolution, Strategy
+from jbea.core.streams import round_of
 from jbea.core.vectors import as_position, flat, shaped
 from jbea.engine.questions import question
 from jbea.es.chains import as_objective
-from jbea.es.strategies.cma import cma
+from jbea.es.strategies.cma import CMA, cma
 from jbea.inference.minimizing.box import as_box
 from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
+from jbea.inference.minimizing.noise import Draws, may_be_noisy
 from jbea.inference.minimizing.restarts import Restarts
 from jbea.inference.minimizing.runs import Objective
-from jbea.results import Document, Function, InputError, PyTree, Result, Status, count, result
+from jbea.inference.minimizing.stages import Stages
+from jbea.results import (
+    Document,
+    Estimate,
+    Function,
+    InputError,
+    PyTree,
+    Result,
+    Status,
+    count,
+    result,
+)
 from jbea.results.memory import require_memory
 
 _RESTARTS = 9
+_REPEATS = 1, 2, 8  # that test for noise: of the start, after each round, and of the answer
+_NOISE, _STAGES = 2**30, 2**30 + 1  # numbers of random streams, far above those of the rounds
 _BYTES = 64  # for each coordinate of a start, while it is drawn and placed
 _FAILURES = {
     "budget": (
@@ -39,20 +55,47 @@ _FAILURES = {
     ),
     "not_finite": (Status.NOT_FINITE, "No point tried has a finite value. Start elsewhere."),
     "stalled": (Status.STUCK, "The steps have collapsed on a slope. Try another strategy."),
+    "ridge": (
+        Status.STUCK,
+        "The runs stall on a kink or a narrow ridge, at no minimum: runs that begin beside the best "
+        "point keep ending lower. If the ridge is a penalty, lower its weight, or remove the "
+        "constraint by a change of variables.",
+    ),
+    "hidden": (
+        Status.UNCONVERGED,
+        "The noise hides any difference between the points tried. Raise the budget, or change sigma.",
+    ),
+    "heavy_tailed": (
+        Status.HEAVY_TAILED,
+        "A few evaluations carry the variance at the last point, so the mean has no standard error "
+        "and may not exist. Bound the function, or average it yourself if they are rare events.",
+    ),
+    "sometimes_not_finite": (
+        Status.NOT_FINITE,
+        "Some evaluations at the last point are not finite, so it has no mean. Return a finite cost "
+        "for a failure.",
+    ),
+    "drifting": (
+        Status.UNCONVERGED,
+        "The values at one point drift from call to call, so they have no one mean. Reset the "
+        "function's state in each call.",
+    ),
     "interrupted": (Status.INCOMPLETE, "Interrupted."),
 }
 
 
 @result
 class Minimum(Result):
-    """The best point ever evaluated, whatever the status. A lower minimum may lie elsewhere.
+    """The best point found, whatever the status. A lower minimum may lie elsewhere.
 
     Attributes:
         position: That point, shaped like the start.
-        value: The objective there, which bounds its minimum from above.
+        value: The objective there, which bounds its minimum from above. For a noisy objective, its
+            mean there.
+        mean: For a noisy objective, that mean with its error, from fresh evaluations. Else None.
         stop: Why the search ended there. With the status `ok`: `goal`, `value_tolerance` (the
-            values differ by rounding only), `step_tolerance` or `stagnation`. Otherwise `budget`,
-            `diverged`, `breakdown`, `flat`, `not_finite`, `stalled`, `error` or `interrupted`.
+            values differ by rounding only), `step_tolerance`, `stagnation` or `noise_level`.
+            The manual's page on `minimize` lists the others.
         evaluations: How often the objective was evaluated in all.
         runs: The `population`, `evaluations`, `value` and `stop` of each.
         history: The best `value` against the `evaluations`.
@@ -62,6 +105,7 @@ class Minimum(Result):
 
     position: PyTree
     value: float
+    mean: Estimate | None = None
     stop: str
     evaluations: int
     runs: list[Document]
@@ -88,7 +132,7 @@ def minimize(
     """Minimizes `f` without derivatives, in float64. NaN ranks last.
 
     Args:
-        f: A function of one point.
+        f: A function of one point. If it is noisy, its mean is minimized.
         start: An array, or any pytree of arrays.
         strategy: One for the dimension, or a function that makes it from `dim`; by default
             `es.cma(dim, active=True)`. A built-in one doubles its population at each restart.
@@ -115,10 +159,11 @@ def minimize(
     start, seed = cast(as_position(start), "float64"), seed_of(key)
     start = jax.tree.map(lambda leaf: leaf.astype(float), start)
     x, box, function = flat(start), as_box(start, bounds, sigma), as_objective(f)
-    if noise_of(function):
-        raise InputError("the best value of a noisy objective is mere luck: average the noise out")
+    if noise_of(function) and host:
+        raise InputError("es.noisy draws its noise from a JAX key, so it cannot have host=True")
     rule, objective = _as_strategy(strategy, x.size), Objective(function, start)
     until_agreed = budget is None and goal is None and restarts is None
+    whole_budget, first_rounds = budget is not None or goal is not None, restarts
     budget = 100_000 * x.size if budget is None else count("budget", budget, most=2**62)
     enough = -math.inf if goal is None else constant("goal", goal, REAL)
     chains = min(max(budget // (20_000 * x.size), 1), 4) if chains is None else chains
@@ -127,31 +172,47 @@ def minimize(
     require_memory(_BYTES * chains * x.size, f"the starts of {chains:,} runs", "use fewer chains")
 
     with working_in("float64"):
-        log = EvaluationLog(objective, box, x, not _traceable(objective) if host is None else host)
+        host = not (noise_of(function) or _traceable(objective)) if host is None else host
+        log = EvaluationLog(objective, box, x, host)
         log.evaluate(x)
         plan = Restarts(rule, chains, restarts, budget, enough, until_agreed, seed)
-        failure = ""
+        steps = box.local_units(x) if sigma is None else None
+        draws, stages, failure = Draws(log, round_of(seed, _NOISE)), None, ""
         try:
-            stop = plan.run(log, box.local_units(x) if sigma is None else None)
+            if (stop := _unless_noisy(plan, log, draws, steps)) == "noisy":
+                stages = Stages(log, draws, budget, enough, round_of(seed, _STAGES))
+                starts = chains * (1 if first_rounds is None else restarts + 1)
+                stop = stages.run(starts, steps, whole_budget=whole_budget)
         except KeyboardInterrupt:
             stop = "interrupted"
         except InputError as error:
-            early = log.evaluations == 1 and function.label not in str(error)
+            early = (
+                not (stages or log.runs)
+                and log.evaluations <= 1 + _REPEATS[0]
+                and function.label not in str(error)
+            )
             if early:
                 raise
             stop, failure = "error", f"After {log.evaluations:,} evaluations, {error}."
 
     status, message = (Status.FAILED, failure) if failure else _FAILURES.get(stop, (Status.OK, ""))
-    if stop in SETTLED:
-        message = _about_agreement(log) + ("" if goal is None else " It misses the goal.")
+    if stages:
+        message = (
+            f"{message} {_about_noise(stages, stop, replaced=not isinstance(rule.given(), CMA))}"
+        )
+    elif stop in SETTLED:
+        message = _about_agreement(log)
+    if status == Status.OK and log.value > enough > -math.inf:
+        message += " It misses the goal."
     if log.nan:
         message += f" The objective was NaN {log.nan:,} times."
     return Minimum(
         status=status,
         message=message.strip(),
-        nature="bound",
+        nature="estimate" if stages else "bound",
         position=shaped(log.x, start),
         value=log.value,
+        mean=stages.mean if stages else None,
         stop=stop,
         evaluations=log.evaluations,
         runs=log.runs,
@@ -172,6 +233,38 @@ def minimize(
             "dtype": "float64",
         },
     )
+
+
+def _unless_noisy(
+    plan: Restarts, log: EvaluationLog, draws: Draws, steps: np.ndarray | None
+) -> str:
+    """Runs the plan, and returns its reason for stopping, or `noisy` as soon as a repeat differs.
+
+    Noise may vanish at the start, or repeat a value by chance. So the best point is tested too.
+    """
+    if noise_of(log.objective.function):
+        return "noisy"
+    if not may_be_noisy(log):
+        return plan.run(log, steps, lambda: False)
+    first, between, last = _REPEATS
+    if draws.differ(first, plan.budget):
+        return "noisy"
+    rest = plan._replace(budget=plan.budget - min(last, plan.budget // 50))
+    stop = rest.run(log, steps, lambda: draws.differ(between, rest.budget))
+    return "noisy" if stop == "noisy" or draws.differ(last, plan.budget) else stop
+
+
+def _about_noise(stages: Stages, stop: str, *, replaced: bool) -> str:
+    message = "The function is noisy, so its mean was minimized"
+    message += ", by CMA-ES in place of your strategy." if replaced else "."
+    if stages.mean:
+        message += " The value is the mean of fresh evaluations at the position."
+    if stop == "noise_level":
+        message += (
+            f" The search told apart means that differ by about {stages.resolved:.2g}; a larger "
+            "budget resolves finer differences. A lower minimum may lie elsewhere."
+        )
+    return message
 
 
 def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:

@@ -40,7 +40,7 @@ _LEVEL = 1e-9  # while values differ by more than this, small steps do not yet e
 _DEEPER = 1e-20  # until they are smaller by this further factor, as they get at a jump
 _PATIENCE = 10  # generations for which a tolerance must hold
 _CONSTANT = 96  # generations that look for any change of the value
-_DIVERGED = 1e20  # times as far out as its start, a run has diverged
+DIVERGED = 1e20  # times as far out as its start, a run has diverged
 
 
 class Record(NamedTuple):
@@ -129,7 +129,7 @@ class Minimizer:
         reasons = [
             (record.value <= self.goal) & (self.goal > -jnp.inf),
             (low == -jnp.inf)
-            | (jnp.abs(record.u) > _DIVERGED * (1 + jnp.abs(state.position))).any(),
+            | (jnp.abs(record.u) > DIVERGED * (1 + jnp.abs(state.position))).any(),
             jnp.array([jnp.isnan(leaf).any() for leaf in floats]).any(),
             constant & (record.generations >= _CONSTANT),
             *(converged >= _PATIENCE),
@@ -150,15 +150,18 @@ class Minimizer:
         search = self.strategy.tell(state.search, values)
         lost = (values.min() == values.max()) & (values.min() > record.value)
         scale = 2.0 ** (record.generations % 8 - 2)
-        # Steps wider than a closed box only land on its mirror images, and would grow unchecked.
-        room = (self.box.high - self.box.low) / self.box.unit
-        spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) / room) ** 2))
-        sigma = search.sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
+        sigma = self.within_box(state, search.sigma)
         return replace(
             search,
             mean=jnp.select([constant, lost], [state.position, record.u], search.mean),
             sigma=jnp.select([constant, lost], [scale, state.search.sigma / 2], sigma),
         )
+
+    def within_box(self, state: Restart, sigma: Array) -> Array:
+        """Steps wider than a closed box land on its mirror images, and would grow unchecked."""
+        room = (self.box.high - self.box.low) / self.box.unit
+        spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) / room) ** 2))
+        return sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
 
 
 def _without_nan(leaf: Array) -> Array:
@@ -173,9 +176,10 @@ class Objective:
     function: ScalarFunction
     like: PyTree
 
-    def traced(self, x: Array) -> Array:
+    def traced(self, x: Array, *keys: Array) -> Array:
+        """A function that declares its noise also takes a key for each row."""
         unravel = ravel_pytree(self.like)[1]
-        return jax.vmap(lambda row: self.function(unravel(row)))(x)
+        return jax.vmap(lambda row, *key: self.function(unravel(row), *key))(x, *keys)
 
     def on_host(self, row: np.ndarray) -> float:
         with attributing_errors(self.function.label):

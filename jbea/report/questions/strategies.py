@@ -161,13 +161,16 @@ class MinimumView(View[Minimum]):
         return f"Minimization by {subject_of(self.settings)}"
 
     def answer(self) -> Answer:
-        return Answer(f"f = {_precise(self.result.value)}", f"at {_precise(self.result.position)}")
+        mean = self.result.mean
+        value = f"mean f = {brief(mean)}" if mean else f"f = {_precise(self.result.value)}"
+        return Answer(value, f"at {_precise(self.result.position)}")
 
     def tables(self) -> list[Table]:
         stops = Counter(run["stop"] for run in self.result.runs)
         runs = ", ".join(f"{count} ended by {stop}" for stop, count in stops.items())
+        mean = self.result.mean
         rows = [
-            ("value", _precise(self.result.value)),
+            ("mean", show(mean)) if mean else ("value", _precise(self.result.value)),
             ("position", _precise(self.result.position)),
             ("stop", self.result.stop),
             ("evaluations", show(self.result.evaluations)),
