@@ -1,4 +1,4 @@
-"""Curves and bowls with known optima, in shifted and rescaled units."""
+"""Curves, bowls and noisy objectives with known optima, in shifted and rescaled units."""
 
 import sys
 
@@ -11,6 +11,7 @@ from jbea import bea
 from problems.trial import against, decades, of, offset, pick, rotation
 
 _ROWS = 40
+_NEAR = 0.5  # standard deviations of the noise, by which a mean may exceed the least
 _SOLVED = 1e-6  # by which a value may exceed the least: of a sum of squares, or of a bowl's unit
 
 
@@ -102,3 +103,48 @@ def bowl(random, key):
     problem = {"dim": dim, "condition": condition, "unit": unit, "shift": shift, "end": end}
     problem |= {"start": start[0], "bend": f.bend, "height": f.height, "floor": f.floor}
     return of(found, "minimize", problem, wrong=bool(f.excess(found.position) > _SOLVED))
+
+
+# Each has the mean 0 and the variance 1.
+_NOISES = {
+    "normal": lambda random: random.standard_normal(),
+    "uniform": lambda random: 12**0.5 * (random.random() - 0.5),
+    "exponential": lambda random: random.exponential() - 1,
+    "coin": lambda random: 3.0 if random.random() < 0.1 else -1 / 3,
+}
+_SHAPES = {
+    "bowl": lambda z: z @ z,
+    "cone": lambda z: (z @ z) ** 0.5,
+    "bent": lambda z: z[0] ** 2 + (z[1:] - z[0] ** 2 / 4) @ (z[1:] - z[0] ** 2 / 4),
+}
+
+
+def noisy(random, key):
+    """The interval is checked against the mean at the point found, which must be near the least."""
+    dim, shape, law = pick(random, 2, 3), pick(random, *_SHAPES), pick(random, *_NOISES)
+    root = decades(random, 1, 100) ** np.linspace(0, 0.5, dim)[:, None] * rotation(random, dim)
+    centre, height = 2 * random.standard_normal(dim), decades(random, 1e-3, 1e3)
+    kind, floor = pick(random, "additive", "multiplicative", "one-sided"), offset(random, 1e3)
+    size = decades(random, 1e-6, 10) if kind == "additive" else decades(random, 1e-3, 0.5)
+    simulator = np.random.default_rng(random.integers(2**32))
+
+    def mean_and_sd(x):
+        excess = _SHAPES[shape](root @ (x - centre))
+        if kind == "multiplicative":
+            return 1 + excess, size * (1 + excess)
+        lean = 1 + np.tanh(x[0] - centre[0]) if kind == "one-sided" else 1  # luck favours one side
+        return floor + excess, size * lean
+
+    def simulation(x):
+        mean, sd = mean_and_sd(x)
+        return float(height * (mean + sd * _NOISES[law](simulator)))
+
+    bounds = pick(random, None, (-20, 20))
+    found = jbea.minimize(simulation, np.zeros(dim), key=key, bounds=bounds, budget=10_000)
+    truth, (least, sd) = mean_and_sd(found.position)[0], mean_and_sd(centre)
+    estimate = getattr(found, "mean", None)
+    wrong = truth - least > _NEAR * sd or (
+        estimate is None and abs(found.value / height - truth) > _NEAR * sd
+    )
+    problem = {"dim": dim, "shape": shape, "law": law, "kind": kind, "size": size, "bounds": bounds}
+    return of(found, "minimize", problem, against(estimate, height * truth), wrong=bool(wrong))

@@ -24,7 +24,8 @@ def bfgs(
         step: The length of the first trial step.
 
     >>> def valley(x):
-    ...     return abs(x[0] - x[1]) + x[1] ** 2, np.sign(x[0] - x[1]) * np.array([1, -1]) + [0, 2] * x
+    ...     side = np.sign(x[0] - x[1])
+    ...     return abs(x[0] - x[1]) + x[1] ** 2, np.array([side, 2 * x[1] - side])
     >>> bool(np.abs(bfgs(valley, np.array([2.0, 1.0]), 0.1, 200, 1e9)).max() < 1e-6)
     True
     """
@@ -48,7 +49,7 @@ def bfgs(
 def _line_search(
     f: ValueAndGradient, x: np.ndarray, direction: np.ndarray, value: float, slope: float
 ) -> tuple[float, float, np.ndarray | None]:
-    """Returns a step's length, value and gradient. The last is None if none meets both conditions."""
+    """Returns a step's length, value and gradient, which is None if the search has failed."""
     short, long, length = 0.0, np.inf, 1.0
     for _ in range(_TRIALS):
         found, gradient = f(x + length * direction)

@@ -114,7 +114,8 @@ def test_outcomes_that_a_line_separates_get_no_estimate():
     table = {"t": U, "k": U > 2}
     model = jbea.formula_model("k = 1/(1 + exp(-b*(t - 2)))", table, family="binomial")
     result = jbea.fit(model, key=0, population=64)
-    assert result.status in ("unbounded", "unidentifiable") and result.parameters["b"] is None
+    assert result.status == "unbounded" and result.parameters["b"] is None
+    assert "b goes to infinity" in result.message
 
 
 def mixed(x, row):

@@ -151,6 +151,10 @@ def test_the_clones_covariance_stands_unless_it_confirms_the_curvature():
     assert ridge.determined.tolist() == [True, False]
 
 
+def cliff(a, b):
+    return np.where(a > 0, -np.inf, a - b**2)
+
+
 def judged(jacobian=1.0, polished=True, **changes):
     solution = Solution(found_by(), cloning(), np.zeros(2), 0.0, ["a", "b"])._replace(**changes)
     return judge(solution, jacobian * np.eye(2), polished=polished)
@@ -165,6 +169,7 @@ def judged(jacobian=1.0, polished=True, **changes):
         ({"search": found_by(agreeing=1)}, "unconverged", "Only one of 4"),
         ({"search": found_by(InNumPy(np.add, OPEN), tried=8)}, "unconverged", "Give bounds"),
         ({"search": found_by(InNumPy(np.add, OPEN), tried=8, descended=4)}, "ok", ""),
+        ({"search": found_by(InNumPy(cliff))}, "irregular", "as soon as a is raised"),
         ({"gain": 1.0}, "unconverged", "still improving"),
         ({"cloning": cloning(steady=False)}, "unconverged", "did not settle"),
         ({"cloning": cloning([[7, -7], [0.7, 0.7]])}, "unidentifiable", "a by 1, b by -1"),

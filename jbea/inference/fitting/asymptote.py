@@ -42,7 +42,7 @@ class Asymptote(NamedTuple):
 def find_asymptote(
     surface: Surface, x: np.ndarray, rounding: Rounding, *, curved: bool
 ) -> Asymptote | None:
-    """Returns None unless the best point `x` lies on one. With `curved`, derivatives may be used."""
+    """Returns None unless the best point lies on one. With `curved`, derivatives may be used."""
     value = surface.log_likelihood_at(x)
     falls = _FALLS / surface.unit_power(value)
     falls *= max(1, SAFETY_FACTOR * rounding.error / falls[0])

@@ -220,7 +220,7 @@ def _place(
         offsets[bad] *= factor
         densities[:, bad] = found = surface.log_densities(mode + offsets[bad])
         values = found.likelihood + (found.prior if surface.with_prior else 0)
-        plausible = (found.prior > -np.inf) & (power * (value - values) < 2 * len(mode) + 10)
+        plausible = (found.prior > -np.inf) & (value - values < (2 * len(mode) + 10) / power)
         if not (bad := bad[~plausible]).size:
             break
     count, size = islands.x.shape[:2]

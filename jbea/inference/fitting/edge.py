@@ -8,13 +8,17 @@ from jbea.inference.surface import Surface
 from jbea.models.families import Binomial, Counting
 from jbea.models.regression import Mean, Regression
 
+_STEPS = 4.0 ** np.arange(-50, 51)  # of every size that a standard error may have
+_NEAR = 0.01  # of a standard error
 _LISTED = 3  # rows, or predictors of one
 
 
-def edge_near(surface: Surface, x: np.ndarray, margins: np.ndarray, names: list[str]) -> str:
-    """Describes the edge if a step of its margin along some axis crosses one, inside the box."""
-    points = x + np.vstack([np.diag(margins), -np.diag(margins)])
-    beyond = surface.contains(points).all(1) & (surface(points) == -np.inf)
+def edge_near(surface: Surface, x: np.ndarray, names: list[str]) -> str:
+    """Describes the edge, if one inside the box is far nearer to `x` than a standard error."""
+    margins = np.diag(_NEAR * _widths(surface, x))
+    points = x + np.vstack([margins, -margins])
+    inside = ((surface.low <= points) & (points <= surface.high)).all(1)
+    beyond = inside & (surface(points) == -np.inf)
     if not beyond.any():
         return ""
     model = surface.model
@@ -27,6 +31,24 @@ def edge_near(surface: Surface, x: np.ndarray, margins: np.ndarray, names: list[
         for index in np.flatnonzero(beyond)[:_LISTED]
     ]
     return f"the likelihood becomes 0 or undefined as soon as {' or '.join(steps)}"
+
+
+@np.errstate(all="ignore")
+def _widths(surface: Surface, x: np.ndarray) -> np.ndarray:
+    """Returns how far each parameter can move, on its wider side, before the fit is clearly worse.
+
+    That is a fall of the log likelihood by a half. It is 0 for a parameter that is never felt.
+    """
+    value, widths = surface(x[None])[0], np.zeros(len(x))
+    for axis, way in enumerate(np.eye(len(x))):
+        for sign in (1, -1):
+            points = x + sign * np.outer(_STEPS, way)
+            points = points[surface.contains(points)[:, axis]]
+            if len(points):
+                fallen = (value - surface(points)) * surface.unit_power(value) > 0.5
+                width = abs(points[fallen.argmax(), axis] - x[axis]) if fallen.any() else 0
+                widths[axis] = max(widths[axis], width)
+    return widths
 
 
 def _impossible_means(surface: Surface, model: Regression, points: np.ndarray) -> str:

@@ -33,11 +33,6 @@ class Solution(NamedTuple):
     gain: float
     names: list[str]
 
-    @property
-    def margins(self) -> np.ndarray:
-        """The distance along each axis within which a bound or an edge cuts the clones off."""
-        return np.asarray(_NEAR_BOUND * (self.cloning.more.x - self.x).std(0))
-
 
 class Judgement(NamedTuple):
     status: Status
@@ -51,7 +46,7 @@ def judge(solution: Solution, jacobian: np.ndarray, *, polished: bool) -> Judgem
     Args:
         jacobian: That of the parameters in the free coordinates, at the best point.
     """
-    checks = _check_search, _check_identifiable, _check_bounds, _check_edge, _check_clones
+    checks = _check_search, _check_edge, _check_identifiable, _check_bounds, _check_clones
     failures = filter(None, (check(solution) for check in checks))
     if not (failure := next(failures, None)):
         return Judgement(Status.OK)
@@ -117,7 +112,7 @@ def _named_direction(axis: np.ndarray, solution: Solution) -> dict[str, float]:
 def _check_bounds(solution: Solution) -> Judgement | None:
     """No bound may be so near that it cuts the clones off."""
     x, surface = solution.x, solution.search.surface
-    margins = solution.margins
+    margins = _NEAR_BOUND * (solution.cloning.more.x - x).std(0)
     edges = [
         f"{name} = {end[index]:.15g}"
         for end in (surface.low, surface.high)
@@ -134,10 +129,8 @@ def _check_bounds(solution: Solution) -> Judgement | None:
 
 
 def _check_edge(solution: Solution) -> Judgement | None:
-    """Nor may the likelihood itself end so near."""
-    if not (
-        edge := edge_near(solution.search.surface, solution.x, solution.margins, solution.names)
-    ):
+    """The likelihood must not end at the best point. The clones of such a point tell nothing."""
+    if not (edge := edge_near(solution.search.surface, solution.x, solution.names)):
         return None
     return Judgement(
         Status.IRREGULAR,

@@ -35,7 +35,7 @@ class Confirmation:
         self._doubt = ""
 
     def doubt(self, budget: int) -> str:
-        """Returns nothing for a minimum, and else `ridge`, or `budget` if the test was cut short."""
+        """Returns nothing for a minimum, `budget` if the test was cut short, and else `ridge`."""
         log = self._log
         here = [run["stop"] for run in log.agreeing() if run["stop"] in SETTLED]
         anywhere = sum(run["stop"] in SETTLED for run in log.runs)

@@ -45,7 +45,7 @@ class EvaluationLog:
 
     @property
     def scale(self) -> np.ndarray:
-        """A length for each coordinate, far above the resolution and the rounding at the best point."""
+        """A length for each coordinate, far above the resolution and rounding."""
         return np.asarray(self.resolution / _FINEST + _OWN_SHARE * np.abs(self.x))
 
     def offer(self, x: np.ndarray, value: float) -> None:
@@ -97,7 +97,7 @@ class EvaluationLog:
             )
 
     def is_best(self, x: np.ndarray, value: float) -> bool:
-        """Whether this is the best value or the best point, as nearly as runs end at one minimum."""
+        """Whether this is the best value or point, as nearly as runs end at one minimum."""
         near = _SAME_POINT * self.resolution + _DIGITS * np.abs(self.x)
         same_value = math.isclose(value, self.value, rel_tol=SAME_VALUE)
         return same_value or bool((np.abs(x - self.x) < near).all())

@@ -20,11 +20,12 @@ from jbea.engine.questions import question
 from jbea.es.chains import as_objective
 from jbea.es.strategies.cma import CMA, cma
 from jbea.inference.minimizing.box import as_box
-from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
+from jbea.inference.minimizing.evaluation_log import EvaluationLog
 from jbea.inference.minimizing.noise import Draws, may_be_noisy
 from jbea.inference.minimizing.restarts import Restarts
 from jbea.inference.minimizing.runs import Objective
 from jbea.inference.minimizing.stages import Stages
+from jbea.inference.minimizing.verdict import verdict
 from jbea.results import (
     Document,
     Estimate,
@@ -32,7 +33,6 @@ from jbea.results import (
     InputError,
     PyTree,
     Result,
-    Status,
     count,
     result,
 )
@@ -42,46 +42,6 @@ _RESTARTS = 9
 _REPEATS = 1, 2, 8  # that test for noise: of the start, after each round, and of the answer
 _NOISE, _STAGES = 2**30, 2**30 + 1  # numbers of random streams, far above those of the rounds
 _BYTES = 64  # for each coordinate of a start, while it is drawn and placed
-_FAILURES = {
-    "budget": (
-        Status.UNCONVERGED,
-        "The budget ran out before the best run had converged. Raise it.",
-    ),
-    "diverged": (Status.UNBOUNDED, "The value falls without end. Check the sign, or give bounds."),
-    "breakdown": (Status.UNSTABLE, "The strategy's update gave NaN. Check its constants."),
-    "flat": (
-        Status.FLAT,
-        "Every point tried has the same value. Start elsewhere, or change sigma.",
-    ),
-    "not_finite": (Status.NOT_FINITE, "No point tried has a finite value. Start elsewhere."),
-    "stalled": (Status.STUCK, "The steps have collapsed on a slope. Try another strategy."),
-    "ridge": (
-        Status.STUCK,
-        "The runs stall on a kink or a narrow ridge, at no minimum: runs that begin beside the best "
-        "point keep ending lower. If the ridge is a penalty, lower its weight, or remove the "
-        "constraint by a change of variables.",
-    ),
-    "hidden": (
-        Status.UNCONVERGED,
-        "The noise hides any difference between the points tried. Raise the budget, or change sigma.",
-    ),
-    "heavy_tailed": (
-        Status.HEAVY_TAILED,
-        "A few evaluations carry the variance at the last point, so the mean has no standard error "
-        "and may not exist. Bound the function, or average it yourself if they are rare events.",
-    ),
-    "sometimes_not_finite": (
-        Status.NOT_FINITE,
-        "Some evaluations at the last point are not finite, so it has no mean. Return a finite cost "
-        "for a failure.",
-    ),
-    "drifting": (
-        Status.UNCONVERGED,
-        "The values at one point drift from call to call, so they have no one mean. Reset the "
-        "function's state in each call.",
-    ),
-    "interrupted": (Status.INCOMPLETE, "Interrupted."),
-}
 
 
 @result
@@ -163,7 +123,7 @@ def minimize(
         raise InputError("es.noisy draws its noise from a JAX key, so it cannot have host=True")
     rule, objective = _as_strategy(strategy, x.size), Objective(function, start)
     until_agreed = budget is None and goal is None and restarts is None
-    whole_budget, first_rounds = budget is not None or goal is not None, restarts
+    whole_budget, default_restarts = budget is not None or goal is not None, restarts is None
     budget = 100_000 * x.size if budget is None else count("budget", budget, most=2**62)
     enough = -math.inf if goal is None else constant("goal", goal, REAL)
     chains = min(max(budget // (20_000 * x.size), 1), 4) if chains is None else chains
@@ -181,34 +141,21 @@ def minimize(
         try:
             if (stop := _unless_noisy(plan, log, draws, steps)) == "noisy":
                 stages = Stages(log, draws, budget, enough, round_of(seed, _STAGES))
-                starts = chains * (1 if first_rounds is None else restarts + 1)
+                starts = chains * (1 if default_restarts else restarts + 1)
                 stop = stages.run(starts, steps, whole_budget=whole_budget)
         except KeyboardInterrupt:
             stop = "interrupted"
         except InputError as error:
-            early = (
-                not (stages or log.runs)
-                and log.evaluations <= 1 + _REPEATS[0]
-                and function.label not in str(error)
-            )
-            if early:
+            early = not (stages or log.runs) and log.evaluations <= 1 + _REPEATS[0]
+            if early and function.label not in str(error):
                 raise
             stop, failure = "error", f"After {log.evaluations:,} evaluations, {error}."
 
-    status, message = (Status.FAILED, failure) if failure else _FAILURES.get(stop, (Status.OK, ""))
-    if stages:
-        message = (
-            f"{message} {_about_noise(stages, stop, replaced=not isinstance(rule.given(), CMA))}"
-        )
-    elif stop in SETTLED:
-        message = _about_agreement(log)
-    if status == Status.OK and log.value > enough > -math.inf:
-        message += " It misses the goal."
-    if log.nan:
-        message += f" The objective was NaN {log.nan:,} times."
+    replaced = not isinstance(rule.given(), CMA)
+    status, message = verdict(stop, failure, log, stages, goal=enough, replaced=replaced)
     return Minimum(
         status=status,
-        message=message.strip(),
+        message=message,
         nature="estimate" if stages else "bound",
         position=shaped(log.x, start),
         value=log.value,
@@ -254,19 +201,6 @@ def _unless_noisy(
     return "noisy" if stop == "noisy" or draws.differ(last, plan.budget) else stop
 
 
-def _about_noise(stages: Stages, stop: str, *, replaced: bool) -> str:
-    message = "The function is noisy, so its mean was minimized"
-    message += ", by CMA-ES in place of your strategy." if replaced else "."
-    if stages.mean:
-        message += " The value is the mean of fresh evaluations at the position."
-    if stop == "noise_level":
-        message += (
-            f" The search told apart means that differ by about {stages.resolved:.2g}; a larger "
-            "budget resolves finer differences. A lower minimum may lie elsewhere."
-        )
-    return message
-
-
 def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
     if given is None:
         return cma(dim, active=True)
@@ -276,16 +210,6 @@ def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
     if (strategy := as_strategy(given)).dim not in (None, dim):
         raise InputError(f"start has {dim} numbers, but the strategy has dim {strategy.dim}")
     return strategy
-
-
-def _about_agreement(log: EvaluationLog) -> str:
-    agreeing, runs = len(log.agreeing()), len(log.runs)
-    message = f"{agreeing} of {runs} runs reached this value."
-    if agreeing < 2:
-        return f"{message} A lower one may exist."
-    if agreeing < runs:
-        return f"{message} That shows it is easy to find, not that none is lower."
-    return message
 
 
 def _traceable(objective: Objective) -> bool:

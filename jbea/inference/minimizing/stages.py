@@ -83,7 +83,7 @@ class Stages:
         return ended[np.where(np.isnan(values), np.inf, values).mean(1).argmin()]
 
     def _first_stage(self, box: Box, u: np.ndarray, budget: int) -> AveragingRun:
-        """If wider steps do not lift the function above its noise, it begins again with more draws."""
+        """If wider steps do not lift the function above its noise, more draws are tried."""
         usual = cma(len(u)).population
         doublings = int(np.clip(np.log2(max(self._spendable, 1) / (_GENERATIONS * usual)), 1, 3))
         strategy = cma(len(u), population=usual * 2**doublings, active=True)
