@@ -27,6 +27,7 @@ NOISY = {
     "small": (lambda x, r: bowl(x) + 1e-6 * r.normal(), bowl, 1e-6),
     "large": (lambda x, r: bowl(x) + 30 * r.normal(), bowl, 30),
     "a factor": (lambda x, r: (1 + bowl(x)) * r.uniform(0.7, 1.3), lambda x: 1 + bowl(x), 0.18),
+    "seldom": (lambda x, r: bowl(x) + (r.random() < 0.1), lambda x: bowl(x) + 0.1, 0.3),
     "none at the start": (lambda x, r: bowl(x) + (x[0] < 2) * r.normal(), bowl, 1),
 }
 
@@ -39,7 +40,7 @@ def test_the_mean_is_minimized_within_the_budget(case):
         calls.append(x)
         return draw(x, random)
 
-    found = minimized(f, 12_000 if case == "none at the start" else 6000, host=True)
+    found = minimized(f, host=True)
     assert found.status == "ok" and found.evaluations == len(calls) <= found.settings["budget"]
     agrees(found.mean, mean(found.position), cap=sd / 10)
     assert found.value == found.mean.value and mean(found.position) - mean(np.ones(2)) < sd / 4
@@ -96,7 +97,9 @@ def test_declared_noise_resumes_to_the_same_answer(tmp_path, monkeypatch):
 
 def test_a_function_without_noise_pays_few_evaluations_for_the_test():
     found = jbea.minimize(bowl, [3.0, 3.0], key=0, chains=2)
-    assert found.mean is None and found.evaluations < 30 + sum(r["evaluations"] for r in found.runs)
+    assert found.mean is None and found.evaluations < 1.05 * sum(
+        r["evaluations"] for r in found.runs
+    )
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ class AveragingRun:
         self._latest = [Generation(u, u[None], math.inf, math.inf, 0.0)]
         self.population, self.repeats = len(self._state.asked[0]), repeats
         self.window = 10 + math.ceil(0.5 / float(minimizer.strategy.c_mu))
+        self._capped = 0  # the last generation in which the steps were not allowed to grow
         self.generations, self.evaluations, self.stop = 0, 0, "budget"
 
     @property
@@ -111,8 +112,12 @@ class AveragingRun:
     def _least_sigma(self, search: PyTree, reliability: float) -> np.float64:
         narrowest = search.sigma * np.linalg.svd(search.factor, compute_uv=False)[-1]
         self._widest = max(self._widest, narrowest / math.e)
-        growth = min(math.exp(_GAIN * (_RELIABLE - reliability)), self._widest / narrowest)
-        return np.float64(search.sigma * growth * (reliability < _RELIABLE))
+        if reliability >= _RELIABLE:
+            return np.float64(0)
+        growth, room = math.exp(_GAIN * (_RELIABLE - reliability)), self._widest / narrowest
+        if growth > room:
+            self._capped = self.generations
+        return np.float64(search.sigma * min(growth, room))
 
     @np.errstate(all="ignore")
     def _settled(self, first_stage: bool) -> str:
@@ -127,8 +132,10 @@ class AveragingRun:
         patient = first_stage and len(self._stage) < _PATIENCE * self.window
         if patient and not _same_cloud(earlier, later):
             return "budget"
-        hidden = np.mean([each.reliability for each in later]) < _HIDDEN
-        return "hidden" if hidden and first_stage else "noise_level"
+        reliability = np.mean([each.reliability for each in later])
+        if first_stage and reliability < _HIDDEN and self._capped > self.generations - self.window:
+            return "hidden"
+        return "budget" if reliability < _HIDDEN / 2 else "noise_level"  # or the steps still grow
 
 
 def split_half_reliability(values: np.ndarray) -> float:
@@ -173,6 +180,6 @@ def _next(
     minimizer: Minimizer, state: Restart, means: Array, least: Array, words: Array, number: Array
 ) -> PyTree:
     search = minimizer.strategy.tell(state.search, means)
-    search = search._replace(sigma=minimizer.within_box(state, search.sigma.clip(least)))
+    search = search._replace(sigma=search.sigma.clip(least))
     key = jax.random.fold_in(wrap(words), number)
     return like(minimizer.ask(state._replace(search=search), key), state)

@@ -21,7 +21,8 @@ from jbea.es.chains import as_objective
 from jbea.es.strategies.cma import CMA, cma
 from jbea.inference.minimizing.box import as_box
 from jbea.inference.minimizing.evaluation_log import EvaluationLog
-from jbea.inference.minimizing.noise import Draws, may_be_noisy
+from jbea.inference.minimizing.noise import Draws
+from jbea.inference.minimizing.repeats import NoiseError, Repeats
 from jbea.inference.minimizing.restarts import Restarts
 from jbea.inference.minimizing.runs import Objective
 from jbea.inference.minimizing.stages import Stages
@@ -39,7 +40,6 @@ from jbea.results import (
 from jbea.results.memory import require_memory
 
 _RESTARTS = 9
-_REPEATS = 1, 2, 8  # that test for noise: of the start, after each round, and of the answer
 _NOISE, _STAGES = 2**30, 2**30 + 1  # numbers of random streams, far above those of the rounds
 _BYTES = 64  # for each coordinate of a start, while it is drawn and placed
 
@@ -137,16 +137,17 @@ def minimize(
         log.evaluate(x)
         plan = Restarts(rule, chains, restarts, budget, enough, until_agreed, seed)
         steps = box.local_units(x) if sigma is None else None
-        draws, stages, failure = Draws(log, round_of(seed, _NOISE)), None, ""
+        stages, failure = None, ""
         try:
-            if (stop := _unless_noisy(plan, log, draws, steps)) == "noisy":
+            if (stop := _unless_noisy(plan, log, steps)) is None:
+                draws = Draws(log, round_of(seed, _NOISE))
                 stages = Stages(log, draws, budget, enough, round_of(seed, _STAGES))
                 starts = chains * (1 if default_restarts else restarts + 1)
                 stop = stages.run(starts, steps, whole_budget=whole_budget)
         except KeyboardInterrupt:
             stop = "interrupted"
         except InputError as error:
-            early = not (stages or log.runs) and log.evaluations <= 1 + _REPEATS[0]
+            early = not (stages or log.runs) and log.evaluations <= 2
             if early and function.label not in str(error):
                 raise
             stop, failure = "error", f"After {log.evaluations:,} evaluations, {error}."
@@ -182,23 +183,18 @@ def minimize(
     )
 
 
-def _unless_noisy(
-    plan: Restarts, log: EvaluationLog, draws: Draws, steps: np.ndarray | None
-) -> str:
-    """Runs the plan, and returns its reason for stopping, or `noisy` as soon as a repeat differs.
-
-    Noise may vanish at the start, or repeat a value by chance. So the best point is tested too.
-    """
+def _unless_noisy(plan: Restarts, log: EvaluationLog, steps: np.ndarray | None) -> str | None:
+    """Runs the plan, and returns its reason for stopping, or None as soon as noise shows."""
     if noise_of(log.objective.function):
-        return "noisy"
-    if not may_be_noisy(log):
-        return plan.run(log, steps, lambda: False)
-    first, between, last = _REPEATS
-    if draws.differ(first, plan.budget):
-        return "noisy"
-    rest = plan._replace(budget=plan.budget - min(last, plan.budget // 50))
-    stop = rest.run(log, steps, lambda: draws.differ(between, rest.budget))
-    return "noisy" if stop == "noisy" or draws.differ(last, plan.budget) else stop
+        return None
+    repeats = Repeats(log, plan.budget)
+    try:
+        repeats.test_start()
+        stop = plan._replace(budget=repeats.search_budget).run(log, steps, repeats.test_if_due)
+        repeats.test_answer()
+    except NoiseError:
+        return None
+    return stop
 
 
 def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:

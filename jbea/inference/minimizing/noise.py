@@ -1,4 +1,4 @@
-"""Whether a function is noisy, draws of its values, and their mean at one point."""
+"""Draws of a noisy function's values, and their mean at one point."""
 
 import functools
 import math
@@ -10,7 +10,6 @@ from jax import Array
 
 from jbea.core.adapters.functions import noise_of
 from jbea.core.draws import key_words, wrap
-from jbea.engine.batching.interpreter import holds
 from jbea.engine.batching.once import compiled
 from jbea.engine.questions import costly
 from jbea.inference.minimizing.evaluation_log import EvaluationLog
@@ -18,21 +17,13 @@ from jbea.inference.minimizing.runs import Objective
 from jbea.numerics.batches import in_batches
 from jbea.results import Estimate, mean_of
 
-_ROUNDING = 1e-13  # relatively: what another order of summation may change
 _BATCH = 128  # points in one compiled call
 _GROUPS = 32  # of successive draws, whose means are independent even if neighbouring draws are not
 _DRIFT = 6  # standard errors between the two halves of those: chance gives that once in a million
 _FEW_DRAWS = 8  # that carry the variance, below which it is unknown if the tail is heavy
 _INFINITE_VARIANCE = 0.5  # the shape of a Pareto tail from which there is no variance
+_LEAST_DRAWS = 16  # below which a standard error says little
 _TAIL_SAMPLE = 100  # draws, below which no tail can be judged
-
-
-def may_be_noisy(log: EvaluationLog) -> bool:
-    """A compiled function can vary only through a call back to the host, unless it takes a key."""
-    if log.host:
-        return True
-    program = jax.make_jaxpr(lambda x: log.objective.traced(x))(log.x[None])
-    return holds(lambda eqn: eqn.primitive.name in ("pure_callback", "io_callback"), program)
 
 
 class Draws:
@@ -50,21 +41,6 @@ class Draws:
         log = self._log
         return log.on_host if log.host else costly(self._from_batch, log.objective.function)
 
-    def differ(self, repeats: int, budget: int) -> bool:
-        """Whether the best point has another value when it is evaluated again.
-
-        These evaluations bypass a checkpoint, whose stored values could not show a change.
-        """
-        log = self._log
-        values = [log.value] if log.host or log.evaluations == 1 else []
-        for _ in range(min(repeats, budget - log.evaluations)):
-            values.append(self._once(log.x))
-            log.count(np.array(values[-1:]))
-            first, last = (math.inf if math.isnan(v) else v for v in (values[0], values[-1]))
-            if not math.isclose(first, last, rel_tol=_ROUNDING):
-                return True
-        return False
-
     def at(self, points: np.ndarray, repeats: int) -> np.ndarray:
         """Returns a row of `repeats` values for each point."""
         rows = np.tile(points, (repeats, 1))
@@ -81,11 +57,6 @@ class Draws:
         finally:
             self._log.count(values[: self._index])
         return values.reshape(repeats, -1).T
-
-    def _once(self, x: np.ndarray) -> float:
-        if self._log.host:
-            return self._log.objective.on_host(x)
-        return self._log.compiled_value(x)
 
     def _from_batch(self, _: np.ndarray) -> float:
         return float(self._values()[self._index])
@@ -107,7 +78,7 @@ def mean_at_a_point(values: np.ndarray) -> tuple[Estimate | None, str]:
     """Returns the mean of successive draws, or else None and the `stop` that says why not."""
     if not np.isfinite(values).all():
         return None, "sometimes_not_finite"
-    if len(values) < 2:
+    if len(values) < _LEAST_DRAWS:
         return None, "budget"
     if _has_heavy_tail(values):
         return None, "heavy_tailed"

@@ -37,7 +37,7 @@ class Restarts(NamedTuple):
     until_agreed: bool
     seed: int
 
-    def run(self, log: EvaluationLog, steps: np.ndarray | None, noisy: Callable[[], bool]) -> str:
+    def run(self, log: EvaluationLog, steps: np.ndarray | None, watch: Callable[[], None]) -> str:
         """Runs the rounds from the log's best point, and returns the reason for stopping.
 
         A round starts from all over the box. But if a step size is known for each coordinate, at
@@ -45,7 +45,7 @@ class Restarts(NamedTuple):
 
         Args:
             steps: Such step sizes for the first round, or None.
-            noisy: A test for noise. If it holds after a round, the reason is `noisy`.
+            watch: What to call between generations. It may spend evaluations, or raise.
         """
         start, box, seed = log.x, log.box, self.seed
         # The rest of the budget is for the last test of whether the value still falls.
@@ -64,10 +64,11 @@ class Restarts(NamedTuple):
             strategy = _grown(self.strategy, 2**round_)
             minimizer = Minimizer(strategy, units, log.resolution / units.unit, self.goal)
             key = round_of(seed, round_)
-            if log.value <= self.goal or not _round(log, minimizer, u, spendable, key)[1]:
+            if (
+                log.value <= self.goal
+                or not _round(log, minimizer, u, spendable, key, watch=watch)[1]
+            ):
                 break
-            if noisy():
-                return "noisy"
             stops = {run["stop"] for run in log.runs}
             if "diverged" in stops or log.value <= self.goal or round_ == self.restarts:
                 break
@@ -117,6 +118,7 @@ def _round(
     budget: int,
     key: int,
     decided: Callable[[PyTree], bool] | None = None,
+    watch: Callable[[], None] = lambda: None,
 ) -> tuple[PyTree, bool]:
     """Runs from each row of `u`. Returns their records, and whether they ended within the budget.
 
@@ -141,6 +143,7 @@ def _round(
             runs.advance(most)
             if not log.host:
                 log.add_compiled(before, runs.record, runs.population)
+            watch()
         return runs.record, True
     finally:
         if not decided or not (decided(runs.record) or log.is_best(*best)):

@@ -150,18 +150,15 @@ class Minimizer:
         search = self.strategy.tell(state.search, values)
         lost = (values.min() == values.max()) & (values.min() > record.value)
         scale = 2.0 ** (record.generations % 8 - 2)
-        sigma = self.within_box(state, search.sigma)
+        # Steps wider than a closed box only land on its mirror images, and would grow unchecked.
+        room = (self.box.high - self.box.low) / self.box.unit
+        spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) / room) ** 2))
+        sigma = search.sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
         return replace(
             search,
             mean=jnp.select([constant, lost], [state.position, record.u], search.mean),
             sigma=jnp.select([constant, lost], [scale, state.search.sigma / 2], sigma),
         )
-
-    def within_box(self, state: Restart, sigma: Array) -> Array:
-        """Steps wider than a closed box land on its mirror images, and would grow unchecked."""
-        room = (self.box.high - self.box.low) / self.box.unit
-        spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) / room) ** 2))
-        return sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
 
 
 def _without_nan(leaf: Array) -> Array:

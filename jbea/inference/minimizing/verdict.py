@@ -91,5 +91,3 @@ def _about_noise(stages: Stages, stop: str, *, replaced: bool) -> str:
             "budget resolves finer differences. A lower minimum may lie elsewhere."
         )
     return message
-
-
