@@ -123,7 +123,8 @@ def _result(
         freedom, counts = model.freedom, isinstance(model.response.family, Counting)
     aic, bic = _information_criteria(best, summary, settings)
     searched = {name: (part.low, part.high) for name, part in open_ranges(best.model).items()}
-    remarks = best.judgement.message, goodness.remark if ok else "", _about_ranges(searched)
+    ranges = "" if best.status == Status.UNBOUNDED else _about_ranges(searched)
+    remarks = best.judgement.message, goodness.remark if ok else "", ranges
     return Fit(
         status=best.status,
         message=" ".join(filter(None, (*remarks, model.source.remarks))),

@@ -4,7 +4,7 @@ stage        quick route, for regressions      general route
 starts       `search.descend`                  `populations.evolve`
 refinement   `search.refine_descents`          `search.refine_populations`
 covariance   `covariance.from_curvature`       `covariance.clone`, `covariance.from_clones`
-judgement    `ok`, or else the general route   `judgement.judge`
+judgement    `ok`, or else the general route   `judgement.judge`, `asymptote.find_asymptote`
 """
 
 from typing import NamedTuple
