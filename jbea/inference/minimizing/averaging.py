@@ -28,6 +28,7 @@ _FALL = 0.3  # of the spread of a generation's values: a level that falls less h
 _DRIFT = 1.5  # widths of the population, by which its centre may still move in a window
 _RESHAPING = 1.6  # the factor by which it may still widen in some direction
 _PATIENCE = 12  # windows after which a direction that still widens is taken to be level
+_SKEWNESS = 0.3  # at which a median is a twentieth of a standard deviation from its mean
 _ROUNDING = 64 * np.finfo(float).eps
 
 
@@ -37,6 +38,7 @@ class Generation(NamedTuple):
     level: float  # the median of the candidates' means
     spread: float  # their interquartile range
     reliability: float
+    moments: tuple[float, float]  # the second and third, of the draws about their own means
 
 
 class AveragingRun:
@@ -58,7 +60,7 @@ class AveragingRun:
         self._state, self._start = _first(self._minimizer, u, self._words), u
         self._box, self._resolution = minimizer.box, minimizer.resolution
         self._widest, self._stage = widest, list[Generation]()
-        self._latest = [Generation(u, u[None], math.inf, math.inf, 0.0)]
+        self._latest = [Generation(u, u[None], math.inf, math.inf, 0.0, (0.0, 0.0))]
         self.population, self.repeats = len(self._state.asked[0]), repeats
         self.window = 10 + math.ceil(0.5 / float(minimizer.strategy.c_mu))
         self._capped = 0  # the last generation in which the steps were not allowed to grow
@@ -78,6 +80,19 @@ class AveragingRun:
     def spread(self) -> float:
         return float(np.median([each.spread for each in self._latest]))
 
+    @property
+    def noise(self) -> float:
+        """The standard error of a candidate's mean."""
+        return (
+            float(np.mean([each.moments[0] for each in self._latest]) / (self.repeats - 1)) ** 0.5
+        )
+
+    @property
+    def skewed(self) -> bool:
+        """Whether a candidate's mean is so skewed that ranks follow its median instead."""
+        second, third = np.mean([each.moments for each in self._latest], 0)
+        return bool(abs(third) > _SKEWNESS * second**1.5 * self.repeats**0.5)
+
     def refine(self, repeats: int) -> None:
         """Begins a stage with more draws for each candidate, in which the cloud contracts."""
         self.repeats, self._stage = repeats, []
@@ -94,7 +109,9 @@ class AveragingRun:
                 np.quantile(finite, [0.25, 0.5, 0.75]) if finite.size else [np.inf] * 3
             )
             reliability = split_half_reliability(values)
-            self._stage.append(Generation(search.mean, x, level, high - low, reliability))
+            noise = np.nan_to_num(values - means[:, None], posinf=0, neginf=0)
+            moments = float(np.mean(noise**2)), float(np.mean(noise**3))
+            self._stage.append(Generation(search.mean, x, level, high - low, reliability, moments))
         self._latest = self._stage[-self.window :]
         if means.min() == -np.inf or (np.abs(u) > DIVERGED * (1 + np.abs(self._start))).any():
             self.stop = "diverged"

@@ -58,7 +58,7 @@ class Confirmation:
             if places.min() < log.box.low[index] or places.max() > log.box.high[index]:
                 continue
             if log.evaluations + len(places) > budget:
-                break
+                return np.inf  # a kink cannot be ruled out
             points = np.where(np.arange(len(x)) == index, places[:, None], x)
             rises = [log.evaluate(point) - value for point in points]
             short, long = sum(rises[:2]), sum(rises[2:])

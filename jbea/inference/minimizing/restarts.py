@@ -48,8 +48,8 @@ class Restarts(NamedTuple):
             watch: What to call between generations. It may spend evaluations, or raise.
         """
         start, box, seed = log.x, log.box, self.seed
-        # The rest of the budget is for the last test of whether the value still falls.
-        spendable = self.budget - min(4 * start.size, self.budget // 20)
+        # The rest of the budget is for the last tests of whether the value still falls.
+        spendable = self.budget - min(8 * start.size, self.budget // 20)
         first_global_round = 0 if steps is None else 1
         confirmation = Confirmation(log, self._rerun(log))
         for round_ in range(self.restarts + 1):

@@ -28,7 +28,7 @@ class Stages:
 
     Attributes:
         mean: That at the log's point, from draws that had no part in choosing the point.
-        resolved: The spread of the values in the last cloud of candidates that settled.
+        resolved: The least difference of means that the last stage to settle could tell apart.
     """
 
     def __init__(
@@ -101,9 +101,10 @@ class Stages:
     def _later_stages(self, run: AveragingRun, whole_budget: bool) -> str:
         stages = 0
         while run.stop == "noise_level":
-            level, self.resolved = run.level, run.spread
+            level, self.resolved = run.level, max(run.spread, run.noise)
             repeats = min(_MORE * run.repeats, self._affordable(run, self._spendable))
-            if repeats <= run.repeats or (stages == _STAGES and not whole_budget):
+            enough = stages >= _STAGES and not (whole_budget or run.skewed)
+            if enough or repeats <= run.repeats:
                 break
             run.refine(repeats)
             self._stage(run, self._spendable, first=False)
