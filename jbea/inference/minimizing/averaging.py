@@ -83,9 +83,7 @@ class AveragingRun:
     @property
     def noise(self) -> float:
         """The standard error of a candidate's mean."""
-        return (
-            float(np.mean([each.moments[0] for each in self._latest]) / (self.repeats - 1)) ** 0.5
-        )
+        return math.sqrt(np.mean([each.moments[0] for each in self._latest]) / (self.repeats - 1))
 
     @property
     def skewed(self) -> bool:

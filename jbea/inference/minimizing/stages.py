@@ -80,7 +80,7 @@ class Stages:
             return (ended or runs)[0]
         repeats = max(min(self._final // _COMPARED, self._spendable // 4 // len(ended)), 1)
         values = self._draws.at(np.array([run.position for run in ended]), repeats)
-        return ended[np.where(np.isnan(values), np.inf, values).mean(1).argmin()]
+        return ended[int(np.where(np.isnan(values), np.inf, values).mean(1).argmin())]
 
     def _first_stage(self, box: Box, u: np.ndarray, budget: int) -> AveragingRun:
         """If wider steps do not lift the function above its noise, more draws are tried."""
