@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from jbea.core.adapters.adoption import adopt, as_strategy
 from jbea.core.adapters.audit import PastTheEndError
@@ -13,46 +14,48 @@ from jbea.core.constants import REAL, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import cast, working_in
 from jbea.core.strategy import Evolution, Strategy
+from jbea.core.streams import round_of
 from jbea.core.vectors import as_position, flat, shaped
 from jbea.engine.questions import question
 from jbea.es.chains import as_objective
-from jbea.es.strategies.cma import cma
+from jbea.es.strategies.cma import CMA, cma
 from jbea.inference.minimizing.box import as_box
-from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
+from jbea.inference.minimizing.evaluation_log import EvaluationLog
+from jbea.inference.minimizing.noise import Draws
+from jbea.inference.minimizing.repeats import NoiseError, Repeats
 from jbea.inference.minimizing.restarts import Restarts
 from jbea.inference.minimizing.runs import Objective
-from jbea.results import Document, Function, InputError, PyTree, Result, Status, count, result
+from jbea.inference.minimizing.stages import Stages
+from jbea.inference.minimizing.verdict import verdict
+from jbea.results import (
+    Document,
+    Estimate,
+    Function,
+    InputError,
+    PyTree,
+    Result,
+    count,
+    result,
+)
 from jbea.results.memory import require_memory
 
 _RESTARTS = 9
+_NOISE, _STAGES = 2**30, 2**30 + 1  # numbers of random streams, far above those of the rounds
 _BYTES = 64  # for each coordinate of a start, while it is drawn and placed
-_FAILURES = {
-    "budget": (
-        Status.UNCONVERGED,
-        "The budget ran out before the best run had converged. Raise it.",
-    ),
-    "diverged": (Status.UNBOUNDED, "The value falls without end. Check the sign, or give bounds."),
-    "breakdown": (Status.UNSTABLE, "The strategy's update gave NaN. Check its constants."),
-    "flat": (
-        Status.FLAT,
-        "Every point tried has the same value. Start elsewhere, or change sigma.",
-    ),
-    "not_finite": (Status.NOT_FINITE, "No point tried has a finite value. Start elsewhere."),
-    "stalled": (Status.STUCK, "The steps have collapsed on a slope. Try another strategy."),
-    "interrupted": (Status.INCOMPLETE, "Interrupted."),
-}
 
 
 @result
 class Minimum(Result):
-    """The best point ever evaluated, whatever the status. A lower minimum may lie elsewhere.
+    """The best point found, whatever the status. A lower minimum may lie elsewhere.
 
     Attributes:
         position: That point, shaped like the start.
-        value: The objective there, which bounds its minimum from above.
+        value: The objective there, which bounds its minimum from above. For a noisy objective, its
+            mean there.
+        mean: For a noisy objective, that mean with its error, from fresh evaluations. Else None.
         stop: Why the search ended there. With the status `ok`: `goal`, `value_tolerance` (the
-            values differ by rounding only), `step_tolerance` or `stagnation`. Otherwise `budget`,
-            `diverged`, `breakdown`, `flat`, `not_finite`, `stalled`, `error` or `interrupted`.
+            values differ by rounding only), `step_tolerance`, `stagnation` or `noise_level`.
+            The manual's page on `minimize` lists the others.
         evaluations: How often the objective was evaluated in all.
         runs: The `population`, `evaluations`, `value` and `stop` of each.
         history: The best `value` against the `evaluations`.
@@ -62,6 +65,7 @@ class Minimum(Result):
 
     position: PyTree
     value: float
+    mean: Estimate | None = None
     stop: str
     evaluations: int
     runs: list[Document]
@@ -88,7 +92,7 @@ def minimize(
     """Minimizes `f` without derivatives, in float64. NaN ranks last.
 
     Args:
-        f: A function of one point.
+        f: A function of one point. If it is noisy, its mean is minimized.
         start: An array, or any pytree of arrays.
         strategy: One for the dimension, or a function that makes it from `dim`; by default
             `es.cma(dim, active=True)`. A built-in one doubles its population at each restart.
@@ -115,10 +119,11 @@ def minimize(
     start, seed = cast(as_position(start), "float64"), seed_of(key)
     start = jax.tree.map(lambda leaf: leaf.astype(float), start)
     x, box, function = flat(start), as_box(start, bounds, sigma), as_objective(f)
-    if noise_of(function):
-        raise InputError("the best value of a noisy objective is mere luck: average the noise out")
+    if noise_of(function) and host:
+        raise InputError("es.noisy draws its noise from a JAX key, so it cannot have host=True")
     rule, objective = _as_strategy(strategy, x.size), Objective(function, start)
     until_agreed = budget is None and goal is None and restarts is None
+    whole_budget, default_restarts = budget is not None or goal is not None, restarts is None
     budget = 100_000 * x.size if budget is None else count("budget", budget, most=2**62)
     enough = -math.inf if goal is None else constant("goal", goal, REAL)
     chains = min(max(budget // (20_000 * x.size), 1), 4) if chains is None else chains
@@ -127,31 +132,35 @@ def minimize(
     require_memory(_BYTES * chains * x.size, f"the starts of {chains:,} runs", "use fewer chains")
 
     with working_in("float64"):
-        log = EvaluationLog(objective, box, x, not _traceable(objective) if host is None else host)
+        host = not (noise_of(function) or _traceable(objective)) if host is None else host
+        log = EvaluationLog(objective, box, x, host)
         log.evaluate(x)
         plan = Restarts(rule, chains, restarts, budget, enough, until_agreed, seed)
-        failure = ""
+        steps = box.local_units(x) if sigma is None else None
+        stages, failure = None, ""
         try:
-            stop = plan.run(log, box.local_units(x) if sigma is None else None)
+            if (stop := _unless_noisy(plan, log, steps)) is None:
+                draws = Draws(log, round_of(seed, _NOISE))
+                stages = Stages(log, draws, budget, enough, round_of(seed, _STAGES))
+                starts = chains * (1 if default_restarts else restarts + 1)
+                stop = stages.run(starts, steps, whole_budget=whole_budget)
         except KeyboardInterrupt:
             stop = "interrupted"
         except InputError as error:
-            early = log.evaluations == 1 and function.label not in str(error)
-            if early:
+            early = not (stages or log.runs) and log.evaluations <= 2
+            if early and function.label not in str(error):
                 raise
             stop, failure = "error", f"After {log.evaluations:,} evaluations, {error}."
 
-    status, message = (Status.FAILED, failure) if failure else _FAILURES.get(stop, (Status.OK, ""))
-    if stop in SETTLED:
-        message = _about_agreement(log) + ("" if goal is None else " It misses the goal.")
-    if log.nan:
-        message += f" The objective was NaN {log.nan:,} times."
+    replaced = not isinstance(rule.given(), CMA)
+    status, message = verdict(stop, failure, log, stages, goal=enough, replaced=replaced)
     return Minimum(
         status=status,
-        message=message.strip(),
-        nature="bound",
+        message=message,
+        nature="estimate" if stages else "bound",
         position=shaped(log.x, start),
         value=log.value,
+        mean=stages.mean if stages else None,
         stop=stop,
         evaluations=log.evaluations,
         runs=log.runs,
@@ -174,6 +183,20 @@ def minimize(
     )
 
 
+def _unless_noisy(plan: Restarts, log: EvaluationLog, steps: np.ndarray | None) -> str | None:
+    """Runs the plan, and returns its reason for stopping, or None as soon as noise shows."""
+    if noise_of(log.objective.function):
+        return None
+    repeats = Repeats(log, plan.budget)
+    try:
+        repeats.test_start()
+        stop = plan._replace(budget=repeats.search_budget).run(log, steps, repeats.test_if_due)
+        repeats.test_answer()
+    except NoiseError:
+        return None
+    return stop
+
+
 def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
     if given is None:
         return cma(dim, active=True)
@@ -183,16 +206,6 @@ def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
     if (strategy := as_strategy(given)).dim not in (None, dim):
         raise InputError(f"start has {dim} numbers, but the strategy has dim {strategy.dim}")
     return strategy
-
-
-def _about_agreement(log: EvaluationLog) -> str:
-    agreeing, runs = len(log.agreeing()), len(log.runs)
-    message = f"{agreeing} of {runs} runs reached this value."
-    if agreeing < 2:
-        return f"{message} A lower one may exist."
-    if agreeing < runs:
-        return f"{message} That shows it is easy to find, not that none is lower."
-    return message
 
 
 def _traceable(objective: Objective) -> bool:
