@@ -179,7 +179,7 @@ def run(
     coarse, dropped = found["rounded"].any(0)
     # An optimizer comes down to the rounding of its position in any type.
     optimizes = transition.strategy_parts() is not None or not transition.homogeneous
-    if dropped or (coarse and not optimizes):
+    if (dropped or (coarse and not optimizes)) and status != Status.IMPRECISE:
         if may_widen and not stop:
             sizes = {"steps": steps, "burn_in": burn_in, "thin": thin, "keep_state": keep_state}
             how = {"starts": starts, "observe": observe, "batching": batching, "dtype": "float64"}

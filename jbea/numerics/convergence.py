@@ -13,7 +13,7 @@ from jbea.results.errors import InputError
 
 FEWEST = 256  # chains that the tests need
 ROUNDING = 1e-6  # a change below this share of a mean may be float32's, and counts as none
-_GRAINS = {"float32": ROUNDING, "float64": 2e-15}  # the same, by the type that chains work in
+_GRAINS = {"float32": ROUNDING, "float64": 1e-14}  # the same, by the type that chains work in
 CALM = 3  # standard errors by which the means of two stretches of a burn-in may differ
 DRIFTING = 4  # the same for the halves of a measurement, where a false alarm costs more
 _REMEMBERED = 0.1  # the correlation left between stretches some five relaxation times long

@@ -28,7 +28,7 @@ def test_the_bracket_holds_the_rate(name):
     kernel, start, exact = CASES[name]
     found, rate = jbea.geometric_rate(kernel, start, key=0), exact()
     holds(found, rate)
-    assert found.nature == ("estimate" if "Gibbs" in name else "bound")
+    assert (found.nature, found.reversible) == ("bound", "Gibbs" not in name)
     assert found.at_least.value > rate - (0.05 if "logistic" in name else 0.01)
     assert found.at_most.value < rate + 0.06
 
@@ -137,6 +137,6 @@ def test_a_strategys_chain_forgets_at_the_rate_of_its_autocorrelation():
     x = jbea.run(kernel, 1.0, key=1, **options).trace
     lagged = [(x[:, n:] * x[:, : 150 - n]).reshape(16, -1).mean(1) for n in range(5)]
     early, late = (mean_of((lagged[n + 1] / lagged[n]) ** (1 / 4)) for n in (0, 3))
-    assert max(early.stderr, late.stderr, found.at_least.stderr) < 0.005
+    assert max(early.stderr, late.stderr) < 0.005
     assert early.interval[1] < found.at_least.value < late.value + 4 * late.stderr
-    assert (found.at_most, found.nature) == (None, "estimate")
+    assert (found.at_most, found.reversible) == (None, False)

@@ -92,10 +92,17 @@ def test_poisson_counts_agree_with_a_glm():
     np.testing.assert_allclose(band, np.exp(beta @ [1, 2] + [-half, half]), 1e-6)
 
 
-def test_counts_that_scatter_too_much_are_called_so():
+def test_counts_that_scatter_too_much_have_the_errors_of_a_quasi_likelihood():
     counts = np.random.default_rng(1).negative_binomial(2, 0.02, 40)
     model = jbea.formula_model("n = exp(a + b*t)", {"t": T, "n": counts}, family="poisson")
-    assert "standard errors are too small" in jbea.fit(model, key=0).message
+    found, design = jbea.fit(model, key=0), np.stack([np.ones(40), T], 1)
+    means = np.exp(design @ [found.position["a"], found.position["b"]])
+    factor = np.sum((counts - means) ** 2 / means) / 38
+    stderr = (factor * np.linalg.inv(design.T * means @ design)[1, 1]) ** 0.5
+    assert found.parameters["b"].stderr == pytest.approx(stderr, 1e-5) and "quasi" in found.message
+    assert found.profile["b"] == pytest.approx(found.parameters["b"].interval, abs=0.1 * stderr)
+    with refused("no band for a new one"):
+        found.predict(T, band="prediction")
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_a_noisy_function_is_named_with_its_noise(noise, phrase):
     [
         ({"at_most": Estimate(0.9, 0, (0.9, 0.9991203))}, "0.500004 to 0.999121"),
         ({"at_most": None}, "at least 0.500"),
-        ({"at_most": None, "reversible": False}, "about 0.500 or more"),
+        ({"at_most": None, "nature": "estimate"}, "about 0.600"),
     ],
 )
 def test_a_bracket_is_rounded_outward_and_a_verdict_repeats_it(changes, bracket):

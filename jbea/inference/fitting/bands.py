@@ -34,11 +34,14 @@ class Uncertainty(NamedTuple):
             prediction is a sum of squares, which does not cancel.
         freedom: The degrees of freedom of Student's t, for intervals.
         dispersion: The factor on the variance of a response of weight 1.
+        overdispersed: Whether counts scatter more than their family allows. `root` allows for
+            that, but the distribution of a new count is then unknown.
     """
 
     root: np.ndarray
     freedom: float
     dispersion: float
+    overdispersed: bool = False
 
     @property
     def covariance(self) -> np.ndarray:
@@ -137,7 +140,7 @@ def curve_for_plots(
         along = jax.tree.map(lambda _: grid, data["x"])
         line, stderr = linearized(function, position, along, _GRID, uncertainty.root)
         curve["confidence"] = confidence(family, line, stderr, uncertainty.freedom).interval
-        if np.ptp(weights) == 0:  # or else the weight of a new response is unknown
+        if np.ptp(weights) == 0 and not uncertainty.overdispersed:  # or a new one is unknown
             some = np.linspace(0, _GRID - 1, _BANDED).astype(int)
             new = prediction(family, line[some], stderr[some], weights[0], uncertainty.freedom)
             gaps = (np.interp(grid, grid[some], end - new.value) for end in new.interval)

@@ -120,6 +120,10 @@ def _result(
     if isinstance(model, Regression):
         curve, means = curve_for_plots(model, position, uncertainty, ok and settings["polish"])
         goodness = goodness_of_fit(model, means, uncertainty.freedom)
+        if (factor := goodness.overdispersion) > 1:
+            uncertainty = Uncertainty(root * factor**0.5, model.freedom, summary.dispersion, True)
+            curve, _ = curve_for_plots(model, position, uncertainty, ok and settings["polish"])
+            profiler = profiler and profiler.overdispersed(factor, model.freedom)
         freedom, counts = model.freedom, isinstance(model.response.family, Counting)
     aic, bic = _information_criteria(best, summary, settings)
     searched = {name: (part.low, part.high) for name, part in open_ranges(best.model).items()}

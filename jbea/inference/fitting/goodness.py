@@ -16,6 +16,7 @@ class Goodness(NamedTuple):
     chi_square: float | None = None
     p_value: float | None = None  # None if the counts are too few for the chi-square law
     remark: str = ""  # empty unless the errors cannot be right
+    overdispersion: float = 1.0  # the factor on the variance of counts that scatter too much
 
 
 def goodness_of_fit(model: Regression, means: np.ndarray, freedom: float) -> Goodness:
@@ -42,12 +43,17 @@ def goodness_of_fit(model: Regression, means: np.ndarray, freedom: float) -> Goo
     too_narrow = p_value > 1 - _MISFIT and not counts
     if not (too_wide or too_narrow):
         return Goodness(chi_square, p_value if abs(excess) < 1 else None)
-    stated = f"{family.name} counts do" if counts else "their errors say"
+    seen = f"The rows scatter {math.sqrt(chi_square / freedom):.3g} times as much as"
+    if counts:
+        remark = (
+            f"{seen} {family.name} counts do, so the standard errors are multiplied by that, as in "
+            f"a quasi-{family.name} fit. The curve may also be wrong."
+        )
+        return Goodness(chi_square, p_value, remark, chi_square / freedom)
     verdict = "small, or the curve is wrong" if too_wide else "large"
-    advice = "" if counts else " If the errors are only relative, give 1/error^2 as weights."
     return Goodness(
         chi_square,
         p_value,
-        f"The rows scatter {math.sqrt(chi_square / freedom):.3g} times as much as {stated}, so the "
-        f"standard errors are too {verdict}.{advice}",
+        f"{seen} their errors say, so the standard errors are too {verdict}. If the errors are "
+        "only relative, give 1/error^2 as weights.",
     )

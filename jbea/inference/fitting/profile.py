@@ -3,6 +3,7 @@
 Each end is followed outward from the optimum, so an interval belongs to that mode alone.
 """
 
+import copy
 import functools
 from typing import NamedTuple
 
@@ -47,9 +48,18 @@ class Profiler:
     """
 
     def __init__(self, surface: Surface, x: np.ndarray, stderrs: np.ndarray) -> None:
+        self._inflation = 1.0  # of the quantile
         # A surface holds arrays on a device, so only its parts can be pickled.
         self._model, self._like, self._spread = surface.model, surface.like, surface.spread
         self._with_prior, self._x, self._stderrs = surface.with_prior, x, stderrs
+
+    def overdispersed(self, factor: float, freedom: float) -> "Profiler":
+        """For counts whose variance was estimated to be `factor` times their family's."""
+        wider = copy.copy(self)
+        vars(wider).pop("profiles", None)
+        student, normal = (with_error(0, 1, each).interval[1] for each in (freedom, np.inf))
+        wider._inflation = factor**0.5 * student / normal
+        return wider
 
     @functools.cached_property
     @public
@@ -57,7 +67,7 @@ class Profiler:
         model, x = self._model, self._x
         surface = Surface(model, self._like, self._spread, with_prior=self._with_prior)
         summary = model.summary(surface.log_likelihood_at(x))
-        quantile = with_error(0, 1, summary.freedom or np.inf).interval[1]
+        quantile = self._inflation * with_error(0, 1, summary.freedom or np.inf).interval[1]
         widths, fall = quantile * self._stderrs, summary.dispersion * quantile**2 / 2
         ends, far, improved = _find_ends(surface, x, widths, fall)
         if far.any():  # an end that moves when the open ranges widen is none

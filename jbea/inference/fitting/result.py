@@ -9,6 +9,7 @@ from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.probing import as_pytree
 from jbea.core.precision import cast, working_in
 from jbea.core.tracing import public
+from jbea.engine.batching.once import probe
 from jbea.inference.fitting.bands import (
     Uncertainty,
     absolute_weight,
@@ -128,7 +129,7 @@ class Fit(Result):
         with working_in("float64"), attributing_errors("predict"):
             position, rows = cast((self.position, rows), "float64")
             if band is None:
-                return np.asarray(jax.device_get(jax.vmap(function, (None, 0))(position, rows)))
+                return np.asarray(_at_each_row(as_pytree(function), position, rows))
             one_of("band", band, ("confidence", "prediction"))
             if not (uncertainty := self.uncertainty):
                 raise InputError(f"a fit with status {self.status} supports no band")
@@ -139,6 +140,16 @@ class Fit(Result):
             return confidence(family, mean, stderr, uncertainty.freedom)
         if not curve:
             raise InputError("a prediction band needs a regression's own curve, for its errors")
+        if uncertainty.overdispersed:
+            raise InputError(
+                f"the counts scatter more than {family.name} counts do, so that family gives no "
+                "band for a new one: use band='confidence'"
+            )
         weight = weights_for(curve, size, errors=errors, weights=weights, trials=trials)
         weight = absolute_weight(curve, position, weight, uncertainty.dispersion)
         return prediction(family, mean, stderr, weight, uncertainty.freedom)
+
+
+@probe
+def _at_each_row(function: Function, position: PyTree, rows: PyTree) -> PyTree:
+    return jax.vmap(function, (None, 0))(position, rows)

@@ -8,11 +8,12 @@ import numpy as np
 
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import as_pytree
 from jbea.core.draws import Key, seed_of
 from jbea.core.files import write_csv
-from jbea.core.precision import working_in
 from jbea.core.tracing import public
 from jbea.core.vectors import by_name, entry_names, flat
+from jbea.engine.batching.once import probe
 from jbea.inference.curves import curves
 from jbea.inference.sampling.draws import mean_over
 from jbea.inference.sampling.predictive import responses, spaced
@@ -65,11 +66,12 @@ class Sample(Result):
         if self.status != Status.OK:
             raise InputError(f"a sample with status {self.status} supports no {what}")
 
+    @public
     def expectation(self, function: Function) -> Estimate:
         """The posterior mean of `function(parameters)` (equations 4 and 5)."""
         self._require_ok("expectation")
-        with working_in("float64"), attributing_errors(f"the function `{name_of(function)}`"):
-            values = np.asarray(jax.vmap(jax.vmap(function))(self.draws), float)
+        with attributing_errors(f"the function `{name_of(function)}`"):
+            values = np.asarray(_at_each_draw(as_pytree(function), self.draws), float)
         return mean_over(values, self.strands)
 
     @public
@@ -130,3 +132,8 @@ class Sample(Result):
         coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
         posterior = xarray.Dataset(variables, coordinates, {"inference_library": "jbea"})
         return xarray.DataTree.from_dict({"posterior": posterior})
+
+
+@probe
+def _at_each_draw(function: Function, draws: PyTree) -> PyTree:
+    return jax.vmap(jax.vmap(function))(draws)

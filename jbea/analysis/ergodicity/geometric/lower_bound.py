@@ -37,9 +37,8 @@ _LAGS = (
     4,
     8,
 )  # entries, over which the decay is compared with that over one: two relaxation times
-_CLEAR = 50  # standard errors from 0, below which a decay over a long lag is not used
 _STEADY = 3  # standard errors, within which the decays of an eigenfunction agree
-_ROUGH = 0.02  # of the distance from 1: an error below which a later decay is the better estimate
+_ROUGH = 0.03  # of its distance from 1: the error up to which a decay over a long lag is used
 
 
 class LowerBound(NamedTuple):
@@ -165,10 +164,10 @@ def _slowest(trace: np.ndarray, may_be_reversible: bool) -> tuple[Estimate, bool
     first, second = (_Half(basis, half) for half in np.split(trace, 2))
 
     def decays(reversible: bool) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The first, and those later ones that stand clear of the noise."""
+        """The first, and those later ones that are precise."""
         pairs = (first, second), (second, first)
         early, *later = np.hstack([a.measured_on(b, reversible=reversible) for a, b in pairs])
-        return early, list(itertools.takewhile(lambda shares: score(shares) > _CLEAR, later))
+        return early, list(itertools.takewhile(_is_precise, later))
 
     if may_be_reversible and first.asymmetry(second) < _IRREVERSIBLE:
         early, later = decays(reversible=True)
@@ -176,10 +175,14 @@ def _slowest(trace: np.ndarray, may_be_reversible: bool) -> tuple[Estimate, bool
         if all(score(early - shares) < _IRREVERSIBLE for shares in later):
             return mean_of(early), True, True
     early, later = decays(reversible=False)
-    if later and all(abs(score(early - shares)) < _STEADY for shares in later):
+    if len(later) > 1 and all(abs(score(early - shares)) < _STEADY for shares in later):
         # It is an eigenfunction only as nearly as the later decays show.
         error = max(mean_of(shares).stderr for shares in (early, *later))
         gap = max(abs(early.mean() - shares.mean()) for shares in later)
         return with_error(early.mean(), math.hypot(error, gap)), True, False
-    precise = (s for s in reversed(later) if mean_of(s).stderr < _ROUGH * (1 - s.mean()))
-    return mean_of(next(precise, early)), False, False
+    return mean_of([early, *later][-1]), False, False
+
+
+def _is_precise(shares: np.ndarray) -> bool:
+    decay = mean_of(shares)
+    return bool(decay.stderr < _ROUGH * min(decay.value, 1 - decay.value))
