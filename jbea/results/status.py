@@ -46,7 +46,7 @@ class Status(enum.StrEnum):
     )
     STUCK = (
         "stuck",
-        "Chains stopped moving or missed a part of the target, or a search did on a slope or ridge.",
+        "Chains stopped or missed a part of the target, or a search stopped on a slope or a ridge.",
         "Check the start and the step size.",
     )
     IMPRECISE = (
@@ -148,7 +148,7 @@ class Status(enum.StrEnum):
     UNBOUNDED = (
         "unbounded",
         "The fit or the objective keeps improving toward infinity.",
-        "Report the effect as unbounded, or `sample` with a prior. For an objective, check its sign.",
+        "Report the effect as unbounded, or `sample` with a prior. Check an objective's sign.",
     )
     IRREGULAR = (
         "irregular",
