@@ -80,8 +80,3 @@ def filled(chains: int, dtype: DType, *, dim: int = 1, points: int = 1) -> int:
     """How many chains to run in place of a laptop's `chains`, at each of some `points`."""
     room = min(_MOST, _NUMBERS // dim**2) // (points * chains)
     return chains * max(min(scale_of(local_backend(dtype)), room), 1)
-
-
-def checked(label: str, compute: Callable[[], Arrays]) -> Arrays:
-    """For work that only checks a run. A checkpoint keeps its outcome, and serves without it."""
-    return journal.noted(label, compute)

@@ -9,6 +9,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jbea.core.adapters.functions import ScalarFunction, attributing_errors
+from jbea.core.adapters.probing import is_ours
 from jbea.core.constants import POSITIVE, Domain, constant
 from jbea.core.kernel import Info, Transition
 from jbea.core.proposal import GradientLed, ProposalFacts
@@ -102,7 +103,7 @@ class GradientSampler(Transition[GradientState]):
 
     @property
     def exact(self) -> bool:
-        return not self.biased
+        return is_ours(self) and not self.biased
 
     def stride(self) -> ArrayLike:
         return self.step_size * self.preconditioner.deviations()
