@@ -176,7 +176,7 @@ def run(
     )
     health["frozen"] = int(found["frozen"].sum())
     status, message = _judge(health, measured, chains, steps, dtype)
-    coarse, dropped = found["rounded"].any(0)
+    coarse, dropped = (flags.any() for flags in found["rounded"].T)
     # An optimizer comes down to the rounding of its position in any type.
     optimizes = transition.strategy_parts() is not None or not transition.homogeneous
     if (dropped or (coarse and not optimizes)) and status != Status.IMPRECISE:

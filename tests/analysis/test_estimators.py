@@ -7,7 +7,7 @@ from support import agrees
 from jbea.analysis.ergodicity.geometric.lower_bound import _slowest
 from jbea.analysis.ergodicity.geometric.upper_bound import _decay
 from jbea.analysis.ergodicity.probes.steps import _fate, sticking, transient
-from jbea.analysis.mixing.bound import total_variation_bounds
+from jbea.analysis.mixing.lagged import total_variation_bounds
 from jbea.analysis.mixing.pairs import of_waits
 from jbea.analysis.rate.growth import _exponent
 from jbea.analysis.sensitivity.comparison import _ratio

@@ -1,9 +1,4 @@
-"""How soon a chain has mixed: the L-lag coupling bounds of Biswas, Jacob and Vanetti (2019).
-
-X runs L steps ahead of Y, and then both move by a coupled step. If they meet, at time tau,
-TV(t) <= E max(0, ceil((tau - L - t) / L)). If they only contract,
-W1(t) <= the sum over j >= 1 of E |X(t + jL) - Y(t + (j - 1) L)|.
-"""
+"""How soon a chain has mixed, by the bounds that lagged pairs of chains give."""
 
 import math
 from collections.abc import Callable
@@ -13,18 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.analysis.checks.spread import LEAST_SHARING
 from jbea.analysis.density.bias import Bias
 from jbea.analysis.density.check import DensityCheck, density_check
+from jbea.analysis.mixing.lagged import by_distances, by_meetings
 from jbea.analysis.mixing.meetings import (
     CHAINS,
-    CONTRACTED,
-    FROM_THE_START,
     OUTLIER,
     Meetings,
     Pairing,
 )
-from jbea.analysis.mixing.pairs import GROUPS, PairDistances, of_distances, of_waits, with_rounding
+from jbea.analysis.mixing.pairs import PairDistances
 from jbea.analysis.pilot import Pilot
 from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
@@ -42,11 +35,9 @@ from jbea.results import (
     Fault,
     InputError,
     Result,
-    Status,
     count,
     one_of,
     result,
-    with_error,
 )
 from jbea.results.aliases import PyTree
 
@@ -56,13 +47,6 @@ _MET = 0.99  # twice this quantile of the meeting times is a lag that leaves the
 _MOSTLY_MET = 0.75  # a lag by which so many have met makes the bound a third larger at most
 _FEWEST = 2048  # pairs, however long the lag
 _COARSE = 2**8  # roundings that the spread of a position must span
-_APART = 12  # standard deviations, by which two settled chains with light tails hardly ever differ
-_RARE_PAIRS = Fault(
-    Status.HEAVY_TAILED,
-    "A few pairs that stay far apart carry the mean distance, so its estimate is no bound. The "
-    "stationary distribution may have a heavy tail, or the start is so far out that rare paths "
-    "decide: start nearer, or supply a coupled_step for a bound on the total variation.",
-)
 _CONTRACTING = 8192  # pairs whose distance is followed
 
 
@@ -94,15 +78,6 @@ class Mixing(Result):
     unmet: int = 0
     bias: Bias | None = None
     course: PairDistances | None = field(default=None, metadata=UNSAVED)
-
-
-class _Bounds(NamedTuple):
-    """What lagged pairs show: a bound at each step, or else a fault."""
-
-    bounds: list[Estimate]
-    distances: PairDistances | None = None
-    fault: Fault | None = None
-    unmet: int = 0
 
 
 class Request(NamedTuple):
@@ -185,9 +160,9 @@ def _pairing(target: Target, request: Request) -> tuple[Pairing, str]:
 
 def mixing_of(target: Target, request: Request, check: Callable[[Target], DensityCheck]) -> Mixing:
     pairing, remark = _pairing(target, request)
-    threshold, lag = request.threshold, request.lag
+    threshold, lag, dtype = request.threshold, request.lag, float_type(request.dtype)
     target.chains.require_memory(4 * (request.chains or _FEWEST))
-    settings = target.settings() | {"threshold": threshold, "dtype": float_type(request.dtype)}
+    settings = target.settings() | {"threshold": threshold, "dtype": dtype}
     settings |= {"distance": request.distance} if request.distance else {}
 
     def without_bound(fault: Fault, unmet: int = 0) -> Mixing:
@@ -196,11 +171,8 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
     pilot = target.pilot()
     if pilot.fault and (pilot.escaped or (not pilot.moving and target.frozen())):
         return without_bound(pilot.fault)
-    if (
-        pilot.settled
-        and within_roundings(pilot.spread, pilot.centre, settings["dtype"], _COARSE).any()
-    ):
-        return without_bound(too_coarse(settings["dtype"]))
+    if pilot.settled and within_roundings(pilot.spread, pilot.centre, dtype, _COARSE).any():
+        return without_bound(too_coarse(dtype))
     if (density := check(target)).fault:
         return without_bound(density.fault)
     first = pairing.contact(request.steps)
@@ -216,7 +188,7 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
     leaders = pairing.own(size, Stream.LAGGED_STARTS)
     followers = target.random(Stream.LAGGED_STARTS).permutation(leaders)  # independent of them
     steps = request.steps or OUTLIER * int(first.waits.max())
-    measure = _total_variation if pairing.meets else _wasserstein
+    measure = by_meetings if pairing.meets else by_distances
     found = measure(pairing, leaders, followers, lag, steps)
     if found.fault:
         return without_bound(found.fault, found.unmet)
@@ -224,8 +196,6 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
     unit = None if pairing.meets or pilot.collapsed else _unit(pilot)
     above = [each.value >= threshold * (unit or 1) for each in found.bounds]
     time = None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1
-    if found.distances and not pairing.meets and _carried_by_few(found.distances, size, pilot):
-        return without_bound(_RARE_PAIRS)
     return Mixing(
         total_variation=found.bounds if pairing.meets else [],
         wasserstein=[] if pairing.meets else found.bounds,
@@ -242,16 +212,6 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
 
 def _unit(pilot: Pilot) -> float:
     return float(pilot.deviations.min(initial=np.inf, where=pilot.deviations > 0))
-
-
-def _carried_by_few(distances: PairDistances, pairs: int, pilot: Pilot) -> bool:
-    """Whether at some step a few pairs carry the mean, further apart than settled chains are.
-
-    Pairs too rare to have been drawn may then carry far more.
-    """
-    few = (distances.kish_ess > 0) & (distances.kish_ess < LEAST_SHARING)
-    apart = pairs * distances.mean[few] / distances.kish_ess[few]
-    return bool((apart > _APART * np.linalg.norm(np.maximum(pilot.spread, pilot.deviations))).any())
 
 
 def _lag(first: Meetings, pairs: int) -> int:
@@ -275,48 +235,3 @@ def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
             "froze, where another sampler finds no mass."
         )
     return " ".join(filter(None, [*said, "A mode that no start reaches cannot be seen."]))
-
-
-def _total_variation(
-    pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int
-) -> _Bounds:
-    pairs = pairing.meet(x, y, lag, most, FROM_THE_START)
-    if pairs.fault:
-        return _Bounds([], fault=pairs.fault, unmet=pairs.unmet)
-    distances = of_waits(pairs.waits) if len(x) >= GROUPS else None
-    return _Bounds(total_variation_bounds(pairs.waits, lag), distances)
-
-
-def _wasserstein(pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int) -> _Bounds:
-    if len(x) < GROUPS:
-        raise InputError(f"chains must be at least {GROUPS} for a Wasserstein bound")
-    spread = pairing.target.pilot().spread
-    within = np.full_like(spread, CONTRACTED * spread.min())
-    ensemble = pairing.distant(x, y, lag, FROM_THE_START, within, np.ones_like(spread))
-    course, unmet = of_distances(ensemble, lag, most, 1, lambda course: False)
-    if unmet:
-        return _Bounds([], fault=pairing.unmet(unmet, len(x), most, FROM_THE_START), unmet=unmet)
-    sums = course.bounds(lag)[:, : np.flatnonzero(course.mean).max(initial=-1) + 2]
-    let_go = with_rounding(within, pairing.target.pilot().centre, float_type(pairing.dtype))
-    values = sums.mean(0) + np.linalg.norm(let_go)
-    # Two pairs more than were seen may have been thrown apart.
-    unseen = 2**0.5 * np.linalg.norm(spread) / len(x)
-    stderrs = np.hypot(sums.std(0, ddof=1) / GROUPS**0.5, unseen)
-    low, high = with_error(values, stderrs, GROUPS - 1).interval
-    rows = np.array([values, stderrs, np.maximum(low, 0), high]).T.tolist()
-    bounds = [Estimate(value, stderr, (low, high)) for value, stderr, low, high in rows]
-    return _Bounds(bounds, course)
-
-
-def total_variation_bounds(waits: np.ndarray, lag: int) -> list[Estimate]:
-    """The bound at each step from 0, given tau - L for each pair."""
-    values, counts = np.unique(waits, return_counts=True)
-    size, bounds = len(waits), []
-    for step in range(int(values[-1]) + 1):
-        terms = np.maximum(np.ceil((values - step) / lag), 0)
-        mean = counts @ terms / size
-        # Two pairs more than were seen, so that a mean of 0 keeps an interval.
-        stderr = math.sqrt(counts @ (terms - mean) ** 2 + 2) / size
-        low, high = with_error(mean, stderr).interval
-        bounds.append(Estimate(min(mean, 1.0), stderr, (min(max(low, 0.0), 1.0), min(high, 1.0))))
-    return bounds
