@@ -84,12 +84,12 @@ class Pilot:
 
     @cached_property
     def space(self) -> Space:
-        """From further draws, which a copy of the chains takes."""
+        """From further draws of a copy of the chains, at uneven times in case of a period."""
 
         def draws() -> Arrays:
             fork = self._chains.fork()
             looks = range(min(max(_NUMBERS // self.cloud.size, 4), _LOOKS))
-            windows = (fork.advance(self._stride, label="probing") for _ in looks)
+            windows = (fork.advance(self._stride + n, label="probing") for n in looks)
             return {"x": np.array([window.moments.last for window in windows])}
 
         return space_of(checked("draws of a pilot", draws)["x"])

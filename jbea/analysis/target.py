@@ -1,5 +1,7 @@
 """A time-homogeneous kernel as the object of probes, with its positions as flat vectors."""
 
+from collections.abc import Iterator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -138,10 +140,12 @@ class Target:
 
     def stepped(self, x: np.ndarray, part: Stream) -> np.ndarray:
         """Where `COPIES` chains are after one step from each row, outside any ensemble."""
+        return np.array(list(self.stepping(x, part)))
+
+    def stepping(self, x: np.ndarray, part: Stream) -> Iterator[np.ndarray]:
+        """The same, for one row after another."""
         words = fold(key_words(stream(self.seed, part)), np.arange(len(x))).T
-        return np.array(
-            [_stepped(self.kernel, self.positions(a), b) for a, b in zip(x, words, strict=True)]
-        )
+        return (_stepped(self.kernel, self.positions(a), b) for a, b in zip(x, words, strict=True))
 
     def settings(self) -> Document:
         start = describe(self._given.point)
@@ -225,6 +229,7 @@ class Target:
         factors = widest ** random.uniform(0, 1, (size, 1))
         far = pilot.centre + factors * pilot.spread * random.standard_normal(near.shape)
         if self.on_a_lattice:
+            near = random.choice(pilot.space.draws, size)  # which has every phase of a period
             if pilot.space.constraints:
                 return near
             for column, values in enumerate(pilot.space.values):

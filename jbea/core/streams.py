@@ -51,6 +51,7 @@ class Stream(enum.IntEnum):
     DENSITY_CHECK = 35
     TAIL_OF_A_STEP = 36
     ISLANDS = 37
+    PERIOD = 38
 
 
 def stream(key: Key, part: Stream) -> int:

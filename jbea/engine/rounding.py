@@ -50,6 +50,17 @@ def spread_in_roundings(ensemble: Ensemble, leaves: Arrays) -> float:
     return float(np.min(roundings, initial=np.inf, where=roundings > 0))
 
 
+def merged(ensemble: Ensemble, leaves: Arrays) -> bool:
+    """Whether some paths of a map that draws nothing have become one, though not all.
+
+    Rounding does that to a chaotic map, whose orbits fall into the short cycles of its floats.
+    """
+    if not leaves or ensemble.starts.point is not None or ensemble.plan.draws:
+        return False
+    rows = flat(list(leaves.values()), 1)
+    return 1 < len(np.unique(rows, axis=0)) < len(rows)
+
+
 class RoundingMonitor:
     """Follows the states of some chains of an ensemble, from one look to the next.
 

@@ -136,6 +136,8 @@ def run(
     """
     steps, burn_in = count("steps", steps), count("burn_in", burn_in, least=0)
     thin = None if thin is None else count("thin", thin, most=steps)
+    again = partial(run, kernel, start, key=key, chains=chains, steps=steps, starts=starts)
+    again = partial(again, burn_in=burn_in, observe=observe, thin=thin, keep_state=keep_state)
     may_widen = dtype is None and float_type(dtype) == "float32"
     transition, backend, dtype = as_kernel(kernel), local_backend(dtype), float_type(dtype)
     where = as_starts(start, starts, chains, transition)
@@ -176,16 +178,14 @@ def run(
     )
     health["frozen"] = int(found["frozen"].sum())
     status, message = _judge(health, measured, chains, steps, dtype)
-    coarse, dropped = (flags.any() for flags in found["rounded"].T)
+    coarse, dropped, merged = (flags.any() for flags in found["rounded"].T)
     # An optimizer comes down to the rounding of its position in any type.
     optimizes = transition.strategy_parts() is not None or not transition.homogeneous
-    if (dropped or (coarse and not optimizes)) and status != Status.IMPRECISE:
-        if may_widen and not stop:
-            sizes = {"steps": steps, "burn_in": burn_in, "thin": thin, "keep_state": keep_state}
-            how = {"starts": starts, "observe": observe, "batching": batching, "dtype": "float64"}
-            return run(kernel, start, key=key, chains=chains, **sizes | how)  # type: ignore[arg-type]
-        if dtype == "float32" or transition.log_density:
-            status, message = _DROPPED if dropped else too_coarse(dtype)
+    rounded = (dropped or (coarse and not optimizes)) and status != Status.IMPRECISE
+    if (rounded or merged) and may_widen and not stop:
+        return again(dtype="float64", batching=batching)
+    if rounded and (dtype == "float32" or transition.log_density):
+        status, message = _DROPPED if dropped else too_coarse(dtype)
     if coarse and status == Status.OK:
         message = f"{message} {_AT_THE_ROUNDING}".strip()
     if status == Status.OK and (heavy := found["heavy"].any(0)).any():

@@ -13,7 +13,7 @@ from jbea.engine.batching.plan import Plan
 from jbea.engine.blocks import gathered, numbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.ensemble import Ensemble
-from jbea.engine.rounding import RoundingMonitor, spread_in_roundings
+from jbea.engine.rounding import RoundingMonitor, merged, spread_in_roundings
 from jbea.engine.starts import Starts
 from jbea.engine.window import Interrupted, Window
 from jbea.numerics.moments import Moments
@@ -70,7 +70,11 @@ def take(
         kept = _kept(ensemble, window, early, run_plan)
         monitor.look()
         last = {} if ensemble.plan.built_in else ensemble.glimpse(followed, numbered)
-        kept["rounded"][0] = _is_coarse(ensemble, last), bool(monitor.fault(ensemble.steps))
+        kept["rounded"][0] = (
+            _is_coarse(ensemble, last),
+            bool(monitor.fault(ensemble.steps)),
+            merged(ensemble, last),
+        )
         return kept
 
     try:
@@ -78,7 +82,9 @@ def take(
         if "heavy" not in kept:  # a checkpoint of format 1 has at most the chains' means and states
             last = {name: x[:_FOLLOWED] for name, x in kept.items() if name.isdigit()}
             kept["heavy"] = heavy_tailed(kept.get("chain_means", kept["mean"][:, 0]))[None]
-            kept["rounded"] = np.array([[_is_coarse(ensemble, last), False]])
+            kept["rounded"] = np.array(
+                [[_is_coarse(ensemble, last), False, merged(ensemble, last)]]
+            )
         return kept, None
     except Interrupted as stop:
         window = stop.window if stop.steps > run_plan.burn_in else None
@@ -101,7 +107,7 @@ def _kept(ensemble: Ensemble, window: Window, early: Arrays, run_plan: RunPlan) 
         }
     pooled |= {"chains": chains, "steps": steps, "frozen": np.sum(window.moves == 0)}
     pooled["heavy"] = heavy_tailed(means, squares / steps)
-    pooled["rounded"] = [False, False]  # the position, and the changes of some part of the state
+    pooled["rounded"] = [False] * 3  # whether it is coarse, has dropped changes, has merged paths
     pooled["health"] = [(n + early.get(name, 0)).sum() for name, n in window.health.items()]
     pooled["measured"] = [n.sum() for n in window.health.values()]
     kept = {name: np.asarray(pooled[name])[None] for name in _POOLED}
@@ -130,13 +136,16 @@ def statistics(found: Arrays, plan: Plan, dtype: str) -> tuple[PyTree, PyTree]:
     """The mean, as an `Estimate`, and the variance of each observed array.
 
     All chains share the rounding of the kernel's constants, which their spread cannot show, so the
-    error is at least a rounding. It is infinite for a mean that rare paths carry.
+    error is at least a rounding. It is infinite for a mean that rare paths carry. An indicator
+    that was 0 throughout, or 1, may have missed an event with a chance of 3 in so many chains.
     """
     total = _moments(found)
     chains, between = total.steps, total.squares[0]
     stderr = np.sqrt(between / (chains * (chains - 1))) if chains > 1 else between + np.inf
     rounding = np.finfo(dtype).eps * np.abs(total.mean[0]) / 2
     stderr = np.where(stderr > 0, np.maximum(stderr, rounding), stderr)
+    unseen = (stderr == 0) & (total.mean[1] == 0) & np.isin(total.mean[0], (0, 1))
+    stderr = np.where(unseen & plan.draws, 1.5 / chains, stderr)
     stderr = np.where(found["heavy"].any(0), np.inf, stderr)
 
     def estimate(value: np.ndarray, stderr: np.ndarray) -> Estimate:

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from jbea.numerics.arrays import array_module
 from jbea.results.aliases import PyTree
 from jbea.results.errors import InputError
 
@@ -17,6 +18,7 @@ _GRAINS = {"float32": ROUNDING, "float64": 1e-14}  # the same, by the type that 
 CALM = 3  # standard errors by which the means of two stretches of a burn-in may differ
 DRIFTING = 4  # the same for the halves of a measurement, where a false alarm costs more
 _REMEMBERED = 0.1  # the correlation left between stretches some five relaxation times long
+_ALIKE = 1e-3  # a relative scatter of variances that is no more than that of their ends or rounding
 _CONTRACTING = 16  # the factor by which the median variance of settled chains does not fall
 
 
@@ -50,6 +52,18 @@ def correlated(before: PyTree, after: PyTree, dtype: str = "float32") -> PyTree:
     covariance = ((before - before.mean(0)) * (after - after.mean(0))).mean(0)
     noise = math.sqrt((2 + 2 * math.log(max(before.shape[1], 1))) / len(before))
     return (varied & (covariance > (_REMEMBERED + noise) * before.std(0) * after.std(0))).any()
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def amplitudes_correlated(before: PyTree, after: PyTree) -> PyTree:
+    """Whether a chain that varies much in one stretch still does so in the next.
+
+    Here the columns hold variances. A slow oscillation cancels in the means, so only this sees it.
+    """
+    xp = array_module(before, after)
+    shares = (x / (x + xp.median(x, axis=0)) for x in (before, after))  # which are bounded
+    first, second = (xp.nan_to_num(share, nan=0.5) for share in shares)
+    return correlated(first * (first.std(0) > _ALIKE), second)
 
 
 def contracting(before: np.ndarray, after: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ import jbea
 from jbea import bea, mcmc
 from jbea.analysis.density.bias import bias_of, shifts
 from jbea.analysis.density.handover import Outcome, _cause
-from jbea.analysis.density.reference import Reference, moves_in
+from jbea.analysis.density.reference import Reference, moves_in, with_declared_ends
 from jbea.analysis.space import space_of
 from jbea.numerics.moments import Moments
 from jbea.results import Estimate, mean_of
@@ -160,3 +160,9 @@ def test_ula_has_its_bias_and_is_not_ranked_above_an_exact_sampler():
     agrees(ula.mean, 4, cap=0.02)
     agrees(entry(ula.bias.variance), 1, cap=0.03)
     assert "biased by design" in repr(found)
+
+
+def test_a_lattice_reaches_to_where_its_density_ends_and_no_further_by_guess():
+    space = space_of(1.0 * RANDOM.integers(1, 6, (8, 512, 1)))
+    found = with_declared_ends(space, lambda x: np.where(x[:, 0] < 0, -np.inf, 0))
+    assert found.values[0].tolist() == [0, 1, 2, 3, 4, 5]

@@ -129,3 +129,9 @@ def test_a_precision_that_was_asked_for_has_no_budget_unless_the_mean_may_be_0()
 def test_a_bad_sample_size(arguments, message):
     with refused(message):
         as_sample_size(*arguments)
+
+
+def test_a_slow_oscillation_is_waited_for_though_it_cancels_in_the_means():
+    (reading,) = read(autoregression(-0.995), [5] * 256, steps=256, most=8192)
+    assert reading.burn_in >= 512
+    agrees(mean_of(reading.samples), 3, cap=3e-4)

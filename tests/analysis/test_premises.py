@@ -9,6 +9,7 @@ from support import agrees
 
 import jbea
 from jbea.analysis.ergodicity.ratios import plain_ratios
+from jbea.analysis.periodicity import period_in
 from jbea.analysis.sensitivity.comparison import _ratio
 from jbea.results import Estimate
 
@@ -140,3 +141,38 @@ def test_a_ratio_of_running_times_leaves_room_for_failures_that_were_not_seen():
     times = np.random.default_rng(0).normal([[100], [105]], 1, (2, 1000))
     runtimes = Estimate(100, 0.03, (99.9, 110)), Estimate(105, 0.03, (104.9, 105.1))
     assert _ratio(*times, 1, (None, None))[1] and not _ratio(*times, 1, runtimes)[1]
+
+
+@pytest.mark.parametrize("question", ["mixing", "geometric_rate"])
+def test_the_urn_of_the_ehrenfests_never_mixes(question):
+    urn = jbea.kernel(lambda n, key: n + jnp.where(20 * jax.random.uniform(key) < n, -1, 1))
+    found = getattr(jbea, question)(urn, 0, key=0)
+    assert found.status == "not_geometric" and "period 2" in found.message
+
+
+@pytest.mark.parametrize(("size", "period"), [(6, (2, True)), (7, (1, True)), (10**6, (2, True))])
+def test_a_walk_round_a_ring_has_a_period_if_the_ring_is_even(size, period):
+    walks = np.random.default_rng(0).choice([-1, 1], (40, 512, 1)).cumsum(0) % size
+    assert period_in(np.arange(1, 41), walks) == period
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "holds"), [(0.0, True), (0.25, False)])
+def test_a_queue_has_drift_only_if_its_service_has_an_exponential_tail(shape, holds):
+    def step(wait, key):
+        service, gap = jax.random.exponential(key, (2,))
+        service = jnp.expm1(shape * service) / shape if shape else service
+        return jnp.maximum(wait + service - 2.5 * gap, 0)
+
+    assert jbea.drift(jbea.kernel(step), 0.0, key=0).holds == holds
+
+
+def test_the_logistic_map_is_not_left_to_the_cycles_of_float32():
+    logistic = jbea.kernel(lambda x, key: 4 * x * (1 - x))
+    found = jbea.run(logistic, starts=jax.random.uniform, key=0, burn_in=1000)
+    agrees(found.mean["position"], 0.5, cap=0.001)
+
+
+def test_an_event_that_a_run_never_meets_keeps_an_interval():
+    found = jbea.run(Recurrence(0.0, 0.0, 0.0), 0.0, key=0, steps=10, observe=lambda x: x > 9)
+    assert found.mean.value == 0 and found.mean.interval[1] == pytest.approx(3 / 1024, 0.05)

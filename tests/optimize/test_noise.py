@@ -1,5 +1,6 @@
 """A noisy function's mean is minimized, and is given with its error."""
 
+import itertools
 import json
 import signal
 
@@ -121,3 +122,13 @@ def test_reliability_is_the_share_of_the_variance_that_is_no_noise():
     random = np.random.default_rng(0)
     values = random.normal(size=(10_000, 1)) + random.normal(0, 2**0.5, (10_000, 4))
     assert split_half_reliability(values) == pytest.approx(6 / np.pi * np.arcsin(0.25), abs=0.032)
+
+
+def test_noise_too_rare_for_the_repeats_is_found_by_its_spike():
+    calls = itertools.count(1)
+
+    def with_failures(x):
+        return float((x[0] - 1) ** 2 + 200 * (next(calls) == 203))
+
+    found = jbea.minimize(with_failures, [0.0], key=0, bounds=(0, 5))
+    assert "is noisy" in found.message

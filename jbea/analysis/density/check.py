@@ -10,7 +10,7 @@ import numpy as np
 
 from jbea.analysis.density.bias import Bias, bias_of
 from jbea.analysis.density.handover import Outcome, hand_over
-from jbea.analysis.density.reference import NoMoves, moves_in
+from jbea.analysis.density.reference import NoMoves, moves_in, with_declared_ends
 from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import Key
@@ -125,12 +125,13 @@ def _measured(target: Target) -> Arrays:
     pilot = target.pilot()
     if pilot.fault:
         return {"untested": _text(pilot.fault.message), "status": _text(pilot.fault.status)}
-    moves = moves_in(pilot.space, pilot.spread)
+    moves = moves_in(with_declared_ends(pilot.space, target.log_densities), pilot.spread)
     if isinstance(moves, NoMoves):
         cause = f"No exact sampler is known to stay in the chain's space, since {moves.cause}."
         return {"untested": _text(cause), "status": _text(Status.UNTESTED)}
     units = pilot.deviations  # measured out here, since the analysis may use them too
     names = {"names": _text("\n".join(entry_names(target.like)))}
+    names["lattice"] = np.array(any(len(v) > 2 for v in pilot.space.values if v is not None))
     return checked("a handover", lambda: hand_over(target, moves, units)) | names
 
 
@@ -166,6 +167,8 @@ def _judged(kernel: Transition, found: Arrays) -> TargetCheck:
         f"{name} keeps its log_density as far as can be seen: no coordinate's mean is off by over "
         f"{mean:g} standard deviations, nor its variance by over {100 * variance:g}%."
     )
+    if found["lattice"]:
+        message += " That is on the range of values that its chains took."
     return TargetCheck(
         holds=outcome == Outcome.KEPT,
         bias=bias,

@@ -4,6 +4,7 @@ It needs no gradient, and stays in the space that the sample shows: on its latti
 linear constraints.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -23,6 +24,7 @@ _DENSE = 128  # coordinates, above which their correlations are left out
 _FAR = 10  # spreads from the centre, beyond which a draw does not shape the moves
 _SHORTEST, _LONGEST = 1e-3, 10.0  # steps along one axis, in standard deviations
 _GENTLEST = 0.02  # the least share of a fresh draw in a move of all coordinates
+_BEYOND = 8  # values past those seen, within which the end of a lattice is looked for
 _LISTED, _MOST_VALUES = 64, 4096  # of a lattice that may have gaps, and of any
 
 
@@ -135,6 +137,24 @@ def moves_in(
             row[: len(table)] = table
         moves.append(_LatticeMoves(np.array(varied), values, bool(swapping)))
     return tuple(moves) or NoMoves("its position does not vary")
+
+
+def with_declared_ends(space: Space, log_densities: Callable[[np.ndarray], np.ndarray]) -> Space:
+    """Adds the values of a lattice that were not seen, but lie before the density turns to -inf.
+
+    Where it does not soon do so, nothing tells whether further values are states of the chain.
+    """
+    values = list(space.values)
+    for column, seen in enumerate(space.values):
+        if seen is None or len(seen) < 2:
+            continue
+        beyond = np.diff(seen).min() * np.arange(1, _BEYOND + 1)
+        for at, side in ((np.argmin, seen[0] - beyond), (np.argmax, seen[-1] + beyond)):
+            points = np.repeat(space.draws[None, at(space.draws[:, column])], _BEYOND, 0)
+            points[:, column] = side
+            if not (inside := np.isfinite(log_densities(points))).all():
+                values[column] = np.union1d(np.asarray(values[column]), side[: inside.argmin()])
+    return space if space.constraints else space._replace(values=values)
 
 
 def _table(values: PyTree) -> np.ndarray:

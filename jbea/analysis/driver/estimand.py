@@ -7,7 +7,7 @@ import numpy as np
 
 from jbea.analysis.checks.check import Check
 from jbea.engine.window import Window
-from jbea.numerics.convergence import contracting, settled
+from jbea.numerics.convergence import amplitudes_correlated, contracting, settled
 from jbea.results import Arrays, Fault, PyTree, Status
 
 
@@ -36,9 +36,10 @@ class Estimand(ABC):
 
     def settled(self, earlier: Window, later: Window) -> bool:
         """Whether two successive stretches show that the burn-in is over."""
-        variances = (window.squares / window.steps for window in (earlier, later))
-        return bool(settled(earlier.means, later.means, later.dtype)) and not contracting(
-            *variances
+        before, after = (window.squares / window.steps for window in (earlier, later))
+        calm = settled(earlier.means, later.means, later.dtype)
+        return bool(
+            calm and not (contracting(before, after) or amplitudes_correlated(before, after))
         )
 
     @abstractmethod

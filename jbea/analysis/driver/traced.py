@@ -6,7 +6,7 @@ from jax import Array, lax
 
 from jbea.engine.traced import Traced
 from jbea.engine.window import Window, window_of
-from jbea.numerics.convergence import ROUNDING, correlated, settled, shifted
+from jbea.numerics.convergence import ROUNDING, amplitudes_correlated, correlated, settled, shifted
 from jbea.results import PyTree
 
 _FIRST = 32  # steps in the first stretch
@@ -23,6 +23,7 @@ def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[Win
         before = ensemble.hidden(chains)
         chains, later = ensemble.advance(chains, taken, length)
         calm = (phase == _BURNING) & (taken > 0) & settled(earlier["mean"], later["mean"], dtype)
+        calm &= ~amplitudes_correlated(earlier["squares"], later["squares"])
         calm &= ~_changing(before, ensemble.hidden(chains), initial)
         drifting = shifted(earlier["mean"], later["mean"], _DRIFTING, dtype)
         done = (phase == _MEASURING) & ~drifting  # or else this stretch was burn-in too

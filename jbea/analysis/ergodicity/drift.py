@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,7 @@ from jbea.analysis.ergodicity.probes.overflow import within_range
 from jbea.analysis.ergodicity.ratios import Height
 from jbea.analysis.ergodicity.tails import RADII, Tails, ridges, tails_of
 from jbea.analysis.rate.problem import evolves
-from jbea.analysis.target import Target
+from jbea.analysis.target import COPIES, Target
 from jbea.core.adapters.functions import scalar_function
 from jbea.core.constants import constant
 from jbea.core.draws import Key
@@ -22,14 +23,15 @@ from jbea.core.kernel import Kernel
 from jbea.core.pytree import Bound
 from jbea.core.streams import Stream
 from jbea.core.tracing import public
-from jbea.numerics.tails import Tail, upper_tail
+from jbea.numerics.tails import upper_tail
 from jbea.results import Estimate, InputError, Status, count
 from jbea.results.aliases import Function, PyTree
 
 _POWERS = (0.5, 0.1, 0.02)  # of 1 / density: a product of Laplace densities needs a small one
 _ORDERS = (1.0, 0.5, 0.25, 0.1, 0.03)  # of the distance: paths may shrink while its mean grows
 _SETTLING = 16  # generations that a path or a covariance needs, so that one step would mislead
-_DRAWS = 8192  # steps from one point, which give the shape of their tail to 0.07
+_DRAWS = 2**18  # steps from one point, which give the shape of their tail to 0.02
+_TOP = 64  # of those, whose excess gives the rate of an exponential tail
 
 
 @public
@@ -93,8 +95,9 @@ def _drift(
         [Family(function.name, log_v, (1.0,), Bound(_logarithm, natural))],
         steps or 1,
     )
-    tail = _tail_of_a_step(target, probes, lambda x: np.exp(log_v(x) - log_v(x).max()))
-    if tail and tail.shape_limit(-3) > 1 / 2:
+    with np.errstate(over="ignore"):
+        values = _steps_from_far_out(target, probes, partial(target.evaluate, natural))
+    if values is not None and not upper_tail(values).shape_limit(-3) <= 1 / 2:
         none: list[Estimate | None] = [None] * len(found.ratios)
         return replace(
             found, status=Status.HEAVY_TAILED, message=RARE_PATHS, holds=False, ratios=none
@@ -111,17 +114,28 @@ def _rays(target: Target, centre: np.ndarray, radii: np.ndarray, count: int = 16
     return Probes(radii, np.round(points) if target.discrete else points, centre)
 
 
-def _tail_of_a_step(target: Target, probes: Probes, function: Height) -> Tail | None:
-    """Of a function, one step from an outermost probe.
+def _steps_from_far_out(target: Target, probes: Probes, function: Height) -> np.ndarray | None:
+    """A column of a function's values one step from far out, less their median.
 
     So far out, heavy-tailed noise is too small to show in a mean, though it makes that infinite.
+    The step is from the outermost probe that shows the heaviest tail.
     """
-    points = probes.points[target.inside(probes.points)]
-    if not len(points):
+    inside = target.inside(probes.points)
+    if not inside.any():
         return None
-    ends = target.walked(points[-1:], _DRAWS, 1, Stream.TAIL_OF_A_STEP).moments.last
-    values = function(ends)
-    return upper_tail((values - np.median(values))[:, None])
+    outermost = np.flatnonzero(inside.any(1))[-1]
+    points = probes.points[outermost][inside[outermost]]
+
+    def gaps(point: np.ndarray, batches: int) -> np.ndarray:
+        steps = target.stepping(np.tile(point, (batches, 1)), Stream.TAIL_OF_A_STEP)
+        values = np.concatenate([function(ends[np.isfinite(ends).all(1)]) for ends in steps])
+        return (
+            (values - np.median(values))[:, None] if len(values) > _TOP else np.zeros((COPIES, 1))
+        )
+
+    heaviest = max(points, key=lambda point: upper_tail(gaps(point, 1)).shape[0])
+    draws = min(target.chains.budget.times(1 / 16).chains_for(1), _DRAWS)
+    return gaps(heaviest, max(draws // COPIES, 1))
 
 
 def _families(target: Target, probes: Probes, *exponential: Family) -> list[Family]:
@@ -131,11 +145,18 @@ def _families(target: Target, probes: Probes, *exponential: Family) -> list[Fami
         return np.asarray(np.hypot.reduce(x - probes.centre, -1, initial=0))
 
     powers = Family("(1 + |x|)^{:.3g}", lambda x: np.log1p(distance(x)), _ORDERS)
-    tail = None if target.kernel.exact else _tail_of_a_step(target, probes, distance)
-    if tail and tail.shape_limit(-3) > 0:
-        orders = tuple(order for order in _ORDERS if 2 * order * tail.shape_limit(1) < 1)
-        return [powers._replace(exponents=orders or _ORDERS[-1:])]
-    return [*exponential, powers, Family("exp({:.3g} |x|)", distance, None, linear=True)]
+    steepest = np.inf  # a Metropolis test cuts off the tail of any proposal
+    if (
+        not target.kernel.exact
+        and (gaps := _steps_from_far_out(target, probes, distance)) is not None
+    ):
+        tail = upper_tail(gaps)
+        if tail.shape_limit(-3) > 0:
+            orders = tuple(order for order in _ORDERS if 2 * order * tail.shape_limit(1) < 1)
+            return [powers._replace(exponents=orders or _ORDERS[-1:])]
+        largest = np.sort(gaps[:, 0])[-_TOP:]
+        steepest = 1 / (2 * np.mean(largest - largest[0]) + 1e-300)  # half the tail's own rate
+    return [*exponential, powers, Family("exp({:.3g} |x|)", distance, None, steepest=steepest)]
 
 
 def sampler_drift(target: Target, tails: Tails | None, steps: int | None = None) -> Drift:

@@ -35,14 +35,14 @@ class Family(NamedTuple):
         name: With a place for s, unless it is `given` by the user.
         given: If so, ln V as a function of a position that JAX can trace.
         exponents: None for those that the steps suggest.
-        linear: Whether the height is the distance itself.
+        steepest: If the height is the distance itself, the largest s that a step allows.
     """
 
     name: str
     height: Height
     exponents: tuple[float, ...] | None
     given: Function | None = None
-    linear: bool = False
+    steepest: float | None = None
 
 
 class Probes(NamedTuple):
@@ -131,7 +131,7 @@ def search(
         moving = [None if lost[r].any() else share for r, share in zip(at, moving, strict=True)]
         trials = []
         for family, seen in zip(families, changes, strict=True):
-            for s in family.exponents or _exponents(seen, [at[r] for r in judged], family.linear):
+            for s in family.exponents or _exponents(seen, [at[r] for r in judged], family.steepest):
                 ratios = plain_ratios([s * change for change in seen])
                 if family.given and not ratios.trusted.all():
                     ratios = resampled_ratios(target, x, at, family.given, length)
@@ -172,7 +172,7 @@ def search(
 
 
 def _exponents(
-    changes: list[np.ndarray], judged: list[np.ndarray], linear: bool
+    changes: list[np.ndarray], judged: list[np.ndarray], steepest: float | None
 ) -> Iterator[float]:
     """Small enough that the mean of exp(s change) does not rest on rare draws.
 
@@ -182,8 +182,9 @@ def _exponents(
     scatters = [max(change[points].std(1).max() for change in changes) for points in judged]
     mean = np.abs(changes[-1][np.concatenate(judged)].mean(1)).min()
     size = max(*scatters, mean / 8, 1e-300)
-    if not linear or len(scatters) < 2 or scatters[-1] <= max(_GROWING * scatters[-2], 1e-6 * size):
-        yield from (1 / size, 0.5 / size, 0.25 / size)
+    growing = len(scatters) > 1 and scatters[-1] > max(_GROWING * scatters[-2], 1e-6 * size)
+    if not (steepest and growing):
+        yield from min(1 / size, steepest or np.inf) * np.array([1, 0.5, 0.25])
 
 
 def _margin(

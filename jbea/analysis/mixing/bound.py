@@ -18,6 +18,7 @@ from jbea.analysis.mixing.meetings import (
     Pairing,
 )
 from jbea.analysis.mixing.pairs import PairDistances
+from jbea.analysis.periodicity import period_of
 from jbea.analysis.pilot import Pilot
 from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
@@ -35,6 +36,7 @@ from jbea.results import (
     Fault,
     InputError,
     Result,
+    Status,
     count,
     one_of,
     result,
@@ -175,6 +177,8 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
         return without_bound(too_coarse(dtype))
     if (density := check(target)).fault:
         return without_bound(density.fault)
+    if (period := period_of(target)).sure and period.length > 1:
+        return without_bound(Fault(Status.NOT_GEOMETRIC, period.message))
     first = pairing.contact(request.steps)
     if first.fault:
         return without_bound(first.fault, first.unmet)

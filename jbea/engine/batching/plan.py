@@ -106,6 +106,11 @@ class Plan:
             if read[number] and leaf.size and not is_key(leaf) and number not in self._layout.placed
         }
 
+    @property
+    def draws(self) -> bool:
+        """Whether a step reads its key."""
+        return bool(inputs_of(self.step.program, [True] * len(jax.tree.leaves(self.state)))[-1])
+
     @functools.cached_property
     def rewritten(self) -> dict[int, str]:
         """Like `hidden`, for the floats that a step computes anew, the position's among them."""

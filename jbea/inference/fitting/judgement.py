@@ -169,8 +169,8 @@ def _check_clones(solution: Solution) -> Judgement | None:
     if cloning.departure > REGULAR_RATIO:
         return Judgement(
             Status.IRREGULAR,
-            "The variance does not fall as 1 / copies of the data: the likelihood has a kink or an "
-            "edge at its maximum, so there are no standard errors. Use jbea.sample.",
+            "The log likelihood is no parabola near its maximum: it has a kink or an edge there, "
+            "so there are no standard errors. The best point is in `position`. Use jbea.sample.",
         )
     return None
 

@@ -28,6 +28,7 @@ class EvaluationLog:
     Attributes:
         x, value: The best point so far, and its value.
         highest: The worst value so far, in which NaN counts as infinity.
+        spike: The point that rose most steeply above the best one of its time, and its value.
         resolution: The step in each coordinate that ends a run. A wide box or a far start says
             nothing of how finely the function varies, so neither raises it.
     """
@@ -37,6 +38,8 @@ class EvaluationLog:
         self.resolution = _FINEST * np.minimum(box.unit, np.abs(start) + (start == 0)).clip(max=1)
         self.x, self.value, self.highest = start, math.inf, -math.inf
         self.evaluations = self.nan = 0
+        self.spike: tuple[np.ndarray, float] | None = None
+        self._steepest = 0.0
         self.history: dict[str, list[float]] = {"evaluations": [], "value": []}
         self.runs: list[Document] = []
         self._ends: list[np.ndarray] = []
@@ -62,6 +65,9 @@ class EvaluationLog:
         self.evaluations += 1
         self.nan += math.isnan(value)
         self.highest = max(self.highest, math.inf if math.isnan(value) else value)
+        distance = float(np.abs((x - self.x) / self.scale).max())
+        if distance and self._steepest < (slope := (value - self.value) / distance) < math.inf:
+            self._steepest, self.spike = slope, (x.copy(), value)
         self.offer(x, value)
         return value
 

@@ -44,17 +44,22 @@ class Repeats:
             self._test(due, self.search_budget, self._known())
 
     def test_answer(self) -> None:
+        """Rare noise may spare every repeat, but it leaves a spike among the other values."""
+        if self._log.host and (spike := self._log.spike):
+            self._test(1, self._budget, [spike[1]], spike[0])
         self._test(_LAST, self._budget, self._known())
 
     def _known(self) -> list[float]:
         """A compiled run may round otherwise than a single call, so its value is not compared."""
         return [self._log.value] if self._log.host else []
 
-    def _test(self, repeats: int, budget: int, values: list[float]) -> None:
+    def _test(
+        self, repeats: int, budget: int, values: list[float], x: np.ndarray | None = None
+    ) -> None:
         log = self._log
         evaluate = log.objective.on_host if log.host else log.compiled_value
         for _ in range(min(repeats, budget - log.evaluations) if self._needed else 0):
-            value = evaluate(log.x)
+            value = evaluate(log.x if x is None else x)
             log.count(np.array([value]))
             self._made += 1
             values.append(math.inf if math.isnan(value) else value)

@@ -21,8 +21,9 @@ _FAILURES = {
     "stalled": (Status.STUCK, "The steps have collapsed on a slope. Try another strategy."),
     "ridge": (
         Status.STUCK,
-        "The runs stall on a kink or a narrow ridge, at no minimum: runs that begin beside the "
-        "best point keep ending lower. If the ridge is a penalty, lower its weight, or remove the "
+        "The runs stall on a kink or a narrow ridge, and the best point is not shown to be a "
+        "minimum: runs that began beside it ended lower, and did not come back to one point. "
+        "If the ridge is a penalty, lower its weight, or remove the "
         "constraint by a change of variables.",
     ),
     "hidden": (

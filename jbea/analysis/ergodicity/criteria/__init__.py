@@ -10,6 +10,7 @@ CRITERIA: list[Criterion] = [
     strategies.geometric_drift,
     samplers.claimed_proposal,
     samplers.irreducible_and_aperiodic,
+    samplers.aperiodic,
     samplers.on_a_lattice,
     samplers.bounded_likelihood,
     samplers.exponential_tails,

@@ -9,6 +9,7 @@ from jbea.analysis.ergodicity.probes.steps import bounded_steps, heaviest, stick
 from jbea.analysis.ergodicity.spectrum import has_spectrum, spectrum_of
 from jbea.analysis.mixing.diagnostics import diagnostics_of
 from jbea.analysis.mixing.forgetting import extremes_come_together
+from jbea.analysis.periodicity import period_of
 from jbea.analysis.target import COPIES, Target
 from jbea.core.proposal import FiniteMoves, IndependentDraws, SymmetricIncrements
 from jbea.core.streams import Stream
@@ -39,6 +40,14 @@ def irreducible_and_aperiodic(case: KernelCase) -> Finding:
     evidence = Condition("irreducible and aperiodic", held, None, graph.message)
     reason = "The chain is reducible or periodic, so it is not ergodic."
     return Finding(held, reason, [evidence], [graph])
+
+
+@criterion(KernelCase, Proves.NECESSARY | Proves.PREMISE, lambda case: not case.target.kernel.exact)
+def aperiodic(case: KernelCase) -> Finding | None:
+    if (period := period_of(case.target)).length == 1:
+        return None
+    held = False if period.sure else None
+    return Finding(held, period.message, [Condition("no period is seen", held)])
 
 
 @criterion(KernelCase, Proves.SUFFICIENT, lambda case: case.on_a_lattice, unless_refuted=True)

@@ -176,9 +176,9 @@ def _slowest(trace: np.ndarray, may_be_reversible: bool) -> tuple[Estimate, bool
             return mean_of(early), True, True
     early, later = decays(reversible=False)
     if len(later) > 1 and all(abs(score(early - shares)) < _STEADY for shares in later):
-        # It is an eigenfunction only as nearly as the later decays show.
-        error = max(mean_of(shares).stderr for shares in (early, *later))
-        gap = max(abs(early.mean() - shares.mean()) for shares in later)
+        # It is an eigenfunction only as nearly as the decays up to a relaxation time show.
+        error = max(mean_of(shares).stderr for shares in (early, *later[:2]))
+        gap = max(abs(early.mean() - shares.mean()) for shares in later[:2])
         return with_error(early.mean(), math.hypot(error, gap)), True, False
     return mean_of([early, *later][-1]), False, False
 
