@@ -16,6 +16,7 @@ from jbea.numerics.rounding import within_roundings
 from jbea.results import Arrays, Fault, Status
 
 _STILL = 64  # roundings, within which a part has hardly changed over a stretch
+_LEFT = 0.01  # of the way that a part has come: a dropped change below this in a stretch is none
 _LONGEST = 1024  # steps that are taken again
 _WRAPPERS = ("inner.", "search.")  # our own layers around a user's state
 
@@ -75,24 +76,33 @@ class RoundingMonitor:
         wanted = ensemble.dtype == "float32" and not ensemble.plan.built_in
         leaves = ensemble.plan.rewritten.items() if wanted else ()
         self.paths = {str(n): path for n, path in leaves if not path.endswith(constant_parts)}
+        self.first: Arrays = {}
         self.earlier: Arrays = {}
         self.later: Arrays = {}
 
     def look(self) -> None:
         if self.paths:
             self.earlier, self.later = self.later, self.ensemble.glimpse(self.chains, numbered)
+            self.first = self.first or self.later
 
+    @np.errstate(invalid="ignore")
     def fault(self, steps: int, rows: slice = slice(None)) -> Fault | None:
         """For these of its chains, which took `steps` between the last two looks."""
         before, after = (
             {n: x[rows] for n, x in look.items()} for look in (self.earlier, self.later)
         )
-        still = {n: _still(before[n], after[n], "float32") for n in self.paths}
+        still = {n: _still(before[n], after[n]) for n in self.paths}
         if not any(flags.any() for flags in still.values()):
             return None
-        precise = checked("steps in float64", lambda: self._in_float64(after, min(steps, _LONGEST)))
+        taken = min(steps, _LONGEST)
+        changes = checked("steps in float64", lambda: self._in_float64(after, taken))
         for number, path in self.paths.items():
-            if (still[number] & ~_still(after[number], precise[number], "float64")).any():
+            last, change = after[number].astype(float), np.abs(changes[number])
+            moving = ~within_roundings(change, last, "float64", _STILL).all(0)
+            # A part that creeps to a limit stalls just short of it, with little left to go.
+            travelled = np.abs(last - self.first[number][rows]).mean(0)
+            going_on = change.mean(0) * steps / taken > _LEFT * travelled
+            if (still[number] & moving & going_on).any():
                 return Fault(
                     Status.IMPRECISE,
                     f"The changes of {part_name(path)} are below the rounding of float32, which "
@@ -101,6 +111,7 @@ class RoundingMonitor:
         return None
 
     def _in_float64(self, leaves: Arrays, steps: int) -> Arrays:
+        """By how much each part changes in so many steps from these states."""
         ensemble, states = self.ensemble, self.ensemble.unnumbered(leaves)
         starts = ensemble.starts.repeated(len(leaves["0"]))
         precise = Ensemble(ensemble.kernel, starts, key=0, dtype="float64", local=True)
@@ -113,11 +124,11 @@ class RoundingMonitor:
         first = numbered(precise.state)
         precise.advance(steps, label="checking the rounding")
         last = numbered(precise.state)
-        return {n: leaves[n] + (last[n] - first[n]) for n in self.paths}
+        return {n: last[n] - first[n] for n in self.paths}
 
 
 @np.errstate(invalid="ignore")
-def _still(before: np.ndarray, after: np.ndarray, dtype: str) -> np.ndarray:
+def _still(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """For each entry, whether it has hardly changed in any chain. At 0 nothing is rounded away."""
-    small = within_roundings(np.abs(after - before), before, dtype, _STILL)
-    return np.asarray(small.all(0) & ((before != 0).any(0) | (dtype == "float64")))
+    small = within_roundings(np.abs(after - before), before, "float32", _STILL)
+    return np.asarray(small.all(0) & (before != 0).any(0))

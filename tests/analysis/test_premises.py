@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from problems.chains import Tracking
 from problems.premises import FarWalk, HeatBath, Power, Recurrence, acceptance, square
 from support import agrees
 
@@ -176,3 +177,8 @@ def test_the_logistic_map_is_not_left_to_the_cycles_of_float32():
 def test_an_event_that_a_run_never_meets_keeps_an_interval():
     found = jbea.run(Recurrence(0.0, 0.0, 0.0), 0.0, key=0, steps=10, observe=lambda x: x > 9)
     assert found.mean.value == 0 and found.mean.interval[1] == pytest.approx(3 / 1024, 0.05)
+
+
+def test_a_part_that_stalls_at_its_limit_is_not_taken_for_dropped():
+    found = jbea.expectation(Tracking(0.01, 0.3, 0.0), 0.0, key=0, steps=256, dtype="float32")
+    agrees(found.mean, 0.3, cap=0.003)
