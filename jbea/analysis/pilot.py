@@ -95,6 +95,7 @@ class Pilot:
         return space_of(checked("draws of a pilot", draws)["x"])
 
 
+@np.errstate(all="ignore")
 def _is_rough(moments: Moments) -> bool:
     squares = mean_of(moments.squares / moments.steps + (moments.mean - moments.mean.mean(0)) ** 2)
     return bool(np.any(squares.stderr > _PRECISION * squares.value))

@@ -53,6 +53,7 @@ class Bias:
         )
 
 
+@np.errstate(all="ignore")
 def shifts(own: dict[str, Moments], reference: dict[str, Moments]) -> Arrays:
     """A sample of each bias from each pair of chains, and which coordinates had to be clipped.
 
@@ -62,8 +63,7 @@ def shifts(own: dict[str, Moments], reference: dict[str, Moments]) -> Arrays:
     for moments in (own["plain"], reference["plain"]):
         heavy |= heavy_tailed(moments.mean, moments.squares / moments.steps)
         heavy |= heavy_tailed(_variances(moments))
-    with np.errstate(all="ignore"):
-        plain, clipped = (_shifts(own[kind], reference[kind]) for kind in ("plain", "clipped"))
+    plain, clipped = (_shifts(own[kind], reference[kind]) for kind in ("plain", "clipped"))
     return {name: np.where(heavy, clipped[name], plain[name]) for name in plain} | {"heavy": heavy}
 
 
