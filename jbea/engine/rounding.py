@@ -58,8 +58,9 @@ def merged(ensemble: Ensemble, leaves: Arrays) -> bool:
     """
     if not leaves or ensemble.starts.point is not None or ensemble.plan.draws:
         return False
-    rows = flat(list(leaves.values()), 1)
-    return 1 < len(np.unique(rows, axis=0)) < len(rows)
+    ends, points = flat(list(leaves.values()), 1), ensemble.starts.points
+    began = len(ends) if points is None else len(np.unique(flat(points, 1)[: len(ends)], axis=0))
+    return 1 < len(np.unique(ends, axis=0)) < began
 
 
 class RoundingMonitor:

@@ -55,9 +55,9 @@ def test_a_later_release_gives_the_stored_result_whole(tmp_path, redesign, repla
 
 
 def test_the_result_for_a_users_function_is_kept_but_computed_again(tmp_path, redesign):
-    first = accepted(tmp_path, lambda x: x**2)
+    first = accepted(tmp_path, lambda x: 1 / (1 + x**2))
     redesign()
-    later = accepted(tmp_path, lambda x: 2 * x**2)
+    later = accepted(tmp_path, lambda x: 2 / (1 + x**2))
     assert (
         later.mean.value == pytest.approx(2 * first.mean.value) and "result.json" in later.message
     )

@@ -5,6 +5,7 @@ import numpy as np
 from jbea.analysis.checks.check import Check
 from jbea.engine.run import ROUNDED
 from jbea.engine.window import Window
+from jbea.numerics.convergence import shifted
 from jbea.results import Fault, PyTree, Status
 
 _LINGERING = 256  # steps after which an observable that is not finite is no effect of the start
@@ -61,3 +62,7 @@ class MeanResolved(Check):
             "The position or the observable is so far from 0, for its spread, that the rounding "
             "of float32 would outweigh the standard error. Use dtype float64.",
         )
+
+    def lasts(self, earlier: Window, later: Window) -> bool:
+        """Once the means stay where they are. Rounding may keep all else from settling."""
+        return not shifted(earlier.means, later.means)
