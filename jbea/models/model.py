@@ -167,6 +167,12 @@ class Model(HasPosterior, Described):
         """Returns `total` from all rows at once. A gradient needs all their values in any case."""
         return jnp.sum(jax.vmap(self.log_likelihood, (None, 0))(parameters, self.data))
 
+    def log_densities(self, parameters: PyTree) -> tuple[Array, Array, Array]:
+        """Returns the log densities of the prior and of the origin, and the log likelihood."""
+        prior = self.prior.log_prob(parameters)
+        origin = prior if self.initial is None else self.initial.log_prob(parameters)
+        return prior, origin, self.unblocked_total(parameters)
+
     def totals(self, population: PyTree, stop: int | Array, first: int | Array = 0) -> Array:
         """Returns `total` for each individual, with the population along the vector lanes."""
         last = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), population)

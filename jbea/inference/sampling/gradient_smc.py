@@ -18,60 +18,18 @@ from jbea.engine.batching.plan import planned
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.inference.islands import MOST_GENERATIONS
+from jbea.numerics.preconditioning import covariance_root
 from jbea.numerics.resampling import systematic_resampling
 from jbea.results import InputError, PyTree
 from jbea.smc.hamiltonian import HamiltonianMoves, HMCSettings, UnconstrainedPosterior
 from jbea.smc.tempering import largest_increment
 
-_OUTLYING = 12  # median deviations, which are 8 sd of a normal: such an individual is in a funnel
-_RIDGE = 1e-9  # on each standardized covariance, for the directions that no draw has explored
-_NOISE = 2.0  # a variance within this factor of the diagonal's is taken for noise
 
 _DENSE = 400  # coordinates, past which a full preconditioner costs more than a gradient
 TARGET_ACCEPTANCE = 0.85  # the share of paths that the step size aims at
 PATH_LENGTH = 3.0  # of the longest path, in sd: half a period of a normal, and a quarter on average
 _EARLY_STEPS = 12  # in a path, at most: on the way, a population need only keep up
 _SNAPSHOTS = 32  # that are kept of a run of moves
-
-
-def _deviations(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the deviations from the median, and the median of their sizes."""
-    gaps = x - np.median(x, 0)
-    return gaps, np.median(np.abs(gaps), 0)
-
-
-def _matrix_power(matrix: np.ndarray, exponent: float) -> np.ndarray:
-    values, axes = np.linalg.eigh(matrix)
-    return np.asarray(axes * np.maximum(values, _RIDGE**2) ** exponent @ axes.T)
-
-
-def covariance_root(x: np.ndarray, gradient: np.ndarray, *, dense: bool) -> np.ndarray:
-    """Returns L, for which L @ L.T estimates the covariance, from draws and their gradients.
-
-    Both are in rows. Without `dense`, L is diagonal, and is returned as a vector.
-    """
-    (x, width), (gradient, steepness) = _deviations(x), _deviations(gradient)
-    width = np.where(width > 0, width, np.maximum(np.abs(x).max(0), 1e-100))
-    with np.errstate(divide="ignore"):
-        scales = np.minimum(np.sqrt(width / steepness), _OUTLYING * width)
-    if not dense:
-        return np.asarray(scales)
-    usual = np.all((abs(x) <= _OUTLYING * width) & (abs(gradient) <= _OUTLYING * steepness), 1)
-    if usual.sum() < len(x) / 4:
-        return np.diag(scales)
-    ridge = _RIDGE * np.eye(len(scales))
-    of_x, of_gradient = (np.cov(z[usual].T) + ridge for z in (x / scales, gradient * scales))
-    half = _matrix_power(of_gradient, 0.5)
-    inverse = np.linalg.inv(half)
-    variances, axes = np.linalg.eigh(inverse @ _matrix_power(half @ of_x @ half, 0.5) @ inverse)
-    variances = np.clip(variances, _RIDGE, 1 / _RIDGE)
-    distinct = (variances > _NOISE) | (variances < 1 / _NOISE)
-    return np.asarray(scales[:, None] * axes * np.where(distinct, variances, 1) ** 0.5)
-
-
-def widest(x: np.ndarray, root: np.ndarray) -> float:
-    """Returns the largest standard deviation of a coordinate, in units of the root's for it."""
-    return float(np.max(x.std(0) / (np.linalg.norm(root, axis=1) if root.ndim == 2 else root)))
 
 
 class NoGradientError(InputError):

@@ -19,12 +19,12 @@ from jbea.inference.sampling.gradient_smc import (
     adapted,
     hmc_settings,
     temper,
-    widest,
 )
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.supports import Chart
 from jbea.numerics.bounds import Ends
+from jbea.numerics.preconditioning import widest
 from jbea.results import Fault, PyTree, Status, count
 from jbea.smc.hamiltonian import HMCSettings, UnconstrainedPosterior
 
