@@ -52,6 +52,10 @@ class Stream(enum.IntEnum):
     TAIL_OF_A_STEP = 36
     ISLANDS = 37
     PERIOD = 38
+    MODE_SEARCH = 50
+    MODE_WEIGHTS = 51
+    MODE_STARTS = 52
+    EVIDENCE = 53
 
 
 def stream(key: Key, part: Stream) -> int:
