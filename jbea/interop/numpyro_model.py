@@ -1,31 +1,33 @@
 """A NumPyro model as a `Model`: its latent sites are the prior, and the rest is one row of data."""
 
-import functools
+import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.adapters.naming import Described, name_of
+from jbea.core.adapters.distributions import OwnDistribution
+from jbea.core.adapters.naming import Described
 from jbea.core.adapters.peers import FROM_NUMPYRO
 from jbea.core.adapters.probing import Foreign
 from jbea.core.constants import NON_NEGATIVE, constant
 from jbea.core.kernel import FreeDensity
-from jbea.core.precision import own_switches, working_in
-from jbea.core.pytree import Scalar, pytree, static
+from jbea.core.precision import working_in
+from jbea.core.pytree import Scalar, pytree, replace, static
+from jbea.core.tracing import public
 from jbea.core.vectors import entry_names
-from jbea.interop.numpyro_sites import Sites, Values
-from jbea.models.model import Model
+from jbea.interop.numpyro_program import Program, Values, with_arguments
+from jbea.interop.numpyro_reduction import prior_factors, reduced, without_discrete, without_unread
+from jbea.interop.numpyro_sites import Sites
+from jbea.interop.numpyro_survey import Survey, survey
+from jbea.models.model import Model, Source
 from jbea.models.supports import Chart, Reparametrized
 from jbea.results import Document, Function, InputError, PyTree
 
 _BOX = 2.0  # chains start within this of 0 in each free coordinate, as in Stan and NumPyro
+_LAST_DECADES = 1e-250  # a posterior that has mass below this has more below the least float
 _ROW = np.zeros(1)
-
-
-def _total(*terms: Values) -> Array:
-    return jnp.asarray(sum(value for each in terms for value in each.values()), float)
 
 
 @pytree
@@ -42,7 +44,7 @@ class _Named(Described):
 
 
 @pytree
-class _Prior(_Named):
+class _Prior(_Named, OwnDistribution):
     """The prior of the latent sites.
 
     Without `volume` it leaves out the Jacobian, and so has the values of the parameters' own
@@ -52,28 +54,36 @@ class _Prior(_Named):
     free: bool = static()
     volume: bool = static(default=True)
 
+    @property
+    def proper(self) -> bool:
+        return self.volume and all(each.proper for each in self.sites.moving)
+
     def log_prob(self, x: PyTree) -> Array:
-        terms = self.sites.terms(x, free=self.free)
-        return _total(terms.priors, terms.log_jacobians if self.volume else {})
+        if not self.free:
+            return self.sites.densities(x)[0]
+        terms = self.sites.terms(x)
+        return terms.prior + terms.jacobian if self.volume else terms.prior
 
 
 @pytree
-class _ProperPrior(_Prior):
-    """The prior, with a wide normal in the free coordinates of each site that is improper."""
+class _Origin(_Named, OwnDistribution):
+    """The prior, with a wide law in place of each site that cannot serve as a start."""
+
+    free: bool = static()
+
+    @property
+    def proper(self) -> bool:
+        return True
 
     def sample(self, key: Array) -> Values:
-        return self.sites.draw(key, free=self.free)
+        free = self.sites.draw(key)
+        if self.free:
+            return free
+        return {name: value for name, value in self.sites.natural(free).items() if name in free}
 
     def log_prob(self, x: PyTree) -> Array:
-        if not self.sites.improper:
-            return super().log_prob(x)
-        free = x if self.free else self.sites.free(x)
-        terms = self.sites.terms(free, free=True)
-        densities = {name: terms.priors[name] + terms.log_jacobians[name] for name in terms.priors}
-        densities |= {
-            name: self.sites.wide_normal_log_prob(free[name]) for name in self.sites.improper
-        }
-        return _total(densities) - (0 if self.free else _total(terms.log_jacobians))
+        terms = self.sites.terms(x if self.free else self.sites.free(x))
+        return terms.origin if self.free else terms.origin - terms.volume
 
 
 @pytree
@@ -81,7 +91,7 @@ class _Likelihood(_Named):
     free: bool = static()
 
     def __call__(self, x: PyTree, row: Array) -> Array:
-        return _total(self.sites.terms(x, free=self.free).likelihoods)
+        return self.sites.terms(x).likelihood if self.free else self.sites.densities(x)[1]
 
 
 @pytree
@@ -89,8 +99,8 @@ class _Posterior(_Named, FreeDensity):
     power: Scalar
 
     def __call__(self, free: PyTree) -> Array:
-        terms = self.sites.terms(free, free=True)
-        return _total(terms.priors, terms.log_jacobians) + self.power * _total(terms.likelihoods)
+        terms = self.sites.terms(free)
+        return terms.prior + terms.jacobian + self.power * terms.likelihood
 
     def natural(self, free: PyTree) -> Values:
         return self.sites.natural(free)
@@ -99,7 +109,11 @@ class _Posterior(_Named, FreeDensity):
         return self.sites.free(natural)
 
     def draw_start(self, key: Array) -> Values:
-        return self.sites.draw(key, free=True, box=_BOX)
+        keys = jax.random.split(key, len(self.sites.moving))
+        return {
+            each.name: jax.random.uniform(own, each.free_shape, float, -_BOX, _BOX)
+            for each, own in zip(self.sites.moving, keys, strict=True)
+        }
 
 
 @pytree
@@ -116,13 +130,25 @@ class _Chart(Chart):
     def free(self, natural: PyTree) -> Values:
         return self.sites.free(natural)
 
+    def there_and_back(self, free: PyTree) -> Values:
+        """A value in the last decades of the floats counts as lost. An angle has no edge."""
+
+        def lost(x: Array) -> Array:
+            size = jnp.abs(x)
+            extreme = (size > 0) & (size < _LAST_DECADES) | (size > 1 / _LAST_DECADES)
+            return jnp.where(extreme, jnp.nan, x)
+
+        angles = {each.name: free[each.name] for each in self.sites.moving if each.angle}
+        return self.free(jax.tree.map(lost, self.natural(free))) | angles
+
     def names(self, like: PyTree) -> list[str]:
         return [f"the free coordinate {name}" for name in entry_names(like)]
 
 
 def _parts(sites: Sites, *, free: bool, volume: bool = True) -> Document:
     """Returns the arguments of a `Model`."""
-    origin, is_origin = _ProperPrior(sites, free), volume and not sites.improper
+    origin = _Origin(sites, free)
+    is_origin = volume and all(each.proper and not each.wide for each in sites.moving)
     return {
         "prior": origin if is_origin else _Prior(sites, free, volume),
         "data": _ROW,
@@ -132,43 +158,125 @@ def _parts(sites: Sites, *, free: bool, volume: bool = True) -> Document:
 
 
 @jax.tree_util.register_pytree_node_class
+class _FreeModel(Model):
+    """A NumPyro model in free coordinates."""
+
+    def log_densities(self, parameters: PyTree) -> tuple[Array, Array, Array]:
+        """All three come from one run of the model."""
+        prior = self.prior.parts
+        terms = prior.sites.terms(parameters)
+        log_prior = terms.origin
+        if self.initial is not None:
+            log_prior = terms.prior + terms.jacobian if prior.volume else terms.prior
+        log_prior, origin = (
+            jnp.where(jnp.isnan(x), -jnp.inf, x) for x in (log_prior, terms.origin)
+        )
+        return log_prior, origin, terms.likelihood
+
+
+@jax.tree_util.register_pytree_node_class
 class NumPyroModel(Reparametrized):
-    """What `from_numpyro` gives. Calling it gives the log density in free coordinates."""
+    """What `from_numpyro` gives. Calling it gives NumPyro's log density in free coordinates.
 
-    _FIELDS = (*Model._FIELDS, "sites", "observations")
+    Attributes:
+        sites: In the coordinates that jbea works in.
+        unreduced: In NumPyro's own.
+    """
 
-    def __init__(self, sites: Sites) -> None:
-        with working_in("float64"):
-            self.sites, observations = sites.inspected()
-        self.observations = Foreign(observations)
-        with own_switches():
-            super().__init__(**_parts(self.sites, free=False))
+    _FIELDS = (*Model._FIELDS, "sites", "unreduced", "_survey")
+
+    def __init__(self, sites: Sites, unreduced: Sites, found: Survey) -> None:
+        self.sites, self.unreduced = sites, unreduced
+        self._survey = Foreign(lambda: found)  # a closure, so that its masks are no leaves
+        super().__init__(**_parts(sites, free=False))
+        angles = (
+            f"The model has the period 2 pi in {each.name}, which is given between -pi and pi."
+            for each in sites.unknowns
+            if each.angle
+        )
+        self.source = Source(" ".join(filter(None, (self._about_params(), *angles))), {})
+
+    @property
+    def survey(self) -> Survey:
+        found: Survey = self._survey()
+        return found
 
     @property
     def described(self) -> Document:
-        return {"name": self.name, "built_in": False, "rows": self.observations.wrapped}
+        """A factor or a scale leaves the number of observations open, and the data are one row."""
+        counts = [
+            count
+            for name, count in self.survey.observations.items()
+            if name not in self.sites.prior_factors
+        ]
+        rows = 1 if None in counts else int(sum(filter(None, counts)))
+        return {"name": self.name, "built_in": False, "rows": rows}
+
+    def _about_params(self) -> str:
+        if not (held := [name for name in self.survey.params if name not in self._names]):
+            return ""
+        return (
+            f"As in NumPyro's samplers, each param is held at its first value: {', '.join(held)}. "
+            "To infer one, make it a numpyro.sample; to choose its value, use handlers.substitute."
+        )
+
+    @property
+    def _names(self) -> list[str]:
+        return [each.name for each in self.sites.moving]
+
+    def _require_unknowns(self) -> None:
+        if not self._names:
+            hint = ". Only `fit` estimates a numpyro.param" if self.survey.params else ""
+            raise InputError(
+                f"`{self.name}` has no latent site: no numpyro.sample without obs{hint}"
+            )
+
+    def for_maximum(self) -> Model:
+        """Its params are estimated, and its missing responses are integrated out."""
+        params = []
+        for name, unknown in self.survey.params.items():
+            if unknown is None:
+                raise InputError(
+                    f"the param {name!r} of `{self.name}` cannot be estimated, as it is a tree of "
+                    "arrays or is inside a scan or a cond: declare each array on its own, outside"
+                )
+            params += [] if name in self._names else [unknown]
+        # A maximum needs no proper posterior, and a point in the plane has a coordinate too many.
+        unknowns = [
+            each._replace(angle=False, proper=False) if each.angle else each
+            for each in self.sites.unknowns
+        ]
+        sites = replace(self.sites, unknowns=(*unknowns, *params))
+        with working_in("float64"):
+            sites = without_unread(sites, [n for n in self.survey.missing if n in self._names])
+        return NumPyroModel(sites, self.unreduced, self.survey)
 
     def chart(self) -> Chart:
         return _Chart(self.prior, self.sites)
 
     def freed(self, *, volume: bool) -> Model:
-        return Model(**_parts(self.sites, free=True, volume=volume))
+        self._require_unknowns()
+        return _FreeModel(**_parts(self.sites, free=True, volume=volume))
 
     def posterior(self, power: Scalar = 1.0) -> Function:
+        self._require_unknowns()
+        if remark := self._about_params():
+            warnings.warn(remark, stacklevel=2)
         return _Posterior(self.sites, constant("power", power, NON_NEGATIVE))
 
     def __call__(self, free: PyTree) -> Array:
-        return _Posterior(self.sites, 1.0)(free)
+        return _Posterior(self.unreduced, 1.0)(free)
 
     def constrain(self, free: PyTree) -> Values:
         """Returns the latent and the deterministic sites, at a point in free coordinates."""
-        return self.sites.natural(free)
+        return self.unreduced.natural(free)
 
     def unconstrain(self, values: PyTree) -> Values:
         """Returns the free coordinates of the latent sites' values."""
-        return self.sites.free(values)
+        return self.unreduced.free(values)
 
 
+@public
 def from_numpyro(model: Function, /, *args: PyTree, **kwargs: PyTree) -> NumPyroModel:
     """Makes a model for `sample`, `fit` and any sampler of `model(*args, **kwargs)`.
 
@@ -191,20 +299,14 @@ def from_numpyro(model: Function, /, *args: PyTree, **kwargs: PyTree) -> NumPyro
             f"from_numpyro takes the function that is the model, as in {FROM_NUMPYRO}; got "
             f"{type(model).__name__}"
         )
-    return NumPyroModel(
-        Sites(name_of(model), Foreign(functools.partial(_call, model, args, kwargs)))
-    )
+    with working_in("float64"):
+        return with_arguments(model, args, kwargs, _surveyed)
 
 
-def _call(model: Function, args: PyTree, kwargs: PyTree) -> PyTree:
-    """Calls the model on new views of its arrays.
-
-    JAX would otherwise reuse its conversion of an array from a run in another precision.
-    """
-
-    def viewed(x: PyTree) -> PyTree:
-        if type(x) is dict:
-            return {name: viewed(entry) for name, entry in x.items()}
-        return x.view() if isinstance(x, np.ndarray) else x
-
-    return model(*map(viewed, args), **viewed(kwargs))
+def _surveyed(program: Program) -> NumPyroModel:
+    found = survey(program)
+    sites = without_discrete(Sites(program, tuple(found.latent), prior_factors(found)), found)
+    made = NumPyroModel(reduced(sites, found), sites, found)
+    if not found.params:
+        made._require_unknowns()
+    return made

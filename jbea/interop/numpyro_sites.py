@@ -1,65 +1,80 @@
 """The sites of a NumPyro model, as functions of its parameters or of free coordinates."""
 
-from collections.abc import Callable
+import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jbea.core.adapters.distributions import is_proper, transform_of
-from jbea.core.adapters.functions import attributing_errors
-from jbea.core.adapters.probing import Foreign
+from jbea.core.adapters.naming import name_of
 from jbea.core.pytree import pytree, static
+from jbea.interop.numpyro_coordinates import Unknown, ring_log_prob
+from jbea.interop.numpyro_program import (
+    FREE,
+    JACOBIAN,
+    Program,
+    Supply,
+    Values,
+    base_of,
+    bijection,
+    is_latent,
+    is_observed,
+    is_tagged,
+    mask_of,
+    shape_of,
+    step_of,
+    tagged,
+)
 from jbea.results import Document, InputError, PyTree
-
-_FLAT_SD = 10.0  # in free coordinates, of the normal that stands in for an improper prior
-Values = dict[str, Array]
 
 
 class Terms(NamedTuple):
-    """The terms of the log density, each under the name of its site."""
+    """The parts of the log density, from one run of the model.
 
-    values: Values  # of the latent and the deterministic sites
-    priors: Values
-    log_jacobians: Values  # ln of the Jacobian from the free coordinates
-    likelihoods: Values
+    Attributes:
+        jacobian: What free coordinates add to the prior. As in NumPyro, a mask or a scale that is
+            around a site applies to it too.
+        origin: The log density of `Sites.draw`, in free coordinates.
+        volume: What they add to that.
+    """
+
+    prior: Array
+    jacobian: Array
+    likelihood: Array
+    origin: Array
+    volume: Array
 
 
-def is_latent(site: Document) -> bool:
-    return bool(site["type"] == "sample" and not site["is_observed"])
+def _total(terms: PyTree) -> Array:
+    return jnp.asarray(sum(jnp.sum(term) for term in terms), float)
 
 
 @pytree
 class Sites:
-    """A NumPyro model whose arguments are bound.
+    """A model, and what is known of its sites.
 
-    They are no leaves, as a model may read sizes off its data.
+    Attributes:
+        prior_factors: The factors that stand for a prior, as `CircularReparam` makes them.
+        omitted: Missing responses that no density reads, which are summed out, and the
+            deterministic sites that follow from them.
     """
 
-    name: str = static()
-    model: Foreign
-    improper: tuple[str, ...] = static(default=())
+    program: Program
+    unknowns: tuple[Unknown, ...] = static()
+    prior_factors: tuple[str, ...] = static(default=())
+    omitted: tuple[str, ...] = static(default=())
 
-    def visit(self, supply: Callable[[Document], PyTree]) -> Document:
-        """Runs the model, with the value of each latent site from `supply(site)`."""
-        from numpyro import handlers
+    @property
+    def name(self) -> str:
+        return self.program.name
 
-        def value(site: Document) -> PyTree:
-            if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
-                raise InputError(
-                    f"the plate {site['name']!r} of `{self.name}` subsamples, so the model has no "
-                    "one log density: leave subsample_size out"
-                )
-            return supply(site) if is_latent(site) else None
+    @property
+    def moving(self) -> list[Unknown]:
+        """The unknowns that have free coordinates."""
+        return [each for each in self.unknowns if each.active != ()]
 
-        with attributing_errors(f"the NumPyro model `{self.name}`"):
-            substituted = handlers.substitute(self.model.wrapped, substitute_fn=value)
-            found: Document = handlers.trace(substituted).get_trace()
-        return found
-
-    def _given(self, values: PyTree, site: Document, *, free: bool) -> Array:
-        name, shape = site["name"], _shape(site, free=free)
+    def _checked(self, values: PyTree, name: str, shape: tuple[int, ...]) -> Array:
         if not isinstance(values, dict) or name not in values:
             raise InputError(
                 f"a position of `{self.name}` is a dict with each latent site, and this has no "
@@ -67,107 +82,177 @@ class Sites:
             )
         if jnp.shape(values[name]) not in ((), shape):
             raise InputError(f"{name} must have the shape {shape}, got {jnp.shape(values[name])}")
-        return jnp.broadcast_to(values[name], shape)
+        return jnp.broadcast_to(jnp.asarray(values[name], float), shape)
 
-    def terms(self, values: PyTree, *, free: bool) -> Terms:
-        log_jacobians = {}
+    def _free_values(self, free: PyTree) -> Values:
+        return {x.name: self._checked(free, x.name, x.free_shape) for x in self.moving}
 
-        def supply(site: Document) -> Array:
-            given = self._given(values, site, free=free)
+    def _unconstrained(self, free: Values) -> Values:
+        return {x.name: x.expanded(free.get(x.name, jnp.zeros(0))) for x in self.unknowns}
+
+    def _supply(self, given: Values, *, free: bool, jacobians: bool = False) -> Supply:
+        """Gives the sites their values, or those at unconstrained coordinates if `free`."""
+        partial = {each.name for each in self.unknowns if each.active is not None}
+
+        def supply(site: Document) -> PyTree:
+            name, step = site["name"], step_of(site)
+            if name not in given:
+                return stand_in(site) if is_latent(site) and name in self.omitted else None
+            x = given[name] if step is None else given[name][step]
             if not free:
-                return given
-            x = (transform := transform_of(site["fn"]))(given)
-            log_jacobians[site["name"]] = jnp.sum(transform.log_abs_det_jacobian(given, x))
-            return jnp.asarray(x)
+                return x
+            value = bijection(site)(x)
+            if jacobians and is_latent(site):
+                _add_jacobian(site, x, value, masked=name in partial)
+            return value
 
-        found = Terms({}, {}, log_jacobians, {})
-        for name, site in self.visit(supply).items():
-            if is_latent(site) or site["type"] == "deterministic":
-                found.values[name] = jnp.asarray(site["value"], float)
-            if site["type"] == "sample":
-                side = found.priors if is_latent(site) else found.likelihoods
-                side[name] = self._log_prob(site, checked=is_latent(site) and not free)
-        return found
+        return supply
 
-    def _log_prob(self, site: Document, *, checked: bool) -> Array:
-        with attributing_errors(f"the site {site['name']!r} of `{self.name}`"):
-            terms = site["fn"].log_prob(site["value"])
-            total = jnp.sum(terms if site["scale"] is None else site["scale"] * terms)
-            inside = jnp.all(site["fn"].support(site["value"])) if checked else True
-        return jnp.where(inside, total, -jnp.inf)
+    def natural_supply(self, natural: PyTree) -> Supply:
+        """Gives the sites their values. Deterministic ones among those are ignored."""
+        given = {x.name: x.in_order(self._checked(natural, x.name, x.shape)) for x in self.moving}
+        supply = self._supply(given, free=False)
+        idle = {each.name for each in self.unknowns} - given.keys()
+        return lambda site: stand_in(site) if site["name"] in idle else supply(site)
+
+    def _split(self, log_probs: Values, trace: Document) -> tuple[Array, Array]:
+        """Returns the log prior and the log likelihood."""
+        priors = [x.name for x in self.unknowns if x.name in log_probs] + list(self.prior_factors)
+        observed = [name for name in log_probs if is_observed(trace[name]) and name not in priors]
+        return _total(map(log_probs.get, priors)), _total(map(log_probs.get, observed))
+
+    def terms(self, free: PyTree) -> Terms:
+        free = self._free_values(free)
+        supply = self._supply(self._unconstrained(free), free=True, jacobians=True)
+        log_probs, trace = self.program.log_probs(supply)
+        prior, likelihood = self._split(log_probs, trace)
+        jacobians, factors = tagged(JACOBIAN, log_probs), tagged(JACOBIAN, trace)
+
+        def unscaled(site: Document | None) -> PyTree:
+            if site is None or site["scale"] is None:
+                return log_probs[site["name"]] if site else 0.0
+            return site["fn"].log_prob(site["value"])
+
+        rings = [ring_log_prob(free[each.name]) for each in self.moving if each.angle]
+        origins, volumes = [], list(rings)
+        for each in self.moving:
+            factor = factors.get(each.name)
+            if each.wide:
+                origins.append(each.wide_log_prob(free[each.name]))
+                volumes.append(base_of(factor["fn"]).log_factor if factor else 0.0)
+            else:
+                volumes.append(unscaled(factor))
+                origins += [unscaled(trace[each.name]), volumes[-1]]
+        jacobian = _total([*rings, *(jacobians[x.name] for x in self.moving if x.name in factors)])
+        return Terms(prior, jacobian, likelihood, _total(origins), _total(volumes))
+
+    def densities(self, natural: PyTree) -> tuple[Array, Array]:
+        """Returns the log prior and the log likelihood at the sites' own values."""
+        log_probs, trace = self.program.log_probs(self.natural_supply(natural))
+        prior, likelihood = self._split(log_probs, trace)
+        for each in self.moving:
+            if is_latent(site := trace[each.name]):
+                inside = site["fn"].support(site["value"]) | (each.active is not None)
+                inside &= jnp.all(jnp.abs(site["value"]) <= math.pi) if each.angle else True
+                prior = jnp.where(jnp.all(inside), prior, -jnp.inf)
+        return prior, likelihood
 
     def natural(self, free: PyTree) -> Values:
-        return self.terms(free, free=True).values
+        """Returns the unknowns and the deterministic sites, as floats."""
+        given = self._unconstrained(self._free_values(free))
+        trace = self.program.trace(self._supply(given, free=True))
+        found = {
+            name: site["value"]
+            for name, site in trace.items()
+            if site["type"] == "deterministic" and name not in self.omitted and _is_real(site)
+        }
+        for each in self.moving:
+            found[each.name] = jnp.reshape(trace[each.name]["value"], each.shape)
+            whole = found.get(each.name.removesuffix("_unobserved"))
+            if each.active and jnp.shape(whole) == each.shape:
+                found[each.name] = whole  # the data, where nothing is missing
+        return {name: jax.tree.map(lambda x: jnp.asarray(x, float), found[name]) for name in found}
 
     def free(self, natural: PyTree) -> Values:
-        """Returns the free coordinates of the latent sites. Deterministic ones are ignored."""
-        return _unconstrained(self.visit(lambda site: self._given(natural, site, free=False)))
+        """Returns the free coordinates of the unknowns' values."""
+        given = self.natural_supply(natural)
+        names = {each.name for each in self.moving}
 
-    def draw(self, key: Array, *, free: bool, box: float | None = None) -> Values:
-        """Returns a draw from the prior or, with `box`, from a box of free coordinates about 0."""
-        drawn: Values = {}
+        def supply(site: Document) -> PyTree:
+            value = given(site)
+            if site["name"] in names:
+                _record(site, bijection(site).inv(value))
+            return value
 
-        def supply(site: Document) -> Array:
-            nonlocal key
-            (key, own), name, shape = jax.random.split(key), site["name"], _shape(site, free=True)
-            if box is None and name not in self.improper:
-                return jnp.asarray(site["fn"].sample(own, site["kwargs"]["sample_shape"]), float)
-            drawn[name] = (
-                _FLAT_SD * jax.random.normal(own, shape)
-                if box is None
-                else jax.random.uniform(own, shape, float, -box, box)
-            )
-            return jnp.asarray(transform_of(site["fn"])(drawn[name]))
+        return self._recorded(self.program.trace(supply), self.moving)
 
-        sites = self.visit(supply)
-        if free:
-            return _unconstrained(sites) | drawn
-        return {name: site["value"] for name, site in sites.items() if is_latent(site)}
+    def _recorded(self, trace: Document, unknowns: list[Unknown]) -> Values:
+        recorded = {name: site["value"] for name, site in tagged(FREE, trace).items()}
+        for each in unknowns:
+            if each.name not in recorded:  # as the model blocks deterministic sites
+                recorded[each.name] = bijection(site := trace[each.name]).inv(site["value"])
+        return {x.name: x.reduced(x.in_order(recorded[x.name])) for x in unknowns}
 
-    def wide_normal_log_prob(self, free: Array) -> Array:
-        """Returns the log density that `draw` gives an improper site."""
-        return jnp.sum(jax.scipy.stats.norm.logpdf(free, scale=_FLAT_SD))
+    def draw(self, key: Array) -> Values:
+        """Returns a start in free coordinates: each site from its own law or from a wide one."""
+        import numpyro
 
-    def inspected(self) -> tuple["Sites", int]:
-        """Returns the sites with the improper ones named, and how many numbers are observed.
+        wide, own = ([x for x in self.moving if x.wide == flag] for flag in (True, False))
+        drawn = {x.name: x.draw_wide(jax.random.fold_in(key, n)) for n, x in enumerate(wide, 1)}
+        if not own:
+            return drawn
+        given = self._supply({x.name: x.expanded(drawn[x.name]) for x in wide}, free=True)
+        names = {each.name for each in own}
 
-        It refuses a model that jbea cannot sample.
-        """
-        improper, sizes = [], []
+        def supply(site: Document) -> PyTree:
+            if site["name"] not in names:
+                value = given(site)
+                return stand_in(site) if value is None and is_latent(site) else value
+            transform = bijection(site)
+            value = site["fn"].sample(numpyro.prng_key(), site["kwargs"]["sample_shape"])
+            x = _finite(transform.inv(jnp.asarray(value, float)))
+            _record(site, x)
+            return transform(x)
 
-        def supply(site: Document) -> Array:
-            if site["fn"].support is not None and site["fn"].support.is_discrete:
-                raise InputError(
-                    f"the site {site['name']!r} of `{self.name}` is discrete and not observed: "
-                    "pass its data, or sum it out, as MixtureSameFamily does"
-                )
-            if not is_proper(site["fn"]):
-                improper.append(site["name"])
-            return jnp.asarray(transform_of(site["fn"])(jnp.zeros(_shape(site, free=True))))
-
-        sites = self.visit(supply)
-        if not any(map(is_latent, sites.values())):
-            raise InputError(f"`{self.name}` has no latent site: no numpyro.sample without obs")
-        for name, site in sites.items():
-            if site["type"] == "sample" and site["is_observed"]:
-                _require_possible(self.name, name, site)
-                sizes.append(jnp.size(site["value"]))
-        return Sites(self.name, self.model, tuple(improper)), sum(sizes)
+        trace = self.program.trace(supply, jax.random.fold_in(key, 0))
+        return drawn | self._recorded(trace, own)
 
 
-def _require_possible(model: str, name: str, site: Document) -> None:
-    masked = "Masked" in type(site["fn"]).__name__
-    if not masked and jnp.isnan(jnp.asarray(site["value"])).any():
-        raise InputError(
-            f"the data of the site {name!r} of `{model}` hold NaN: drop those rows, or mask them"
-        )
+def stand_in(site: Document) -> Array:
+    """Returns some value in the support of a site, for one whose value does not matter."""
+    return jnp.asarray(site["fn"].support.feasible_like(jnp.zeros(shape_of(site))))
 
 
-def _shape(site: Document, *, free: bool) -> tuple[int, ...]:
-    shape = site["fn"].shape(site["kwargs"]["sample_shape"])
-    return tuple(transform_of(site["fn"]).inverse_shape(shape) if free else shape)
+def _finite(x: Array) -> Array:
+    """Moves a draw that was rounded onto the edge of its support to the last float inside."""
+    edge = math.floor(-math.log(jnp.finfo(x.dtype).tiny))
+    return jnp.nan_to_num(x, nan=edge, posinf=edge, neginf=-edge)
 
 
-def _unconstrained(sites: Document) -> Values:
-    latent = {name: site for name, site in sites.items() if is_latent(site)}
-    return {name: transform_of(site["fn"]).inv(site["value"]) for name, site in latent.items()}
+def _is_real(site: Document) -> bool:
+    leaves = jax.tree.leaves(site["value"])
+    unfit = any(isinstance(x, str) or jnp.iscomplexobj(x) for x in leaves)
+    return bool(leaves) and not unfit and not is_tagged(site["name"])
+
+
+def _record(site: Document, unconstrained: Array) -> None:
+    import numpyro
+
+    numpyro.deterministic(FREE + site["name"], unconstrained)
+
+
+def _add_jacobian(site: Document, x: Array, value: Array, *, masked: bool) -> None:
+    """Adds ln of the Jacobian as a factor, under the site's own handlers, as NumPyro does.
+
+    Args:
+        masked: Whether to leave out the entries that the site's mask hides.
+    """
+    import numpyro
+
+    if name_of(transform := bijection(site)) == "IdentityTransform":
+        return
+    terms = transform.log_abs_det_jacobian(x, value)
+    if masked and (mask := mask_of(site["fn"], value.shape)) is not None:
+        terms = jnp.where(mask.any(tuple(range(terms.ndim, mask.ndim))), terms, 0)
+    event = range(value.ndim - site["fn"].event_dim, terms.ndim)
+    numpyro.factor(JACOBIAN + site["name"], jnp.sum(terms, tuple(event)))

@@ -125,6 +125,10 @@ class Model(HasPosterior, Described):
         """The log density ln prior + power * ln likelihood, as `bea.random_walk` takes it."""
         return Posterior(self, constant("power", power, NON_NEGATIVE))
 
+    def for_maximum(self) -> "Model":
+        """Returns the model that `fit` maximizes, which may have other unknowns than a posterior."""
+        return self
+
     def shuffled(self, seed: int) -> "Model":
         order = np.random.default_rng(seed).permutation(self.rows)
         model = copy.copy(self)

@@ -59,6 +59,10 @@ class Chart:
             lambda part, x: transform_of(part).inv(x) if is_thin(part) else x, natural
         )
 
+    def there_and_back(self, free: PyTree) -> PyTree:
+        """Returns what is left of free coordinates once they have been parameters."""
+        return self.free(self.natural(free))
+
     def naturals(self, free: PyTree, like: PyTree) -> PyTree:
         """Returns the parameters for NumPy arrays with the free coordinates along the last axis."""
         if not self.needed:
@@ -94,7 +98,7 @@ def _naturals(chart: Chart, free: PyTree) -> PyTree:
 
 @probe
 def _round_trip(chart: Chart, free: PyTree) -> PyTree:
-    return jax.vmap(lambda u: chart.free(chart.natural(u)))(free)
+    return jax.vmap(chart.there_and_back)(free)
 
 
 @probe

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from abc import ABC, abstractmethod
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +14,23 @@ from jbea.core.adapters.probing import member, method, unwrapped
 from jbea.results import InputError, PyTree
 
 
+class OwnDistribution(ABC):
+    """A distribution of jbea's own, which is taken at its word and so need not be traced."""
+
+    @property
+    @abstractmethod
+    def proper(self) -> bool:
+        """Whether its density integrates to 1."""
+
+
 def is_distribution(candidate: object) -> bool:
     return method(candidate, "log_prob") is not None
 
 
 def is_proper(part: PyTree) -> bool:
     """Whether it can draw from its own density. A masked one has draws, but not of that."""
+    if isinstance(part, OwnDistribution):
+        return part.proper
     layer = part
     while layer is not None:
         if name_of(layer) == "MaskedDistribution" and member(layer, "_mask") is not True:

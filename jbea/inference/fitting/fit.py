@@ -64,7 +64,7 @@ def fit(
     >>> round(fit(model, key=0).parameters["slope"].value, 4)
     1.99
     """
-    model, method = as_model(model), one_of("method", method, TEMPERS)
+    model, method = as_model(model).for_maximum(), one_of("method", method, TEMPERS)
     if isinstance(model, Regression) and method == "map":
         raise InputError("a regression has bounds and no prior, so method must be 'ml'")
     can_profile = polish and not chart_of(model).needed
