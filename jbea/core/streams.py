@@ -52,6 +52,7 @@ class Stream(enum.IntEnum):
     TAIL_OF_A_STEP = 36
     ISLANDS = 37
     PERIOD = 38
+    EQUALITY = 39
     MODE_SEARCH = 50
     MODE_WEIGHTS = 51
     MODE_STARTS = 52

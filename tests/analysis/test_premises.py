@@ -78,7 +78,7 @@ def test_the_unit_of_a_mixing_time_is_the_least_standard_deviation():
         fresh, redrawn = jax.random.uniform(key, (2, 2)) < jnp.array([[0.5, 0.02], [0.9, 0.2]])
         return jnp.where(redrawn, fresh, x).astype(x.dtype)
 
-    found = jbea.mixing(jbea.kernel(step), np.ones(2, int), key=0)
+    found = jbea.mixing(jbea.kernel(step), np.ones(2, int), key=0, distance="wasserstein")
     assert found.unit == pytest.approx(0.14, rel=4 * 0.015)
     assert 0.98 * 0.8**found.mixing_time / 0.14 < 0.02
 

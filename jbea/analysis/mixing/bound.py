@@ -10,6 +10,7 @@ import numpy as np
 
 from jbea.analysis.density.bias import Bias
 from jbea.analysis.density.check import DensityCheck, density_check
+from jbea.analysis.mixing.equality import equal_only_by_rounding, meet_by_a_common_key
 from jbea.analysis.mixing.lagged import by_distances, by_meetings
 from jbea.analysis.mixing.meetings import (
     CHAINS,
@@ -17,7 +18,7 @@ from jbea.analysis.mixing.meetings import (
     Meetings,
     Pairing,
 )
-from jbea.analysis.mixing.pairs import PairDistances
+from jbea.analysis.mixing.pairs import GROUPS, PairDistances
 from jbea.analysis.periodicity import period_of
 from jbea.analysis.pilot import Pilot
 from jbea.analysis.target import Target
@@ -59,10 +60,11 @@ class Mixing(Result):
     Attributes:
         total_variation: The bound's `Estimate` at each step from 0; empty unless all pairs met.
         wasserstein: In its place, if pairs can only contract: the same for the Wasserstein
-            distance W1, in the position's own units.
+            distance W1, in the position's own units. Pairs that meet by a common key give both.
         unit: With `wasserstein`: the least standard deviation of a coordinate that varies. It is
             None if the chains contract to one point.
-        mixing_time: The step from which the bound is below the threshold, times any `unit`.
+        mixing_time: The step from which the bound on the total variation is below the threshold.
+            Without one, it is that of `wasserstein`, with the threshold times any `unit`.
         lag: L.
         unmet: Pairs that had not met when the run ended.
         bias: Of a sampler that is biased by design. The bounds are then on the distance from its
@@ -111,8 +113,8 @@ def mixing(
 ) -> Mixing:
     """Bounds any kernel's distance from its stationary distribution at each step.
 
-    The distance is the total variation if pairs can meet, and else Wasserstein's, from pairs with
-    a common key. If those do not contract there is no bound.
+    The distance is the total variation if pairs meet: by the kernel's coupling or, on a finite set,
+    by a common key. Else it is Wasserstein's. If pairs do not even contract there is no bound.
 
     Pairs from one start would all meet inside one mode. So chains are first coupled with others
     from overdispersed starts, and must meet those too. A mode that no start reaches stays unseen.
@@ -147,21 +149,29 @@ def _fewest(threshold: float) -> int:
 
 
 def _pairing(target: Target, request: Request) -> tuple[Pairing, str]:
-    """Returns the coupling, and a note if it couples a modified kernel."""
+    """Returns the pairs, once it is known whether they meet, and a note for the message."""
     kernel, remark = target.kernel, ""
     if request.distance != "wasserstein" and (form := kernel.meeting_form()):
         kernel, remark = form[0], f"The bound is for {form[1]}."
-    meets = kernel.coupling().meets and request.distance != "wasserstein"
-    if request.distance == "total_variation" and not meets:
+    pairing, coupling = Pairing(target, kernel, True, request.dtype), kernel.coupling()
+    if request.distance == "wasserstein":
+        return pairing._replace(meets=False), remark
+    if coupling.claimed and equal_only_by_rounding(pairing, request.steps):
+        lack = "has a coupled_step whose pairs only contract, until rounding makes them equal"
+        remark = f"`{name_of(kernel)}` {lack}."
+    elif coupling.meets or meet_by_a_common_key(pairing, request.steps):
+        return pairing, remark
+    else:
+        lack = "has no coupled_step(first, second, key), and a common key does not join its pairs"
+    if request.distance == "total_variation":
         raise InputError(
-            f"`{name_of(kernel)}` has no coupled_step(first, second, key), so its pairs cannot "
-            "meet: supply one, or leave distance out for a Wasserstein bound"
+            f"`{name_of(kernel)}` {lack}: supply one by which they meet, or leave distance out for "
+            "a Wasserstein bound"
         )
-    return Pairing(target, kernel, meets, request.dtype), remark
+    return pairing._replace(meets=False), remark
 
 
 def mixing_of(target: Target, request: Request, check: Callable[[Target], DensityCheck]) -> Mixing:
-    pairing, remark = _pairing(target, request)
     threshold, lag, dtype = request.threshold, request.lag, float_type(request.dtype)
     target.chains.require_memory(4 * (request.chains or _FEWEST))
     settings = target.settings() | {"threshold": threshold, "dtype": dtype}
@@ -179,6 +189,7 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
         return without_bound(density.fault)
     if (period := period_of(target)).sure and period.length > 1:
         return without_bound(Fault(Status.NOT_GEOMETRIC, period.message))
+    pairing, remark = _pairing(target, request)
     first = pairing.contact(request.steps)
     if first.fault:
         return without_bound(first.fault, first.unmet)
@@ -197,12 +208,16 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
     if found.fault:
         return without_bound(found.fault, found.unmet)
 
-    unit = None if pairing.meets or pilot.collapsed else _unit(pilot)
-    above = [each.value >= threshold * (unit or 1) for each in found.bounds]
+    wasserstein = [] if pairing.meets else found.bounds
+    if pairing.meets and not (pairing.kernel.coupling().meets or request.distance):
+        wasserstein = _also_in_coordinates(pairing, leaders, followers, lag, steps)
+    unit = _unit(pilot) if wasserstein and not pilot.collapsed else None
+    level = threshold if pairing.meets else threshold * (unit or 1)
+    above = [each.value >= level for each in found.bounds]
     time = None if above[-1] else int(np.flatnonzero(above).max(initial=-1)) + 1
     return Mixing(
         total_variation=found.bounds if pairing.meets else [],
-        wasserstein=[] if pairing.meets else found.bounds,
+        wasserstein=wasserstein,
         unit=unit,
         mixing_time=time,
         bias=density.bias,
@@ -212,6 +227,15 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
         nature="bound",
         settings=settings,
     )
+
+
+def _also_in_coordinates(
+    pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, steps: int
+) -> list[Estimate]:
+    """The Wasserstein bound that a common key gives any kernel. It is empty if there is none."""
+    if len(x) < GROUPS:
+        return []
+    return by_distances(pairing, x[:_CONTRACTING], y[:_CONTRACTING], lag, steps).bounds
 
 
 def _unit(pilot: Pilot) -> float:
@@ -229,7 +253,9 @@ def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
     if not pairing.meets:
         space = ", in the unconstrained coordinates" if pairing.target.chart else ""
         said.append(f"It is on the Wasserstein distance{space}, and not on the total variation.")
-    if pairing.target.pilot().collapsed:
+    elif not pairing.kernel.coupling().meets:
+        said.append("They share their random numbers, and become equal in their whole state.")
+    if pairing.target.pilot().collapsed and not pairing.meets:
         said.append(
             "The chains contract to one point, so the threshold is in the position's units."
         )

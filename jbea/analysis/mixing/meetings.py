@@ -14,8 +14,9 @@ from jbea.analysis.target import PILOT, Target
 from jbea.core.draws import normal_and_exponential
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
-from jbea.core.pytree import pytree
+from jbea.core.pytree import is_key, pytree
 from jbea.core.streams import Stream, stream
+from jbea.core.tracing import inputs_of
 from jbea.core.vectors import flat
 from jbea.engine.cost import Budget
 from jbea.engine.ensemble import Ensemble
@@ -120,12 +121,39 @@ class Pairing(NamedTuple):
     def coarse(self) -> bool:
         return self.target.dim >= _COARSE
 
+    @property
+    def hidden(self) -> dict[int, str]:
+        """The leaves that must be equal too. Our own couplings' states follow from positions."""
+        coupling, plan = self.kernel.coupling(), self.target.chains.plan
+        if not self.meets or (coupling.meets and not coupling.claimed):
+            return {}
+        if coupling.claimed:
+            return plan.hidden
+        paths = jax.tree.leaves_with_path(plan.state)
+        read = inputs_of(plan.step.program, [True] * len(paths))[-1 - len(paths) : -1]
+        return plan.hidden | {  # a key of the state's own is not the common one
+            number: jax.tree_util.keystr(path, simple=True, separator=".")
+            for number, (path, leaf) in enumerate(paths)
+            if is_key(leaf) and read[number]
+        }
+
     def own(self, size: int, part: Stream) -> np.ndarray:
         """Draws of the user's start."""
         target = self.target
         return target.vectors(target.ensemble(target.starts(size), part))
 
-    def _starts(self, x: np.ndarray, y: np.ndarray) -> Starts:
+    def own_and_far(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Draws of the user's start, and as many overdispersed points."""
+        far = self.target.dispersed(size, _WIDEST, Stream.FAR_STARTS)
+        return self.own(size, Stream.FIRST_LEADERS), far
+
+    def patience(self, budget: Budget, pairs: int, *, contracting: bool) -> int:
+        """The steps after which pairs are given up, unless the user has said."""
+        most = _BUDGETS * budget.over(pairs)
+        most = min(most, BURN_INS * self.target.chains.steps) if contracting else most
+        return max(most, _LEAST_WAIT)
+
+    def starts(self, x: np.ndarray, y: np.ndarray) -> Starts:
         return Starts(None, (self.target.positions(x), self.target.positions(y)), None, len(x))
 
     def distant(
@@ -137,19 +165,15 @@ class Pairing(NamedTuple):
         within: np.ndarray,
         unit: np.ndarray,
     ) -> Ensemble:
-        kernel = Distant(
-            self.kernel, Met(np.array(lag, np.int32), (), within), unit, coarse=self.coarse
-        )
+        """Pairs that are let go once they are `within` a distance or, if they can, have met."""
+        met = Met(np.array(lag, np.int32), tuple(self.hidden), None if self.meets else within)
+        kernel = Distant(self.kernel, met, unit, coarse=self.coarse)
         key = stream(self.target.seed, origin.part)
-        return Ensemble(kernel, self._starts(x, y), key=key, dtype=self.dtype)
+        return Ensemble(kernel, self.starts(x, y), key=key, dtype=self.dtype)
 
     def contact(self, most: int | None) -> Meetings:
         """Pairs from one start would all meet inside one mode. These take one side from far out."""
-        target = self.target
-        far, own = (
-            target.dispersed(2 * PILOT, _WIDEST, Stream.FAR_STARTS),
-            self.own(2 * PILOT, Stream.FIRST_LEADERS),
-        )
+        target, (own, far) = self.target, self.own_and_far(2 * PILOT)
         first = self.meet(own, far, 0, most, OVERDISPERSED)
         if first.fault or not len(first.frozen):
             return first
@@ -164,20 +188,16 @@ class Pairing(NamedTuple):
     def meet(
         self, x: np.ndarray, y: np.ndarray, lag: int, most: int | None, origin: Origin
     ) -> Meetings:
-        """Our own couplings carry their laws, and their states follow from their positions."""
-        target, starts, claimed = self.target, self._starts(x, y), self.kernel.coupling().claimed
-        hidden = target.chains.plan.hidden if claimed and self.meets else {}
+        """Runs the pairs, and tests the two laws of a coupling that is not our own."""
+        target, starts, claimed = self.target, self.starts(x, y), self.kernel.coupling().claimed
+        hidden = self.hidden
         within = (
             None if self.meets else np.full(target.dim, CONTRACTED * target.pilot().spread.min())
         )
         kernel = lagged(self.kernel, lag, tuple(hidden), within, coarse=self.coarse)
         key = stream(target.seed, origin.part)
         ensemble = Ensemble(kernel, starts, key=key, dtype=self.dtype)
-        if not most:
-            most = _BUDGETS * ensemble.budget.over(len(x))
-            most = max(
-                most if self.meets else min(most, BURN_INS * target.chains.steps), _LEAST_WAIT
-            )
+        most = most or self.patience(ensemble.budget, len(x), contracting=not self.meets)
         watch = _FrozenFollowers(
             self,
             ensemble,
@@ -231,7 +251,7 @@ class Pairing(NamedTuple):
             names = " or ".join(f"`{name}`" for name in hidden)
             return fault._replace(
                 message=f"{seen} Their positions are equal, but {names} is not, which the next "
-                "steps read: coupled_step must make the whole states equal."
+                "steps read: a coupled_step must make the whole states equal."
             )
         return fault
 

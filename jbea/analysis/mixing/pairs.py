@@ -42,7 +42,7 @@ class Met:
 
     def __call__(self, kernel: Transition, pair: PyTree, steps: Array) -> Array:
         if self.within is not None:
-            x, y = _vectors(kernel, pair)
+            x, y = vectors_of(kernel, pair)
             slack = with_rounding(self.within, x, x.dtype)
             return jnp.all(abs(x - y) <= slack) & (steps >= self.lag)
         same = jax.tree.map(lambda a, b: jnp.all(a == b), *map(kernel.position, pair[:2]))
@@ -57,7 +57,7 @@ def with_rounding(within: PyTree, x: PyTree, dtype: DTypeLike) -> PyTree:
     return within + array_module(x).minimum(rounding, _WIDER * within)
 
 
-def _vectors(kernel: Transition, pair: PyTree) -> list[Array]:
+def vectors_of(kernel: Transition, pair: PyTree) -> list[Array]:
     return [ravel_pytree(as_floats(kernel.position(state)))[0] for state in pair[:2]]
 
 
@@ -99,7 +99,7 @@ class Distant(Lagged):
     unit: ArrayLike
 
     def observe(self, state: Clocked) -> Array:
-        x, y = _vectors(self.kernel, state.inner)
+        x, y = vectors_of(self.kernel, state.inner)
         gap = jnp.maximum(jnp.linalg.norm((x - y) / self.unit), jnp.finfo(x.dtype).tiny)
         return jnp.where(state.stopped, 0, gap)
 

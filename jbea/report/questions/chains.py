@@ -62,7 +62,7 @@ class _Distance(NamedTuple):
 class MixingView(View[Mixing]):
     def _distance(self) -> _Distance:
         mixing, threshold = self.result, self.settings["threshold"]
-        if mixing.wasserstein:
+        if mixing.wasserstein and not mixing.total_variation:
             unit = mixing.unit or 1
             return _Distance("Wasserstein distance", mixing.wasserstein, threshold * unit)
         return _Distance("total variation", mixing.total_variation, threshold)

@@ -40,7 +40,8 @@ class MixingTime(MeanOf, Pointwise):
         self.said = found.message if found.status == Status.OK else self.said
         if found.course is None or found.lag is None:
             return Reading(Fault(found.status, found.message))
-        sums = found.course.bounds(found.lag) / (found.unit or 1)
+        unit = None if found.total_variation else found.unit
+        sums = found.course.bounds(found.lag) / (unit or 1)
         whole = _crossing(sums.mean(0))
         others = np.array([_crossing((sums.sum(0) - own) / (GROUPS - 1)) for own in sums])
         return Reading(
