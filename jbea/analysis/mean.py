@@ -1,6 +1,7 @@
 """The stationary mean of an observable, as an estimand."""
 
 import chex
+import jax
 import jax.numpy as jnp
 
 from jbea.analysis.checks import CHECKS
@@ -19,6 +20,7 @@ from jbea.core.adapters.probing import as_pytree, fields_of
 from jbea.core.draws import Key
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree, static
+from jbea.engine.batching.plan import derived_leaves
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
 from jbea.results import AnyArray, Document, Fault, Function, InputError, PyTree, Status, look_up
@@ -28,7 +30,7 @@ Observable = Function | str
 
 @pytree
 class Watch:
-    """The observable, and the position, which must settle too."""
+    """The observable, and the position, which must settle too, without what follows from it."""
 
     function: Function | None
     field: str | None = static()
@@ -42,7 +44,9 @@ class Watch:
         value = value.reshape(()) if value.size == 1 else value
         with expecting(f"the observable must give one number, got shape {value.shape}"):
             chex.assert_rank(value, 0 if self.single else value.ndim)
-        return {"value": value, "position": kernel.position(state)}
+        derived = derived_leaves(state)
+        position = jax.tree.map(lambda x: None if id(x) in derived else x, kernel.position(state))
+        return {"value": value, "position": position}
 
     def _value(self, kernel: Transition, state: PyTree) -> PyTree:
         position, info = kernel.position(state), kernel.info(state)

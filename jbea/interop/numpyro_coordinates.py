@@ -73,7 +73,7 @@ class Unknown(NamedTuple):
             return _WIDE_SD * normal
         direction = normal / jnp.linalg.norm(normal, axis=-1, keepdims=True)
         spread = jax.random.normal(jax.random.fold_in(key, 1), (*self.unconstrained, 1))
-        return direction * jnp.exp(_RING_SD * spread)
+        return jnp.multiply(direction, jnp.exp(_RING_SD * spread))
 
     def wide_log_prob(self, free: Array) -> Array:
         """Returns the log density of `draw_wide`."""
@@ -84,5 +84,14 @@ class Unknown(NamedTuple):
 
 def ring_log_prob(points: Array) -> Array:
     """Returns what turns a log density of angles into one of points in the plane."""
-    log_distance = jnp.log(jnp.sum(points**2, -1)) / 2
+    log_distance = _log_distance(points)
     return jnp.sum(norm.logpdf(log_distance, scale=_RING_SD) - 2 * log_distance)
+
+
+def ring_penalty(points: Array) -> Array:
+    """Returns a term that is 0 on the unit circle, and draws a maximum onto it."""
+    return -jnp.sum((_log_distance(points) / _RING_SD) ** 2) / 2
+
+
+def _log_distance(points: Array) -> Array:
+    return jnp.log(jnp.sum(points**2, -1)) / 2

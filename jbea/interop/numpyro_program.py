@@ -11,10 +11,10 @@ from jax import Array
 from jbea.core.adapters.distributions import support_of
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.naming import name_of
-from jbea.core.adapters.peers import library_of
-from jbea.core.adapters.probing import Foreign, member, unwrapped
+from jbea.core.adapters.probing import Foreign, unwrapped
 from jbea.core.pytree import pytree, static
-from jbea.results import AnyArray, Document, Function, InputError, PyTree
+from jbea.interop.numpyro_data import call, without_pandas
+from jbea.results import Document, Function, InputError, PyTree
 
 T = TypeVar("T")
 Values = dict[str, Array]
@@ -42,11 +42,8 @@ class Program:
         found: Function = unwrapped(self.call).args[0]
         return found
 
-    def supplied(self, supply: Supply, key: Array | None = None) -> Function:
-        """Returns the model with the values of its sites from `supply`.
-
-        Without a `key`, whatever else it draws is the same in each run, as in NumPyro's samplers.
-        """
+    def substituted(self, supply: Supply) -> Function:
+        """Returns the model with the values of its sites from `supply`."""
         from numpyro import handlers
 
         def value(site: Document) -> PyTree:
@@ -55,11 +52,18 @@ class Program:
                     f"the plate {site['name']!r} of `{self.name}` subsamples, so the model has no "
                     "one log density: leave subsample_size out"
                 )
-            if is_observed(site) and not isinstance(site["value"], AnyArray | float | int):
-                site["value"] = np.asarray(site["value"])
+            if is_observed(site) and not isinstance(site["value"], Array | float | int):
+                site["value"] = np.asarray(site["value"]).view()
             return supply(site)
 
-        model = handlers.substitute(unwrapped(self.call), substitute_fn=value)
+        model: Function = handlers.substitute(unwrapped(self.call), substitute_fn=value)
+        return model
+
+    def _seeded(self, supply: Supply, key: Array | None = None) -> Function:
+        """Without a `key`, whatever else it draws is the same in each run, as it is in NUTS."""
+        from numpyro import handlers
+
+        model = self.substituted(supply)
         fixed = ["sample", "plate", "control_flow"] if key is None else []
         seeded: Function = handlers.seed(model, 0 if key is None else key, hide_types=fixed)
         return seeded
@@ -69,7 +73,7 @@ class Program:
         from numpyro import handlers
 
         with attributing_errors(self.label):
-            found: Document = handlers.trace(self.supplied(supply, key)).get_trace()
+            found: Document = handlers.trace(self._seeded(supply, key)).get_trace()
         return found
 
     def log_probs(self, supply: Supply) -> tuple[Values, Document]:
@@ -77,53 +81,22 @@ class Program:
         from numpyro.infer.util import compute_log_probs
 
         with attributing_errors(self.label):
-            found: tuple[Values, Document] = compute_log_probs(self.supplied(supply), (), {}, {})
+            found: tuple[Values, Document] = compute_log_probs(self._seeded(supply), (), {}, {})
         return found
 
 
 def with_arguments(model: Function, args: PyTree, kwargs: PyTree, use: Callable[[Program], T]) -> T:
     """Returns `use(program)`. If the model cannot work with pandas' objects, it gets arrays."""
 
-    def attempt(args: PyTree, kwargs: PyTree) -> T:
-        return use(Program(name_of(model), Foreign(functools.partial(_call, model, args, kwargs))))
+    def attempt(*parts: PyTree) -> T:
+        return use(Program(name_of(model), Foreign(functools.partial(call, *parts))))
 
     try:
-        return attempt(args, kwargs)
+        return attempt(model, args, kwargs)
     except InputError:
-        if not _holds_pandas((args, kwargs)):
+        if (converted := without_pandas(model, args, kwargs)) is None:
             raise
-    return attempt(*_mapped(_without_pandas, (args, kwargs)))
-
-
-def _mapped(function: Function, x: PyTree) -> PyTree:
-    """Maps over plain containers. Unlike `jax.tree.map`, it keeps the order of a dict."""
-    if type(x) is dict:
-        return {name: _mapped(function, entry) for name, entry in x.items()}
-    if type(x) in (tuple, list):
-        return type(x)(_mapped(function, entry) for entry in x)
-    return function(x)
-
-
-def _holds_pandas(arguments: PyTree) -> bool:
-    libraries: set[str] = set()
-    _mapped(lambda x: libraries.add(library_of(x)), arguments)
-    return "pandas" in libraries
-
-
-def _without_pandas(x: PyTree) -> PyTree:
-    if library_of(x) != "pandas":
-        return x
-    columns = member(x, "columns")
-    return np.asarray(x) if columns is None else {name: np.asarray(x[name]) for name in columns}
-
-
-def _call(model: Function, args: PyTree, kwargs: PyTree) -> PyTree:
-    """Calls the model on new views of its arrays.
-
-    JAX would otherwise reuse its conversion of an array from a run in another precision.
-    """
-    args, kwargs = _mapped(lambda x: x.view() if isinstance(x, np.ndarray) else x, (args, kwargs))
-    return model(*args, **kwargs)
+    return attempt(*converted)
 
 
 def is_latent(site: Document) -> bool:

@@ -14,7 +14,7 @@ from jbea.core.tracing import Trace, inputs_of
 from jbea.engine.batching.once import probe
 from jbea.interop.numpyro_coordinates import Unknown
 from jbea.interop.numpyro_program import Values, is_latent, step_of
-from jbea.interop.numpyro_sites import Sites, stand_in
+from jbea.interop.numpyro_sites import Sites, Terms, stand_in
 from jbea.interop.numpyro_survey import Survey
 from jbea.results import Document, InputError, PyTree
 
@@ -84,7 +84,7 @@ class _Invariance:
 
 @probe
 def _log_densities(sites: Sites, points: Values) -> Array:
-    terms = jax.lax.map(sites.terms, points)
+    terms: Terms = jax.lax.map(sites.terms, points)
     return terms.prior + terms.likelihood
 
 

@@ -9,7 +9,7 @@ from jax import Array
 
 from jbea.core.adapters.naming import name_of
 from jbea.core.pytree import pytree, static
-from jbea.interop.numpyro_coordinates import Unknown, ring_log_prob
+from jbea.interop.numpyro_coordinates import Unknown, ring_log_prob, ring_penalty
 from jbea.interop.numpyro_program import (
     FREE,
     JACOBIAN,
@@ -58,12 +58,14 @@ class Sites:
         prior_factors: The factors that stand for a prior, as `CircularReparam` makes them.
         omitted: Missing responses that no density reads, which are summed out, and the
             deterministic sites that follow from them.
+        maximizing: Whether the likelihood holds the points that stand for angles on the circle.
     """
 
     program: Program
     unknowns: tuple[Unknown, ...] = static()
     prior_factors: tuple[str, ...] = static(default=())
     omitted: tuple[str, ...] = static(default=())
+    maximizing: bool = static(default=False)
 
     @property
     def name(self) -> str:
@@ -133,8 +135,12 @@ class Sites:
                 return log_probs[site["name"]] if site else 0.0
             return site["fn"].log_prob(site["value"])
 
-        rings = [ring_log_prob(free[each.name]) for each in self.moving if each.angle]
-        origins, volumes = [], list(rings)
+        points = [free[each.name] for each in self.moving if each.angle]
+        rings = list(map(ring_log_prob, points))
+        if self.maximizing:
+            likelihood += _total(map(ring_penalty, points))
+        origins: list[PyTree] = []
+        volumes: list[PyTree] = list(rings)
         for each in self.moving:
             factor = factors.get(each.name)
             if each.wide:
@@ -169,8 +175,9 @@ class Sites:
         for each in self.moving:
             found[each.name] = jnp.reshape(trace[each.name]["value"], each.shape)
             whole = found.get(each.name.removesuffix("_unobserved"))
-            if each.active and jnp.shape(whole) == each.shape:
-                found[each.name] = whole  # the data, where nothing is missing
+            if each.active and whole is not None and jnp.shape(whole) == each.shape:
+                # Where nothing is missing, it shows the data.
+                found[each.name] = jnp.where(jnp.isnan(whole), found[each.name], whole)
         return {name: jax.tree.map(lambda x: jnp.asarray(x, float), found[name]) for name in found}
 
     def free(self, natural: PyTree) -> Values:

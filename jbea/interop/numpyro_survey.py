@@ -11,6 +11,7 @@ from jax import Array
 
 from jbea.core.adapters.audit import audit
 from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.peers import library_of
 from jbea.core.adapters.probing import member
 from jbea.core.tracing import Trace, inputs_of, nested
 from jbea.engine.batching.once import probe
@@ -70,10 +71,16 @@ def survey(program: Program) -> Survey:
     audit(program.label, lambda _, point: replays.pop()(point), program, _POINT)
     facts = probe(lambda point: trace(point)["facts"])(_POINT)
     sites, masks = notes["sites"], facts["masks"]
-    for name in filter(facts["nan"].get, facts["nan"]):
+
+    def varies(fact: str, name: str) -> bool:
+        """Whether a fact about a site depends on the latent sites."""
         flags = jax.tree.map(lambda _: False, trace.out)
-        flags["facts"]["nan"][name] = True
-        if not inputs_of(trace.program, jax.tree.leaves(flags)).any():
+        flags["facts"][fact][name] = True
+        return bool(inputs_of(trace.program, jax.tree.leaves(flags)).any())
+
+    varying = {name for name in masks if varies("masks", name)}
+    for name, has_nan in facts["nan"].items():
+        if has_nan and not varies("nan", name):
             raise InputError(
                 f"the data of the site {name!r} of `{program.name}` hold NaN: drop those rows, or "
                 "mark them with obs_mask or a mask"
@@ -81,16 +88,16 @@ def survey(program: Program) -> Survey:
 
     latent, hidden = [], {}
     for each in notes["latent"]:
-        scaled, vague = facts["scaled"].get(each.name), facts["vague"].get(each.name)
-        steps = np.ravel(facts["steps"].get(each.name, 0))
+        name, steps = each.name, np.ravel(facts["steps"].get(each.name, 0))
+        draws = each.proper and name not in varying
         each = each._replace(
-            proper=each.proper and not scaled,
-            wide=not each.proper or bool(vague),
+            proper=draws and not facts["scaled"].get(name),
+            wide=not draws or bool(facts["vague"].get(name)),
             backward=bool(steps[0] > steps[-1]),
         )
         latent.append(each)
-        if not np.all(masks.get(each.name, True)):
-            hidden[each.name] = _unconstrained_mask(each, masks[each.name], notes["events"])
+        if name not in varying and not np.all(masks.get(name, True)):
+            hidden[name] = _unconstrained_mask(each, masks[name], notes["events"])
     missing = {
         name: np.array_equal(masks.get(name, True), np.logical_not(masks.get(twin, True)))
         for name in sites
@@ -98,7 +105,10 @@ def survey(program: Program) -> Survey:
         if (twin := name.removesuffix("_unobserved") + "_observed") in sites
     }
     operations = {e.primitive.name for part in nested(trace.program) for e in part.eqns}
-    counts = {name: None if facts["scaled"].get(name) else n for name, n in facts["counts"].items()}
+    counts = {
+        name: None if name in varying or facts["scaled"].get(name) else count
+        for name, count in facts["counts"].items()
+    }
     return Survey(
         latent=latent,
         masks=hidden,
@@ -205,9 +215,14 @@ def _is_discrete(program: Program, site: Document) -> bool:
 
 
 def _can_draw(law: PyTree) -> bool:
-    """Whether a distribution has draws. It is read off its class, which spares tracing them."""
+    """Whether a distribution has draws. For NumPyro's own, the class tells."""
     from numpyro.distributions import Distribution
 
+    if library_of(law) != "numpyro":
+        try:
+            return jax.eval_shape(lambda: law.sample(jax.random.key(0))) is not None
+        except NotImplementedError:
+            return False
     inner = member(law, "base_dist")
     drawn_from = not isinstance(inner, Distribution) or _can_draw(inner)
     return drawn_from and type(law).sample is not Distribution.sample

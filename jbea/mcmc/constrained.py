@@ -28,6 +28,11 @@ class ConstrainedState(NamedTuple):
     squared_jump: Array  # in the free coordinates
     free: PyTree  # the sampler's own state
 
+    @property
+    def derived(self) -> PyTree:
+        """The values that only follow from the others, such as NumPyro's deterministic sites."""
+        return {name: x for name, x in self.position.items() if name not in self.free.position}
+
 
 @pytree
 class Constrained(Transition[ConstrainedState], Described):

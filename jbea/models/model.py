@@ -33,7 +33,7 @@ class Summary(NamedTuple):
     dispersion: float = 1.0  # the factor on the inverse curvature that gives the covariance
     freedom: int | None = None  # if the dispersion is estimated
     deviance: float | None = None
-    concentrated: int = 0  # how many estimates are in the likelihood and not among the parameters
+    concentrated: int = 0  # how many more estimates the likelihood has than there are coordinates
 
 
 class Source(NamedTuple):
@@ -126,7 +126,7 @@ class Model(HasPosterior, Described):
         return Posterior(self, constant("power", power, NON_NEGATIVE))
 
     def for_maximum(self) -> "Model":
-        """Returns the model that `fit` maximizes, which may have other unknowns than a posterior."""
+        """Returns the model that `fit` maximizes, which may have unknowns of its own."""
         return self
 
     def shuffled(self, seed: int) -> "Model":

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections import Counter
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from jax.typing import ArrayLike
 
 from jbea.core.adapters.functions import attributing_errors, require_same_shapes
 from jbea.core.adapters.naming import name_of
-from jbea.core.adapters.probing import all_ours, as_pytree
+from jbea.core.adapters.probing import all_ours, as_pytree, is_ours, member
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
@@ -199,10 +200,28 @@ def _traced_step(kernel: Transition, state: PyTree) -> Trace:
 
 def _start(first: Trace, model: PyTree, kernel: Transition, *given: PyTree) -> PyTree:
     state = like(first(kernel, *given), model)
-    floats = filter(is_float, jax.tree.leaves(kernel.position(state)))
-    finite = jnp.array([jnp.isfinite(x).all() for x in floats], bool).all()
+    floats, derived = (
+        filter(is_float, jax.tree.leaves(kernel.position(state))),
+        derived_leaves(state),
+    )
+    finite = jnp.array([jnp.isfinite(x).all() for x in floats if id(x) not in derived], bool).all()
     overflow = f"a start is not finite in {jnp.result_type(float)}"
     return state, {overflow: jnp.logical_not(finite)} | kernel.refusals(state)
+
+
+def derived_leaves(state: PyTree) -> set[int]:
+    """Returns the identities of the leaves that only record what follows from the others.
+
+    No step reads them, so they may be NaN or infinite without harm to the chain.
+    """
+
+    def records(node: object) -> bool:
+        return is_ours(node) and member(node, "derived") is not None
+
+    nodes = filter(records, jax.tree.leaves(state, is_leaf=records))
+    derived = Counter(id(leaf) for node in nodes for leaf in jax.tree.leaves(node.derived))
+    also_elsewhere = Counter(map(id, jax.tree.leaves(state))) - derived
+    return derived.keys() - also_elsewhere.keys()
 
 
 def _change(
@@ -213,6 +232,7 @@ def _change(
     A step is spoiled if it made the position infinite, or put NaN anywhere in the state.
     """
     position = {id(leaf) for leaf in jax.tree.leaves(kernel.position(new))}
+    derived = derived_leaves(new)
 
     def spoils(a: Array, b: Array) -> ArrayLike:
         if not is_float(a):
@@ -221,7 +241,7 @@ def _change(
 
     def anywhere(test: Function, *trees: PyTree) -> Array:
         pairs = zip(*map(jax.tree.leaves, trees), strict=True)
-        flags = [jnp.any(test(a, b)) for a, b in pairs if not is_key(a)]
+        flags = [jnp.any(test(a, b)) for a, b in pairs if not is_key(a) and id(a) not in derived]
         return functools.reduce(jnp.logical_or, flags, jnp.zeros((), bool))
 
     spoiled = anywhere(spoils, new, old)

@@ -1,5 +1,6 @@
 """What sampling gives."""
 
+from collections.abc import Collection
 from dataclasses import field
 from typing import TYPE_CHECKING
 
@@ -9,18 +10,19 @@ import numpy as np
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import as_pytree
+from jbea.core.constants import switch
 from jbea.core.draws import Key, seed_of
 from jbea.core.files import write_csv
 from jbea.core.tracing import public
-from jbea.core.vectors import by_name, entry_names, flat
+from jbea.core.vectors import entry_names, flat
 from jbea.engine.batching.once import probe
-from jbea.inference.curves import curves
 from jbea.inference.sampling.draws import mean_over
-from jbea.inference.sampling.predictive import responses, spaced
-from jbea.models.model import Model, as_rows
-from jbea.models.regression import Regression
-from jbea.models.weights import weights_for
-from jbea.results import UNSAVED, Estimate, InputError, Result, Status, count, result
+from jbea.inference.sampling.export import data_tree
+from jbea.inference.sampling.predictive import at_rows, prior_draws, spaced
+from jbea.interop.numpyro_model import NumPyroModel
+from jbea.interop.numpyro_predictive import Request, predictions
+from jbea.models.model import Model
+from jbea.results import UNSAVED, Estimate, InputError, Result, Status, count, one_of, result
 from jbea.results.aliases import Document, Function, PyTree
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ class Sample(Result):
     pairs: dict[str, np.ndarray] | None = None
     curve: Document | None = None
     model: Model = field(metadata=UNSAVED)
+    bayesian: Model | None = field(default=None, metadata=UNSAVED)  # a curve with its priors
     strands: int = field(metadata=UNSAVED)
 
     def _require_ok(self, what: str) -> None:
@@ -77,38 +80,49 @@ class Sample(Result):
     @public
     def predict(
         self,
-        rows: PyTree = None,
-        *,
+        *args: PyTree,
         draws: int = 1000,
         noise: bool = True,
+        prior: bool = False,
         key: Key = 0,
-        errors: PyTree = None,
-        weights: PyTree = None,
-        trials: PyTree = None,
-    ) -> np.ndarray:
-        """Returns predictive draws, with the axes (draw, row).
+        redraw: Collection[str] = (),
+        **kwargs: PyTree,
+    ) -> PyTree:
+        """Returns predictive draws, by default for the model's own data.
+
+        For a curve or a `bea.Model` they are one array, with the axes (draw, row). For a NumPyro
+        model they are a dict of its observed and deterministic sites, and of any latent site that
+        is not taken from the posterior.
 
         Args:
-            rows: New rows, by default the model's own. They are as in `Fit.predict`, and so are
-                `errors`, `weights` and `trials`.
+            args: A NumPyro model's new arguments. For any other, new `rows`, as in `Fit.predict`.
             draws: How many of the posterior's draws to use, at most.
-            noise: For a curve, whether to draw new responses about it. A `bea.Model` gives the
+            noise: Whether to draw new responses, or to give their means. A `bea.Model` gives the
                 values of its `predict`.
+            prior: Whether the parameters come from the prior, in place of the posterior.
+            redraw: Latent sites of a NumPyro model to draw from their prior, given the others, as
+                for a new group.
+            kwargs: A NumPyro model's new keyword arguments. For a curve, the `errors`, `weights` or
+                `trials` of the new rows.
         """
-        self._require_ok("prediction")
-        model, chosen = self.model, spaced(self.draws, count("draws", draws))
-        if not isinstance(model, Regression):
-            if model.predict is None:
-                raise InputError("the model has no predict function")
-            return curves(model.predict, chosen, model.data if rows is None else as_rows(rows))
-        x = model.data["x"] if rows is None else model.predictors(rows)
-        size = model.rows if rows is None else len(jax.tree.leaves(x)[0])
-        given, weight = {"errors": errors, "weights": weights, "trials": trials}, model.weights
-        if noise and (rows is not None or any(each is not None for each in given.values())):
-            weight = weights_for(model, size, **given)
-        random = np.random.default_rng(seed_of(key))
-        means, noisy = responses(model, chosen, x, size, weight, random)
-        return noisy if noise else means
+        model, size, seed = self.model, count("draws", draws), seed_of(key)
+        noise, chosen = switch("noise", noise), None
+        if not switch("prior", prior):
+            self._require_ok("prediction")
+            chosen = spaced(self.draws, size)
+            size = len(jax.tree.leaves(chosen)[0])
+        if isinstance(model, NumPyroModel):
+            arguments = (args, kwargs) if args or kwargs else None
+            names = [redraw] if isinstance(redraw, str) else redraw
+            return predictions(model, chosen, Request(size, seed, noise, arguments, names))
+        if redraw or len(args) + ("rows" in kwargs) > 1:
+            raise InputError("only a NumPyro model takes redraw, or more than one set of rows")
+        rows = args[0] if args else kwargs.pop("rows", None)
+        given = dict.fromkeys(("errors", "weights", "trials"))
+        given |= {one_of("argument of predict", name, given): kwargs[name] for name in kwargs}
+        if chosen is None:
+            chosen = prior_draws(model, self.bayesian, size, seed)
+        return at_rows(model, chosen, rows, given, noise, seed)
 
     def to_csv(self, path: "str | Path") -> None:
         """Writes the draws, a row for each, with the number of its population."""
@@ -117,21 +131,23 @@ class Sample(Result):
         index = "population_" if "population" in names else "population"
         write_csv({index: np.arange(len(x)).repeat(x.shape[1]).tolist()} | columns, path)
 
-    def to_arviz(self) -> "xarray.DataTree":
-        """An `xarray.DataTree` with a `posterior` group; each population is a chain.
+    @public
+    def to_arviz(self, *, draws: int | None = None, key: Key = 0) -> "xarray.DataTree":
+        """Returns an `xarray.DataTree` for ArviZ, in which each population is a chain.
 
+        It has the `posterior`, the pointwise `log_likelihood` and the `observed_data`. It has the
+        `posterior_predictive`, the `prior` and the `prior_predictive` if the model can draw them.
+        Its attribute `left_out` says why any group is missing.
         ArviZ 1 takes it as it is, and ArviZ 0.23 through `arviz.from_datatree`.
-        """
-        import xarray
 
-        variables = {
-            name: (["chain", "draw", *(f"{name}_dim_{i}" for i in range(x.ndim - 2))], x)
-            for name, x in by_name(self.draws).items()
-        }
-        chains, draws = jax.tree.leaves(self.draws)[0].shape[:2]
-        coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
-        posterior = xarray.Dataset(variables, coordinates, {"inference_library": "jbea"})
-        return xarray.DataTree.from_dict({"posterior": posterior})
+        Args:
+            draws: How many of the draws to keep, at most. By default all are.
+        """
+        chosen, (chains, each) = self.draws, jax.tree.leaves(self.draws)[0].shape[:2]
+        if draws is not None:
+            kept = min(count("draws", draws, least=chains) // chains, each)
+            chosen = jax.tree.map(lambda x: x[:, np.arange(kept) * each // kept], chosen)
+        return data_tree(self.model, self.bayesian, chosen, seed_of(key))
 
 
 @probe
