@@ -65,6 +65,7 @@ class Coupling(NamedTuple):
     step: Callable[[PyTree, PyTree, Array], tuple[PyTree, PyTree]]
     meets: bool  # whether the two can become equal, or at best contract
     claimed: bool = False  # whether only a user's word stands behind the two laws
+    advice: str = ""  # what to do if it fails, where that is not to write a coupled_step
 
 
 class StrategyParts(NamedTuple):
@@ -172,6 +173,18 @@ class Transition(Parametrized, ABC, Generic[State]):
         It returns None if the kernel needs no such help, or has none.
         """
         return None
+
+    @property
+    def has_couplings_to_try(self) -> bool:
+        """Whether only a trial can tell which coupling is valid, as with a user's proposal."""
+        return False
+
+    def couplings_to_try(self, positions: PyTree, seed: int) -> "list[tuple[Transition, str]]":
+        """Returns the kernel with each coupling that may suit it, and a note on that coupling.
+
+        The best comes first, and the last is surely valid. `positions` are some of its space.
+        """
+        return [(self, "")]
 
 
 class HasPosterior(ABC):

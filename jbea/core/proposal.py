@@ -19,6 +19,7 @@ class Proposal:
     """
 
     kind: ClassVar[str] = "other"
+    claimed: ClassVar[bool] = False  # whether only a user's word stands behind its Hastings term
 
     def propose(self, position: PyTree, key: Array, scale: ArrayLike) -> Proposed:
         """Returns the point y, ln q(x | y) - ln q(y | x), and -ln u for the test."""

@@ -53,6 +53,10 @@ class Stream(enum.IntEnum):
     ISLANDS = 37
     PERIOD = 38
     EQUALITY = 39
+    COUPLINGS = 40
+    WARM_UP_STARTS = 41
+    WARM_UP = 42
+    STEP_SIZES = 43
     MODE_SEARCH = 50
     MODE_WEIGHTS = 51
     MODE_STARTS = 52

@@ -18,7 +18,7 @@ from jbea.core.constants import Constant
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import FreeDensity, HasPosterior, Info, Transition
 from jbea.core.precision import own_switches
-from jbea.core.pytree import as_floats, is_key, pytree, replace, static
+from jbea.core.pytree import as_floats, is_key, pytree, replace, select, static
 from jbea.interop.blackjax_arguments import (
     MASS,
     checked_arguments,
@@ -29,9 +29,10 @@ from jbea.interop.blackjax_arguments import (
     without_keywords,
 )
 from jbea.interop.blackjax_gradients import counting_gradients, marked
-from jbea.interop.blackjax_targets import Invariant, invariant_of, log_prior
+from jbea.interop.blackjax_targets import Invariant, invariant_of, log_prior, modules_of
 from jbea.mcmc.constrained import constrained
 from jbea.mcmc.metropolis import as_log_density, refusals_of, squared_distance
+from jbea.mcmc.preconditioner import Whitening
 from jbea.models.model import Posterior
 from jbea.results import Document, Function, InputError, PyTree
 
@@ -44,7 +45,7 @@ class BlackJAXState(NamedTuple):
     accepted: Array  # the probability of acceptance, where the sampler gives it
     squared_jump: Array
     health: dict[str, Array]
-    drawn: PyTree = None  # by the weights, if the state is an orbit of weighted positions
+    drawn: PyTree = None  # the position, if that is drawn from an orbit or `inner` is whitened
     counter: Array | None = None  # a key that holds the sampler's place in a sequence of lengths
 
     @property
@@ -54,11 +55,14 @@ class BlackJAXState(NamedTuple):
 
 @pytree
 class BlackJAX(Transition[BlackJAXState], Described):
+    """With a `whitening`, the sampler steps in those coordinates, which preconditions it."""
+
     name: str = static()
     constructor: Foreign
     target: ScalarFunction
     arguments: Foreign  # a dict
     invariant: Invariant = static(default=Invariant.GIVEN)
+    whitening: Whitening | None = None
 
     @property
     def described(self) -> Document:
@@ -67,6 +71,7 @@ class BlackJAX(Transition[BlackJAXState], Described):
             "built_in": False,
             "target": self.target,
             **self.arguments.wrapped,
+            **({"preconditioner": self.whitening.preconditioner} if self.whitening else {}),
         }
 
     @property
@@ -86,19 +91,28 @@ class BlackJAX(Transition[BlackJAXState], Described):
         given = jax.tree.map(lambda x: jnp.asarray(x) if isinstance(x, np.ndarray) else x, given)
         if MASS in known and known[MASS].default is inspect.Parameter.empty:
             given = {MASS: jnp.ones_like(ravel_pytree(position)[0])} | given
+        if whitening := self.whitening:
+            return self.constructor(
+                lambda u: self._given_function(whitening.position(u, position)), **given
+            )
         return self.constructor(lambda *args: self._given_function(*args), **given)
+
+    def modules(self) -> set[str]:
+        """Returns the modules whose code takes its steps."""
+        found: set[str] = set()
+        with own_switches(), attributing_errors(f"`{self.name}`"):  # traced, so nothing is computed
+            jax.eval_shape(lambda: found.update(modules_of(self._sampler(0.0))))
+        return found
 
     def identified(self) -> Self:
         """Returns the kernel with the `invariant` of the sampler that its constructor makes."""
-        found, function = [], function_of(self.constructor.wrapped)
-        with own_switches(), attributing_errors(f"`{self.name}`"):  # traced, so nothing is computed
-            jax.eval_shape(lambda: found.append(invariant_of(function, self._sampler(0.0))))
-        if found[0] is Invariant.WITH_HIDDEN_PRIOR and self._is_posterior:
+        found = invariant_of(function_of(self.constructor.wrapped), self.modules())
+        if found is Invariant.WITH_HIDDEN_PRIOR and self._is_posterior:
             raise InputError(
                 f"`{self.name}` makes a sampler that adds a normal prior, and the model has its "
                 "own: pass BlackJAX's constructor itself, with the mean and the covariance"
             )
-        new: Self = replace(self, invariant=found[0])
+        new: Self = replace(self, invariant=found)
         return new
 
     def init(self, position: PyTree, key: Array) -> BlackJAXState:
@@ -113,8 +127,9 @@ class BlackJAX(Transition[BlackJAXState], Described):
                 "one for each of its chains, pass one of them, or their median"
             )
         with attributing_errors(f"the init of `{self.name}`"):
-            inner = self._sampler(position).init(position, key)
-        drawn = None if "position" in fields_of(inner) else position
+            own = self.whitening.whitened(position) if self.whitening else position
+            inner = self._sampler(position).init(own, key)
+        drawn = None if "position" in fields_of(inner) and not self.whitening else position
         state = BlackJAXState(inner, jnp.zeros(()), jnp.zeros(()), {}, drawn)
         try:
             return self._with_health(state)
@@ -142,15 +157,19 @@ class BlackJAX(Transition[BlackJAXState], Described):
             # A fresh key has the same law, and two chains with a common key then share this too.
             key, own = jax.random.split(key)
             inner = inner._replace(**{_GENERATOR: own})
-        if state.drawn is not None:
+        if is_orbit := "position" not in fields_of(inner):
             key, choosing = jax.random.split(key)
         countable = self.invariant is not Invariant.MARGINAL  # which takes Hessians too
         with attributing_errors(f"the step of `{self.name}`"):
             step = self._sampler(state.position).step
             (inner, report), health = counting_gradients(step, key, inner, countable=countable)
-        if state.drawn is not None:
+        if is_orbit:
             chosen = jax.random.categorical(choosing, jnp.log(inner.weights))
             drawn = jax.tree.map(lambda x: x[chosen], inner.positions)
+        if self.whitening:  # a chain that stays must not seem to move, by rounding
+            own = drawn if is_orbit else inner.position
+            stays = not is_orbit and jnp.all(own == state.inner.position)
+            drawn = select(stays, state.drawn, self.whitening.position(own, state.drawn))
         counter = None if state.counter is None else _as_key(fields_of(inner)[_GENERATOR])
         new, report = state._replace(inner=inner, drawn=drawn, counter=counter), fields_of(report)
         jump = squared_distance(new.position, state.position)

@@ -39,9 +39,13 @@ _BY_MODULE = {
 }
 
 
-def invariant_of(constructor: object, sampler: object) -> Invariant:
-    """Returns what `sampler` keeps, which the function `constructor` has made."""
-    modules = set(_modules_in(member(sampler, "step"), set()))
+def modules_of(sampler: object) -> set[str]:
+    """Returns the modules whose code takes a sampler's steps."""
+    return set(_modules_in(member(sampler, "step"), set()))
+
+
+def invariant_of(constructor: object, modules: set[str]) -> Invariant:
+    """Returns what a sampler keeps, which the function `constructor` has made of these modules."""
     for module, found in _BY_MODULE.items():
         if module in modules:
             hidden = found is Invariant.WITH_PRIOR and member(constructor, "__module__") != module

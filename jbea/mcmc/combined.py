@@ -106,7 +106,21 @@ class Combined(Transition[CombinedState]):
             )
 
         each = [kernel.coupling() for kernel in self.kernels]
-        return Coupling(step, any(c.meets for c in each), any(c.claimed for c in each))
+        advice = next(filter(None, (c.advice for c in each)), "")
+        return Coupling(step, any(c.meets for c in each), any(c.claimed for c in each), advice)
+
+    @property
+    def has_couplings_to_try(self) -> bool:
+        return any(kernel.has_couplings_to_try for kernel in self.kernels)
+
+    def couplings_to_try(self, positions: PyTree, seed: int) -> list[tuple[Transition, str]]:
+        """Returns the kernels' first couplings together, then their second, and so on."""
+        each = [kernel.couplings_to_try(positions, seed) for kernel in self.kernels]
+        found = []
+        for rank in range(max(map(len, each))):
+            forms, notes = zip(*(own[min(rank, len(own) - 1)] for own in each), strict=True)
+            found.append((replace(self, kernels=forms), " ".join(dict.fromkeys(notes)).strip()))
+        return found
 
     def position(self, state: CombinedState) -> PyTree:
         return state.position

@@ -67,7 +67,7 @@ class Metropolis(Transition[MetropolisState]):
 
     @property
     def exact(self) -> bool:
-        return is_ours(self) and is_ours(self.proposal)
+        return is_ours(self) and is_ours(self.proposal) and not self.proposal.claimed
 
     def stride(self) -> ArrayLike | None:
         return None if callable(self.scale) else flat(self.scale)

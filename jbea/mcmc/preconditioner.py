@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import solve_triangular
 
 from jbea.core.adapters.naming import Described
@@ -64,6 +65,28 @@ class Preconditioner(Described):
         """Returns the standard deviation that C gives each coordinate."""
         given = 1.0 if self.preconditioner is None else self.preconditioner
         return np.asarray(np.sqrt(flat(given) if self.triangle is None else np.diag(given)))
+
+
+@pytree
+class Whitening:
+    """The coordinates u of the position `centre` + L u, for a sampler that takes no C."""
+
+    centre: np.ndarray
+    preconditioner: Preconditioner
+
+    def whitened(self, position: PyTree) -> Array:
+        x = ravel_pytree(position)[0]
+        return self._root(position, x.size).solve(x - self.centre)
+
+    def position(self, u: Array, like: PyTree) -> PyTree:
+        return ravel_pytree(like)[1](self.centre + self._root(like, u.size).times(u))
+
+    def _root(self, position: PyTree, dim: int) -> Root:
+        if dim != len(self.centre):
+            raise InputError(
+                f"the warm-up was in dimension {len(self.centre)}, but the start has {dim} numbers"
+            )
+        return self.preconditioner.root(position, dim)
 
 
 def as_preconditioner(value: PyTree) -> Preconditioner:

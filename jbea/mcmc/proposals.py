@@ -131,6 +131,8 @@ class Matrix(FiniteMoves):
 class Symmetric(Proposal):
     """A user's function `(position, key) -> position`, as likely to go back as forth."""
 
+    claimed = True
+
     function: Function
 
     @property

@@ -44,3 +44,14 @@ def test_a_numpyro_model_is_a_target(command):
         "value"
     ] == pytest.approx(0.75, abs=0.005)
     command("mixing hmc --target theirs.py:coin").refused("interop.from_numpyro")
+
+
+def test_a_warm_up_learns_what_is_not_set_and_is_reproduced(command):
+    Path("narrow.py").write_text("def density(x):\n    return -((x / 1e-4) ** 2).sum() / 2\n")
+    line = "sweep mala --target narrow.py:density --dim 2 --warm-up --over step_size=1 --steps 64"
+    outcome = command(f"{line} --observable accepted --json")
+    assert outcome.json["points"][0]["mean"]["value"] > 0.5
+    Path("saved.json").write_text(outcome.out)
+    assert command("reproduce saved.json --trust").code == 0
+    command("ergodicity xnes --warm-up").refused("only to a sampler")
+    command("mixing ula --warm-up").refused("give step_size")

@@ -10,7 +10,7 @@ import numpy as np
 
 from jbea.analysis.density.bias import Bias
 from jbea.analysis.density.check import DensityCheck, density_check
-from jbea.analysis.mixing.equality import equal_only_by_rounding, meet_by_a_common_key
+from jbea.analysis.mixing.choice import first_contact
 from jbea.analysis.mixing.lagged import by_distances, by_meetings
 from jbea.analysis.mixing.meetings import (
     CHAINS,
@@ -22,7 +22,6 @@ from jbea.analysis.mixing.pairs import GROUPS, PairDistances
 from jbea.analysis.periodicity import period_of
 from jbea.analysis.pilot import Pilot
 from jbea.analysis.target import Target
-from jbea.core.adapters.naming import name_of
 from jbea.core.constants import PROBABILITY, constant
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -35,7 +34,6 @@ from jbea.results import (
     UNSAVED,
     Estimate,
     Fault,
-    InputError,
     Result,
     Status,
     count,
@@ -148,29 +146,6 @@ def _fewest(threshold: float) -> int:
     return math.ceil(4 / threshold)
 
 
-def _pairing(target: Target, request: Request) -> tuple[Pairing, str]:
-    """Returns the pairs, once it is known whether they meet, and a note for the message."""
-    kernel, remark = target.kernel, ""
-    if request.distance != "wasserstein" and (form := kernel.meeting_form()):
-        kernel, remark = form[0], f"The bound is for {form[1]}."
-    pairing, coupling = Pairing(target, kernel, True, request.dtype), kernel.coupling()
-    if request.distance == "wasserstein":
-        return pairing._replace(meets=False), remark
-    if coupling.claimed and equal_only_by_rounding(pairing, request.steps):
-        lack = "has a coupled_step whose pairs only contract, until rounding makes them equal"
-        remark = f"`{name_of(kernel)}` {lack}."
-    elif coupling.meets or meet_by_a_common_key(pairing, request.steps):
-        return pairing, remark
-    else:
-        lack = "has no coupled_step(first, second, key), and a common key does not join its pairs"
-    if request.distance == "total_variation":
-        raise InputError(
-            f"`{name_of(kernel)}` {lack}: supply one by which they meet, or leave distance out for "
-            "a Wasserstein bound"
-        )
-    return pairing._replace(meets=False), remark
-
-
 def mixing_of(target: Target, request: Request, check: Callable[[Target], DensityCheck]) -> Mixing:
     threshold, lag, dtype = request.threshold, request.lag, float_type(request.dtype)
     target.chains.require_memory(4 * (request.chains or _FEWEST))
@@ -189,8 +164,7 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
         return without_bound(density.fault)
     if (period := period_of(target)).sure and period.length > 1:
         return without_bound(Fault(Status.NOT_GEOMETRIC, period.message))
-    pairing, remark = _pairing(target, request)
-    first = pairing.contact(request.steps)
+    pairing, first, remark = first_contact(target, request.distance, dtype, request.steps)
     if first.fault:
         return without_bound(first.fault, first.unmet)
 

@@ -103,5 +103,5 @@ def marginal_fault(
         f"The {('first', 'second')[side]} chain of the coupled_step of `{kernel.name}` does not "
         f"have the law of step: {what} differs by {found.max():.0f} standard errors "
         f"{_OCCASIONS[occasion]}. So the meeting times bound nothing. Each side alone must move "
-        "as step would from its own state.",
+        f"as step would from its own state. {kernel.kernel.coupling().advice}".strip(),
     )

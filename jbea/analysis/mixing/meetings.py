@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 
 from jbea.analysis.mixing.marginals import marginal_fault
 from jbea.analysis.mixing.pairs import Distant, Met, lagged
+from jbea.analysis.mixing.ridges import along_ridges
 from jbea.analysis.target import PILOT, Target
 from jbea.core.draws import normal_and_exponential
 from jbea.core.kernel import Transition
@@ -40,6 +41,7 @@ _NARROW = (
     "The chain freezes in a part of the target that has mass, such as the neck of a funnel. Try a "
     "smaller step size, or other coordinates."
 )
+_COUPLE = "Supply a coupled_step, or take a sampler of jbea.mcmc, which has one."
 _RUN_OFF = 1e9  # spreads from the centre
 _OUTSIDE = (
     " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
@@ -144,7 +146,7 @@ class Pairing(NamedTuple):
 
     def own_and_far(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Draws of the user's start, and as many overdispersed points."""
-        far = self.target.dispersed(size, _WIDEST, Stream.FAR_STARTS)
+        far = along_ridges(self.target, self.target.dispersed(size, _WIDEST, Stream.FAR_STARTS))
         return self.own(size, Stream.FIRST_LEADERS), far
 
     def patience(self, budget: Budget, pairs: int, *, contracting: bool) -> int:
@@ -234,9 +236,8 @@ class Pairing(NamedTuple):
             return Fault(Status.STUCK, f"{seen} {places}{hint}")
         return Fault(
             Status.NOT_CONTRACTING,
-            f"{seen} A common key need not bring two chains together, even if they mix well: "
-            f"supply a coupled_step, or take a sampler of jbea.mcmc, which has one. "
-            f"{places}{hint}",
+            f"{seen} A common key need not bring two chains together, even if they mix well. "
+            f"{self.kernel.coupling().advice or _COUPLE} {places}{hint}",
         )
 
     def _cause(self, fault: Fault, ends: np.ndarray, hidden: list[str]) -> Fault:

@@ -13,7 +13,7 @@ def ergodicity(algorithm: o.Algorithm, flags: o.Either, run: o.Run) -> Result:
     """Gather evidence on whether a strategy or a sampler is geometrically ergodic."""
     from jbea.cli.parsing import problems
 
-    chain = problems.either(algorithm, flags).chain()
+    chain = problems.either(algorithm, flags, run.key).chain()
     return jbea.ergodicity(chain.algorithm, chain.start, **vars(run))
 
 
@@ -22,27 +22,24 @@ def geometric_rate(algorithm: o.Algorithm, flags: o.Either, run: o.Run) -> Resul
     """Bracket the factor by which each step shrinks a chain's distance from its stationary law."""
     from jbea.cli.parsing import problems
 
-    chain = problems.either(algorithm, flags).chain()
+    chain = problems.either(algorithm, flags, run.key).chain()
     return jbea.geometric_rate(chain.algorithm, chain.start, **vars(run))
 
 
 @answering
-def check_target(
-    algorithm: o.Sampler, placing: o.Placing, run: o.Run, target: o.Target = None
-) -> Result:
+def check_target(algorithm: o.Sampler, flags: o.Sampling, run: o.Run) -> Result:
     """Test whether a sampler keeps its target, and measure its bias."""
     from jbea.cli.parsing import problems
 
-    chain = problems.sampler(algorithm, target, placing)
+    chain = problems.sampler(algorithm, flags, run.key)
     return jbea.check_target(chain.algorithm, chain.start, **vars(run))
 
 
 @answering
 def mixing(
     algorithm: o.Sampler,
-    placing: o.Placing,
+    flags: o.Sampling,
     run: o.Run,
-    target: o.Target = None,
     threshold: Annotated[
         float, o.flag("threshold", "D", "The distance that counts as mixed.")
     ] = 0.01,
@@ -59,7 +56,7 @@ def mixing(
     """Bound a sampler's distance from its target at each step, and find when it has mixed."""
     from jbea.cli.parsing import problems
 
-    chain = problems.sampler(algorithm, target, placing)
+    chain = problems.sampler(algorithm, flags, run.key)
     return jbea.mixing(
         chain.algorithm,
         chain.start,

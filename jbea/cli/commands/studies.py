@@ -34,7 +34,7 @@ def gradient(
     """Measure the derivative of a rate, or of a sampler's mean, in the algorithm's constants."""
     from jbea.cli.parsing import problems
 
-    problem = problems.studied(algorithm, study, simplifying)
+    problem = problems.studied(algorithm, study, simplifying, measuring.key)
     measure: Callable[..., Result] = jbea.expectation_gradient
     if isinstance(problem, problems.StrategyProblem):
         measure = jbea.rate_gradient
@@ -66,7 +66,7 @@ def sweep(
         """Made anew for each size, so that --set holds and all other defaults follow."""
         settings = [*(study.constants or ()), *(f"{name}={size}" for name, size in sizes.items())]
         flags = dataclasses.replace(study, dim=dim, constants=settings)
-        return problems.studied(algorithm, flags, simplifying)
+        return problems.studied(algorithm, flags, simplifying, measuring.key)
 
     problem = sized(**{name: grid[name][0] for name in grid if name in SIZES})
     if "dim" in grid and isinstance(problem, problems.SamplerProblem):
@@ -91,7 +91,10 @@ def tune(
     """Find the constants that maximize a rate, or a sampler's mean."""
     from jbea.cli.parsing import problems
 
-    problem, wrt = problems.studied(algorithm, study, simplifying), wrt and wrt.replace("-", "_")
+    problem, wrt = (
+        problems.studied(algorithm, study, simplifying, measuring.key),
+        wrt and wrt.replace("-", "_"),
+    )
     given = problem.keywords() | vars(measuring)
     return jbea.tune(problem.algorithm, wrt=wrt, iterations=iterations, **given)
 
@@ -120,7 +123,7 @@ def compare(
             name, own = f"{found.file}:{found.name}", found.parameters
         constants = [*(study.constants or ()), *(own.split(",") if own else ())]
         flags = dataclasses.replace(study, constants=constants)
-        stated[text] = problems.studied(name, flags, simplifying)
+        stated[text] = problems.studied(name, flags, simplifying, measuring.key)
     first, racing = stated[names[0]], problems.racing(targets, budget, noise_free)
     if racing and isinstance(first, problems.SamplerProblem):
         raise InputError("only strategies have a runtime to --targets")

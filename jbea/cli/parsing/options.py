@@ -79,6 +79,10 @@ _OBSERVABLE = (
     "What a sampler is judged by: squared_jump (the default), accepted, ess_per_gradient, "
     "mixing_time, or the mean of FILE.py:NAME."
 )
+_WARM_UP = (
+    "Learn a sampler's step size and preconditioner first, but for what --set gives. FILE.py:NAME "
+    "is then a function that makes a sampler, such as blackjax.nuts."
+)
 _BURN_IN = "Steps after which to stop waiting for chains to settle."
 _CHECKPOINT = "Save there as it goes, and resume. Ctrl-C saves too."
 
@@ -115,8 +119,14 @@ class Simplifying:
 
 
 @dataclass
-class Either(Problem):
+class Sampling(Placing):
     target: Target = None
+    warm_up: Annotated[bool, Option("--warm-up", help=_WARM_UP)] = False
+
+
+@dataclass
+class Either(Sampling, Problem):
+    """For a strategy or a sampler."""
 
 
 @dataclass

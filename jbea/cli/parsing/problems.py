@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from jbea.cli.parsing.catalogue import DIM, SAMPLERS, STRATEGIES
 from jbea.core import limits
 from jbea.core.adapters.adoption import adopt, as_kernel, as_strategy
 from jbea.core.strategy import Evolution
+from jbea.core.streams import Stream, stream
 from jbea.core.vectors import entry_names, shaped
 from jbea.mcmc.constrained import Constrained
 from jbea.models.model import parameter_shapes
@@ -105,10 +107,8 @@ def racing(targets: str | None, budget: int | None, noise_free: str | None) -> A
     return _given(targets=values.point(targets, "--targets"), budget=budget, noise_free=judge)
 
 
-def sampler(
-    name: str, target: str | None, flags: o.Placing, found: PyTree = None
-) -> SamplerProblem:
-    """`found` is what the name stands for, if that has been looked up."""
+def sampler(name: str, flags: o.Sampling, key: int, found: PyTree = None) -> SamplerProblem:
+    """`key` is for a warm-up. `found` is what the name stands for, if that has been looked up."""
     found = catalogue.find(name, "algorithm", SAMPLERS) if found is None else found
     point, settings = values.point(flags.start, "--start"), values.constants(flags.constants)
     stated = _stated(flags.dim, point)
@@ -116,23 +116,26 @@ def sampler(
     if isinstance(point, list) and len(point) != dim:
         raise InputError(f"start has {len(point)} numbers, but the dimension is {dim}")
     start: PyTree = np.broadcast_to(0.0 if point is None else point, dim)
-    if found not in SAMPLERS.values():
-        if target is not None:
+    if found not in SAMPLERS.values() and not flags.warm_up:
+        if flags.target is not None:
             raise InputError(f"--target does not apply to {name}, which has its own")
         own = catalogue.configured(found, name, dim, settings)
         if point is not None and isinstance(own, Constrained):
             start = _shaped(point, jax.eval_shape(own.draw_latent, jax.random.key(0)))
         return SamplerProblem(own, None if point is None and as_kernel(own).draw_start else start)
 
-    density = catalogue.function(target or "normal", "target", catalogue.TARGETS)
+    density = catalogue.function(flags.target or "normal", "target", catalogue.TARGETS)
     if isinstance(density, bea.Model):
         like = parameter_shapes(density)
         dim, start = len(entry_names(like)), None if point is None else _shaped(point, like)
     elif found is bea.single_chain:
         raise InputError("single-chain needs a prior: give --target FILE.py:NAME of a bea.Model")
-    values.check_names(found, settings, f"constant of {name}:", "log_density", "model")
-    settings = (_DEFAULTS[found](dim) if found in _DEFAULTS else {}) | settings
-    kernel = found(density, **settings)
+    if flags.warm_up:  # in a partial, no constant can be taken for an argument of warm_up
+        maker = partial(found, **settings) if settings and callable(found) else found
+        kernel = mcmc.warm_up(maker, density, start, key=stream(key, Stream.WARM_UP))
+    else:
+        values.check_names(found, settings, f"constant of {name}:", "log_density", "model")
+        kernel = found(density, **(_DEFAULTS[found](dim) if found in _DEFAULTS else {}) | settings)
     if start is None and kernel.draw_start is None:
         raise InputError(f"give {name} a --start")
     return SamplerProblem(kernel, start)
@@ -144,26 +147,28 @@ def _shaped(point: PyTree, like: PyTree) -> PyTree:
     return shaped(np.broadcast_to(point, dim), like)
 
 
-def either(name: str, flags: o.Either) -> Problem:
+def either(name: str, flags: o.Either, key: int) -> Problem:
     """The algorithm decides which kind of problem the flags state."""
     found = catalogue.find(name, "algorithm", STRATEGIES | SAMPLERS)
     evolves = found in STRATEGIES.values()
-    if not evolves and found not in SAMPLERS.values():
+    if not (evolves or flags.warm_up or found in SAMPLERS.values()):
         made = catalogue.configured(found, name, flags.dim, values.constants(flags.constants))
         evolves = isinstance(adopt(made), Evolution)
     if not evolves:
         if flags.function is not None:
             raise InputError(f"{name} is no strategy, so it takes no --function")
-        return sampler(name, flags.target, flags, found)
+        return sampler(name, flags, key, found)
+    if flags.warm_up:
+        raise InputError(f"{name} is a strategy, and --warm-up applies only to a sampler")
     observable = flags.observable if isinstance(flags, o.Study) else None
     for flag in _given(target=flags.target, observable=observable):
         raise InputError(f"{name} is a strategy, so it takes --function and no --{flag}")
     return strategy(name, flags, found)
 
 
-def studied(name: str, flags: o.Study, simplifying: o.Simplifying) -> Problem:
+def studied(name: str, flags: o.Study, simplifying: o.Simplifying, key: int) -> Problem:
     """With what a study measures: the rate of a strategy, or an observable of a sampler."""
-    problem = either(name, flags)
+    problem = either(name, flags, key)
     if isinstance(problem, StrategyProblem):
         return problem.simplified(simplifying)
     if simplifying.local or simplifying.reduce is not None:

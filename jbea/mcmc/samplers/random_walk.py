@@ -3,12 +3,13 @@
 import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
 
 from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.constants import constant, scales
 from jbea.core.kernel import HasPosterior, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree
-from jbea.core.vectors import per_coordinate
+from jbea.core.vectors import flat, per_coordinate
 from jbea.mcmc.constrained import constrained
 from jbea.mcmc.metropolis import (
     Metropolis,
@@ -17,6 +18,7 @@ from jbea.mcmc.metropolis import (
     decide,
     metropolis_state,
 )
+from jbea.mcmc.preconditioner import Preconditioner, Root, as_preconditioner
 from jbea.mcmc.proposals import Increments, increments, reflected
 from jbea.results import Function, PyTree
 
@@ -29,6 +31,7 @@ class RandomWalk(Metropolis):
     scale: PyTree
     temperature: Scalar
     proposal: Increments
+    preconditioner: Preconditioner | None = None
 
     @property
     def label(self) -> str:
@@ -42,8 +45,23 @@ class RandomWalk(Metropolis):
         return metropolis_state(position, self.target(position))
 
     def step(self, state: MetropolisState, key: Array) -> MetropolisState:
-        proposed, _, threshold = self.proposal.propose(state.position, key, self.scale)
-        return self._test(state, proposed, threshold)
+        x, unravel = ravel_pytree(as_floats(state.position))
+        step, threshold = self.proposal.draw(key, x.size, x.dtype)
+        return self._test(state, unravel(x + self._root(state.position).times(step)), threshold)
+
+    def _root(self, position: PyTree) -> Root:
+        """Returns the root of the covariance of a step."""
+        scale = per_coordinate("scale", self.scale, position)
+        if self.preconditioner is None:
+            return Root(scale)
+        (factor,) = self.preconditioner.root(position, ravel_pytree(position)[0].size)
+        return Root(scale[:, None] * factor if factor.ndim == 2 else scale * factor)
+
+    def log_proposal(self, x: PyTree, y: PyTree) -> Array:
+        return self.proposal.log_q(x, y, self._root(x).factor)
+
+    def stride(self) -> ArrayLike:
+        return flat(self.scale) * (self.preconditioner or Preconditioner()).deviations()
 
     def _test(self, state: MetropolisState, proposed: PyTree, threshold: Array) -> MetropolisState:
         return decide(state, proposed, self.target(proposed), 1 / self.temperature, 0.0, threshold)
@@ -52,10 +70,10 @@ class RandomWalk(Metropolis):
         self, first: MetropolisState, second: MetropolisState, key: Array
     ) -> tuple[MetropolisState, MetropolisState]:
         (x, unravel), (y, _) = ravel_pytree(first.position), ravel_pytree(second.position)
-        scale = per_coordinate("scale", self.scale, first.position)
-        step, other, meet, threshold = reflected(self.proposal, (x - y) / scale, key)
-        x = x + scale * step
-        y = jnp.where(meet, x, y + scale * other)
+        root = self._root(first.position)
+        step, other, meet, threshold = reflected(self.proposal, root.solve(x - y), key)
+        x = x + root.times(step)
+        y = jnp.where(meet, x, y + root.times(other))
         return self._test(first, unravel(x), threshold), self._test(second, unravel(y), threshold)
 
 
@@ -66,6 +84,7 @@ def random_walk(
     proposal: str = "normal",
     df: Scalar = 5.0,
     temperature: Scalar = 1.0,
+    preconditioner: PyTree = None,
 ) -> Transition:
     """Adds a symmetric step, and accepts it with probability min(1, (p' / p)^(1 / temperature)).
 
@@ -74,6 +93,7 @@ def random_walk(
         scale: The step's standard deviation in each coordinate: one number, or shaped like the
             position, such as a dict for a dict.
         proposal: `"normal"`, `"student_t"` (with `df` > 2) or `"ball"` (uniform in a ball).
+        preconditioner: As in `mala`. A step then has that covariance, before `scale` multiplies it.
 
     >>> import jbea
     >>> kernel = random_walk(lambda x: -(x**2) / 2, scale=2.0)
@@ -81,5 +101,7 @@ def random_walk(
     0.5
     """
     target, temperature = as_log_density(log_density), constant("temperature", temperature)
-    kernel = RandomWalk(target, scales("scale", scale), temperature, increments(proposal, df))
+    scale, steps = scales("scale", scale), increments(proposal, df)
+    guess = None if preconditioner is None else as_preconditioner(preconditioner)
+    kernel = RandomWalk(target, scale, temperature, steps, guess)
     return constrained(kernel, target)
