@@ -71,7 +71,8 @@ def data_tree(model: Model, bayesian: Model | None, draws: PyTree, seed: int) ->
             _add_rows(groups, model, pooled)
 
     def dataset(group: str, arrays: Arrays) -> "xarray.Dataset":
-        variables, coordinates = {}, {}
+        variables = {}
+        coordinates: Arrays = {}
         for (name, x), label in zip(arrays.items(), _labels(arrays), strict=True):
             axes = () if group in _DATA else _AXES
             if axes:
