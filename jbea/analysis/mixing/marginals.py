@@ -4,10 +4,13 @@ Beside each coupled step, each side takes a plain one. If the two have one law t
 exchangeable, so the sign of any difference between them has mean 0, whatever came before.
 """
 
+from functools import partial
+from operator import itemgetter
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbea.analysis.mixing.pairs import Lagged
 from jbea.core.draws import Key
@@ -55,16 +58,21 @@ class _Audited(Lagged):
 
     def move(self, state: Clocked, key: Array) -> PyTree:
         keys = jax.random.split(key, 6)
-        pair, signs = self.coupled(state, keys[4]), []
+        # Steps are mapped over their keys, so that each kind is compiled once.
+        (pair, trial), signs = _unstacked(lax.map(partial(self.coupled, state), keys[4:])), []
         # A draw of its own says whether they may meet: asking `pair` would select its steps.
-        meeting = self.stop_when(self.kernel, self.coupled(state, keys[5]), state.steps)
+        meeting = self.stop_when(self.kernel, trial, state.steps)
         occasions = jnp.stack([state.steps == 0, meeting])
         for side in (0, 1):
             own, other = state.inner[side], state.inner[1 - side]
-            plain = (self.kernel.step(own, keys[2 * side + each]) for each in (0, 1))
+            plain = _unstacked(lax.map(partial(self.kernel.step, own), keys[2 * side :][:2]))
             vectors = map(self._vector, (own, other, pair[side], *plain))
             signs.append(_signs(occasions, *vectors))
         return *self.held(state, pair), state.inner[2] + jnp.stack(signs)
+
+
+def _unstacked(two: PyTree) -> list[PyTree]:
+    return [jax.tree.map(itemgetter(index), two) for index in (0, 1)]
 
 
 def _signs(
