@@ -123,8 +123,8 @@ def survey(program: Program) -> Survey:
 def _unconstrained_mask(each: Unknown, mask: np.ndarray, events: dict[str, int]) -> np.ndarray:
     """Returns a mask of a site's value as one of its unconstrained coordinates."""
     batch = each.shape[: len(each.shape) - events[each.name]]
-    mask = mask.reshape(*batch, -1).any(-1)
-    mask = mask.reshape(batch + (1,) * (len(each.unconstrained) - len(batch)))
+    event = (1,) * (len(each.unconstrained) - len(batch))
+    mask = np.reshape(mask.reshape(*batch, -1).any(-1), batch + event)
     return np.broadcast_to(mask[::-1] if each.backward else mask, each.unconstrained)
 
 
