@@ -89,7 +89,7 @@ class _Converted:
             return x if new is old else functools.partial(function, *args, **kwargs)
         if isinstance(x, FunctionType):
             return x if x.__code__.co_filename.startswith(_INSTALLED) else self._function(x)
-        if is_numpyro_model(x) and (changes := self._changes(dict(vars(x)))):  # a handler around one
+        if is_numpyro_model(x) and (changes := self._changes(dict(vars(x)))):  # a handler
             vars(x := copy.copy(x)).update(changes)
             return x
         return self._convert(x)
