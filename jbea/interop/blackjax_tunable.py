@@ -20,6 +20,8 @@ from jbea.results import Document, Function, InputError
 
 _LENGTH = "num_integration_steps"
 _METRICS = {MASS, "mass_matrix", "momentum_inverse_scale"}  # each is a preconditioner of its own
+_FIXED_PATH = "blackjax.mcmc.hmc"
+_VARYING_PATH = {"blackjax.mcmc.nuts", "blackjax.mcmc.dynamic_hmc"}
 _ONE_GRADIENT = {"blackjax.mcmc.mala", "blackjax.mcmc.barker"}
 
 
@@ -46,6 +48,8 @@ def tunable(constructor: Function, target: ScalarFunction, fixed: Document) -> T
         raise InputError(
             f"{name} cannot be warmed up on its function alone, since {trial.invariant.value}"
         )
-    acceptance = LANGEVIN if trial.modules() & _ONE_GRADIENT else PATHS
+    modules = trial.modules()  # which a user's function around the constructor does not hide
+    acceptance = LANGEVIN if modules & _ONE_GRADIENT else PATHS
+    has_path = _LENGTH in known or (_FIXED_PATH in modules and not modules & _VARYING_PATH)
     learned = None if step in fixed else step
-    return Tunable(name, make, learned, length, _LENGTH in known, lambda dim: acceptance)
+    return Tunable(name, make, learned, length, has_path, lambda dim: acceptance)

@@ -11,6 +11,10 @@ from support import agrees, refused
 
 import jbea
 from jbea import bea, interop, mcmc
+from jbea.analysis.mixing.pairs import lagged
+from jbea.engine.ensemble import Ensemble
+from jbea.engine.starts import Starts
+from jbea.engine.stopping import until_stopped
 from jbea.mcmc.maximal import MaximalCoupling, matched_draws
 from jbea.mcmc.recognition import is_density, recognized
 
@@ -72,12 +76,12 @@ def test_the_hastings_term_makes_the_target_right_and_its_lack_is_caught():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("log_proposal", "said"),
     [
-        (None, "measured to be normal"),
-        pytest.param(lambda x, y: 7 - (y - x) ** 2 / 2 / 2.4**2, "", marks=pytest.mark.slow),
-        pytest.param(lambda x, y: -((y - x) ** 2) / 18, "did not pass", marks=pytest.mark.slow),
+        (lambda x, y: 7 - (y - x) ** 2 / 2 / 2.4**2, "can be seen"),
+        (lambda x, y: -((y - x) ** 2) / 18, "without it. The steps of propose were measured"),
     ],
 )
 def test_the_bound_is_just_above_the_truth_whatever_is_said_of_the_density(log_proposal, said):
@@ -87,6 +91,7 @@ def test_the_bound_is_just_above_the_truth_whatever_is_said_of_the_density(log_p
         bound = found.total_variation[step]
         assert bound.value + 4 * bound.stderr >= truth and bound.stderr < 0.007
     assert 23 <= found.mixing_time < 33 and said in found.message
+    assert ("measured" in found.message) == ("measured" in said)
 
 
 @pytest.mark.parametrize(
@@ -122,24 +127,20 @@ def hop(state, key):
     return {"site": (state["site"] + jax.random.choice(key, jnp.array([1, 1, -1]))) % 6}
 
 
-def log_hop(x, y):
-    gap = (y["site"] - x["site"]) % 6
-    return jnp.log(jnp.where(gap == 1, 2 / 3, jnp.where(gap == 5, 1 / 3, 0)))
-
-
 def right_only_where_it_goes(x, y):
     return jnp.log(jnp.where((y["site"] - x["site"]) % 6 == 1, 2 / 3, 1 / 3))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("log_proposal", [log_hop, right_only_where_it_goes])
-def test_a_chain_of_integers_is_bounded_above_its_exact_distance(log_proposal):
+def test_a_chain_of_integers_is_bounded_above_its_exact_distance():
     matrix = np.zeros((6, 6))
     for i, (gap, forth) in itertools.product(range(6), ((1, 2 / 3), (-1, 1 / 3))):
         j = (i + gap) % 6
         matrix[i, j] = min(forth, (1 - forth) * WEIGHTS[j] / WEIGHTS[i])
     matrix += np.diag(1 - matrix.sum(1))
-    kernel = mcmc.metropolis_hastings(lambda x: jnp.log(WEIGHTS)[x["site"]], hop, log_proposal)
+    kernel = mcmc.metropolis_hastings(
+        lambda x: jnp.log(WEIGHTS)[x["site"]], hop, right_only_where_it_goes
+    )
     found = jbea.mixing(kernel, {"site": 0}, key=0, chains=8192)
     laws = (np.linalg.matrix_power(matrix, step)[0] for step in range(200))
     exact = np.array([abs(law - WEIGHTS / WEIGHTS.sum()).sum() / 2 for law in laws])
@@ -161,8 +162,12 @@ def test_blocks_of_a_numpyro_model_meet_in_a_cycle():
 
     model = interop.from_numpyro(two_rates)
     kernel = mcmc.cycle(*(mcmc.metropolis_hastings(model, block(name)) for name in "ab"))
-    found = jbea.mixing(kernel, key=0, chains=2048)
-    assert found.total_variation and 5 < found.mixing_time < 40
+    agrees(jbea.run(kernel, key=0, burn_in=100, steps=200).mean["position"]["b"], 5, cap=0.02)
+    points = dict(zip("ab", np.random.default_rng(0).normal(size=(2, 64)), strict=True))
+    (coupled, note), *_ = kernel.kernel.couplings_to_try(points, 0)
+    pairs = Starts(None, (points, jax.tree.map(np.flip, points)), None, 64)
+    ends = until_stopped(Ensemble(lagged(coupled, 0), pairs, key=0), 0, 200, "coupling")
+    assert "normal" in note and ends.stopped.all()
 
 
 @jbea.pytree

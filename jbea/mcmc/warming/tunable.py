@@ -15,6 +15,7 @@ from jbea.core.adapters.peers import library_of
 from jbea.core.kernel import Transition
 from jbea.mcmc.constrained import Constrained
 from jbea.mcmc.samplers.barker import Barker
+from jbea.mcmc.samplers.hmc import HMC
 from jbea.mcmc.samplers.mala import MALA
 from jbea.mcmc.samplers.random_walk import RandomWalk
 from jbea.results import Document, Function, InputError, PyTree
@@ -105,8 +106,9 @@ def as_tunable(sampler: PyTree, target: ScalarFunction, fixed: Document) -> Tuna
     def adopted(learned: Document, geometry: Geometry | None) -> PyTree:
         return adopt(make(learned, geometry))
 
+    has_path = bool(length) or isinstance(stepping(kernel), HMC)
     learned = (None if each in fixed else each for each in (step, length))
-    return Tunable(name, adopted, next(learned), next(learned), bool(length), _acceptance(kernel))
+    return Tunable(name, adopted, next(learned), next(learned), has_path, _acceptance(kernel))
 
 
 def _adapted(library: str, sampler: Function, target: ScalarFunction, fixed: Document) -> Tunable:
