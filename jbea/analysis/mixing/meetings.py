@@ -42,6 +42,10 @@ _NARROW = (
     "smaller step size, or other coordinates."
 )
 _COUPLE = "Supply a coupled_step, or take a sampler of jbea.mcmc, which has one."
+_WEAK = (
+    " Or the chain mixes well, and a maximal coupling does not draw far chains together: then "
+    "write a coupled_step that does, for jbea.kernel."
+)
 _RUN_OFF = 1e9  # spreads from the centre
 _OUTSIDE = (
     " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
@@ -233,7 +237,8 @@ class Pairing(NamedTuple):
             "narrow part in which the chain sticks. Try another step size, or more steps."
         )
         if self.meets:
-            return Fault(Status.STUCK, f"{seen} {places}{hint}")
+            weak = _WEAK if self.kernel.has_couplings_to_try else ""
+            return Fault(Status.STUCK, f"{seen} {places}{hint}{weak}")
         return Fault(
             Status.NOT_CONTRACTING,
             f"{seen} A common key need not bring two chains together, even if they mix well. "
