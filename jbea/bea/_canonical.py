@@ -12,6 +12,7 @@ from jbea.core.pytree import Scalar
 from jbea.models.model import Model, as_model, parameter_shapes
 from jbea.models.supports import chart_of, freed
 from jbea.results import InputError, count, one_of
+from jbea.smc.moves import SWEEPS
 from jbea.smc.operators import SELECTIONS, VARIATIONS
 from jbea.smc.population import Canonical, Charted
 from jbea.smc.schedules import Schedule, as_schedule
@@ -30,7 +31,7 @@ def canonical(
     temperature: Schedule | None = None,
     power: Scalar = 1.0,
     temper: str = "likelihood",
-    moves: int = 48,
+    moves: int = SWEEPS,
     grow: bool = True,
     shuffle: int | None = 0,
     passes: int = 1,

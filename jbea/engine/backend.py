@@ -15,6 +15,7 @@ from typing import ClassVar
 import jax
 from jax import Device
 from jax.stages import Compiled
+from threadpoolctl import threadpool_limits
 
 from jbea.core import devices
 from jbea.core.precision import DType, float_type
@@ -46,6 +47,7 @@ _FAST: Options = {
     # JAX 0.10 otherwise drops optimization barriers before it fuses, and runs 2.5 times slower.
     "xla_disable_hlo_passes": "cse_barrier_expander",
 }
+_BRISK: Options = _FAST | {"xla_backend_optimization_level": 1}  # as fast for a whole population
 _QUICK: Options = {"xla_backend_optimization_level": 0}
 _CHECK = _QUICK | {"xla_cpu_use_fusion_emitters": False}  # compiles sooner, but rounds otherwise
 
@@ -66,6 +68,12 @@ def threads() -> ThreadPoolExecutor:
 @functools.cache
 def _threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(cores(), jax.local_device_count()) + 2, "jbea")
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[object]:
+    """For NumPy's work on small matrices between programs. Its idle threads would slow those."""
+    limits: contextlib.AbstractContextManager[object] = threadpool_limits(1, "blas")
+    return limits
 
 
 def supported(options: Options) -> Options:
@@ -113,8 +121,9 @@ class Backend(ABC):
     def options(self, purpose: str) -> Options:
         """Returns the compiler's options for a purpose.
 
-        That is `fast` for chains last, `quick` for a program that runs once, `check` for the
-        comparison with `jax.vmap`, or else `plain`.
+        That is `fast` for chains last, `population` for a chain that fills a core by itself,
+        `quick` for a program that runs once, `check` for the comparison with `jax.vmap`, or else
+        `plain`.
         """
         return {}
 
@@ -182,7 +191,8 @@ class CPU(Backend):
         return cores() // len(self.devices)
 
     def options(self, purpose: str) -> Options:
-        return supported({"fast": _FAST, "quick": _QUICK, "check": _CHECK}.get(purpose, {}))
+        known = {"fast": _FAST, "population": _BRISK, "quick": _QUICK, "check": _CHECK}
+        return supported(known.get(purpose, {}))
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
         require_memory(needed * len(self.devices), what, advice)

@@ -17,6 +17,7 @@ from jbea.core.adapters.probing import as_pytree, member
 from jbea.core.constants import NON_NEGATIVE, constant
 from jbea.core.kernel import HasPosterior
 from jbea.core.pytree import Scalar, pytree
+from jbea.core.tracing import once
 from jbea.core.vectors import as_position
 from jbea.engine.batching.slopes import with_slopes
 from jbea.models.derivatives import is_reverse_only
@@ -258,4 +259,7 @@ def as_model(model: object) -> Model:
 
 
 def parameter_shapes(model: Model) -> PyTree:
-    return jax.eval_shape(lambda origin: origin.sample(jax.random.key(0)), model.origin)
+    def shapes() -> PyTree:
+        return jax.eval_shape(lambda origin: origin.sample(jax.random.key(0)), model.origin)
+
+    return once(parameter_shapes, model.origin, shapes)

@@ -6,7 +6,9 @@ import numpy as np
 from jbea.results import Function, PyTree
 
 
-def in_batches(function: Function, size: int, *arrays: np.ndarray) -> PyTree:
+def in_batches(
+    function: Function, size: int, *arrays: np.ndarray, mapping: Function = map
+) -> PyTree:
     """Calls `function` on `size` rows of each array at a time, and joins what it returns.
 
     The last batch is filled up with copies of the first rows, and their results are dropped.
@@ -15,6 +17,7 @@ def in_batches(function: Function, size: int, *arrays: np.ndarray) -> PyTree:
         function: Takes a batch of each array, and returns a pytree whose leaves have one row for
             each row that it was given.
         arrays: They have the same number of rows, at least one, along their first axis.
+        mapping: In place of `map`, such as that of a pool of threads.
 
     Returns:
         That pytree, with NumPy arrays that have one row for each row of `arrays`.
@@ -25,5 +28,5 @@ def in_batches(function: Function, size: int, *arrays: np.ndarray) -> PyTree:
     rows = len(arrays[0])
     batches = -(-rows // size)
     padded = [np.resize(array, (batches, size, *array.shape[1:])) for array in arrays]
-    results = [function(*batch) for batch in zip(*padded, strict=True)]
+    results = list(mapping(function, *padded))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *results)

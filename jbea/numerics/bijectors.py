@@ -1,6 +1,7 @@
-"""Smooth, increasing maps from all real numbers onto an interval."""
+"""Smooth, increasing maps from all real numbers onto an interval, or onto all again."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from jbea.numerics.arrays import array_module
 from jbea.results import PyTree
@@ -75,3 +76,26 @@ class IntervalBijector:
         free = xp.logaddexp(u, -u) - xp.log(2.0) if self.sinh else 0
         others = xp.where(has_low, u, xp.where(has_high, -u, free))
         return xp.sum(xp.where(both, logistic, others), -1)
+
+
+class TailBijector(NamedTuple):
+    """x = centre + scale * sinh(u) in the `heavy` coordinates, and x = u in the others.
+
+    A tail that falls as a power of x falls exponentially in u.
+    """
+
+    heavy: PyTree
+    centre: PyTree
+    scale: PyTree
+
+    def expand(self, u: PyTree) -> PyTree:
+        xp = array_module(u, self.scale)
+        return xp.where(self.heavy, self.centre + self.scale * xp.sinh(u * self.heavy), u)
+
+    def compress(self, x: PyTree) -> PyTree:
+        xp = array_module(x, self.scale)
+        return xp.where(self.heavy, xp.arcsinh((x - self.centre) / self.scale), x)
+
+    def log_det_jacobian(self, u: PyTree) -> PyTree:
+        xp = array_module(u, self.scale)
+        return xp.sum(xp.where(self.heavy, xp.log(self.scale / 2) + xp.logaddexp(u, -u), 0), -1)

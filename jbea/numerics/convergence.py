@@ -122,6 +122,14 @@ def standings(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return np.stack([places, np.abs(places)], 2)
 
 
+def drifting(before: np.ndarray, after: np.ndarray, names: list[str]) -> str:
+    """Returns the name of a column whose law has changed, if any. Each row is one chain's draw."""
+    change = np.diff(standings(before, after), axis=0)[0]
+    scores = np.abs(change.sum(0)) / np.sqrt(np.sum(change**2, 0) + 1e-300)
+    worst = names[scores.max(0).argmax()]
+    return worst if scores.max() > alarm_level(CALM, scores.size) else ""
+
+
 def alarm_level(stderrs: float, columns: int) -> float:
     """For the largest of so many scores: it keeps the chance of a false alarm that two have."""
     return math.sqrt(stderrs**2 + 2 * math.log(max(columns / 2, 1)))

@@ -13,8 +13,20 @@ _NOISE = 2.0  # a variance within this factor of the diagonal's is taken for noi
 
 def _deviations(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the deviations from the median, and the median of their sizes."""
-    gaps = x - np.median(x, 0)
-    return gaps, np.median(np.abs(gaps), 0)
+    gaps = x - _medians(x)
+    return gaps, _medians(np.abs(gaps))
+
+
+def _medians(x: np.ndarray) -> np.ndarray:
+    """Sorting each column where it lies in one piece is several times faster than `np.median`."""
+    ordered = np.sort(np.ascontiguousarray(x.T))
+    return np.asarray(ordered[:, (len(x) - 1) // 2] / 2 + ordered[:, len(x) // 2] / 2)
+
+
+def typical_sizes(x: np.ndarray) -> np.ndarray:
+    """Returns each column's median deviation or, if most rows are equal, its largest."""
+    gaps, width = _deviations(x)
+    return np.where(width > 0, width, np.maximum(np.abs(gaps).max(0), 1e-100))
 
 
 def _matrix_power(matrix: np.ndarray, exponent: float) -> np.ndarray:
@@ -22,13 +34,16 @@ def _matrix_power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     return np.asarray(axes * np.maximum(values, _RIDGE**2) ** exponent @ axes.T)
 
 
-def covariance_root(x: np.ndarray, gradient: np.ndarray, *, dense: bool) -> np.ndarray:
+def covariance_root(
+    x: np.ndarray, gradient: np.ndarray, *, dense: bool, noise: float = _NOISE
+) -> np.ndarray:
     """Returns L, for which L @ L.T estimates the covariance, from draws and their gradients.
 
-    Both are in rows. Without `dense`, L is diagonal, and is returned as a vector.
+    Both are in rows. Without `dense`, L is diagonal, and is returned as a vector. A variance
+    that is within the factor `noise` of the diagonal's is left at that.
     """
-    (x, width), (gradient, steepness) = _deviations(x), _deviations(gradient)
-    width = np.where(width > 0, width, np.maximum(np.abs(x).max(0), 1e-100))
+    width, x = typical_sizes(x), _deviations(x)[0]
+    gradient, steepness = _deviations(gradient)
     with np.errstate(divide="ignore"):
         scales = np.minimum(np.sqrt(width / steepness), _OUTLYING * width)
     if not dense:
@@ -42,7 +57,7 @@ def covariance_root(x: np.ndarray, gradient: np.ndarray, *, dense: bool) -> np.n
     inverse = np.linalg.inv(half)
     variances, axes = np.linalg.eigh(inverse @ _matrix_power(half @ of_x @ half, 0.5) @ inverse)
     variances = np.clip(variances, _RIDGE, 1 / _RIDGE)
-    distinct = (variances > _NOISE) | (variances < 1 / _NOISE)
+    distinct = (variances > noise) | (variances < 1 / noise)
     return np.asarray(scales[:, None] * axes * np.where(distinct, variances, 1) ** 0.5)
 
 

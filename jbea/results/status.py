@@ -134,6 +134,13 @@ class Status(enum.StrEnum):
         "The chain is not geometric: `ergodicity` tells why.",
     )
 
+    # Of a posterior.
+    IMPROPER = (
+        "improper",
+        "The prior is improper, and the data do not confine a parameter, so no posterior exists.",
+        "Give that parameter a proper prior, or bounds.",
+    )
+
     # Of a fit or a minimum.
     UNIDENTIFIABLE = (
         "unidentifiable",

@@ -1,125 +1,122 @@
-"""The V-step that follows the gradient: a Hamiltonian path for each individual.
+"""The move that follows the gradient: a Hamiltonian path for each individual.
 
-One chain is a whole population, with the individuals along the last axis. The host selects, and
-sets the target and the shape of the paths.
+Unlike `mcmc.hmc`, it holds the model only once, in one loop. Compiling the model takes as long as
+sampling an ordinary posterior does.
 """
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.flatten_util import ravel_pytree
+from jax import Array, lax
 
-from jbea.core.adapters.functions import scalar_function
-from jbea.core.kernel import Info, Transition
-from jbea.core.pytree import Scalar, pytree, static
-from jbea.engine.backend import CPU, traced_for
-from jbea.mcmc.preconditioner import Preconditioner
-from jbea.mcmc.samplers.hmc import HMC
-from jbea.models.model import Model
-from jbea.numerics.bijectors import IntervalBijector
+from jbea.core.draws import coarsely, normal
+from jbea.core.pytree import pytree
+from jbea.mcmc.metropolis import accepts
+from jbea.mcmc.samplers.hmc import DIVERGENT
 from jbea.results import PyTree
+from jbea.smc.jumps import drawn_modes, log_responsibility
+from jbea.smc.sampler import Counts, Individuals, Move, Particles, Tempered
 
-_SHORTEST = 0.3  # of the step size. Steps of many sizes have no period, and enter narrow places
-
-
-@pytree
-class UnconstrainedPosterior:
-    """A posterior, in coordinates that fill all space: a bound lies at infinity."""
-
-    model: Model
-    power: Scalar
-    like: PyTree
-    low: Array
-    high: Array
-
-    @property
-    def bijector(self) -> IntervalBijector:
-        """It maps these coordinates to the model's flat ones."""
-        return IntervalBijector(self.low, self.high)
-
-    def scores(self, u: Array) -> tuple[Array, Array]:
-        """Returns the log density of the origin, and the gain from that to the posterior's."""
-        model = self.model
-        parameters = ravel_pytree(self.like)[1](self.bijector.constrain(u))
-        prior = model.prior.log_prob(parameters)
-        data = self.power * model.unblocked_total(parameters)
-        origin = prior if model.initial is None else model.initial.log_prob(parameters)
-        gain = data if model.initial is None else data + prior - origin
-        origin += self.bijector.log_det_jacobian(u)
-        return origin, jnp.where(prior > -jnp.inf, gain, -jnp.inf)
+_SHORTEST = 0.3  # of the longest path. Paths of many lengths have no period
+_SMALLEST = 0.6  # of the step size, for most individuals
+_CAUTIOUS, _DECADES = 0.06, 1.5  # this share takes steps smaller by up to so many powers of ten
 
 
-class HMCSettings(NamedTuple):
-    """What the host sets between runs of steps."""
-
-    inverse_temperature: Array  # the factor on the gain: 0 is the origin, and 1 the posterior
-    root: Array  # of the preconditioner; a vector for a diagonal one
-    step_size: Array
-    leapfrog_steps: Array
+class PathTuning(NamedTuple):
+    root: PyTree  # of the preconditioner; a vector for a diagonal one. Modes have their own
+    step_size: PyTree
+    leapfrog_steps: PyTree  # of the longest path
 
 
-class Particles(NamedTuple):
-    position: Array
-    gradient: Array
-    log_density: Array
-    gain: Array  # as in `UnconstrainedPosterior.scores`
-    settings: HMCSettings
-    health: dict[str, Array]
+_SMOOTH, _BLOCKED, _UNDEFINED, _DIVERGED = range(4)  # the first trouble that a path has met
+
+
+class _Path(NamedTuple):
+    start: Array  # the table of the individuals there
+    now: Array
+    momentum: Array
+    force: Array  # the gradient, in the preconditioner's units
+    error: Array  # of the energy
+    trouble: Array
 
 
 @pytree
-class HamiltonianMoves(Transition[Particles]):
-    name = "guided_moves"
+class Hamiltonian(Move):
+    """With several modes, each individual draws one by its responsibility, and takes its shape.
 
-    posterior: UnconstrainedPosterior
-    dense: bool = static()
+    The test then also counts the change of that responsibility (Pompe, Holmes and Latuszynski).
+    """
 
     @property
-    def batched(self) -> bool:
-        return not isinstance(traced_for(), CPU)  # a population fills the lanes of a core
+    def follows_gradient(self) -> bool:
+        return True
 
-    def position(self, state: Particles) -> Array:
-        return state.position
+    def __call__(
+        self, target: Tempered, individuals: Individuals, state: Particles, key: Array
+    ) -> tuple[Individuals, PathTuning, Counts]:
+        (root, step_size, most), modes = state.tuning, state.modes
+        size, dim = individuals.position.shape
+        with coarsely(True):
+            draws = normal(key, (size, dim + 8), float)
+        first, squares = draws[:, :dim], draws[:, dim:] ** 2
+        # Half the sum of two squares is a standard exponential, that is -ln of a uniform.
+        threshold, *exponentials = (squares[:, :4] + squares[:, 4:]).T / 2
+        jitter, length, lot = (jnp.exp(-each) for each in exponentials)
+        steps = jnp.ceil(most * (_SHORTEST + (1 - _SHORTEST) * length[0])).astype(jnp.int32)
+        h = step_size * _factor(jitter)[:, None]
+        if modes is not None:
+            mode = drawn_modes(modes, individuals.position, lot)
+            root = modes.roots[mode]
 
-    def info(self, state: Particles) -> Info:
-        return Info(state.health)
+        def leap(index: Array, path: _Path) -> _Path:
+            """Step 0 has no length, and only evaluates the start."""
+            step = jnp.where(index > 0, h, 0)
+            momentum = path.momentum + step / 2 * path.force
+            x = Individuals(path.now, dim).position + step * _times(root, momentum)
+            now, invalid = target.evaluate(x, gradient=True)
+            force = _transposed(root, now.gradient)
+            momentum += step / 2 * force
+            start = Individuals(jnp.where(index > 0, path.start, now.table), dim)
+            fall = target.log_density(start.terms) - target.log_density(now.terms)
+            error = fall + jnp.sum(momentum**2 - first**2, 1) / 2
+            outside = jnp.where(invalid, _UNDEFINED, _BLOCKED)
+            inside = jnp.where(error < DIVERGENT, _SMOOTH, _DIVERGED)
+            trouble = jnp.where(target.log_density(now.terms) > -jnp.inf, inside, outside)
+            trouble = jnp.where(path.trouble == _SMOOTH, trouble, path.trouble)
+            return _Path(start.table, now.table, momentum, force, error, trouble)
 
-    def observe(self, state: Particles) -> tuple[Array, Array, Array]:
-        return state.position, state.gradient, state.log_density
+        table, force = individuals.table, _transposed(root, individuals.gradient)
+        path = _Path(table, table, first, force, jnp.zeros(size), jnp.zeros(size, int))
+        begin = 1 - state.stale.astype(jnp.int32)
+        path = lax.fori_loop(begin, steps + 1, leap, path)
+        start, end = Individuals(path.start, dim), Individuals(path.now, dim)
+        log_ratio = -path.error
+        if modes is not None:
+            log_ratio += log_responsibility(modes, end.position, mode)
+            log_ratio -= log_responsibility(modes, start.position, mode)
+        blocked = (path.trouble == _BLOCKED) | (path.trouble == _UNDEFINED)
+        counts = {
+            "evaluations": steps + 1 - begin,
+            "nan": path.trouble == _UNDEFINED,
+            "accepted": accepts(-path.error, threshold) & ~blocked,
+            "divergent": path.trouble == _DIVERGED,
+            "blocked": blocked,
+        }
+        return start.unless(accepts(log_ratio, threshold), end), state.tuning, counts
 
-    def init(self, position: Array, key: Array) -> Particles:
-        """The step size starts at 0, so that the first step only scores the individuals."""
-        u, none = jax.vmap(self.posterior.bijector.unconstrain, -1, -1)(position), jnp.int32(0)
-        root = jnp.eye(len(u)) if self.dense else jnp.ones(len(u))
-        settings = HMCSettings(jnp.ones(()), root, jnp.zeros(()), none + 1)
-        health = dict.fromkeys(("accepted", "divergent", "nan"), none)
-        return Particles(u, 0 * u, 0 * u[0], 0 * u[0], settings, health)
 
-    def step(self, state: Particles, key: Array) -> Particles:
-        inverse_temperature, root, step_size, leapfrog_steps = state.settings
-        scores = jax.jit(self.posterior.scores)  # so that it is traced once
+def _factor(uniform: Array) -> Array:
+    """Returns factors on the step size. The small ones enter narrow places, and leave them."""
+    usual = _SMALLEST + (1 - _SMALLEST) * uniform
+    return usual * 10 ** (-_DECADES * jnp.maximum(1 - uniform / _CAUTIOUS, 0))
 
-        def log_density(u: Array) -> Array:
-            origin, gain = scores(u)
-            return jnp.asarray(origin + inverse_temperature * gain)
 
-        target = scalar_function(log_density, "posterior")
-        preconditioner = Preconditioner(root, root) if self.dense else Preconditioner(root**2)
+def _times(root: Array, z: Array) -> Array:
+    """`root` is a diagonal, a matrix, or a matrix for each row of `z`."""
+    return z * root[None] if root.ndim == 1 else _transposed(root.mT, z)
 
-        def move(u: Array, key: Array, jitter: Array) -> PyTree:
-            kernel = HMC(target, jitter * step_size, preconditioner, leapfrog_steps)  # type: ignore[arg-type]
-            new = kernel.step(kernel.init(u, key), key)
-            counts = {"accepted": new.accepted} | {n: new.health[n] for n in ("divergent", "nan")}
-            return new.position, new.gradient, new.log_density, scores(new.position)[1], counts
 
-        size, (first, second) = state.gain.size, jax.random.split(key)
-        jitters = jax.random.uniform(first, (size,), minval=_SHORTEST)
-        u, gradient, *values, counts = jax.vmap(move, -1, -1)(
-            state.position, jax.random.split(second, size), jitters
-        )
-        gradient = jnp.where(jnp.isfinite(gradient), gradient, 0)
-        density, gain = (jnp.where(x < jnp.inf, x, -jnp.inf) for x in values)
-        health = {name: jnp.sum(flags, dtype=jnp.int32) for name, flags in counts.items()}
-        return Particles(u, gradient, density, gain, state.settings, health)
+def _transposed(root: Array, z: Array) -> Array:
+    if root.ndim == 3:
+        return jnp.sum(z[:, :, None] * root, 1)
+    return z * root[None] if root.ndim == 1 else z @ root

@@ -23,8 +23,9 @@ from jax.scipy.linalg import solve_triangular
 
 from jbea.core.precision import product
 from jbea.mcmc.metropolis import accepts
-from jbea.smc.tempering import Scores
+from jbea.results import PyTree
 
+SWEEPS = 48  # in one generation, at most, by default
 KINDS = 5  # fresh, fresh in logarithms, difference, difference in logarithms, some coordinates
 _WIDE_SHARE, _WIDE_SCALE = 0.05, 2.5  # this share of fresh draws is this much wider
 _WIDE_ABOVE = NormalDist().inv_cdf(1 - _WIDE_SHARE)
@@ -45,7 +46,7 @@ def first_tuning() -> Tuning:
 
 class Moved(NamedTuple):
     x: Array
-    scores: Scores
+    scores: PyTree
     tuning: Tuning
     sweeps: Array
     memory: Array  # the largest correlation of a coordinate, or of the fitness, with its start
@@ -79,11 +80,11 @@ def _correlation(start: Array, now: Array) -> Array:
 def metropolis(
     key: Array,
     x: Array,
-    scores: Scores,
+    scores: PyTree,
     tuning: Tuning,
     *,
-    score: Callable[[Array], tuple[Scores, Array]],
-    target: Callable[[Scores], Array],
+    score: Callable[[Array], tuple[PyTree, Array]],
+    target: Callable[[PyTree], Array],
     signs: Array,
     spread: Array,
     most: int,
@@ -93,7 +94,7 @@ def metropolis(
 
     Args:
         x: An even number of individuals, in rows.
-        score: Gives the scores of individuals, and whether each was NaN.
+        score: Gives the scores of individuals, in any pytree, and whether each was NaN.
         target: The log density to leave invariant.
         signs: For each coordinate, the one sign that it can have, or else 0.
         spread: The width of each coordinate under the starting distribution.

@@ -19,9 +19,7 @@ from jbea.smc import tempering
 from jbea.smc.moves import Moved, Tuning, first_tuning, metropolis
 from jbea.smc.operators import SELECTIONS, VARIATIONS, proportional
 from jbea.smc.schedules import Schedule, value_at
-from jbea.smc.tempering import Data, Scores
-
-_GROWTH = 4  # the factor by which the automatic schedule adds rows
+from jbea.smc.tempering import GROWTH, Data, Scores
 
 
 class Population(NamedTuple):
@@ -167,10 +165,9 @@ class Canonical(Transition[Population]):
             ready = (data.rows == 0) | ((data.share == 1) & (data.power >= full / 2))
             # The last addition is a whole factor too, so that most generations see few rows.
             left = jnp.ceil(
-                jnp.log(total / jnp.maximum(data.rows, self.first_rows / 2)) / jnp.log(_GROWTH)
-                - 0.1
+                jnp.log(total / jnp.maximum(data.rows, self.first_rows / 2)) / jnp.log(GROWTH) - 0.1
             )
-            planned = jnp.ceil(total / float(_GROWTH) ** jnp.maximum(left - 1, 0))
+            planned = jnp.ceil(total / float(GROWTH) ** jnp.maximum(left - 1, 0))
             wanted = jnp.where(ready, total if self.first_rows >= total else planned, 0)
         else:
             size = value_at(self.size, state.generation)

@@ -17,6 +17,7 @@ from jbea.numerics.bisection import bisect
 from jbea.numerics.effective_size import kish_ess
 from jbea.results import PyTree
 
+GROWTH = 4  # the factor by which an automatic schedule adds rows
 _KEPT = 0.5  # the effective share of the population that an automatic increment leaves
 _HALVINGS = 16  # of the logarithms of all floats, which finds an increment to 1%
 

@@ -10,7 +10,7 @@ import pytest
 from jax.scipy.stats import norm
 from problems import hierarchies
 from scipy import special, stats
-from support import agrees
+from support import agrees, refused
 
 import jbea
 from jbea import bea
@@ -37,7 +37,7 @@ def test_a_collinear_regression_in_unlike_units():
     found, white = jbea.sample(model, key=0), x * prior
     covariance = np.linalg.inv(white.T @ white + np.eye(dim))
     mean, sd = prior * (covariance @ white.T @ y), prior * np.diag(covariance) ** 0.5
-    assert (found.moves, found.draws.shape) == ("gradients", (8, 1024, dim))
+    assert (found.moves, found.draws.shape[::2]) == ("gradients", (8, dim))
     scores_are_honest(found.parameters["x"], mean, sd)
     evidence = (
         stats.norm.logpdf([*(y - x @ mean), *(mean / prior)]).sum() + dim * np.log(2 * np.pi) / 2
@@ -64,18 +64,25 @@ def test_bounds_of_each_kind():
     assert found.log_evidence is None  # since one prior is improper
 
 
-def ended(moves, status=None):
-    x, fault = np.zeros((4, 2, 21)), status and Fault(status, "")
-    return lambda *_: PosteriorDraws(moves, x, x[0, 0], 2, 0, 0, fault, None, ())
-
-
-def test_a_model_without_derivatives_is_sampled_by_differences(monkeypatch):
+def test_a_model_without_derivatives_is_sampled_by_differences():
     def log_likelihood(x, y):
-        return -jax.lax.while_loop(lambda v: v < 0, lambda v: -v, jnp.sum((x - y) ** 2)) / 2
+        return -jax.lax.while_loop(lambda v: v < 0, lambda v: -v, (x - y) ** 2) / 2
 
-    monkeypatch.setattr(sampling, "by_differences", ended("differences"))
-    found = jbea.sample(bea.Model(bea.normal(np.zeros(21)), [1.0], log_likelihood), key=0)
+    model = bea.Model(bea.normal(), [1.0], log_likelihood)
+    found = jbea.sample(model, key=0)
     assert found.moves == "differences" and "cannot differentiate" in found.message
+    agrees(found.parameters["x"], 0.5, cap=0.012)
+    with refused("no finite gradient"):
+        jbea.sample(model, key=0, moves="gradients")
+
+
+def summed(x, y):
+    return jnp.sum(x * y)
+
+
+def ended(moves, status=None):
+    draws, fault = np.zeros((4, 2, 21)), status and Fault(status, "")
+    return lambda *_: PosteriorDraws(moves, draws, 2, 0, 0, fault, None, np.zeros(21, bool), (), 1)
 
 
 @pytest.mark.parametrize(
@@ -90,10 +97,36 @@ def test_a_model_without_derivatives_is_sampled_by_differences(monkeypatch):
 def test_differences_stand_in_for_gradients_where_they_may_help(
     monkeypatch, status, options, moves
 ):
-    monkeypatch.setattr(sampling, "by_gradients", ended("gradients", status))
-    monkeypatch.setattr(sampling, "by_differences", ended("differences"))
-    found = jbea.sample(bea.Model(bea.normal(np.zeros(21)), [1.0], jnp.vdot), key=0, **options)
+    monkeypatch.setattr(sampling, "compile_ahead", lambda *_: None)
+    monkeypatch.setattr(sampling.Run, "by_gradients", ended("gradients", status))
+    monkeypatch.setattr(sampling.Run, "by_differences", ended("differences"))
+    found = jbea.sample(bea.Model(bea.normal(np.zeros(21)), [1.0], summed), key=0, **options)
     assert found.moves == moves and ("did not settle" in found.message) == (moves == "differences")
+
+
+@pytest.mark.slow
+def test_paths_stop_at_an_edge_that_the_data_set():
+    """The end of a uniform distribution has a Pareto posterior, above the largest observation."""
+    y = np.random.default_rng(0).uniform(0, 10, 20)
+    model = bea.Model(bea.uniform(0, 100), y, lambda t, y: jnp.where(y < t, -jnp.log(t), -jnp.inf))
+    found = jbea.sample(model, key=0, moves="gradients")
+    agrees(found.parameters["x"], y.max() * 19 / 18, cap=0.01)
+    agrees(found.log_evidence, -19 * np.log(y.max()) - np.log(1900), cap=0.02)
+
+
+@pytest.mark.slow
+def test_a_regression_with_twelve_correlated_predictors():
+    random = np.random.default_rng(5)
+    x = random.normal(size=(40, 12)) + 1.3 * random.normal(size=(40, 1))
+    y, grid = x @ random.normal(size=12) + 0.5 * random.normal(size=40), np.linspace(0.1, 2, 400)
+    logs = [
+        stats.multivariate_normal.logpdf(y, cov=100 * x @ x.T + s * s * np.eye(40)) for s in grid
+    ]
+    prior = {"beta": bea.normal(np.zeros(12), 10), "sigma": bea.uniform(0, 30)}
+    model = bea.Model(
+        prior, {"x": x, "y": y}, lambda p, r: norm.logpdf(r["y"], r["x"] @ p["beta"], p["sigma"])
+    )
+    agrees(jbea.sample(model, key=0).parameters["sigma"], special.softmax(logs) @ grid, cap=2e-3)
 
 
 def tau_by_quadrature(group, x, y, size):

@@ -9,7 +9,6 @@ from support import agrees, refused, unit_normal
 import jbea
 from jbea import bea, interop
 from jbea.inference.sampling.result import Sample
-from jbea.models.bayesian import with_priors
 from jbea.results import mean_of
 
 numpyro = pytest.importorskip("numpyro")
@@ -25,7 +24,7 @@ SLOPES = np.random.default_rng(0).normal(MEAN, VARIANCE**0.5, (4, 1000))
 
 def sample_of(model, priors=None, **draws):
     made = {"moves": "", "evaluations": 0, "generations": 0, "strands": 1, "settings": {}}
-    return Sample(draws=draws, model=model, bayesian=with_priors(model, priors), **made)
+    return Sample(draws=draws, model=model, priors=priors, **made)
 
 
 def has_moments(x, mean, variance):

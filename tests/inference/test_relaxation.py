@@ -26,7 +26,7 @@ def regression():
 
 @pytest.mark.slow
 def test_populations_that_lag_are_moved_on_or_refused(monkeypatch):
-    options = {"key": 0, "passes": 1, "population": 1024}
+    options = {"key": 0, "passes": 1, "population": 1024, "moves": "differences"}
     agrees(jbea.sample(regression(), **options).parameters["sigma"], SIGMA, cap=2e-3)
     monkeypatch.setattr(differences, "_STRETCHES", [1])
     monkeypatch.setattr(differences, "_APART", np.inf)

@@ -1,6 +1,4 @@
-"""Whole samples by differences, against closed forms and quadrature."""
-
-from unittest import mock
+"""Whole samples, against closed forms and quadrature."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +8,6 @@ from support import GAMMA, GAMMA_FIGURES, agrees, refused, unit_normal
 
 import jbea
 from jbea import bea
-from jbea.inference import islands
 from jbea.inference.sampling import differences
 
 
@@ -33,21 +30,24 @@ def test_the_gamma_shape(power):
     agrees(result.log_evidence, np.log(gap) + power * top, cap=0.03)
 
 
-@pytest.mark.parametrize("grow", [True, False])
-def test_without_growth_all_rows_count_from_the_start(grow):
-    model = bea.Model(bea.normal(), np.zeros(700), unit_normal)
-    with (
-        mock.patch.object(islands, "Ensemble", side_effect=NotImplementedError) as ensemble,
-        pytest.raises(NotImplementedError),
-    ):
-        jbea.sample(model, key=0, grow=grow)
-    assert (ensemble.call_args.args[0].first_rows < 700) == grow
+@pytest.mark.slow
+@pytest.mark.parametrize("moves", ["gradients", "differences"])
+def test_growing_data_give_the_same_posterior_for_fewer_evaluations(moves):
+    y = np.random.default_rng(0).normal(3, 1, 9000)
+    model, mean = bea.Model(bea.normal(0, 1e4), y, unit_normal), y.mean()
+    evidence = stats.norm.logpdf(y, mean).sum() + stats.norm.logpdf(mean, 0, 1e4)
+    options = {"key": 0, "moves": moves, "population": 128}
+    grown, annealed = (jbea.sample(model, grow=grow, **options) for grow in (True, False))
+    for found in (grown, annealed):
+        agrees(found.parameters["x"], mean, cap=5e-4)
+        agrees(found.log_evidence, evidence + np.log(2 * np.pi / len(y)) / 2, cap=0.03)
+    assert grown.evaluations < annealed.evaluations
 
 
 def test_populations_that_never_agree_give_no_number(monkeypatch):
     monkeypatch.setattr(differences, "_STRETCHES", [1, 1])
     monkeypatch.setattr(differences, "_APART", 0)
-    result = jbea.sample(GAMMA, key=0, chains=16)
+    result = jbea.sample(GAMMA, key=0, moves="differences")
     assert (result.status, result.parameters, result.log_evidence) == ("unconverged", None, None)
     assert "means of x differ" in result.message
     with refused("status unconverged supports no expectation"):
@@ -68,11 +68,12 @@ def test_two_modes_keep_their_weights_and_the_draws_can_be_exported(tmp_path):
     result = folded_sample(-2, 2, [0, 1, 1 / 8])
     agrees(result.expectation(lambda p: p["a"][0] > 0), 0.5, cap=0.015)
     posterior = result.to_arviz()["posterior"]
-    assert dict(posterior["a"].sizes) == {"chain": 8, "draw": 1024, "a_dim_0": 1}
+    draws = result.settings["draws"]
+    assert dict(posterior["a"].sizes) == {"chain": 8, "draw": draws, "a_dim_0": 1}
     assert "a[0]" in repr(result)
     result.to_csv(tmp_path / "draws.csv")
     table = np.loadtxt(tmp_path / "draws.csv", delimiter=",", skiprows=1)
-    np.testing.assert_allclose(table.T, [np.arange(8).repeat(1024), result.draws["a"].ravel()])
+    np.testing.assert_allclose(table.T, [np.arange(8).repeat(draws), result.draws["a"].ravel()])
     with refused("no predict function"):
         result.predict()
 

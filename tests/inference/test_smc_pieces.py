@@ -1,4 +1,4 @@
-"""The pieces of both samplers, on NumPy arrays: increments, resampling, checks and evidence."""
+"""The pieces of the sampler, on NumPy arrays: increments, checks and evidence."""
 
 from types import SimpleNamespace
 
@@ -8,25 +8,28 @@ import pytest
 from scipy import optimize, stats
 from support import agrees
 
-from jbea.inference.sampling import bridge_sampling, differences, gradient_smc, gradients
-from jbea.inference.sampling.draws import check_edges, mean_over
+from jbea.inference.sampling import bridge_sampling, differences, gradients, populations
+from jbea.inference.sampling.draws import check_edges, is_precise, mean_over
 from jbea.models.distribution import as_distribution
 from jbea.models.priors import normal
 from jbea.models.supports import Chart
+from jbea.numerics.bijectors import TailBijector
+from jbea.numerics.convergence import drifting
+from jbea.numerics.preconditioning import covariance_root
 from jbea.smc.tempering import Data, Scores, increment
 
 NORMAL = np.random.default_rng(0).normal(size=(8, 1000, 2))
 GAINS = -50 * NORMAL[0, :, 0] ** 2
 
 
-def test_both_samplers_raise_the_temperature_until_half_the_population_is_effective():
+def test_the_data_are_added_until_half_the_population_is_effective():
     def excess(amount):
         weights = np.exp(amount * GAINS)
         return weights.sum() ** 2 / (weights @ weights) - 500
 
     truth, impossible = optimize.brentq(excess, 0, 1), np.append(GAINS, [-np.inf] * 300)
-    assert 0.985 < (gradient_smc.next_inverse_temperature(impossible, 0.25) - 0.25) / truth <= 1
-    assert gradient_smc.next_inverse_temperature(GAINS, 1 - truth / 2) == 1
+    assert 0.985 < (populations.next_share(impossible, 0.25) - 0.25) / truth <= 1
+    assert populations.next_share(GAINS, 1 - truth / 2) == 1
     scores, zero = Scores(*np.zeros((3, 1300)), impossible), np.float32(0)
     traced = jax.jit(lambda data, most: increment(scores, data, most, "likelihood"))
     assert 0.985 < traced(Data(0, 9, zero, zero + 1), 1.0).share / truth <= 1
@@ -34,20 +37,26 @@ def test_both_samplers_raise_the_temperature_until_half_the_population_is_effect
     assert traced(Data(0, 9, zero + 1, zero), 2.0**-10).power == 2.0**-10
 
 
-def test_a_population_that_has_died_out_takes_the_individuals_of_another():
-    u, weights = np.arange(8.0).reshape(2, 1, 4), np.full((2, 4), -np.inf)
-    weights[1, :2] = 0, np.log(3)
-    found = gradient_smc.resampled(u, weights, np.random.default_rng(0))
-    assert found.tolist() == [[[4, 5, 5, 5]]] * 2
+def test_rows_grow_by_whole_blocks():
+    assert populations.stage_ends(100_000, grow=True) == [1024, 6144, 24576, 100_000]
+    assert populations.stage_ends(100_000, grow=False) == [100_000]
+
+
+def test_the_map_of_heavy_tails_has_its_inverse_and_its_jacobian():
+    bijector = TailBijector(np.array([True, False]), np.array([3.0, 1.0]), np.array([2.0, 5.0]))
+    u = np.array([1.5, -4.0])
+    assert bijector.expand(u) == pytest.approx([3 + 2 * np.sinh(1.5), -4])
+    assert bijector.compress(bijector.expand(u)) == pytest.approx(u)
+    assert bijector.log_det_jacobian(u) == pytest.approx(np.log(2 * np.cosh(1.5)))
 
 
 def test_few_draws_and_their_gradients_give_the_covariance_of_a_normal():
     covariance = np.array([[1e-6, 0.999], [0.999, 1e6]])
     x = NORMAL[0, :9] @ np.linalg.cholesky(covariance).T
-    root = gradient_smc.covariance_root(x, -x @ np.linalg.inv(covariance), dense=True)
+    root = covariance_root(x, -x @ np.linalg.inv(covariance), dense=True)
     np.testing.assert_allclose(root @ root.T, covariance, 1e-4)
     x = NORMAL[0, :9] * [2, 300]
-    scales = gradient_smc.covariance_root(x, -x / [4, 9e4], dense=False)
+    scales = covariance_root(x, -x / [4, 9e4], dense=False)
     assert scales == pytest.approx([2, 300])
 
 
@@ -91,9 +100,9 @@ def test_two_estimates_of_the_evidence_check_each_other(spread, weights, value, 
 
 def test_a_drift_of_place_or_spread_is_named_and_none_is_seen_in_one_law():
     before, after = NORMAL[:2]
-    assert differences.drifting(before, after, ["a", "b"]) == ""
-    assert differences.drifting(before, after + np.array([0, 0.4]), ["a", "b"]) == "b"
-    assert differences.drifting(before, after * [1.5, 1], ["a", "b"]) == "a"
+    assert drifting(before, after, ["a", "b"]) == ""
+    assert drifting(before, after + np.array([0, 0.4]), ["a", "b"]) == "b"
+    assert drifting(before, after * [1.5, 1], ["a", "b"]) == "a"
 
 
 def test_populations_must_agree_and_none_may_have_collapsed():
@@ -104,7 +113,8 @@ def test_populations_must_agree_and_none_may_have_collapsed():
 
 
 def snapshots(u, divergent=0.0):
-    return gradient_smc.Snapshots(u, -u, -np.sum(u**2, -1) / 2, 0.85, divergent)
+    counts = {"moves": 10_000, "accepted": 8500, "blocked": 0, "divergent": 10_000 * divergent}
+    return populations.Stretch(u, -u, -np.sum(u**2, -1) / 2, counts)
 
 
 CHAINS = np.random.default_rng(1).normal(size=(8, 32, 32, 2))
@@ -112,33 +122,37 @@ CHAINS = np.random.default_rng(1).normal(size=(8, 32, 32, 2))
 
 def test_chains_that_mix_slowly_or_still_drift_are_named():
     def message(offsets):
-        return gradients.check_mixing(snapshots(CHAINS + offsets * [0, 1]), ["a", "b"])
+        return gradients.failure_of(snapshots(CHAINS + offsets * [0, 1]), ["a", "b"])
 
     assert message(np.zeros(2)) == ""
-    assert "In b, an individual's last stretch was worth only" in message(CHAINS[:, :, :1])
-    assert "changed the law of b" in message(np.linspace(-1, 1, 32)[:, None])
+    assert "In b, an individual's last stretch was worth only" in message(CHAINS[:, :1])
+    assert "changed the law of b" in message(np.linspace(-1, 1, 32)[:, None, None])
 
 
 def test_paths_that_diverge_get_shorter_steps_and_at_last_a_message():
     steps = []
 
-    def move(settings, *_):
-        steps.append(settings.step_size)
-        return snapshots(CHAINS, divergent=0.01)
+    def note(tuning):
+        steps.append(tuning.step_size)
 
-    smc = SimpleNamespace(move=move, preconditioner=lambda *_: np.ones(2))
-    settings = gradient_smc.hmc_settings(1.0, np.ones(2), 0.5, 3, 12)
-    assert "1.00% of the gradient paths diverged" in gradients.settle(smc, settings, 2, "ab")[1]
-    assert steps == pytest.approx(0.5 * 0.6 ** np.arange(6))
+    moved = SimpleNamespace(set=note, move=lambda _: snapshots(CHAINS, 0.01), modes=None)
+    scheme = gradients.ByGradients(None, np.ones(2), 2)
+    assert "1.00% of the gradient paths diverged" in scheme.settle(moved, "ab")[1]
+    assert steps == pytest.approx(0.6 ** np.arange(6))
+
+
+def test_more_draws_are_wanted_for_slow_chains_and_for_a_long_tail():
+    assert is_precise(CHAINS)
+    assert not is_precise(CHAINS.repeat(2, 1)[:, :32]) and not is_precise(np.exp(CHAINS))
 
 
 def test_draws_that_crowd_within_rounding_of_a_bound_are_named():
     like = {"a": np.zeros(()), "b": np.zeros(())}
-    surface = SimpleNamespace(like=like, low=np.zeros(2), high=np.full(2, np.inf))
+    bounds = np.zeros(2), np.full(2, np.inf)
     chart = Chart(as_distribution({"a": normal(), "b": normal()}, "prior"))
     random = np.random.default_rng(0)
-    assert check_edges(random.gamma(0.1, size=(8, 500, 2)), surface, chart) is None
-    fault = check_edges(random.gamma([1, 1e-3], size=(8, 500, 2)), surface, chart)
+    assert check_edges(random.gamma(0.1, size=(8, 500, 2)), bounds, like, chart) is None
+    fault = check_edges(random.gamma([1, 1e-3], size=(8, 500, 2)), bounds, like, chart)
     assert fault.status == "imprecise" and "b is at the edge of its support" in fault.message
 
 

@@ -50,7 +50,7 @@ def sample(
     chains: o.Islands = 8,
     population: o.Population = None,
     passes: Annotated[int, o.flag("passes", "N", "The factor on the number of moves.")] = 2,
-    moves: Annotated[str, o.flag("moves", "KIND", "differences or gradients.")] = "auto",
+    moves: Annotated[str, o.flag("moves", "KIND", "gradients or differences.")] = "auto",
 ) -> Answer:
     """Sample the posterior of a model of a table."""
     from jbea.cli.parsing import catalogue, models, values

@@ -5,51 +5,57 @@ import functools
 import jax
 import numpy as np
 from jax.stages import Compiled
-from jax.tree_util import PyTreeDef
 
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import shapes
 from jbea.core.tracing import Trace, once, process_cache
-from jbea.engine.backend import local_backend
+from jbea.engine.backend import local_backend, threads
 from jbea.engine.batching.callbacks import with_wide_callbacks
 from jbea.engine.batching.lapack import in_small_batches
 from jbea.results import Function, PyTree
 
 
-def compiled(function: Function, *, quick: bool = False) -> Function:
-    """Returns `function` compiled, for one device that has float64.
+def executable(function: Function, args: PyTree, purpose: str) -> Function:
+    """Returns `function` compiled for arguments like these, for one device that has float64.
 
     Unlike `jax.jit`, it keys its programs on the trace, and so sees a change in what a user's
-    function reads.
+    function reads. `purpose` chooses the compiler's options, as in `Backend.options`.
+    The compiler works on another core, and only the first call waits for it.
     """
+    backend = local_backend("float64")
+    with backend.tracing():
+        trace = Trace(function, *args)
+    entry = process_cache((trace.key, backend, purpose))  # the program, and its trace
+    if not (entry and entry[1].intact):
+        where = sharding_on(backend.devices[0])
+        run = in_small_batches(with_wide_callbacks(trace, [trace]), [trace], backend.devices[0])
+        jitted = jax.jit(lambda x: jax.tree.leaves(run(x)), in_shardings=where, out_shardings=where)
+        lowered = jitted.lower(jax.tree.leaves(shapes(args)))
+        entry[:] = threads().submit(lowered.compile, backend.options(purpose)), trace
+    compiling, structure = entry[0], jax.tree.structure(trace.out)
 
-    def prepare(args: PyTree) -> tuple[Compiled, PyTreeDef]:
-        backend = local_backend("float64")
-        with backend.tracing():
-            trace = Trace(function, *args)
-        entry = process_cache((trace.key, backend, quick))  # the program, and its trace
-        if not (entry and entry[1].intact):
-            where = sharding_on(backend.devices[0])
-            run = in_small_batches(with_wide_callbacks(trace, [trace]), [trace], backend.devices[0])
-            jitted = jax.jit(
-                lambda x: jax.tree.leaves(run(x)), in_shardings=where, out_shardings=where
-            )
-            lowered = jitted.lower(jax.tree.leaves(shapes(args)))
-            entry[:] = lowered.compile(backend.options("quick" if quick else "plain")), trace
-        backend.require_room(entry[0])
-        return entry[0], jax.tree.structure(trace.out)
+    @functools.cache
+    def program() -> Compiled:
+        found: Compiled = compiling.result()
+        backend.require_room(found)
+        return found
+
+    return lambda *args: jax.tree.unflatten(structure, program()(jax.tree.leaves(args)))
+
+
+def compiled(function: Function, purpose: str = "plain") -> Function:
+    """Returns `function`, which is made an `executable` once for each kind of arguments."""
 
     @functools.wraps(function)
     def call(*args: PyTree) -> PyTree:
-        program, structure = once(function, args, lambda: prepare(args))
-        return jax.tree.unflatten(structure, program(jax.tree.leaves(args)))
+        return once(function, args, lambda: executable(function, args, purpose))(*args)
 
     return call
 
 
 def probe(function: Function) -> Function:
     """Makes a small one-off computation run compiled, in float64, and return NumPy arrays."""
-    run = compiled(function, quick=True)
+    run = compiled(function, "quick")
 
     @functools.wraps(function)
     def call(*args: PyTree) -> PyTree:

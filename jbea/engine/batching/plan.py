@@ -50,12 +50,14 @@ class Plan:
         start_leaves: Those of the state that hold the start, if the position has more than those.
         health: The names of the counts, sorted.
         cost: Of one step.
+        batched: False if one chain fills a core by itself.
         built_in: Whether it holds no code but ours.
     """
 
     def __init__(self, setup: Setup) -> None:
         kernel, observe, draw, position = setup
         self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
+        self.batched = kernel.batched
         self.built_in = all_ours(jax.tree.structure(setup))
         drawn = Trace(_drawn, draw, position, WORDS)
         self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)

@@ -184,8 +184,13 @@ class Program:
             self._programs.batching, name = "vmap", self.plan.name
             message = f"`{name}` runs under jax.vmap, which is slower, since chains last failed"
             warnings.warn(f"{message} ({fault})", BatchingWarning, stacklevel=2)
-        fixed = size if self.backend.fixed_chunks else 0
-        return self._compile(self.staged_chunk, "plain", "vmap", rows, fixed).result()
+        return self.under_vmap(size, traced=traced).result()
+
+    def under_vmap(self, size: int, *, traced: bool) -> Future[Compiled]:
+        """Begins to compile the executable for `size` steps that `jax.vmap` batches."""
+        rows, fixed = self.rows if traced else 0, size if self.backend.fixed_chunks else 0
+        purpose = "plain" if self.plan.batched else "population"
+        return self._compile(self.staged_chunk, purpose, "vmap", rows, fixed)
 
     def _reference(self) -> Future[Compiled]:
         return self._compile(self.staged_chunk, "check", "vmap", 0, 0)

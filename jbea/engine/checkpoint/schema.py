@@ -132,9 +132,14 @@ def _varies_on_thin_support(call: inspect.BoundArguments, saved: Document) -> bo
     return populous and any(map(is_thin, parts))
 
 
+def _samples(call: inspect.BoundArguments, saved: Document) -> bool:
+    return bool(saved["question"] == "sample")
+
+
 _CORRECTIONS = [  # each raised the revision by one
     (_keeps_noise, "parents that keep their value all began with one noise"),
     (_varies_on_thin_support, "populations took the entries of a constrained parameter as free"),
+    (_samples, "sample has other moves, and searches for modes that it could lose"),
 ]
 
 

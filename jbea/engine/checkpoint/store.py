@@ -32,7 +32,7 @@ _OPENING = re.compile(rb'{"format": \d+, ("revision": \d+, )?"settings": {"quest
 _URL = re.compile(r"[A-Za-z][A-Za-z\d+.-]+:/")  # with one slash, as a Path leaves it; C:/ is none
 
 FORMAT = 2
-REVISION = 2  # raised when a correction may change an answer; see `schema.corrected`
+REVISION = 3  # raised when a correction may change an answer; see `schema.corrected`
 
 
 def _opening(save: Path) -> bytes:

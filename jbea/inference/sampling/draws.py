@@ -7,18 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.inference.surface import Surface
 from jbea.models.supports import Chart
+from jbea.numerics.bounds import Ends
 from jbea.results import Estimate, Fault, PyTree, Status, mean_of, with_error
 
 _ROUNDINGS = 1024  # from a bound, within which a draw is at the edge
 _BLURRED = 1e-3  # the error of a free coordinate that has been through its transform and back
 _CROWDED = 0.005  # of the draws. About as much is then lost, which nears an evidence's error
+_MEAN_ERROR, _SD_ERROR = 0.012, 0.01  # the standard errors that are aimed at, in posterior sd
 
 # Populations do not beat independent draws, so no error is given below this share of theirs. The
 # spread of 8 is below it by chance once in 6, and would then put the truth 5 errors away once in
 # 100.
 _LEAST_ERROR = 0.7
+
+HEAVY = "The tail is so heavy that the mean or its error may be infinite."
+UNDEFINED = "The value is NaN at some draws."
 
 
 class SampleOptions(NamedTuple):
@@ -35,41 +39,46 @@ class PosteriorDraws(NamedTuple):
     """What either kind of moves gives.
 
     Attributes:
-        x: The draws in free coordinates, with the axes (population, draw, coordinate).
-        like: One set of parameters, for its shape.
+        draws: The parameters, behind the axes (population, draw).
         population: The number of individuals in each.
         fault: Why the draws support no number, or None if they do.
+        heavy: Without a fault, whether each entry of the parameters lacks a finite variance.
         strands: The number of independent chains in a population. Its draws come from each in turn.
     """
 
     moves: str
-    x: np.ndarray
-    like: PyTree
+    draws: PyTree
     population: int
     evaluations: float
     generations: int
     fault: Fault | None
     evidence: Estimate | None
+    heavy: np.ndarray | None
     remarks: tuple[str, ...]
-    strands: int = 1
+    strands: int
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether other moves might do better."""
+        return self.fault is not None and self.fault.status == Status.UNCONVERGED
 
 
 def about_nan(count: int) -> str:
     return f"The likelihood was NaN, and counts as 0, at {count:,} points." if count else ""
 
 
-def check_edges(x: np.ndarray, surface: Surface, chart: Chart) -> Fault | None:
+def check_edges(x: np.ndarray, bounds: Ends, like: PyTree, chart: Chart) -> Fault | None:
     """Returns a fault if many draws are so near an edge of the support that rounding moves them."""
     x, limits = x.reshape(-1, x.shape[-1]), np.finfo(float)
-    at_edge = ~(np.abs(chart.round_trip(x, surface.like) - x) <= _BLURRED)
-    for end in (surface.low, surface.high):
+    at_edge = ~(np.abs(chart.round_trip(x, like) - x) <= _BLURRED)
+    for end in bounds:
         spacing = np.maximum(limits.eps * np.abs(end), limits.tiny)
         at_edge |= np.isfinite(end) & (np.abs(x - end) <= _ROUNDINGS * spacing)
     if (share := at_edge.mean(0)).max() <= _CROWDED:
         return None
     return Fault(
         Status.IMPRECISE,
-        f"In {share.max():.1%} of the draws, {chart.names(surface.like)[share.argmax()]} is at the "
+        f"In {share.max():.1%} of the draws, {chart.names(like)[share.argmax()]} is at the "
         "edge of its support, to within the rounding of float64, so the posterior has mass that "
         "no float can hold. Use a prior that crowds less at that edge (a larger shape or "
         "concentration), or write the model in logarithms.",
@@ -97,3 +106,14 @@ def mean_over(draws: np.ndarray, strands: int = 1) -> Estimate:
     draws = draws.reshape(len(draws) * strands, -1, *rest)
     with np.errstate(invalid="ignore", over="ignore"):
         return mean_of_populations(draws.mean(1), draws.std((0, 1)) / draws.shape[1] ** 0.5)
+
+
+@np.errstate(all="ignore")
+def is_precise(x: np.ndarray) -> bool:
+    """Whether more draws are not needed. The axes are (population, snapshot, chain, column)."""
+    gaps = x - x.mean((0, 1, 2))
+    means, squares = gaps.mean(1), np.einsum("psic,psic->pic", gaps, gaps) / x.shape[1]
+    variance, rows = squares.mean((0, 1)), (-1, x.shape[-1])
+    of_mean = mean_of(means.reshape(rows)).stderr / variance**0.5
+    of_sd = mean_of(squares.reshape(rows)).stderr / (2 * variance)
+    return not ((of_mean > _MEAN_ERROR).any() or (of_sd > _SD_ERROR).any())

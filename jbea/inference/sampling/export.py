@@ -51,7 +51,7 @@ class Groups:
             self.left_out.append(f"No {what}: {error}.")
 
 
-def data_tree(model: Model, bayesian: Model | None, draws: PyTree, seed: int) -> "xarray.DataTree":
+def data_tree(model: Model, bayesian: Model, draws: PyTree, seed: int) -> "xarray.DataTree":
     """Returns all that the model can give. `bayesian` is the model with its priors."""
     import xarray
 
@@ -63,7 +63,7 @@ def data_tree(model: Model, bayesian: Model | None, draws: PyTree, seed: int) ->
     else:
         prior = None
         with groups.unless_refused("prior"):
-            prior = prior_draws(model, bayesian, _PRIOR_DRAWS, seed)
+            prior = prior_draws(bayesian, _PRIOR_DRAWS, seed)
         groups.arrays["prior"] = by_name(prior)
         if isinstance(model, Regression):
             _add_curve(groups, model, pooled, prior, seed)

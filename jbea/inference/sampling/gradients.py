@@ -1,169 +1,147 @@
-"""Sampling by small populations that follow the gradient, as a model of many parameters needs."""
+"""Sampling by small populations that follow the gradient, with a preconditioner that they share.
 
-import jax
+At the posterior each individual goes on as a Markov chain. The tuning changes only between
+stretches, so the chains of a stretch are independent.
+"""
+
+import math
+
 import numpy as np
 
-from jbea.core.draws import Key, seed_of
-from jbea.core.precision import cast, working_in
-from jbea.core.vectors import shaped
-from jbea.engine.batching.once import compiled, probe
-from jbea.inference.islands import first_draws, no_likelihood_error
-from jbea.inference.sampling.bridge_sampling import bridge_sampling, pooled
-from jbea.inference.sampling.differences import drifting
-from jbea.inference.sampling.draws import PosteriorDraws, SampleOptions, about_nan, check_edges
-from jbea.inference.sampling.gradient_smc import (
-    PATH_LENGTH,
-    TARGET_ACCEPTANCE,
-    GradientSMC,
-    Snapshots,
-    adapted,
-    hmc_settings,
-    temper,
-)
-from jbea.inference.surface import Surface
-from jbea.models.model import Model
-from jbea.models.supports import Chart
-from jbea.numerics.bounds import Ends
-from jbea.numerics.preconditioning import widest
-from jbea.results import Fault, PyTree, Status, count
-from jbea.smc.hamiltonian import HMCSettings, UnconstrainedPosterior
+from jbea.inference.sampling.multimodal import refitted
+from jbea.inference.sampling.populations import SNAPSHOTS, Populations, Scheme, Stretch
+from jbea.numerics.convergence import drifting
+from jbea.numerics.preconditioning import covariance_root, widest
+from jbea.smc.hamiltonian import Hamiltonian, PathTuning
+from jbea.smc.posterior import FlatPosterior
+from jbea.smc.sampler import SMC
 
-_STRETCHES = (4, 8, 32, 32, 64, 128, 256)  # paths, for each of `passes`
+_DENSE = 400  # coordinates, past which a full preconditioner costs more than a gradient
+_ACCEPTANCE = 0.85  # the share of paths that the step size aims at
+_PATH = 2.4  # the longest, in sd. The average is then a quarter of a normal's period
+_EARLY_STEPS, _MOST_STEPS = 8, 128  # in a path: on the way, a population need only keep up
+_WARM_UP = (1, 2, 4)  # paths, for each of `passes`
+_LEARNED_FROM = 8  # snapshots of a stretch, that the preconditioner is estimated from
+_ATTEMPTS, _THINNEST = 7, 16  # stretches that are tried, and paths between two snapshots
 _LEAST_ESS = 8  # independent draws in a chain's stretch, so that it has long forgotten its start
 _DIVERGENT = 5e-4  # the share of paths that may diverge. Each shows a place that none can enter
 _SLOWER, _SLOWEST = 0.6, 0.1  # factors on the step size against divergences: each time, and in all
-_MOST_LEAPFROG_STEPS = 128
+_BLOCKED = 0.3  # the share of paths that may meet an edge before paths are made shorter
 _FUNNEL = (
-    "of the gradient paths diverged, even with short steps: the posterior has a funnel or a hard "
-    "edge. In a hierarchy, write each effect as mean + scale * z with a standard normal z. For an "
-    "edge, give the prior that bound, or use moves='differences'."
+    "of the gradient paths diverged, even with short steps: the posterior has a funnel or a jump. "
+    "In a hierarchy, write each effect as mean + scale * z with a standard normal z. For a jump, "
+    "use moves='differences'."
 )
 
-_POPULATION = 32  # individuals, each of which gives as many draws
-_NEAR = 0.25  # of their median: draws of one sign that come this near to 0 may have a bound there
+
+class ByGradients(Scheme):
+    """`sizes` has the width of each coordinate under the origin."""
+
+    name = "gradients"
+
+    def __init__(self, posterior: FlatPosterior, sizes: np.ndarray, passes: int) -> None:
+        self._posterior, self._passes, dim = posterior, passes, len(sizes)
+        self._dense = dim <= _DENSE
+        scales = sizes / dim
+        self._root = np.diag(scales) if self._dense else scales
+        self._step_size, self._length, self._reach, self._slowdown = 1.0, _PATH, 1.0, 1.0
+        self.steps = SNAPSHOTS * max(passes // 2, 1)
+
+    def _tuning(self, most_steps: int) -> PathTuning:
+        steps = min(math.ceil(self._reach * self._length / self._step_size), most_steps)
+        return PathTuning(self._root, self._step_size, np.int32(steps))
+
+    def kernel(self) -> SMC:
+        return SMC(self._posterior, Hamiltonian(), self._tuning(_EARLY_STEPS), None)
+
+    def _adapt(self, populations: Populations, stretch: Stretch) -> float:
+        """Learns from a stretch, and returns the share of its paths that were accepted."""
+        every = 1 if populations.modes else max(stretch.u.shape[1] // _LEARNED_FROM, 1)
+        u, gradient = (x[:, ::every].reshape(-1, x.shape[-1]) for x in stretch[:2])
+        if (modes := populations.modes) is None:
+            self._root = covariance_root(u, gradient, dense=self._dense)
+            self._length = _PATH * max(widest(u, self._root), 1)
+        else:
+            populations.set(modes=refitted(modes, u, gradient))
+            self._length = _PATH
+        accepted = stretch.share("accepted") / max(1 - stretch.share("blocked"), 1e-3)
+        if self._slowdown == 1 or accepted < _ACCEPTANCE:
+            factor = math.exp(1.5 * (accepted - _ACCEPTANCE))
+            self._step_size = float(np.clip(self._step_size * factor, 1e-12, 1.5))
+        self._reach = min(self._reach * math.exp(2 * (_BLOCKED - stretch.share("blocked"))), 1)
+        self._step_size = min(self._step_size, self._reach * self._length)
+        return accepted
+
+    def generation(self, populations: Populations) -> bool:
+        populations.set(tuning=self._tuning(_EARLY_STEPS))
+        stretch = populations.move(self._passes, "tempering")
+        return self._adapt(populations, stretch) > _ACCEPTANCE / 2
+
+    def warm_up(self, populations: Populations) -> tuple[Stretch, np.ndarray]:
+        for paths in _WARM_UP:
+            populations.set(tuning=self._tuning(_MOST_STEPS // 4))
+            stretch = populations.move(self._passes * paths)
+            self._adapt(populations, stretch)
+        return stretch, self._root if self._dense else np.diag(self._root)
+
+    def settle(self, populations: Populations, names: list[str]) -> tuple[Stretch, str]:
+        """Tries stretches, with shorter steps or more paths, until one passes the checks."""
+        longest = _THINNEST * self.steps
+        for _ in range(_ATTEMPTS):
+            populations.set(tuning=self._tuning(_MOST_STEPS))
+            stretch = populations.move(self.steps)
+            failure, ess = failure_of(stretch, names), chain_ess(stretch).min()
+            diverging = stretch.share("divergent") > _DIVERGENT
+            if not failure or (diverging and self._slowdown < _SLOWEST):
+                break
+            if ess * longest / self.steps < _LEAST_ESS:  # the longest would not do
+                break
+            if diverging:
+                self._slowdown, self._step_size = (
+                    _SLOWER * self._slowdown,
+                    _SLOWER * self._step_size,
+                )
+            if ess < _LEAST_ESS or not diverging:
+                self.steps = min(self.steps * (2 if ess > _LEAST_ESS / 2 else 4), longest)
+            self._adapt(populations, stretch)
+        return stretch, failure
 
 
-def settle(
-    smc: GradientSMC, settings: HMCSettings, passes: int, names: list[str]
-) -> tuple[Snapshots, str]:
-    """Moves the populations for ever longer stretches, and adapts the moves only between those.
-
-    Returns the last stretch, and a message if it is no sample of the posterior.
-    """
-    root, step_size = np.asarray(settings.root), float(settings.step_size)
-    length, slowdown = PATH_LENGTH, 1.0
-    for steps in _STRETCHES:
-        settings = hmc_settings(1.0, root, step_size, length, _MOST_LEAPFROG_STEPS)
-        stretch = smc.move(settings, passes * steps, "moving at the final target")
-        diverging = stretch.divergent > _DIVERGENT
-        failure = (
-            f"{stretch.divergent:.2%} {_FUNNEL}" if diverging else check_mixing(stretch, names)
-        )
-        if (not failure and steps > _STRETCHES[0]) or (diverging and slowdown < _SLOWEST):
-            break
-        if _ess(stretch).min() * _STRETCHES[-1] / steps < _LEAST_ESS:  # the longest would not do
-            break
-        root = smc.preconditioner(stretch.u, stretch.gradient)
-        length = PATH_LENGTH * max(widest(stretch.u.reshape(-1, len(names)), root), 1)
-        if diverging:
-            slowdown, step_size = slowdown * _SLOWER, step_size * _SLOWER
-        if slowdown == 1 or stretch.accepted < TARGET_ACCEPTANCE:
-            step_size = adapted(step_size, stretch.accepted)
-    return stretch, failure
+def _snapshot(stretch: Stretch, number: int) -> np.ndarray:
+    """Returns a row for each chain, with its coordinates and its log density."""
+    both = np.concatenate([stretch.u[:, number], stretch.log_density[:, number, :, None]], -1)
+    return both.reshape(-1, both.shape[-1])
 
 
-def _chains(stretch: Snapshots) -> np.ndarray:
-    """Returns the coordinates and the log density, with the axes (chain, snapshot, column)."""
-    both = np.concatenate([stretch.u, stretch.log_density[..., None]], -1)
-    return both.reshape(-1, *both.shape[2:])
-
-
-def _ess(stretch: Snapshots) -> np.ndarray:
+@np.errstate(all="ignore")
+def chain_ess(stretch: Stretch) -> np.ndarray:
     """Returns the effective size of one chain, for each coordinate and for the log density."""
-    chains = _chains(stretch)
-    with np.errstate(all="ignore"):
-        return np.asarray(np.nan_to_num(chains.var((0, 1)) / chains.mean(1).var(0), nan=1))
+    found = []
+    for x in (stretch.u, stretch.log_density[..., None]):
+        gaps = x - x[0, 0, 0]
+        means = gaps.mean(1)
+        variance = np.einsum("psic,psic->c", gaps, gaps) / x[..., 0].size - means.mean((0, 1)) ** 2
+        found.append(np.nan_to_num(variance / means.var((0, 1)), nan=1))
+    if not np.ptp(stretch.log_density):  # as for a uniform distribution
+        found[1][:] = stretch.u.shape[1]
+    return np.concatenate(found)
 
 
-def check_mixing(stretch: Snapshots, names: list[str]) -> str:
-    """Returns a message if the chains mix too slowly, or if their law still changes."""
-    chains, ess, names = _chains(stretch), _ess(stretch), [*names, "the log density"]
-    if ess.min() < min(_LEAST_ESS, chains.shape[1] / 2):
+def failure_of(stretch: Stretch, names: list[str], *, first: bool = True) -> str:
+    """Returns a message if paths diverge, if the chains mix too slowly, or if their law changes.
+
+    Draws that only extend a `first` stretch which has passed must not fail by chance.
+    """
+    if (divergent := stretch.share("divergent")) > _DIVERGENT * (1 if first else 3):
+        return f"{divergent:.2%} {_FUNNEL}"
+    ess, names = chain_ess(stretch), [*names, "the log density"]
+    if ess.min() < _LEAST_ESS:
         return (
             f"In {names[ess.argmin()]}, an individual's last stretch was worth only "
-            f"{ess.min():.1f} independent draws. It mixes slowly, as in a funnel, or there are "
-            "several modes. Raise passes, write a hierarchy's effects as mean + scale * z, or for "
-            "modes use moves='differences'."
+            f"{ess.min():.1f} independent draws. It mixes slowly, as in a funnel, in a heavy tail "
+            "or between modes. Raise passes, write a hierarchy's effects as mean + scale * z, or "
+            "use moves='differences'."
         )
-    if name := drifting(chains[:, 0], chains[:, -1], names):
+    if first and (name := drifting(_snapshot(stretch, 0), _snapshot(stretch, -1), names)):
         return f"Further moves still changed the law of {name}. Raise passes."
     return ""
-
-
-def by_gradients(model: Model, chart: Chart, options: SampleOptions, key: Key) -> PosteriorDraws:
-    """Tempers the populations to the posterior, and takes the draws from their last moves."""
-    chains, given = options.chains, options.population
-    size = _POPULATION if given is None else count("population", given, 8)
-    x, like = first_draws(model, chains * size, key)
-    surface = Surface(model, like, x.std(0), with_prior=True)
-    posterior = UnconstrainedPosterior(model, options.power, like, *_bounds(surface, x))
-    smc = GradientSMC(posterior, x.reshape(chains, size, -1), key)
-    if not np.isfinite(smc.state.log_density).any():
-        raise no_likelihood_error(model, len(x))
-    random, names = np.random.default_rng(seed_of(key)), chart.names(like)
-    settings, stretch, failure = temper(smc, options.passes, random)
-    if not failure:
-        stretch, failure = settle(smc, settings, options.passes, names)
-
-    kept = slice(None) if given is None else slice(-1, None)  # a given population is the draws
-    u = stretch.u[:, :, kept].swapaxes(1, 2).reshape(chains, -1, len(names))
-    densities = stretch.log_density[:, :, kept].swapaxes(1, 2).reshape(chains, -1)
-    with np.errstate(over="ignore"):
-        x = posterior.bijector.constrain(u)
-    fault = check_edges(x, surface, chart)
-    if failure and not fault:
-        fault = Fault(Status.UNCONVERGED, failure)
-
-    def log_density(u: np.ndarray) -> np.ndarray:
-        with working_in("float64"):
-            return np.asarray(_densities(cast(posterior, "float64"), u))
-
-    evidence, remark = None, ""
-    if not fault and model.prior.proper and u.shape[1] > 2 * len(names):
-        evidence, remark = pooled(bridge_sampling(u, densities, log_density, random), None)
-    return PosteriorDraws(
-        moves="gradients",
-        x=x,
-        like=like,
-        population=size,
-        evaluations=smc.gradients * model.rows,
-        generations=smc.ensemble.steps,
-        fault=fault,
-        evidence=evidence,
-        remarks=(remark, about_nan(smc.invalid)),
-        strands=size,
-    )
-
-
-@compiled
-def _densities(posterior: UnconstrainedPosterior, u: jax.Array) -> jax.Array:
-    origin, gain = jax.lax.map(posterior.scores, u, batch_size=_POPULATION)
-    return jax.numpy.where(origin + gain < np.inf, origin + gain, -np.inf)
-
-
-@probe
-def _supported(model: Model, parameters: PyTree) -> jax.Array:
-    return jax.vmap(model.prior.log_prob)(parameters) > -np.inf
-
-
-def _bounds(surface: Surface, x: np.ndarray) -> Ends:
-    """Returns the prior's bounds, with 0 for a positive coordinate that declares none.
-
-    A user's own prior has no bounds to read. If all draws of a coordinate are positive and come
-    near to 0, the nearest one is mirrored, to test whether the support ends there.
-    """
-    low, positive = surface.low.copy(), (x > 0).all(0) & (x.min(0) < _NEAR * np.median(x, 0))
-    if len(axes := np.flatnonzero(positive & (low == -np.inf))):
-        mirrored = x[x[:, axes].argmin(0)] * (1 - 2 * np.eye(len(low))[axes])
-        low[axes[~_supported(surface.model, shaped(mirrored, surface.like))]] = 0
-    return low, surface.high

@@ -12,7 +12,6 @@ from jbea.inference.curves import curves
 from jbea.models.bayesian import response_of
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model, as_rows
-from jbea.models.parameters import BoundedModel
 from jbea.models.priors import Restricted
 from jbea.models.regression import Mean, Regression
 from jbea.models.weights import weights_for
@@ -33,14 +32,12 @@ def spaced(draws: PyTree, most: int) -> PyTree:
     return jax.tree.map(some, draws)
 
 
-def prior_draws(model: Model, bayesian: Model | None, draws: int, seed: int) -> PyTree:
-    """Returns draws from the prior, along one axis. `bayesian` is the model with its priors.
+def prior_draws(model: Model, draws: int, seed: int) -> PyTree:
+    """Returns draws from the prior, along one axis.
 
     A prior that is cut off at bounds is drawn from until it falls within them.
     """
-    if bayesian is None and isinstance(model, BoundedModel):
-        raise InputError("this sample has not kept the priors of its curve")
-    prior = (bayesian or model).prior
+    prior = model.prior
     uncut = Distribution(prior.each(lambda x: x.prior if isinstance(x, Restricted) else x), "prior")
     if not uncut.proper:
         raise InputError("the prior is improper, so it has no predictions: give a proper one")

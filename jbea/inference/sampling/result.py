@@ -1,6 +1,6 @@
 """What sampling gives."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import field
 from typing import TYPE_CHECKING
 
@@ -16,11 +16,13 @@ from jbea.core.files import write_csv
 from jbea.core.tracing import public
 from jbea.core.vectors import entry_names, flat
 from jbea.engine.batching.once import probe
-from jbea.inference.sampling.draws import mean_over
+from jbea.inference.sampling.draws import HEAVY, mean_over
 from jbea.inference.sampling.export import data_tree
 from jbea.inference.sampling.predictive import at_rows, prior_draws, spaced
+from jbea.inference.sampling.tails import too_heavy
 from jbea.interop.numpyro_model import NumPyroModel
 from jbea.interop.numpyro_predictive import Request, predictions
+from jbea.models.bayesian import with_priors
 from jbea.models.model import Model
 from jbea.results import UNSAVED, Estimate, InputError, Result, Status, count, one_of, result
 from jbea.results.aliases import Document, Function, PyTree
@@ -33,18 +35,19 @@ if TYPE_CHECKING:
 
 @result
 class Sample(Result):
-    """A posterior. Monte Carlo errors come from the spread of independent populations.
+    """A posterior. Monte Carlo errors come from the spread of independent chains or populations.
 
     Attributes:
         draws: Arrays that are shaped like the parameters, behind the axes (population, draw).
-        parameters: The posterior mean of each, by name; None unless the status is `ok`.
+        parameters: The posterior mean of each, by name; None unless the status is `ok`. A
+            parameter that has no mean is None too, and such an entry of an array is NaN.
         sd: The posterior standard deviation of each.
         quantiles: The quantiles of each, by default at 2.5%, 50% and 97.5%.
         log_evidence: ln of the integral of prior times likelihood; None with an improper prior,
             or if the populations disagree on it.
         moves: `"differences"` or `"gradients"`.
         evaluations: How often one row of data was evaluated at one point.
-        generations: How many the slowest population needed.
+        generations: How many steps each population took.
         pairs: Up to 1,000 draws of up to six parameters, by name, for plots.
         curve: For a curve of one predictor, its rows with 95% bands, for plots.
     """
@@ -52,7 +55,7 @@ class Sample(Result):
     question = "sample"
 
     draws: PyTree = field(metadata=UNSAVED)
-    parameters: dict[str, Estimate] | None = None
+    parameters: dict[str, Estimate | None] | None = None
     sd: Document | None = None
     quantiles: Document | None = None
     log_evidence: Estimate | None = None
@@ -62,7 +65,7 @@ class Sample(Result):
     pairs: dict[str, np.ndarray] | None = None
     curve: Document | None = None
     model: Model = field(metadata=UNSAVED)
-    bayesian: Model | None = field(default=None, metadata=UNSAVED)  # a curve with its priors
+    priors: Mapping[str, object] | None = field(default=None, metadata=UNSAVED)
     strands: int = field(metadata=UNSAVED)
 
     def _require_ok(self, what: str) -> None:
@@ -71,11 +74,17 @@ class Sample(Result):
 
     @public
     def expectation(self, function: Function) -> Estimate:
-        """The posterior mean of `function(parameters)` (equations 4 and 5)."""
+        """The posterior mean of `function(parameters)` (equations 4 and 5).
+
+        It is refused if its draws have too heavy a tail. Such an entry of an array is NaN.
+        """
         self._require_ok("expectation")
         with attributing_errors(f"the function `{name_of(function)}`"):
             values = np.asarray(_at_each_draw(as_pytree(function), self.draws), float)
-        return mean_over(values, self.strands)
+        heavy = too_heavy(values.reshape(-1, values[0, 0].size)).reshape(values.shape[2:])
+        if heavy.all():
+            raise InputError(f"no mean is given for `{name_of(function)}`. {HEAVY}")
+        return mean_over(np.where(heavy, np.nan, values), self.strands)
 
     @public
     def predict(
@@ -121,7 +130,7 @@ class Sample(Result):
         given = dict.fromkeys(("errors", "weights", "trials"))
         given |= {one_of("argument of predict", name, given): kwargs[name] for name in kwargs}
         if chosen is None:
-            chosen = prior_draws(model, self.bayesian, size, seed)
+            chosen = prior_draws(with_priors(model, self.priors), size, seed)
         return at_rows(model, chosen, rows, given, noise, seed)
 
     def to_csv(self, path: "str | Path") -> None:
@@ -147,7 +156,7 @@ class Sample(Result):
         if draws is not None:
             kept = min(count("draws", draws, least=chains) // chains, each)
             chosen = jax.tree.map(lambda x: x[:, np.arange(kept) * each // kept], chosen)
-        return data_tree(self.model, self.bayesian, chosen, seed_of(key))
+        return data_tree(self.model, with_priors(self.model, self.priors), chosen, seed_of(key))
 
 
 @probe

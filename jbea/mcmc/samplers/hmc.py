@@ -15,7 +15,7 @@ from jbea.mcmc.proposals import NORMAL
 from jbea.mcmc.samplers.mala import MALA
 from jbea.results import Function, PyTree, count
 
-_DIVERGENT = 1000  # the error in the energy from which Stan and BlackJAX count a divergence
+DIVERGENT = 1000  # the error in the energy from which Stan and BlackJAX count a divergence
 _WALK_SHARE = 0.1  # of the step size: too short a step to do HMC's work, and soon within reach
 
 
@@ -43,7 +43,7 @@ class HMC(GradientSampler):
         momentum += h / 2 * root.transposed(end.gradient)
         kinetic_drop = jnp.sum(first**2 - momentum**2) / 2
         new = self.test(state, end, kinetic_drop, threshold)
-        divergent = ~(state.log_density - end.log_density - kinetic_drop < _DIVERGENT)
+        divergent = ~(state.log_density - end.log_density - kinetic_drop < DIVERGENT)
         return new._replace(health=new.health | {"divergent": divergent})
 
     def gradients(self) -> int:

@@ -1,5 +1,6 @@
 """A posterior: the summaries of its parameters, and its draws in pairs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,21 +20,28 @@ from jbea.report.layout import (
 )
 from jbea.report.questions.fit import Curve
 from jbea.report.subjects import model_of
-from jbea.results import Estimate, PyTree, rounded
+from jbea.results import Estimate, PyTree, rounded, with_error
 
 _INTERVALS = 30  # that a figure shows
 
 
 class _Marginal(NamedTuple):
     name: str
-    mean: Estimate
+    mean: Estimate  # NaN, as is `sd`, if it is withheld
     sd: float
     quantiles: list[float]
 
     def row(self) -> tuple[str, ...]:
-        spread = (f"{x:.4g}" for x in (self.sd, *self.quantiles))
-        stderr = self.mean.stderr
-        return self.name, rounded(self.mean.value, stderr), f"{stderr:.2g}", *spread
+        quantiles, stderr = (f"{x:.4g}" for x in self.quantiles), self.mean.stderr
+        if math.isnan(self.sd):
+            return self.name, "none", "none", "none", *quantiles
+        mean = rounded(self.mean.value, stderr)
+        return self.name, mean, f"{stderr:.2g}", f"{self.sd:.4g}", *quantiles
+
+    def summary(self) -> str:
+        if math.isnan(self.sd):
+            return f"{self.name} has no mean"
+        return f"{self.name} = {rounded(self.mean.value, self.sd)} (sd {self.sd:.2g})"
 
 
 class SampleView(View[Sample]):
@@ -47,8 +55,11 @@ class SampleView(View[Sample]):
         if not (sample.parameters and sample.sd and sample.quantiles):
             return []
         for name, mean in sample.parameters.items():
-            sds = floats(sample.sd[name]).ravel()
-            quantiles = floats(sample.quantiles[name]).reshape(-1, len(sds)).T.tolist()
+            quantiles = floats(sample.quantiles[name])
+            unknown = np.full(quantiles.shape[1:], np.nan)
+            sds = floats(unknown if mean is None else sample.sd[name]).ravel()
+            mean = mean or with_error(unknown, unknown)
+            quantiles = quantiles.reshape(-1, len(sds)).T.tolist()
             for entry, sd, own in zip(entries(name, mean).items(), sds, quantiles, strict=True):
                 found.append(_Marginal(*entry, sd, own))
         return found
@@ -57,10 +68,7 @@ class SampleView(View[Sample]):
         return f"Posterior of {self._model.name}"
 
     def answer(self) -> Answer | None:
-        parts = [
-            f"{each.name} = {rounded(each.mean.value, each.sd)} (sd {each.sd:.2g})"
-            for each in self._marginals()
-        ]
+        parts = [each.summary() for each in self._marginals()]
         return Answer(listing(parts), "Posterior means and standard deviations.") if parts else None
 
     def tables(self) -> list[Table]:
