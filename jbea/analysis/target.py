@@ -1,6 +1,7 @@
 """A time-homogeneous kernel as the object of probes, with its positions as flat vectors."""
 
 from collections.abc import Iterator
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jbea.analysis.modes import Modes, modes_of
 from jbea.analysis.pilot import FIRST_STRETCH, Pilot
 from jbea.core.adapters.adoption import as_homogeneous
 from jbea.core.adapters.functions import ScalarFunction, scalar_function
@@ -20,10 +22,11 @@ from jbea.core.pytree import Bound, is_float
 from jbea.core.streams import Stream, stream
 from jbea.core.tracing import dependence
 from jbea.core.vectors import flat, shaped
-from jbea.engine.backend import local_backend
+from jbea.engine.backend import local_backend, one_blas_thread
 from jbea.engine.batching.once import probe
 from jbea.engine.batching.plan import begin, planned
 from jbea.engine.ensemble import Ensemble
+from jbea.engine.questions import checked
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
 from jbea.mcmc.constrained import Constrained
@@ -32,6 +35,7 @@ from jbea.results import Document, Fault, Function, PyTree
 
 PILOT = 512  # chains that find out where a kernel goes
 COPIES = 4096  # steps from one point, which give a probability to 0.01
+_IN_MODES = 4  # one in so many dispersed points lies in a mode
 _BATCH = 1024  # points in one call of a probe
 
 
@@ -219,10 +223,31 @@ class Target:
         distinct = np.array([len(np.unique(x)) for x in pilot.cloud.T])
         return bool(((distinct > 1) & (distinct < PILOT / 2)).any() and pilot.space.lattice.any())
 
+    @cached_property
+    def modes(self) -> Modes:
+        """What a search of the density finds, if there is one and the chains fill its space."""
+        pilot, density = self.pilot(), self.density
+        if not density or pilot.escaped or pilot.collapsed or self.on_a_lattice:
+            return Modes(np.empty((0, 0, self.dim)), 0.0)
+        random = self.random(Stream.MODE_SEARCH)
+        with one_blas_thread():
+            found = checked(
+                "modes", partial(modes_of, density, self.like, pilot, self.first, random)
+            )
+        return Modes(found["draws"], float(found["lacks"]))
+
+    @property
+    def unseen(self) -> str:
+        """The sentence on modes that ends the message of a bound."""
+        if self.density and not self.on_a_lattice:
+            return self.modes.remark or "The density was searched for other modes."
+        return "A mode that no start reaches cannot be seen."
+
     def dispersed(self, size: int, widest: float, part: Stream) -> np.ndarray:
         """Allowed points, up to `widest` times as spread out as the pilot chains.
 
-        A coordinate on a lattice takes any of its values, unless the others constrain it.
+        A coordinate on a lattice takes any of its values, unless the others constrain it. If the
+        density has several `modes`, some of the points lie in each.
         """
         pilot, random = self.pilot(), self.random(part)
         near = random.choice(pilot.cloud, size)
@@ -236,4 +261,12 @@ class Target:
                 if values is not None:
                     mixed = random.uniform(size=size) * np.log(widest) < np.log(factors[:, 0])
                     far[:, column] = np.where(mixed, random.choice(values, size), near[:, column])
-        return np.where(self.inside(far)[:, None], far, near)
+        return self.with_modes(np.where(self.inside(far)[:, None], far, near))
+
+    def with_modes(self, x: np.ndarray) -> np.ndarray:
+        """The rows, with some of them moved into each mode if the density has several."""
+        if not len(draws := self.modes.draws):
+            return x
+        moved = np.arange(len(x)) % _IN_MODES == 0
+        found = np.resize(draws.swapaxes(0, 1), (moved.sum(), self.dim))[moved.cumsum() - 1]
+        return np.where((moved & self.inside(found))[:, None], found, x)

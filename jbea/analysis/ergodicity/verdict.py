@@ -104,4 +104,9 @@ def _of_kernel(case: KernelCase) -> tuple[Status, Judgement]:
         return frozen.status, found._replace(verdict="inconclusive", reason=frozen.message)
     if found.verdict == "geometric":
         found = found._replace(parts=found.parts | {"geometric_rate": bracket_of(case, None)})
+    if found.verdict != "not_geometric" and (remark := (modes := case.target.modes).remark):
+        missed = Condition("the chains reach every mode", False, modes.lacks, "the mass they lack")
+        found = found._replace(
+            reason=f"{found.reason} {remark}", evidence=[*found.evidence, missed]
+        )
     return Status.OK, found

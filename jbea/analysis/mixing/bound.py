@@ -115,8 +115,9 @@ def mixing(
     by a common key. Else it is Wasserstein's. If pairs do not even contract there is no bound.
 
     Pairs from one start would all meet inside one mode. So chains are first coupled with others
-    from overdispersed starts, and must meet those too. A mode that no start reaches stays unseen.
-    Each side of a user's coupling is tested against `step`.
+    from overdispersed starts, and must meet those too. If the kernel has a density, some of those
+    starts lie in each mode that a search of it finds. Each side of a user's coupling is tested
+    against `step`.
 
     Args:
         start, starts: As in `jbea.run`; several starts stand for their mixture.
@@ -166,7 +167,8 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
         return without_bound(Fault(Status.NOT_GEOMETRIC, period.message))
     pairing, first, remark = first_contact(target, request.distance, dtype, request.steps)
     if first.fault:
-        return without_bound(first.fault, first.unmet)
+        message = f"{first.fault.message} {target.modes.remark}".strip()
+        return without_bound(first.fault._replace(message=message), first.unmet)
 
     fewest = request.chains or max(_FEWEST, 8 * _fewest(threshold))
     lag = lag or _lag(first, fewest)
@@ -238,4 +240,4 @@ def _message(pairing: Pairing, first: Meetings, remark: str) -> str:
             f"It holds for this start only: from {len(first.frozen):,} far starts the chain "
             "froze, where another sampler finds no mass."
         )
-    return " ".join(filter(None, [*said, "A mode that no start reaches cannot be seen."]))
+    return " ".join(filter(None, [*said, pairing.target.unseen]))

@@ -151,7 +151,7 @@ class Pairing(NamedTuple):
     def own_and_far(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Draws of the user's start, and as many overdispersed points."""
         far = along_ridges(self.target, self.target.dispersed(size, _WIDEST, Stream.FAR_STARTS))
-        return self.own(size, Stream.FIRST_LEADERS), far
+        return self.own(size, Stream.FIRST_LEADERS), self.target.with_modes(far)
 
     def patience(self, budget: Budget, pairs: int, *, contracting: bool) -> int:
         """The steps after which pairs are given up, unless the user has said."""

@@ -96,7 +96,7 @@ def bracket_of(case: KernelCase, doubt: str | None) -> GeometricRate:
         limits=limits if isinstance(limits, dict) else {},
         bias=case.density.bias,
         nature="bound" if floor.bound else "estimate",
-        message=" ".join([*said, "A mode that no start reaches cannot be seen."]),
+        message=" ".join([*said, target.unseen]),
         settings=settings | {"lag": floor.lag, "pairs": floor.pairs},
     )
 

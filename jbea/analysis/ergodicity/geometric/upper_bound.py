@@ -8,6 +8,7 @@ import numpy as np
 
 from jbea.analysis.ergodicity.criteria.cases import KernelCase
 from jbea.analysis.ergodicity.spectrum import finite_chain
+from jbea.analysis.mixing.choice import first_contact
 from jbea.analysis.mixing.meetings import AROUND_THE_TARGET, BURN_INS, OUTLIER, Pairing
 from jbea.analysis.mixing.pairs import GROUPS, ROUNDINGS, PairDistances, of_distances, of_waits
 from jbea.analysis.target import COPIES, Target
@@ -67,10 +68,13 @@ def _holding(case: KernelCase) -> Estimate:
 
 
 def _coming_together(target: Target, lag: int) -> Estimate | str:
-    pairing = Pairing(target, target.kernel, target.kernel.coupling().meets, "float64")
-    first = pairing.contact(
-        min(BURN_INS * target.chains.steps, max(target.chains.budget.over(COPIES), _LEAST_WAIT))
-    )
+    patience = max(target.chains.budget.over(COPIES), _LEAST_WAIT)
+    patience = min(BURN_INS * target.chains.steps, patience)
+    if target.kernel.has_couplings_to_try:
+        pairing, first, _ = first_contact(target, None, "float64", patience)
+    else:
+        pairing = Pairing(target, target.kernel, target.kernel.coupling().meets, "float64")
+        first = pairing.contact(patience)
     if first.fault or len(first.frozen):
         return first.fault.message if first.fault else "From some far starts the chain froze."
     size = max(min(_PAIRS, first.budget.chains_for(int(first.waits.max()))), _FEWEST)
