@@ -25,6 +25,7 @@ nav:
       - minimize.md
   - Algorithms:
       - samplers.md
+      - numpyro.md
       - evosax.md
       - interface.md
   - Running jbea:
