@@ -51,14 +51,14 @@ def test_a_cauchy_tail_has_quantiles_and_no_mean():
     def density(b):
         return stats.cauchy.pdf(b, 0, 2.5) * special.expit(b * DISTANCES).prod()
 
-    found = jbea.sample(bea.Model({"b": dist.Cauchy(0, 2.5)}, DISTANCES, logistic), key=0)
-    assert (found.status, found.parameters, found.sd) == ("ok", {"b": None}, {"b": None})
+    found = jbea.sample(bea.Model(dist.Cauchy(0, 2.5), DISTANCES, logistic), key=0)
+    assert (found.status, found.parameters, found.sd) == ("ok", {"x": None}, {"x": None})
     below, above = (integrate.quad(density, *ends)[0] for ends in ((-50, 30), (30, np.inf)))
-    agrees(found.expectation(lambda p: p["b"] > 30), above / (below + above), cap=0.004)
+    agrees(found.expectation(lambda b: b > 30), above / (below + above), cap=0.004)
     with refused("no mean is given for"):
-        found.expectation(lambda p: p["b"])
-    assert "b has no mean" in found._repr_html_() and "none" in str(found)
-    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["parameters"] == {"b": None}
+        found.expectation(lambda b: b)
+    assert "x has no mean" in found._repr_html_() and "none" in str(found)
+    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["parameters"] == {"x": None}
 
 
 @pytest.mark.slow
@@ -67,7 +67,7 @@ def test_only_the_entries_without_a_variance_are_withheld():
     found = jbea.sample(bea.Model(prior, [0.0], lambda x, y: y), key=0)
     mean = found.parameters["x"]
     assert np.isnan(mean.value).tolist() == [True, True, False] and "x[0], x[1]." in found.message
-    assert abs(mean.value[2]) < 4 * mean.stderr[2] < 0.08
+    assert abs(mean.value[2] - 1) < 4 * mean.stderr[2] < 0.08
 
 
 class Unnormalized:

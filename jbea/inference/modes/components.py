@@ -15,8 +15,8 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
 from jbea.core.pytree import pytree
-from jbea.core.tracing import Trace, aval_of, interpret
-from jbea.engine.batching.interpreter import bind, called, encloses
+from jbea.core.tracing import Trace, aval_of, interpret, jaxpr_and_consts, nested, programs_in
+from jbea.engine.batching.interpreter import bind, called
 from jbea.results import Function, PyTree
 
 LOTS = 64  # random numbers that choose the terms. More sums than that are rows of data
@@ -38,13 +38,21 @@ def _log(value: _Value) -> Array:
     return jnp.asarray(jnp.log(value.array) if value.log is None else value.log)
 
 
+def _holds_all(eqn: JaxprEqn, *names: str) -> bool:
+    """Whether the equation is a call with each of these operations inside."""
+    programs = [jaxpr_and_consts(each)[0] for inner in programs_in(eqn) for each in nested(inner)]
+    return {inner.primitive.name for program in programs for inner in program.eqns} >= {*names}
+
+
+def _is_logaddexp(eqn: JaxprEqn) -> bool:
+    is_call = eqn.primitive.name != "jit" and called(eqn) is not None
+    return is_call and len(eqn.invars) == 2 and _holds_all(eqn, "max", "abs", "exp", "log1p")
+
+
 def _is_opened(eqn: JaxprEqn) -> bool:
     """A call loses its own derivative when it is opened, so only one like logsumexp is."""
-    if eqn.primitive.name == "jit":
-        return True
-    has_exp = encloses(lambda inner: inner.primitive.name == "exp", eqn)
-    has_log = encloses(lambda inner: inner.primitive.name == "log", eqn)
-    return has_exp and has_log and "vjp" not in eqn.primitive.name
+    name = eqn.primitive.name
+    return name == "jit" or ("vjp" not in name and _holds_all(eqn, "exp", "log"))
 
 
 class _Splitter:
@@ -67,7 +75,7 @@ class _Splitter:
     def __call__(self, eqn: JaxprEqn, *values: _Value) -> list[_Value]:
         name, first = eqn.primitive.name, values[0] if values else None
         few = all(aval_of(v).size <= LOTS for v in eqn.outvars)
-        if eqn.params.get("name") == "logaddexp" and few and all(v.varies for v in values):
+        if _is_logaddexp(eqn) and few and all(v.varies for v in values):
             self.used, terms = True, jnp.broadcast_arrays(*(v.array for v in values))
             return [_Value(self._one_of(jnp.stack(terms)), True)]
         if _is_opened(eqn) and (program := called(eqn)) is not None:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from jbea.core.adapters.probing import is_ours, unwrapped
+from jbea.core.adapters.probing import unwrapped
 from jbea.inference.islands import first_draws
 from jbea.inference.modes.density import Density
 from jbea.inference.sampling.draws import mean_of_populations
@@ -75,9 +75,8 @@ def _unnormalized(origin: Origin, random: np.random.Generator) -> str:
     """Returns a remark if a prior that the user wrote is found not to integrate to 1."""
     posterior, model = origin.posterior, origin.posterior.model
     parts = jax.tree.leaves(model.prior.parts, is_leaf=lambda node: not isinstance(node, dict))
-    if all(
-        is_ours(part) or type(unwrapped(part)).__module__.startswith("numpyro.") for part in parts
-    ):
+    makers = {type(unwrapped(part)).__module__.partition(".")[0] for part in parts}
+    if makers <= {"jbea", "numpyro"}:
         return ""
     prior = dataclasses.replace(posterior, model=Model(model.prior, [0.0], Partial(_no_data)))
     x = first_draws(prior.model, _PRIOR_DRAWS, int(random.integers(2**63)))[0]
