@@ -188,7 +188,8 @@ def metropolis_hastings(
         _require_two_arguments("log_proposal", log_proposal, "(x, y), for ln q(y | x)")
         density = scalar_function(log_proposal, "log_proposal")
     proposal = UsersProposal(as_pytree(propose), density)
-    return constrained(MetropolisHastings(target, proposal, density and MaximalCoupling()), target)
+    coupler = None if density is None else MaximalCoupling()
+    return constrained(MetropolisHastings(target, proposal, coupler), target)
 
 
 def _require_two_arguments(name: str, function: PyTree, arguments: str) -> None:

@@ -24,7 +24,7 @@ LOTS = 64  # random numbers that choose the terms. More sums than that are rows 
 # The operations that only move or choose entries, and so commute with the logarithm.
 _MOVING = {"broadcast_in_dim", "concatenate", "convert_element_type", "copy", "reshape", "slice"}
 _MOVING |= {"squeeze", "stack", "transpose"}
-_IN_LOGS = {"mul": operator.add, "div": operator.sub, "abs": operator.pos}
+_IN_LOGS: dict[str, Function] = {"mul": operator.add, "div": operator.sub, "abs": operator.pos}
 
 
 class _Value(NamedTuple):

@@ -38,10 +38,9 @@ class Peak(NamedTuple):
 
     def remoteness(self, x: np.ndarray) -> np.ndarray:
         """Returns the squared distances as shares of one that its normal seldom exceeds."""
-        dim = len(self.x)  # Wilson and Hilferty's quantile of chi squared
-        return (
-            self.squared_distances(x) / dim / (1 - 2 / 9 / dim + _EDGE * (2 / 9 / dim) ** 0.5) ** 3
-        )
+        dim = len(self.x)
+        edge = dim * (1 - 2 / 9 / dim + _EDGE * (2 / 9 / dim) ** 0.5) ** 3  # Wilson and Hilferty's
+        return np.asarray(self.squared_distances(x) / edge)
 
     def lacking(self, draws: np.ndarray, log_mass: float) -> float:
         """Returns its share of `log_mass` if far fewer of the draws are near it, or else 0."""

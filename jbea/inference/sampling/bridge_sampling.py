@@ -7,6 +7,7 @@ population lags behind its target, as it does while an unknown error size collap
 import dataclasses
 import itertools
 import math
+import operator
 from typing import NamedTuple
 
 import jax
@@ -146,7 +147,7 @@ def bridge_estimate(at_posterior: np.ndarray, at_normal: np.ndarray) -> tuple[fl
     # So far beyond these, a single term of one side outweighs all terms of the other.
     ends, margin = np.append(at_posterior, at_normal.max()), math.log(len(at_posterior)) + 2
     low, high = ends.min() - margin, ends.max() + margin
-    estimate, _ = bisect(lambda z: np.subtract(*map(_log_sum, log_terms(z))) > 0, low, high, 50)
+    estimate, _ = bisect(lambda z: operator.gt(*map(_log_sum, log_terms(z))), low, high, 50)
     shares = (np.exp(logs - _log_sum(logs)) for logs in log_terms(estimate))
     return float(estimate), float(sum(len(each) * each.var() for each in shares))
 

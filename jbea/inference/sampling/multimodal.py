@@ -47,7 +47,7 @@ def _fit(u: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _jump_weights(log_masses: np.ndarray) -> np.ndarray:
     shares = np.exp(log_masses - np.logaddexp.reduce(log_masses))
-    return np.log((1 - _EVEN) * shares + _EVEN / len(shares))
+    return np.asarray(np.log((1 - _EVEN) * shares + _EVEN / len(shares)))
 
 
 def mixture_of(peaks: list[Peak]) -> NormalMixture:

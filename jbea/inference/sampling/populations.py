@@ -35,6 +35,9 @@ class Stretch(NamedTuple):
         """Returns how often something was counted, for each move of an individual."""
         return self.counts[name] / self.counts["moves"]
 
+    def at(self, index: PyTree) -> "Stretch":
+        return Stretch(self.u[index], self.gradient[index], self.log_density[index], self.counts)
+
     def then(self, later: "Stretch") -> "Stretch":
         u, gradient, density = map(np.hstack, zip(self[:3], later[:3], strict=True))
         counts = {name: count + later.counts[name] for name, count in self.counts.items()}

@@ -68,7 +68,7 @@ class Run:
         scheme = ByGradients(self.posterior, self.origin.density.scale, self.options.passes)
         stretch, failure = self._settled(scheme, size)
         if self.options.population is not None:  # which is also the number of draws
-            stretch = Stretch(*(x[:, -1:] for x in stretch[:3]), stretch.counts)
+            stretch = stretch.at(np.s_[:, -1:])
         values = [self._parameters(stretch.u)]
         while not (failure or self.options.population) and len(values) < _STRETCHES:
             if is_precise(np.hstack([flat(each, 3) for each in values])):
@@ -87,7 +87,7 @@ class Run:
         scheme = ByDifferences(self.posterior, self.origin.u, signs, self.options.passes)
         stretch, failure = self._settled(scheme, size)
         order = self._random(Stream.MODE_WEIGHTS).permutation(size)  # copies lie side by side
-        stretch = Stretch(*(x[:, :, order] for x in stretch[:3]), stretch.counts)
+        stretch = stretch.at(np.s_[:, :, order])
         return self._checked(scheme, stretch, [self._parameters(stretch.u)], failure, 1)
 
     def _random(self, part: Stream) -> np.random.Generator:

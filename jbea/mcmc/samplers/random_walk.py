@@ -1,6 +1,7 @@
 """Random-walk Metropolis (Lemma 3.1 and Theorem 3.2 of Zhang, Paass and Muehlenbein)."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
@@ -61,7 +62,7 @@ class RandomWalk(Metropolis):
         return self.proposal.log_q(x, y, self._root(x).factor)
 
     def stride(self) -> ArrayLike:
-        return flat(self.scale) * (self.preconditioner or Preconditioner()).deviations()
+        return np.asarray(flat(self.scale) * (self.preconditioner or Preconditioner()).deviations())
 
     def _test(self, state: MetropolisState, proposed: PyTree, threshold: Array) -> MetropolisState:
         return decide(state, proposed, self.target(proposed), 1 / self.temperature, 0.0, threshold)

@@ -44,7 +44,7 @@ def settle(explorer: Explorer, x: np.ndarray, seed: int) -> Settled:
         words = key_words(round_of(seed, number))
         found = _explore(explorer, x, log_step, root, _schedule(explorer, level), words)
         donors = _donors(found)
-        found = Round(*(part[:, donors] for part in found[:3]), found.log_step[donors])
+        found = Round._make([*(part[:, donors] for part in found[:3]), found.log_step[donors]])
         x, log_step, moved = found.x[-1], found.log_step, (found.x[-1] != found.x[0]).any(1)
         rising = np.median(found.log_density) - height > 1 + dim**0.5
         height = np.median(found.log_density)

@@ -40,7 +40,7 @@ def _times(root: np.ndarray, factor: np.ndarray) -> np.ndarray:
     """Returns a root of the same kind for (L F) (L F)'."""
     if factor.ndim == 1:
         return np.asarray(root * factor)
-    triangle = np.linalg.qr(factor.T, "r").T
+    triangle = np.asarray(np.linalg.qr(factor.T, "r")).T
     return np.asarray(root @ (triangle * np.where(np.diag(triangle) < 0, -1, 1)))
 
 
