@@ -167,9 +167,9 @@ class BlackJAX(Transition[BlackJAXState], Described):
             chosen = jax.random.categorical(choosing, jnp.log(inner.weights))
             drawn = jax.tree.map(lambda x: x[chosen], inner.positions)
         if self.whitening:  # a chain that stays must not seem to move, by rounding
-            own: PyTree = drawn if is_orbit else inner.position
-            stays = not is_orbit and jnp.all(own == state.inner.position)
-            drawn = select(stays, state.drawn, self.whitening.position(own, state.drawn))
+            moved: PyTree = drawn if is_orbit else inner.position
+            stays = not is_orbit and jnp.all(moved == state.inner.position)
+            drawn = select(stays, state.drawn, self.whitening.position(moved, state.drawn))
         counter = None if state.counter is None else _as_key(fields_of(inner)[_GENERATOR])
         new, report = state._replace(inner=inner, drawn=drawn, counter=counter), fields_of(report)
         jump = squared_distance(new.position, state.position)

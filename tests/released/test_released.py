@@ -97,7 +97,8 @@ def test_an_analysis_of_the_first_release_takes_again_the_steps_to_states_it_che
 def test_a_released_checkpoint_that_cannot_be_tested_is_kept_and_computed_again(name, tmp_path):
     call, stored = RESUMABLE[name][1], RELEASE / "checkpoints" / name
     found = call(checkpoint=(folder := shutil.copytree(stored, tmp_path / "c")))
-    assert "an earlier release stored nothing to" in found.message
+    cause = "has other moves" if name == "sample" else "an earlier release stored nothing to"
+    assert cause in found.message
     (kept,) = folder.glob("earlier-*")
     assert contents(kept) == contents(stored)
     assert not compare(found.to_dict(), call().to_dict() | {"versions": {}}).differences
