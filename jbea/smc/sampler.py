@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jbea.core.kernel import Transition
@@ -45,6 +46,12 @@ class Individuals(NamedTuple):
     def gradient(self) -> PyTree:
         """That of the log target, if the move follows it. Else it has no columns."""
         return self.table[..., 2 + self.dim :]
+
+    def without(self, flags: np.ndarray) -> "Individuals":
+        """Returns them with no density in the rows that are flagged. It is for the host."""
+        table = self.table.copy()
+        table[flags, :2] = -np.inf
+        return self._replace(table=table)
 
     def unless(self, taken: Array, new: "Individuals") -> "Individuals":
         """Returns the new individual in each row that is flagged, and else the present one."""

@@ -5,6 +5,7 @@ import json
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pytest
 from scipy import integrate, special, stats
@@ -83,3 +84,58 @@ def test_a_prior_that_is_not_normalized_has_no_evidence():
     found = jbea.sample(bea.Model(Unnormalized(), [1.0], unit_normal), key=0)
     assert found.log_evidence is None and "integrates to 2.51" in found.message
     agrees(found.parameters["x"], 0.5, cap=0.01)
+
+
+@pytest.mark.slow
+def test_a_small_mode_is_no_heavy_tail():
+    grid = np.linspace(-8, 8, 4001)
+    weights = special.softmax(stats.norm.logpdf(grid, -2, 1.5) + stats.norm.logpdf(4, grid**2))
+    found = jbea.sample(
+        bea.Model(bea.normal(-2, 1.5), [4.0], lambda x, y: unit_normal(x * x, y)), key=0
+    )
+    agrees(found.parameters["x"], weights @ grid, cap=0.01)
+    assert found.sd["x"] == pytest.approx((weights @ (grid - weights @ grid) ** 2) ** 0.5, rel=0.1)
+
+
+@pytest.mark.slow
+def test_four_schools_leave_the_variance_of_their_spread_infinite():
+    def log_likelihood(p, row):
+        return jax.scipy.stats.norm.logpdf(row[0], p["mu"], jnp.hypot(row[1], p["tau"]))
+
+    prior, initial = {"mu": bea.flat(), "tau": bea.flat(0)}, {"mu": bea.normal(0, 50)}
+    rows, initial["tau"] = [[28.0, 15], [8, 10], [-3, 16], [7, 11]], bea.half_normal(50)
+    found = jbea.sample(bea.Model(prior, rows, log_likelihood, initial=initial), key=0)
+    assert (found.status, found.sd["tau"]) == ("ok", None) and "none" in str(found)
+
+
+def overdispersed(counts):
+    mean = numpyro.sample("mean", dist.Exponential(0.1))
+    size = jnp.exp(numpyro.sample("log_size", dist.Normal(0, 10)))
+    numpyro.sample("y", dist.NegativeBinomial2(mean, size), obs=counts)
+
+
+def student(y, prior):
+    numpyro.sample("y", dist.StudentT(numpyro.sample("df", prior), 0, 1), obs=y)
+
+
+@pytest.mark.slow
+def test_a_density_that_rounding_makes_huge_far_out_is_no_mode():
+    counts = np.random.default_rng(0).negative_binomial(2, 0.2, 30)
+    logs, means = np.meshgrid(np.linspace(-3, 8, 100), np.linspace(2, 25, 100))
+    sizes = np.exp(logs)[..., None]
+    density = stats.nbinom.logpmf(counts, sizes, sizes / (sizes + means[..., None])).sum(-1)
+    weights = special.softmax(density - logs**2 / 200 - means / 10)
+    found = jbea.sample(jbea.interop.from_numpyro(overdispersed, counts), key=0)
+    agrees(found.parameters["mean"], np.sum(weights * means), cap=0.02)
+
+    y, logs = stats.t.rvs(2, size=200, random_state=5), np.linspace(-1, 3, 400)
+    weights = special.softmax(stats.t.logpdf(y, np.exp(logs)[:, None]).sum(1) - logs**2 / 200)
+    found = jbea.sample(jbea.interop.from_numpyro(student, y, dist.LogNormal(0, 10)), key=0)
+    agrees(found.parameters["df"], weights @ np.exp(logs), cap=0.005)
+
+
+@pytest.mark.slow
+def test_draws_that_belong_where_rounding_decides_are_refused():
+    y = np.random.default_rng(0).normal(size=200)
+    found = jbea.sample(jbea.interop.from_numpyro(student, y, dist.LogNormal(30, 5)), key=0)
+    assert found.status == "imprecise" and "df went where rounding" in found.message

@@ -82,7 +82,7 @@ def summed(x, y):
 
 def ended(moves, status=None):
     draws, fault = np.zeros((4, 2, 21)), status and Fault(status, "")
-    return lambda *_: PosteriorDraws(moves, draws, 2, 0, 0, fault, None, np.zeros(21, bool), (), 1)
+    return lambda *_: PosteriorDraws(moves, draws, 2, 0, 0, fault, None, np.full(21, 2), (), 1)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from jax.scipy.stats import norm
-from problems.mixtures import Mixture
+from problems.mixtures import Mixture, random_mixture
 from scipy import special
 from support import agrees, refused
 
@@ -45,7 +45,7 @@ def search(function, centre):
 
 @pytest.mark.parametrize("writing", WRITINGS)
 def test_a_narrow_component_is_found_in_thirty_dimensions_however_the_sum_is_written(writing):
-    peaks, complete = search(WRITINGS[writing], CENTRES[0])
+    peaks, complete, _ = search(WRITINGS[writing], CENTRES[0])
     assert complete and [peak.log_mass for peak in peaks] == pytest.approx(
         np.log([0.7, 0.3]), abs=0.01
     )
@@ -60,13 +60,13 @@ def opaque(x):
 
 
 def test_ascents_alone_find_a_mode_with_a_small_basin():
-    peaks, _ = search(opaque, np.full(10, -2.0))
+    peaks, *_ = search(opaque, np.full(10, -2.0))
     assert sorted(peak.x.mean() for peak in peaks) == pytest.approx([-2, 2], abs=0.01)
     assert [peak.log_mass for peak in peaks] == pytest.approx([0, 0], abs=0.01)
 
 
 def test_a_curved_ridge_is_one_mode():
-    peaks, _ = search(lambda x: -(x[0] ** 2) / 2 - 50 * (x[1] - x[0] ** 2) ** 2, np.zeros(2))
+    peaks, *_ = search(lambda x: -(x[0] ** 2) / 2 - 50 * (x[1] - x[0] ** 2) ** 2, np.zeros(2))
     assert len(peaks) == 1
 
 
@@ -99,6 +99,12 @@ def test_differences_jump_between_modes_too():
 @pytest.mark.slow
 def test_a_slab_under_a_spike_keeps_its_weight():
     holds_its_weights(two_normals(20, [0, 0], [0.3, 1]))
+
+
+@pytest.mark.slow
+def test_a_component_with_no_peak_of_its_own_keeps_its_weight():
+    mixture = random_mixture(67)  # its last component is wide, and lies under the others
+    holds_its_weights(Mixture(*(x[::-1] for x in mixture)))
 
 
 def needle(x, _):

@@ -1,5 +1,7 @@
 """A log density and its gradient at the rows of a NumPy array."""
 
+import copy
+
 import jax
 import numpy as np
 from jax import Array
@@ -52,7 +54,8 @@ class Density:
             device = local_backend("float64").devices[0]
             self.function = jax.device_put(cast(function, "float64"), device)
             self.trace = Trace(lambda function, *x: function(*x), self.function, *point)
-        self._cost = cost_of(self.trace.program)
+            self._cost = cost_of(self.trace.program)
+        self._held: tuple[np.ndarray, ...] = ()
         self._batch = int(np.clip(_ELEMENTS // self._cost.largest, _FEWEST, _MOST))
         batch = self.function, *(np.zeros((len(x), self._batch)) for x in point)
         with working_in("float64"):
@@ -67,7 +70,15 @@ class Density:
         """The elementwise operations that a gradient takes."""
         return self._cost.work * (3 if self.differentiable else 2 * len(self.scale) + 1)
 
+    def given(self, *others: np.ndarray) -> "Density":
+        """Returns the density of the first vector alone, with the others held at these."""
+        held = copy.copy(self)
+        held._held = others
+        return held
+
     def _evaluate(self, *rows: np.ndarray) -> PyTree:
+        rows += tuple(np.tile(x, (len(rows[0]), 1)) for x in self._held)
+
         def on_batch(*rows: np.ndarray) -> PyTree:
             with jax.enable_x64():  # on this thread
                 found = self._program(self.function, *(x.T for x in rows))

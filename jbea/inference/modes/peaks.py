@@ -14,6 +14,7 @@ _RESCALINGS, _FACTOR = 10, 30.0  # of an axis, and the most that each may change
 _FLATTEST = 1e-8  # a curvature beside that of the axes, below which it is rounding
 _DRAWS = 256
 _EDGE = 3.7  # the normal quantile that leaves out one part in 10,000
+_ALIKE = 0.8  # of the draws
 _SHORT = 4  # the factor by which the draws near a peak may fall short of its estimated mass
 
 
@@ -41,6 +42,11 @@ class Peak(NamedTuple):
         dim = len(self.x)
         edge = dim * (1 - 2 / 9 / dim + _EDGE * (2 / 9 / dim) ** 0.5) ** 3  # Wilson and Hilferty's
         return np.asarray(self.squared_distances(x) / edge)
+
+    def is_like(self, other: "Peak") -> bool:
+        """Whether the draws of each lie in the other's normal."""
+        pairs = (self, other), (other, self)
+        return all(np.mean(a.remoteness(b.draws) < 1) > _ALIKE for a, b in pairs)
 
     def lacking(self, draws: np.ndarray, log_mass: float) -> float:
         """Returns its share of `log_mass` if far fewer of the draws are near it, or else 0."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.precision import working_in
+from jbea.inference.modes.cancellation import is_spoiled
 from jbea.inference.modes.components import LOTS, OneComponent, has_components
 from jbea.inference.modes.density import Density
 from jbea.inference.modes.peaks import Peak, on_the_slopes, shape_at, weighed
@@ -20,10 +21,15 @@ _OVERHEAD = 200  # operations of the host in such a step, for each coordinate
 _ROUNDS = 5
 _SHRINKINGS = 7  # halvings of a start's distance from its anchor, at most
 _ON_COMPONENTS = 256  # ascents
+_FEW_COMPONENTS = 16
 _EXAMINED, _RISING = 512, 3  # peaks that are weighed, at most; and ends of unfinished ascents
 MATTERS = math.log(1e-4)  # of the mass. The margin allows for poor estimates of a peak's
 _UNDERRATED = 10  # in logarithms: by so much all peaks may be underrated, being far from normal
 _MISSED = 0.003  # of the mass
+_OUTPOSTS = 8
+# What lies lower than this beside the bulk is ignored. NumPyro clips probabilities, which levels
+# off a likelihood at 36 below its peak.
+FLOOR = 25
 MOST_MODES = 128
 MOST_COORDINATES = 2000  # past which the curvature at a peak takes minutes
 
@@ -49,29 +55,31 @@ class Known(NamedTuple):
 class Modes(NamedTuple):
     peaks: list[Peak]  # those that matter, with the heaviest first
     complete: bool  # False if there seem to be more than were found, or than can be weighed
+    outposts: np.ndarray  # the ends of ascents that lie furthest out, among those of some height
 
 
 def find_modes(density: Density, known: Known, random: np.random.Generator) -> Modes:
     search = _Search(density, known, random)
-    anchors = known.draws
-    given = np.vstack([known.starts, known.draws[: _FEWEST // 4], search.component_peaks()])
+    anchors, (centres, components) = known.draws, search.components()
+    given = np.vstack([known.starts, known.draws[: _FEWEST // 4], centres])
     for _ in range(_ROUNDS):
         before = search.mattering()
         search.examine(search.climb(density, np.vstack([given, search.starts(anchors)])))
+        search.add_shoulders(components)
         peaks = search.mattering()
         if len(peaks) > MOST_MODES or search.exhausted:
             break
         if len(peaks) <= max(len(before), 1):
-            return Modes(peaks, complete=True)
+            return Modes(peaks, True, search.outposts)
         anchors, given = np.array([peak.x for peak in peaks]), given[:0]
-    return Modes(peaks, complete=len(peaks) <= 1)
+    return Modes(peaks, len(peaks) <= 1, search.outposts)
 
 
 class _Search:
     def __init__(self, density: Density, known: Known, random: np.random.Generator) -> None:
         self.density, self.known, self.random = density, known, random
         self.peaks: list[Peak] = []
-        self.exhausted = False
+        self.exhausted, self.outposts = False, known.draws[:0]
         dim = known.draws.shape[1]
         work = density.work + _OVERHEAD * dim
         self._ascents = int(np.clip(_WORK / (work * _STEPS), _FEWEST, _MOST))
@@ -121,29 +129,50 @@ class _Search:
             found = ascend(evaluate, self._units.standardized(starts)[0], _STEPS)
             return found._replace(x=centre + found.x @ root.T)
 
-    def component_peaks(self) -> np.ndarray:
-        """Returns the peaks of single components, if the density is written as a mixture."""
+    def add_shoulders(self, components: list[Peak]) -> None:
+        """Adds the components that have mass, but lie under others and so have no peak."""
+        for each in components:
+            if each.log_mass > self._least and not any(map(each.is_like, self.mattering())):
+                self.peaks.append(each)
+
+    def components(self) -> tuple[np.ndarray, list[Peak]]:
+        """Returns the peaks of single components, if the density is written as a mixture.
+
+        If they are few, it also returns each with its own normal and its mass.
+        """
         density, random = self.density, self.random
         with working_in("float64"):
             if not has_components(density.trace):
-                return self.known.draws[:0]
+                return self.known.draws[:0], []
         lots = random.random((_ON_COMPONENTS, LOTS))
         single = Density(
             OneComponent(density.function), *density.point, lots[0], scale=density.scale
         )
-        return self.climb(single, random.choice(self.known.draws, len(lots)), lots).x
+        x, values, ended = self.climb(single, random.choice(self.known.draws, len(lots)), lots)
+        (done,), found = np.nonzero(ended), []
+        distinct = done[np.unique(values[done].round(1), return_index=True)[1]]
+        for index in distinct if len(distinct) <= _FEW_COMPONENTS else ():
+            with contextlib.suppress(np.linalg.LinAlgError):
+                root = shape_at(single.given(lots[index]), x[index], values[index], self.known.root)
+                found.append(weighed(density, x[index], values[index], root, -np.inf, random))
+        return x, found
 
     def examine(self, ascents: Ascents) -> None:
         """Adds the new peaks among the ends. Those of unfinished ascents come last, and few."""
         x, values, ended = ascents
         self._nearest = np.full(len(x), np.inf)
         left, rising = np.isfinite(values), 0
+        bulk = np.median(self.density(self.known.draws[:_FEWEST]))
+        self._note_outposts(x[left & (values > bulk - FLOOR)])
         for peak in self.peaks:
             left = self._apart(peak, ascents, left)
         wide = self.known.wide  # no peak is wider than it, in effect
         room = np.log(np.ptp(wide, axis=0) + np.ptp(self.known.draws, axis=0)).sum()
         for index in np.lexsort((-values, ~ended)):
             if not left[index] or values[index] + room < self._least:
+                continue
+            if self._spoiled(x[[index]])[0]:
+                left[left] = ~self._spoiled(x[left])
                 continue
             rising += not ended[index]
             if rising > _RISING:
@@ -158,6 +187,15 @@ class _Search:
                 left = self._apart(peak, ascents, left)
                 if ended[index] or self._is_missed(peak):
                     self.peaks.append(peak)
+
+    def _spoiled(self, x: np.ndarray) -> np.ndarray:
+        return is_spoiled(self.density, x, self._units.means[0])
+
+    def _note_outposts(self, ends: np.ndarray) -> None:
+        x = np.vstack([self.outposts, ends])
+        distances = np.abs(x - self._units.means[0]) / np.linalg.norm(self.known.root, axis=1)
+        if len(x := x[np.argsort(-distances.max(1))[: 2 * _OUTPOSTS]]):
+            self.outposts = x[~self._spoiled(x)][:_OUTPOSTS]
 
     def _is_missed(self, peak: Peak) -> bool:
         """Whether a place that may be no peak, but only a curved ridge, has mass and no draws."""

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jbea.inference.modes.cancellation import is_noisy, noise
+from jbea.inference.sampling.origin import Origin
 from jbea.models.supports import Chart
 from jbea.numerics.bounds import Ends
 from jbea.results import Estimate, Fault, PyTree, Status, mean_of, with_error
@@ -14,15 +16,14 @@ from jbea.results import Estimate, Fault, PyTree, Status, mean_of, with_error
 _ROUNDINGS = 1024  # from a bound, within which a draw is at the edge
 _BLURRED = 1e-3  # the error of a free coordinate that has been through its transform and back
 _CROWDED = 0.005  # of the draws. About as much is then lost, which nears an evidence's error
+_TESTED, _NOISY = 256, 0.01  # draws that are tested for noise, and the share that may have it
+_FEW = 4  # draws, for the tests that take many evaluations
 _MEAN_ERROR, _SD_ERROR = 0.012, 0.01  # the standard errors that are aimed at, in posterior sd
 
 # Populations do not beat independent draws, so no error is given below this share of theirs. The
 # spread of 8 is below it by chance once in 6, and would then put the truth 5 errors away once in
 # 100.
 _LEAST_ERROR = 0.7
-
-HEAVY = "The tail is so heavy that the mean or its error may be infinite."
-UNDEFINED = "The value is NaN at some draws."
 
 
 class SampleOptions(NamedTuple):
@@ -42,7 +43,7 @@ class PosteriorDraws(NamedTuple):
         draws: The parameters, behind the axes (population, draw).
         population: The number of individuals in each.
         fault: Why the draws support no number, or None if they do.
-        heavy: Without a fault, whether each entry of the parameters lacks a finite variance.
+        estimable: Without a fault, the `tails.Estimable` moments of each entry of the parameters.
         strands: The number of independent chains in a population. Its draws come from each in turn.
     """
 
@@ -53,7 +54,7 @@ class PosteriorDraws(NamedTuple):
     generations: int
     fault: Fault | None
     evidence: Estimate | None
-    heavy: np.ndarray | None
+    estimable: np.ndarray | None
     remarks: tuple[str, ...]
     strands: int
 
@@ -82,6 +83,24 @@ def check_edges(x: np.ndarray, bounds: Ends, like: PyTree, chart: Chart) -> Faul
         "edge of its support, to within the rounding of float64, so the posterior has mass that "
         "no float can hold. Use a prior that crowds less at that edge (a larger shape or "
         "concentration), or write the model in logarithms.",
+    )
+
+
+def check_rounding(u: np.ndarray, origin: Origin, names: list[str]) -> Fault | None:
+    """Returns a fault if rounding decides the density at the draws, which are rows."""
+    u = u[:: len(u) // _TESTED + 1]
+    density, few = origin.density, u[:: len(u) // _FEW + 1]
+    if (noisy := is_noisy(density, u)).mean() <= _NOISY and not origin.spoiled(few).any():
+        return None
+    u = u[noisy][:_FEW] if noisy.any() else few
+    outward = (np.abs(u - np.median(origin.u, 0)) / density.scale).max(0)
+    axes = np.argsort(-np.abs(u).max(0))[:_FEW]  # only a large coordinate makes huge terms
+    axis = max(axes, key=lambda axis: (noise(density, u, axis).mean().round(1), outward[axis]))
+    return Fault(
+        Status.IMPRECISE,
+        f"The draws of {names[axis]} went where rounding in float64 decides the log density. Large "
+        "terms of the model cancel there, as two ln Gamma of a huge number do. Give that parameter "
+        "a narrower prior, or a bound.",
     )
 
 

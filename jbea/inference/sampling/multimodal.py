@@ -9,7 +9,6 @@ from jbea.inference.modes.search import MATTERS
 from jbea.numerics.mixtures import NormalMixture, moment_root, normal_mixture
 from jbea.numerics.preconditioning import covariance_root
 
-_UNLIKE = 2.0  # the remoteness at which draws are not a peak's own
 _LEAST_SHARE = 0.02  # of the draws, that are given a normal of their own
 _EVEN = 0.1  # the share of jumps that go to any mode alike, so that a light one is not neglected
 _SEEN = 0.01  # a share of the mass that the draws cannot lack by chance
@@ -28,8 +27,8 @@ def with_the_rest(
     regions = np.array([peak.remoteness(u) for peak in peaks])
     nearest, rest = regions.argmin(0), []
     for number in np.unique(nearest):
-        own = nearest == number
-        if own.mean() > _LEAST_SHARE and np.median(regions[number, own]) > _UNLIKE:
+        own = (nearest == number) & (regions[number] > 1)
+        if own.mean() > _LEAST_SHARE:
             mean, root = _fit(u[own], gradient[own])
             rest.append(Peak(mean, root, log_mass + math.log(own.mean()), u[own]))
     return peaks + [each for each in rest if each.log_mass > peaks[0].log_mass + MATTERS]

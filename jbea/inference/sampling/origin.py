@@ -14,6 +14,7 @@ from jbea.core.vectors import flat, shaped
 from jbea.engine.batching.once import probe
 from jbea.engine.starts import as_starts
 from jbea.inference.islands import dimension, first_draws, no_likelihood_error
+from jbea.inference.modes.cancellation import is_spoiled
 from jbea.inference.modes.density import Density
 from jbea.models.model import Model, parameter_shapes
 from jbea.models.supports import Chart, freed
@@ -24,6 +25,7 @@ from jbea.results import Function, InputError, PyTree
 from jbea.smc.posterior import FlatPosterior
 
 _DRAWS, _ROUNDS = 2048, 16  # from the origin at a time, and times that they may be drawn
+_CENTRED = 64  # draws, whose median is an ordinary place
 _NEAR = 0.25  # of their median: draws of one sign that come this near to 0 may have a bound there
 _UNDEFINED = 0.9  # the share of draws without a finite gradient, from which the model has none
 
@@ -44,6 +46,10 @@ class Origin(NamedTuple):
     u: np.ndarray
     possible: float
     has_gradient: bool
+
+    def spoiled(self, u: np.ndarray) -> np.ndarray:
+        """Returns at which rows rounding has made the density meaningless."""
+        return is_spoiled(self.density, u, np.median(self.u[:_CENTRED], 0))
 
     def compressed(self, tails: TailBijector) -> "Origin":
         """Returns the same start, in coordinates with shorter tails."""
@@ -73,19 +79,23 @@ def origin_of(
         if unbounded and not np.array_equal(bounds, declared):
             posterior = dataclasses.replace(posterior, ends=bounds)
             density = Density(posterior, x[0], scale=density.scale)
-        u = np.nan_to_num(posterior.unconstrain(x))
-        density.scale = typical_sizes(u)
-        kept, rounds = [u[np.isfinite(density(u) + x.sum(1))]], 1
+        u = posterior.unconstrain(x)
+        density.scale = typical_sizes(np.nan_to_num(u))
+        kept, rounds = [_possible(density, u[np.isfinite(x).all(1)])], 1
         while sum(map(len, kept)) < size and rounds < _ROUNDS + size // _DRAWS:
             x, rounds = first_draws(model, _DRAWS, round_of(key, rounds))[0], rounds + 1
             u = posterior.unconstrain(x)
-            kept.append(u[np.isfinite(density(u) + x.sum(1))])
+            kept.append(_possible(density, u[np.isfinite(x).all(1)]))
     if not len(u := np.vstack(kept)):
         raise no_likelihood_error(model, rounds * _DRAWS)
     has_gradient = density.differentiable and bool(
         np.mean(~np.isfinite(density.with_gradient(u[:256])[1]).all(1)) < _UNDEFINED
     )
     return Origin(posterior, density, bounds, u, len(u) / (rounds * _DRAWS), has_gradient)
+
+
+def _possible(density: Density, u: np.ndarray) -> np.ndarray:
+    return u[np.isfinite(density(u))] if len(u) else u
 
 
 def free_starts(starts: PyTree, model: Model, chart: Chart, key: Key) -> np.ndarray:

@@ -12,7 +12,7 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.inference.islands import MOST_GENERATIONS
 from jbea.numerics.mixtures import NormalMixture
-from jbea.results import PyTree
+from jbea.results import Function, PyTree
 from jbea.smc.posterior import BLOCK, Stage
 from jbea.smc.sampler import COUNTED, SMC, Individuals
 from jbea.smc.tempering import GROWTH, largest_increment
@@ -87,6 +87,13 @@ class Populations:
         stage = Stage(np.int32(seen), np.int32(rows), share)
         self.set(stage=stage, increment=increment, stale=True)
 
+    def discard(self, unfit: Function) -> None:
+        """Gives no density to the individuals that are `unfit`, if the fittest is one of them."""
+        terms, u = self.individuals.terms, self.u.reshape(-1, self.u.shape[-1])
+        if unfit(u[[terms.gain.argmax()]])[0]:
+            flags = unfit(u).reshape(terms.gain.shape)
+            self.state = self.state._replace(table=self.individuals.without(flags).table)
+
     def move(self, steps: int, label: str = "moving at the final target") -> Stretch:
         self.set(counts=np.zeros(len(COUNTED)))
         self._ensemble.state = self.state
@@ -121,8 +128,12 @@ class Scheme(ABC):
         """Returns the draws, and a message if they are no sample of the posterior."""
 
 
-def temper(populations: Populations, scheme: Scheme, *, grow: bool) -> bool:
-    """Takes in the data, and selects and moves after each part. It returns whether it arrived."""
+def temper(populations: Populations, scheme: Scheme, spoiled: Function, *, grow: bool) -> bool:
+    """Takes in the data, and selects and moves after each part. It returns whether it arrived.
+
+    `spoiled` tells at which rows rounding has made the density meaningless. Such an individual
+    may seem far fitter than all others, and is not selected.
+    """
     stages, seen, share = stage_ends(populations.rows, grow=grow), 0, 0.0
     populations.aim_at(seen, stages[0], share)
     for _ in range(MOST_GENERATIONS):
@@ -134,6 +145,7 @@ def temper(populations: Populations, scheme: Scheme, *, grow: bool) -> bool:
                 return True
             populations.aim_at(seen, stages[0], share)
             continue
+        populations.discard(spoiled)
         gains, before = populations.individuals.terms.gain, share
         share = next_share(gains, before)
         populations.aim_at(seen, stages[0], share, share - before)

@@ -16,10 +16,11 @@ from jbea.core.files import write_csv
 from jbea.core.tracing import public
 from jbea.core.vectors import entry_names, flat
 from jbea.engine.batching.once import probe
-from jbea.inference.sampling.draws import HEAVY, mean_over
+from jbea.inference.sampling.draws import mean_over
 from jbea.inference.sampling.export import data_tree
 from jbea.inference.sampling.predictive import at_rows, prior_draws, spaced
-from jbea.inference.sampling.tails import too_heavy
+from jbea.inference.sampling.summaries import HEAVY
+from jbea.inference.sampling.tails import Estimable, estimable_in
 from jbea.interop.numpyro_model import NumPyroModel
 from jbea.interop.numpyro_predictive import Request, predictions
 from jbea.models.bayesian import with_priors
@@ -81,7 +82,8 @@ class Sample(Result):
         self._require_ok("expectation")
         with attributing_errors(f"the function `{name_of(function)}`"):
             values = np.asarray(_at_each_draw(as_pytree(function), self.draws), float)
-        heavy = too_heavy(values.reshape(-1, values[0, 0].size)).reshape(values.shape[2:])
+        estimable = estimable_in(values.reshape(-1, values[0, 0].size))
+        heavy = estimable.reshape(values.shape[2:]) == Estimable.NONE
         if heavy.all():
             raise InputError(f"no mean is given for `{name_of(function)}`. {HEAVY}")
         return mean_over(np.where(heavy, np.nan, values), self.strands)

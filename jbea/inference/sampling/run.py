@@ -20,6 +20,7 @@ from jbea.inference.sampling.draws import (
     SampleOptions,
     about_nan,
     check_edges,
+    check_rounding,
     is_precise,
 )
 from jbea.inference.sampling.gradients import ByGradients, failure_of
@@ -32,6 +33,7 @@ from jbea.smc.jumps import WithJumps
 
 _STRETCHES = 4  # whose draws are kept, at most
 _DIVERGING = 2e-3  # a share of paths that shows a funnel, whose tails only look heavy
+_AT_EDGES = 8192  # draws that are looked at for their distance from an edge
 _RESOLVED = 1e-3  # of a standard deviation: the spacing of the floats that a transform may leave
 _NOT_ARRIVED = (
     f"The populations had not taken in the data after {MOST_GENERATIONS} generations. Give the "
@@ -42,6 +44,7 @@ _CROWDED = (
     "Else narrow the prior, or use moves='differences'."
 )
 _UNSEARCHED = f"With over {MOST_COORDINATES:,} parameters, no other mode is sought."
+_MAYBE = "The prior is improper, so the posterior may well have no finite mass there."
 _COARSE = "The bounds are so much wider than the posterior that it is not resolved: narrow them."
 
 
@@ -62,6 +65,7 @@ class Run:
         self.posterior, self.starts = origin.posterior, origin.posterior.unconstrain(starts)
         self.names, self.remarks = chart.names(self.posterior.like), list[str]()
         self.peaks: list[Peak] = []
+        self.outposts = self.starts[:0]
         self.compression: TailBijector | None = None
 
     def by_gradients(self, size: int) -> PosteriorDraws:
@@ -105,7 +109,7 @@ class Run:
         populations.log_evidence += math.log(origin.possible)
         # A few rows may leave an improper prior improper, or allow what all rows rule out.
         grow = self.options.grow and self.posterior.model.initial is None and origin.possible == 1
-        if not temper(populations, scheme, grow=grow):
+        if not temper(populations, scheme, origin.spoiled, grow=grow):
             return populations.move(1), _NOT_ARRIVED
         stretch, root = scheme.warm_up(populations)
         if len(self.names) > MOST_COORDINATES:
@@ -126,7 +130,7 @@ class Run:
         order = random.permutation(stretch.log_density.size)
         u, gradient = stretch.rows(stretch.u)[order], stretch.rows(stretch.gradient)[order]
         known = Known(u, root, self.origin.u, self.starts, self._log_mass)
-        self.peaks, complete = find_modes(self.origin.density, known, random)
+        self.peaks, complete, self.outposts = find_modes(self.origin.density, known, random)
         if not complete:  # large populations may still hold them all, which is checked later
             return isinstance(scheme, ByDifferences)
         if modes := multimodal.with_the_rest(self.peaks, u, gradient, self._log_mass):
@@ -149,20 +153,28 @@ class Run:
         spacings = np.finfo(float).eps * np.maximum(np.abs(low), np.abs(x).max(0))
         return _COARSE if (spacings > _RESOLVED * x.std(0))[both].any() else ""
 
+    def _fault(self, u: np.ndarray, rays: tails.Rays, *, settled: bool) -> Fault | None:
+        """Returns what no other moves would mend: a posterior that floats cannot hold, or none."""
+        origin, proper = self.origin, self.posterior.model.prior.proper
+        fault = check_rounding(u, origin, self.names)
+        if not (fault or proper) and (
+            found := tails.improper(rays, u, origin.u, self.names, settled=settled)
+        ):
+            return found
+        with np.errstate(over="ignore", invalid="ignore"):
+            x = self.posterior.constrain(u[:: len(u) // _AT_EDGES + 1])
+        fault = fault or check_edges(x, origin.bounds, self.posterior.like, self.chart)
+        return fault if proper or not fault else fault._replace(message=f"{fault.message} {_MAYBE}")
+
     def _checked(
         self, scheme: Scheme, stretch: Stretch, values: list[PyTree], failure: str, strands: int
     ) -> PosteriorDraws:
         origin, populations, model = self.origin, self.populations, self.posterior.model
         u, chains = stretch.rows(stretch.u), self.options.chains
         draws = jax.tree.map(lambda *x: np.hstack(x).reshape(chains, -1, *x[0].shape[3:]), *values)
-        rays = tails.rays_from(origin.density, u)
-        fault = None
-        if not model.prior.proper:
-            fault = tails.improper(rays, u, origin.u, self.names, settled=not failure)
-        with np.errstate(over="ignore", invalid="ignore"):
-            x = self.posterior.constrain(u[:: len(values)])
-        fault = fault or check_edges(x, origin.bounds, self.posterior.like, self.chart)
-        evidence, heavy = None, None
+        rays = tails.rays_from(origin.density, u, self.outposts)
+        fault = self._fault(u, rays, settled=not failure)
+        evidence, estimable = None, None
         if not (fault or failure):
             weights = populations.log_evidence if isinstance(scheme, ByDifferences) else None
             found = evidence_of(
@@ -173,7 +185,7 @@ class Run:
             self.remarks.append(found.remark)
         if not (fault or failure):
             columns = flat(draws, 2).reshape(len(u), -1)
-            heavy = tails.without_variance(rays, columns, lambda u: flat(self._parameters(u), 1))
+            estimable = tails.estimable_of(rays, columns, lambda u: flat(self._parameters(u), 1))
             if populations.modes:
                 self.remarks.insert(0, multimodal.weights_of(populations.modes, u))
         return PosteriorDraws(
@@ -184,7 +196,7 @@ class Run:
             generations=populations.generations,
             fault=fault or (Fault(Status.UNCONVERGED, failure) if failure else None),
             evidence=evidence,
-            heavy=heavy,
+            estimable=estimable,
             remarks=(*self.remarks, about_nan(stretch.counts["nan"])),
             strands=strands,
         )

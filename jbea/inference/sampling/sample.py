@@ -1,6 +1,5 @@
 """`jbea.sample`: posterior draws, expectations and the evidence."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,28 +12,28 @@ from jbea.core.adapters.naming import describe
 from jbea.core.constants import PROBABILITY, Numbers, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.streams import Stream, stream
-from jbea.core.vectors import by_name, entry_names, flat, shaped
+from jbea.core.vectors import by_name
 from jbea.engine.ahead_of_time import compile_ahead
 from jbea.engine.backend import one_blas_thread
 from jbea.engine.questions import question
 from jbea.engine.starts import Starts
 from jbea.inference.islands import dimension, population_for
-from jbea.inference.sampling.draws import HEAVY, UNDEFINED, PosteriorDraws, SampleOptions, mean_over
+from jbea.inference.sampling.draws import PosteriorDraws, SampleOptions
 from jbea.inference.sampling.gradients import ByGradients
 from jbea.inference.sampling.origin import flat_posterior, free_starts, origin_of
 from jbea.inference.sampling.predictive import curve_of, pairs_of
 from jbea.inference.sampling.result import Sample
 from jbea.inference.sampling.run import Run
+from jbea.inference.sampling.summaries import summaries_of
 from jbea.models.bayesian import with_priors
 from jbea.models.model import Model, as_model
 from jbea.models.regression import Regression
 from jbea.models.supports import Chart, chart_of, freed
-from jbea.results import Document, Estimate, InputError, PyTree, count, one_of
+from jbea.results import InputError, PyTree, count, one_of
 from jbea.smc.posterior import BLOCK
 
 _FEASIBLE = 48  # parameters, up to which differences take minutes, and stand in if gradients fail
 _POPULATION = 32  # individuals that follow the gradient
-_NAMED = 6  # entries that a remark lists
 
 
 @question("sample", passes=1, moves="differences")
@@ -112,7 +111,7 @@ def sample(
     if found.fault:
         return replace(result, status=found.fault.status, message=found.fault.message)
     named, random = by_name(draws), np.random.default_rng(seed)
-    means, sds, remark = _moments(found)
+    means, sds, remark = summaries_of(found)
     with np.errstate(invalid="ignore"):
         at_levels = {name: np.quantile(1.0 * x, levels, (0, 1)) for name, x in named.items()}
     return replace(
@@ -125,29 +124,6 @@ def sample(
         pairs=pairs_of(draws),
         curve=curve_of(model, draws, random) if isinstance(model, Regression) else None,
     )
-
-
-def _moments(found: PosteriorDraws) -> tuple[dict[str, Estimate | None], Document, str]:
-    """Returns the means and standard deviations, and a remark on those that are withheld.
-
-    A parameter with none is None. In an array of which only some entries have none, they are NaN.
-    """
-    assert found.heavy is not None
-    like = jax.tree.map(lambda x: x[0, 0], found.draws)
-    undefined = np.isnan(flat(found.draws, 2)).any((0, 1))
-    heavy = (found.heavy | np.isinf(flat(found.draws, 2)).any((0, 1))) & ~undefined
-    means: dict[str, Estimate | None] = {}
-    sds: Document = {}
-    for name, withheld in by_name(shaped(heavy | undefined, like)).items():
-        x = np.where(withheld, np.nan, by_name(found.draws)[name])
-        means[name] = None if withheld.all() else mean_over(x, found.strands)
-        sds[name] = None if withheld.all() else x.std((0, 1))
-    remarks = []
-    for flags, cause in ((heavy, f"{HEAVY} The quantiles hold."), (undefined, UNDEFINED)):
-        if names := list(itertools.compress(entry_names(like), flags)):
-            listed = ", ".join(names[:_NAMED]) + (" and more" if len(names) > _NAMED else "")
-            remarks.append(f"No mean or sd is given for {listed}. {cause}")
-    return means, sds, " ".join(remarks)
 
 
 def _draw(

@@ -27,20 +27,20 @@ _INTERVALS = 30  # that a figure shows
 
 class _Marginal(NamedTuple):
     name: str
-    mean: Estimate  # NaN, as is `sd`, if it is withheld
+    mean: Estimate  # NaN if it is withheld, as `sd` is
     sd: float
     quantiles: list[float]
 
     def row(self) -> tuple[str, ...]:
-        quantiles, stderr = (f"{x:.4g}" for x in self.quantiles), self.mean.stderr
-        if math.isnan(self.sd):
-            return self.name, "none", "none", "none", *quantiles
-        mean = rounded(self.mean.value, stderr)
-        return self.name, mean, f"{stderr:.2g}", f"{self.sd:.4g}", *quantiles
+        stderr, quantiles = self.mean.stderr, (f"{x:.4g}" for x in self.quantiles)
+        moments = rounded(self.mean.value, stderr), f"{stderr:.2g}", f"{self.sd:.4g}"
+        return self.name, *("none" if text == "nan" else text for text in moments), *quantiles
 
     def summary(self) -> str:
-        if math.isnan(self.sd):
+        if math.isnan(self.mean.value):
             return f"{self.name} has no mean"
+        if math.isnan(self.sd):
+            return f"{self.name} = {rounded(self.mean.value, self.mean.stderr)} (no sd)"
         return f"{self.name} = {rounded(self.mean.value, self.sd)} (sd {self.sd:.2g})"
 
 
@@ -57,7 +57,7 @@ class SampleView(View[Sample]):
         for name, mean in sample.parameters.items():
             quantiles = floats(sample.quantiles[name])
             unknown = np.full(quantiles.shape[1:], np.nan)
-            sds = floats(unknown if mean is None else sample.sd[name]).ravel()
+            sds = floats(unknown if sample.sd[name] is None else sample.sd[name]).ravel()
             mean = mean or with_error(unknown, unknown)
             quantiles = quantiles.reshape(-1, len(sds)).T.tolist()
             for entry, sd, own in zip(entries(name, mean).items(), sds, quantiles, strict=True):
