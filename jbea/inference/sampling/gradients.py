@@ -45,7 +45,7 @@ class ByGradients(Scheme):
         scales = sizes / dim
         self._root = np.diag(scales) if self._dense else scales
         self._step_size, self._length, self._reach, self._slowdown = 1.0, _PATH, 1.0, 1.0
-        self.steps = SNAPSHOTS * max(passes // 2, 1)
+        self.steps = self._shortest = SNAPSHOTS * max(passes // 2, 1)
 
     def _tuning(self, most_steps: int) -> PathTuning:
         steps = min(math.ceil(self._reach * self._length / self._step_size), most_steps)
@@ -82,11 +82,14 @@ class ByGradients(Scheme):
             populations.set(tuning=self._tuning(_MOST_STEPS // 4))
             stretch = populations.move(self._passes * paths)
             self._adapt(populations, stretch)
+        # Each path added so much to a chain's first draw. A stretch that would fail is not tried.
+        each = (chain_ess(stretch).min() - 1) / (self._passes * _WARM_UP[-1])
+        self.steps = self._shortest * (2 if 1 + each * self._shortest < _LEAST_ESS else 1)
         return stretch, self._root if self._dense else np.diag(self._root)
 
     def settle(self, populations: Populations, names: list[str]) -> tuple[Stretch, str]:
         """Tries stretches, with shorter steps or more paths, until one passes the checks."""
-        longest = _THINNEST * self.steps
+        longest = _THINNEST * self._shortest
         for _ in range(_ATTEMPTS):
             populations.set(tuning=self._tuning(_MOST_STEPS))
             stretch = populations.move(self.steps)
