@@ -40,14 +40,14 @@ _FILLING = 64
 _BYTES = weakref.WeakKeyDictionary[Compiled, int]()  # that each program takes as it runs
 _SMALLER = "use a smaller dimension or population"
 
-_FAST: Options = {
+_WIDE: Options = {
     "xla_cpu_prefer_vector_width": 512,
     # Sums fuse with what they add up, and are not handed to a library.
     "xla_cpu_experimental_ynn_fusion_type": "",
-    # JAX 0.10 otherwise drops optimization barriers before it fuses, and runs 2.5 times slower.
-    "xla_disable_hlo_passes": "cse_barrier_expander",
 }
-_BRISK: Options = _FAST | {"xla_backend_optimization_level": 1}  # as fast for a whole population
+# JAX 0.10 otherwise drops optimization barriers before it fuses, and runs 2.5 times slower.
+_FAST: Options = _WIDE | {"xla_disable_hlo_passes": "cse_barrier_expander"}
+_BRISK: Options = _WIDE | {"xla_backend_optimization_level": 1}  # as fast for a whole population
 _QUICK: Options = {"xla_backend_optimization_level": 0}
 _CHECK = _QUICK | {"xla_cpu_use_fusion_emitters": False}  # compiles sooner, but rounds otherwise
 
