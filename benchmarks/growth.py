@@ -13,6 +13,7 @@ import jbea
 from jbea import bea
 
 ROWS, DIM, SEEDS = 100_000, 5, 4
+OPTIONS = {"chains": 4, "population": 256, "moves": "differences"}
 
 
 def log_likelihood(beta, row):
@@ -31,7 +32,7 @@ def measure(model, grow):
     results, seconds = [], []
     for seed in (0, *range(SEEDS)):
         start = time.perf_counter()
-        results.append(jbea.sample(model, key=seed, chains=4, population=256, grow=grow))
+        results.append(jbea.sample(model, key=seed, grow=grow, **OPTIONS))
         seconds.append(time.perf_counter() - start)
     return results[1:], seconds[1:], seconds[0] - seconds[1]
 

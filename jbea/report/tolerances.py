@@ -67,7 +67,7 @@ _RECORDS = {
     "mixing": "lag unmet total_variation.length wasserstein.length",
     "rate": "course",
     "runtime": "broken ecdf",
-    "sample": "evaluations generations pairs",
+    "sample": "moves evaluations generations pairs",
     "stationary_distribution": "generations skewness excess_kurtosis normal",
     "step_size_growth": "generations",
     "sweep": "points.*.burn_in points.*.steps",
