@@ -22,11 +22,14 @@ def sblrc(d):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", posteriordb.MODELS)
-def test_posteriordb(name):
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [*((name, 0) for name in posteriordb.MODELS), ("hmm_example", 1)],  # which traps a population
+)
+def test_posteriordb(name, key):
     reference_data("posteriordb")
     model = jbea.interop.from_numpyro(posteriordb.MODELS[name], posteriordb.data_of(name))
-    result = jbea.sample(model, key=0)
+    result = jbea.sample(model, key=key)
     assert (result.status, result.moves, result.message) == ("ok", "gradients", "")
     assert posteriordb.gaps(name, result.draws).max() < 0.05
 

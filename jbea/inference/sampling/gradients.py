@@ -78,6 +78,8 @@ class ByGradients(Scheme):
         return self._adapt(populations, stretch) > _ACCEPTANCE / 2
 
     def warm_up(self, populations: Populations) -> tuple[Stretch, np.ndarray]:
+        if populations.modes is None:
+            populations.replace_lost()
         for paths in _WARM_UP:
             populations.set(tuning=self._tuning(_MOST_STEPS // 4))
             stretch = populations.move(self._passes * paths)

@@ -17,6 +17,7 @@ from jbea.smc.posterior import BLOCK, Stage
 from jbea.smc.sampler import COUNTED, SMC, Individuals
 from jbea.smc.tempering import GROWTH, largest_increment
 
+_LOST = 15  # the log evidence by which a trapped population falls short of the best
 SNAPSHOTS = 32  # that are kept of a stretch, at most
 
 
@@ -93,6 +94,17 @@ class Populations:
         if unfit(u[[terms.gain.argmax()]])[0]:
             flags = unfit(u).reshape(terms.gain.shape)
             self.state = self.state._replace(table=self.individuals.without(flags).table)
+
+    def replace_lost(self) -> None:
+        """Gives the individuals of the others to each population that has next to no mass.
+
+        A small one can be trapped whole in a poor local mode, which its own selection cannot mend.
+        """
+        lost = self.log_evidence < self.log_evidence.max() - _LOST
+        sources = np.arange(len(lost))
+        sources[lost] = np.resize(sources[~lost], lost.sum())
+        self.state = self.state._replace(table=self.state.table[sources])
+        self.log_evidence = self.log_evidence[sources]
 
     def move(self, steps: int, label: str = "moving at the final target") -> Stretch:
         self.set(counts=np.zeros(len(COUNTED)))
