@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jbea.core import limits
 from jbea.core.adapters.naming import name_of
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree
@@ -14,6 +16,8 @@ from jbea.engine.ensemble import Ensemble
 from jbea.results import Function, PyTree
 
 _LEAST_STRETCH = 16  # steps between two looks at whether all chains have stopped
+_LEAST_UNGATHERED = 32  # the same, where a look may lead to a copy of all states
+_THINNED = 0.7  # the share of chains still going at which they are gathered in fewer blocks
 
 
 class Clocked(NamedTuple):
@@ -77,3 +81,25 @@ def until_stopped(
         )
         going = awaited(going & (window.moments.last == 0))
     return Clocked(*ensemble.state)
+
+
+def run_gathering(ensemble: Ensemble, label: str, most: int = limits.STEPS) -> PyTree:
+    """Returns the states once all chains have stopped, or after `most` steps.
+
+    No block waits for a few slow chains: those are gathered as they thin out. So the kernel must
+    draw from a key that it keeps in its state. What it observes is whether it has stopped.
+    """
+    gathered = ensemble.chains
+    places, going = np.arange(gathered), np.ones(gathered, bool)
+    while going.any() and ensemble.steps < most:
+        if ensemble.width < gathered and going.sum() < _THINNED * gathered:
+            order, gathered = np.argsort(~going, kind="stable"), int(going.sum())
+            ensemble.state = _rows(ensemble.state, order)
+            places, going = places[order], going[order]
+        more = min(ensemble.steps // 8 + _LEAST_UNGATHERED, most - ensemble.steps)
+        going &= ensemble.advance(more, label=label, active=going, hold=False).moments.last == 0
+    return _rows(ensemble.state, np.argsort(places))
+
+
+def _rows(states: PyTree, order: np.ndarray) -> PyTree:
+    return jax.tree.map(lambda x: x[order], states)

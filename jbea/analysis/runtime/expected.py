@@ -73,8 +73,14 @@ def _quantile(ordered: np.ndarray, share: float) -> Estimate | None:
     return Estimate(float(value), float(np.ptp(ends)) / (2 * _Z), (float(ends[0]), float(ends[1])))
 
 
+def quantiles_of(times: np.ndarray) -> dict[str, Estimate | None]:
+    """By their share of all runs, such as `"0.5"`; None where too few succeeded."""
+    ordered = np.sort(times)
+    return {str(share): _quantile(ordered, share) for share in _QUANTILES}
+
+
 def target_of(value: float, times: np.ndarray, budget: int) -> Target:
-    won, ordered = times[np.isfinite(times)], np.sort(times)
+    won = times[np.isfinite(times)]
     success = wilson(len(won), len(times))
     expected = _expected(times, budget, success) if len(won) else None
     return Target(
@@ -83,7 +89,7 @@ def target_of(value: float, times: np.ndarray, budget: int) -> Target:
         evaluations=expected,
         at_least=expected.interval[0] if expected else budget * (1 / success.interval[1] - 1),
         successful=mean_of(won) if len(won) > 1 else None,
-        quantiles={str(share): _quantile(ordered, share) for share in _QUANTILES},
+        quantiles=quantiles_of(times),
     )
 
 

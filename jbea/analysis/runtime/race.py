@@ -16,11 +16,9 @@ from jbea.core.precision import DType
 from jbea.core.pytree import is_float, like, pytree, select
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
+from jbea.engine.stopping import run_gathering
 from jbea.es.chains import Chain, ChainState
 from jbea.results import PyTree
-
-_LEAST_STRETCH = 32  # generations between two looks at who has stopped
-_THINNED = 0.7  # the share of runs still going at which they are gathered in fewer blocks
 
 
 class Raced(NamedTuple):
@@ -94,19 +92,6 @@ def _mended(new: ChainState, old: ChainState) -> tuple[ChainState, Array]:
 
 
 def finished(race: Race, starts: Starts, *, key: Key, dtype: DType) -> Raced:
-    """The last states. No block waits for a few slow runs: those are gathered as they thin out."""
-    ensemble = Ensemble(race, starts, key=key, dtype=dtype)
-    places, going, gathered = np.arange(starts.chains), np.ones(starts.chains, bool), starts.chains
-    while going.any():
-        if ensemble.width < gathered and going.sum() < _THINNED * gathered:
-            order, gathered = np.argsort(~going, kind="stable"), int(going.sum())
-            ensemble.state = _rows(ensemble.state, order)
-            places, going = places[order], going[order]
-        more = ensemble.steps // 8 + _LEAST_STRETCH
-        going &= ensemble.advance(more, label="runs", active=going, hold=False).moments.last == 0
-    return _rows(ensemble.state, np.argsort(places))
-
-
-def _rows(states: Raced, order: np.ndarray) -> Raced:
-    found: Raced = jax.tree.map(lambda x: x[order], states)
-    return found
+    """The last states."""
+    last: Raced = run_gathering(Ensemble(race, starts, key=key, dtype=dtype), "runs")
+    return last
