@@ -14,11 +14,12 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from problems import chains, optima, posteriors, premises, rates
+from problems import chains, exponents, hitting, optima, posteriors, premises, rates
 from timing import describe_machine, table
 
-# With the number of trials in a hundred that each has.
-FAMILIES = {
+# With the number of trials that each has in a round. Each group is shuffled by itself, so a further
+# group leaves the first round of the others as it is.
+AVERAGES_AND_FITS = {
     rates.elitist: 5,
     rates.recombining: 6,
     rates.covariance: 2,
@@ -44,11 +45,31 @@ FAMILIES = {
     optima.bowl: 8,
     optima.noisy: 4,
 }
-_TURNS = np.random.default_rng(0).permutation([f for f, n in FAMILIES.items() for _ in range(n)])
+GROWTH_AND_TIMES = {
+    exponents.descent: 2,
+    exponents.projections: 1,
+    exponents.swarm: 1,
+    exponents.regimes: 1,
+    exponents.volatility: 1,
+    exponents.blocks: 1,
+    exponents.fixed_matrix: 1,
+    hitting.bit_strings: 2,
+    hitting.absorption: 2,
+    hitting.descent_to_0: 2,
+    hitting.escape: 1,
+    hitting.power_tail: 1,
+}
+TURNS = [
+    family
+    for group in (AVERAGES_AND_FITS, GROWTH_AND_TIMES)
+    for family in np.random.default_rng(0).permutation(
+        [f for f, n in group.items() for _ in range(n)]
+    )
+]
 
 
 def family_of(number):
-    return _TURNS[number % len(_TURNS)]
+    return TURNS[number % len(TURNS)]
 
 
 def trial(number):

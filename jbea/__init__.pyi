@@ -13,6 +13,8 @@ from .analysis.ergodicity.spectrum import spectrum as spectrum
 from .analysis.ergodicity.tails import tails as tails
 from .analysis.ergodicity.verdict import ergodicity as ergodicity
 from .analysis.expectation import expectation as expectation
+from .analysis.exponents.lyapunov import lyapunov_exponent as lyapunov_exponent
+from .analysis.hitting.hitting_time import hitting_time as hitting_time
 from .analysis.mixing.bound import mixing as mixing
 from .analysis.mixing.diagnostics import diagnostics as diagnostics
 from .analysis.rate.growth import step_size_growth as step_size_growth

@@ -59,15 +59,20 @@ class Watch:
             )
             return look_up("field of the state", self.field, known)
         with attributing_errors(f"the observable `{name_of(self.function)}`"):
-            try:
-                return self.function(position)
-            except (AttributeError, KeyError, TypeError) as error:
-                try:
-                    return self.function(state)
-                except Exception:
-                    if isinstance(error, AttributeError):
-                        raise
-                    raise error from None
+            return of_position(self.function, kernel, state)
+
+
+def of_position(function: Function, kernel: Transition, state: PyTree) -> PyTree:
+    """A user's function of the position. If that will not do for it, it is given the state."""
+    try:
+        return function(kernel.position(state))
+    except (AttributeError, KeyError, TypeError) as error:
+        try:
+            return function(state)
+        except Exception:
+            if isinstance(error, AttributeError):
+                raise
+            raise error from None
 
 
 class MeanOf(Average):

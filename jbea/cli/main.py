@@ -10,7 +10,14 @@ import typer
 
 import jbea
 from jbea.cli import process, provenance
-from jbea.cli.commands.chains import check_target, ergodicity, geometric_rate, mixing
+from jbea.cli.commands.chains import (
+    check_target,
+    ergodicity,
+    geometric_rate,
+    hitting_time,
+    lyapunov_exponent,
+    mixing,
+)
 from jbea.cli.commands.models import fit, sample
 from jbea.cli.commands.saved import report, reproduce
 from jbea.cli.commands.strategies import minimize, rate, runtime
@@ -25,6 +32,8 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 _MEASURING = rate, runtime, ergodicity, geometric_rate, mixing, check_target
 for command in (
     *_MEASURING,
+    lyapunov_exponent,
+    hitting_time,
     gradient,
     sweep,
     tune,

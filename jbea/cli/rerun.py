@@ -17,6 +17,7 @@ Arguments = dict[str, PyTree]
 _SAVED_AS = {"f": ("function", "objective"), "log_density": ("target",), "key": ("seed",)}
 # What a study takes for its problem, which its signature does not name.
 _PROBLEM = ("start", "sigma", "optimum", "dim", "observable", "local")
+_MEASURE = ("moment", "until", "max_steps")
 _RACE = ("starts", "targets", "budget", "noise_free")
 
 
@@ -59,7 +60,8 @@ def _minimize(document: Document, subject: Subject) -> Result:
 def _problem(document: Document, subject: Subject) -> Arguments:
     """The keywords that state the problem of a study."""
     settings = document["settings"]
-    found = {name: _rebuilt(settings[name]) for name in (*_PROBLEM, *_RACE) if name in settings}
+    names = (*_PROBLEM, *_MEASURE, *_RACE)
+    found = {name: _rebuilt(settings[name]) for name in names if name in settings}
     if isinstance(subject, StrategyOnFunction):
         found["f"] = _rebuilt(subject.function)
     return found
@@ -93,6 +95,8 @@ _QUESTIONS: dict[str, Callable[[Document, Subject], Result]] = {
     "expectation": lambda document, _: _call(jbea.expectation, document),
     "check_target": lambda document, _: _call(jbea.check_target, document),
     "geometric_rate": lambda document, _: _call(jbea.geometric_rate, document),
+    "lyapunov_exponent": lambda document, _: _call(jbea.lyapunov_exponent, document),
+    "hitting_time": lambda document, _: _call(jbea.hitting_time, document, precision=None),
     "mixing": lambda document, _: _call(jbea.mixing, document, lag=document["lag"]),
     "gradient": _gradient,
     "ergodicity": _ergodicity,

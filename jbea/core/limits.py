@@ -15,6 +15,7 @@ INDIVIDUALS: Annotated[int, "the population of `fit`, `sample` or `bea.canonical
 PASSES: Annotated[int, "`passes` of such a population"] = 1000
 TARGETS: Annotated[int, "targets of a running time"] = 1000
 EVALUATIONS: Annotated[int, "evaluations of one run, for a running time"] = 2 * 10**9  # in int32
+MOMENTS: Annotated[int, "orders of moments, for a Lyapunov exponent"] = 100
 ALGORITHMS: Annotated[int, "algorithms in a comparison"] = 64
 POINTS: Annotated[int, "points in a sweep"] = 100_000
 VARIED: Annotated[int, "numbers that a gradient or a tuning varies"] = 256

@@ -61,6 +61,8 @@ class Stream(enum.IntEnum):
     MODE_WEIGHTS = 51
     MODE_STARTS = 52
     EVIDENCE = 53
+    MOMENTS = 60
+    TAIL_INDEX = 61
 
 
 def stream(key: Key, part: Stream) -> int:

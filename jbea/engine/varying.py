@@ -83,11 +83,20 @@ class Grid(NamedTuple):
         return kernel.with_constants(self.paths, values)
 
     def ensemble(
-        self, kernel: Transition, starts: Starts, watch: Function | None, **options: PyTree
+        self,
+        kernel: Transition,
+        starts: Starts,
+        watch: Function | None,
+        first: int = 0,
+        **options: PyTree,
     ) -> Ensemble:
-        """`starts.chains` chains at each point, in turn. The k-th of all share their draws."""
-        total = self.size * starts.chains
-        points, streams = np.divmod(np.arange(total), starts.chains)
+        """`starts.chains` chains at each point, in turn. The k-th of all share their draws.
+
+        The chains before the `first` are left out, since an earlier ensemble has run them.
+        """
+        total = self.size * (starts.chains - first)
+        points, streams = np.divmod(np.arange(total), starts.chains - first)
+        streams += first
         if starts.points is None:
             at = jax.tree.map(lambda x: np.broadcast_to(x, (total, *np.shape(x))), starts.point)
         else:

@@ -13,6 +13,7 @@ from jbea.results.result import FORMAT, Displayed
 from jbea.results.revival import with_estimates
 
 _BYTES = 12  # of memory, for each of a file
+_BY_NUMBER = {("lyapunov_exponent", "moments")}  # fields whose keys JSON has made into text
 
 
 class Saved(Displayed):
@@ -32,7 +33,10 @@ class Saved(Displayed):
     def __getattr__(self, name: str) -> Json:
         if name.startswith("_") or name not in self._document:
             raise AttributeError(f"the saved result has no field {name!r}")
-        return with_estimates(self._document[name])
+        found = with_estimates(self._document[name])
+        if (self._document.get("question"), name) in _BY_NUMBER:
+            return {float(number): entry for number, entry in found.items()}
+        return found
 
 
 def load(path: str | Path) -> Saved:

@@ -7,7 +7,12 @@ from jbea.report.layout import show
 from jbea.results import Document, Json
 from jbea.results.revival import revived
 
-_CRITERIA = {"ess_per_gradient": "effective samples per gradient", "mixing_time": "mixing time"}
+_COSTS = {
+    "mixing_time": "mixing time",
+    "hitting_time": "mean hitting time",
+    "lyapunov_exponent": "Lyapunov exponent",
+}
+_CRITERIA = {"ess_per_gradient": "effective samples per gradient"} | _COSTS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +34,15 @@ class Subject(abc.ABC):
     @abc.abstractmethod
     def quantity(self) -> str:
         """What a study of it measures."""
+
+    @property
+    def less_is_better(self) -> bool:
+        return False
+
+    @property
+    def stable_below_0(self) -> bool:
+        """Whether the sign of the quantity says if the algorithm is stable."""
+        return False
 
     def unit(self, per: str) -> str:
         """The quantity with its unit of time, if it has one."""
@@ -78,6 +92,7 @@ def _objective(described: Document) -> str:
 class KernelOnTarget(Subject):
     kernel: Document
     observable: Json = None
+    moment: float | None = None
 
     @property
     def algorithm(self) -> Document:
@@ -90,8 +105,18 @@ class KernelOnTarget(Subject):
 
     @property
     def quantity(self) -> str:
+        if self.moment is not None:
+            return f"exponent of the moment of order {self.moment:g}"
         name = show(self.observable)
         return _CRITERIA.get(name, f"mean {name}")
+
+    @property
+    def less_is_better(self) -> bool:
+        return show(self.observable) in _COSTS
+
+    @property
+    def stable_below_0(self) -> bool:
+        return show(self.observable) == "lyapunov_exponent"
 
 
 def subject_of(settings: Document) -> Subject:

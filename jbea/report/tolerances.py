@@ -62,6 +62,8 @@ _RECORDS = {
     "fit": "evaluations modes route cloned searched",
     "geometric_rate": "limits",
     "gradient": "step",
+    "hitting_time": "distribution",
+    "lyapunov_exponent": "tail_index_above",
     "minimize": "evaluations runs stop",
     "minorization": "centre radius steps constant",
     "mixing": "lag unmet total_variation.length wasserstein.length",
@@ -125,6 +127,8 @@ def _estimates_agree(pair: Pair, comparisons: int) -> bool:
         return near(both, (_error_factor(pair) - 1) * both.min(0) + _ROUNDING**2 * np.abs(value[1]))
 
     errors = alike(stderr) & alike(width) & near(middle, allowed + np.ptp(width, 0) / 2)
+    if pair.saved["question"] == "hitting_time" and pair.lies_in("quantiles success"):
+        return bool(np.all(near(value, allowed)))  # their errors come in whole steps or runs
     if pair.lies_in("total_variation wasserstein targets entries.*.runtime entries.*.success"):
         errors |= (np.minimum(value, np.abs(1 - value)) <= _FEW * stderr.max(0)).any(0)
     return bool(np.all(near(value, allowed) & errors))
@@ -223,6 +227,7 @@ _ALLOWANCES: dict[str, dict[str, Allowance]] = {
         "curve.fitted curve.line": _share_of_range(1e-3),
         "curve.confidence curve.prediction": _share_of_range(0.05),
     },
+    "hitting_time": {"at_least": _share(0.5)},  # which a long tail moves far
     "minimize": {"value": _least_value, "position": _least_point},
     "mixing": {"mixing_time": _mixing_time, "unit": _share(0.25)},
     "run": {"variance": _variance},

@@ -83,7 +83,8 @@ def _as(hint: Hint, value: Json) -> PyTree:
         array = np.array(value)
         return array.astype(float) if array.dtype == object else array
     if isinstance(value, dict):
-        return {name: _as(inner[1] if inner else PyTree, entry) for name, entry in value.items()}
+        of_keys, of_entries = inner or (str, PyTree)
+        return {float(n) if of_keys is float else n: _as(of_entries, x) for n, x in value.items()}
     if kind is tuple and inner and inner[-1] is not Ellipsis:
         return tuple(_as(each, entry) for each, entry in zip(inner, value, strict=True))
     entries = [_as(inner[0] if inner else PyTree, entry) for entry in value]

@@ -85,7 +85,7 @@ class Status(enum.StrEnum):
     )
     NOT_INVARIANT = (
         "not_invariant",
-        "The strategy uses values and not only ranks, or has a scale, such as a least step size.",
+        "A strategy uses values and not only ranks, or an algorithm has a scale of its own.",
         "Remove that part, or give the strategy a `normalize` method.",
     )
     NO_MINIMUM = "no_minimum", "The search for a local minimum did not end.", "Try another `start`."
@@ -103,8 +103,20 @@ class Status(enum.StrEnum):
     )
     NOT_REACHED = (
         "not_reached",
-        "No run reached a target within its budget.",
-        "Raise `budget`, or the targets.",
+        "No run reached a target within its budget, or some runs had not hit after `max_steps`.",
+        "Raise `budget` or `max_steps`, or the targets.",
+    )
+
+    # Of a Lyapunov exponent.
+    VANISHES = (
+        "vanishes",
+        "Paths reach exactly 0, so the exponent is minus infinity.",
+        "Use the moments of positive order, or `hitting_time`.",
+    )
+    REDUCIBLE = (
+        "reducible",
+        "All paths come to lie in one subspace, while rare ones outside it may carry a moment.",
+        "Measure each block of the kernel by itself, and take the largest exponent.",
     )
 
     # Of a geometric rate, a mixing time or a spectrum.

@@ -20,8 +20,9 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.questions import filled
 from jbea.engine.starts import Starts
 from jbea.engine.varying import Grid
+from jbea.engine.window import Window
 from jbea.numerics.convergence import FEWEST
-from jbea.results import Document, Fault, Function, Status
+from jbea.results import Document, Fault, Function, PyTree, Status
 from jbea.results.memory import require_memory
 
 LEAST_CHAINS = 64  # at a point, for its burn-in to be judged
@@ -42,6 +43,7 @@ class Average(Estimand):
         patience: Steps that a burn-in may take whatever the budget.
         sense: -1 if less is better.
         dtype: That it needs, unless the caller asks for another.
+        chains: That it takes by default in any study, if each is far dearer than a plain one.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Average(Estimand):
     patience = 0
     sense = 1
     dtype: str | None = None
+    chains: int | None = None
 
     @abstractmethod
     def settings(self) -> Document: ...
@@ -62,7 +65,9 @@ class Average(Estimand):
         self, sample_size: SampleSize, usual: int, dtype: DType, points: int = 1
     ) -> SampleSize:
         """With `usual` chains at each point, or more on an accelerator, unless it has its own."""
-        more = filled(usual, dtype or self.dtype, dim=self.starts(2).dim, points=points)
+        more = filled(
+            self.chains or usual, dtype or self.dtype, dim=self.starts(2).dim, points=points
+        )
         return sample_size._replace(chains=sample_size.chains or more)
 
     def screened(self, grid: Grid, key: Key) -> tuple[Grid, list[Fault | None]]:
@@ -82,8 +87,42 @@ class Average(Estimand):
         return ""
 
 
-class Pointwise(Average):
-    """Needs ensembles of its own, so the points are read one by one, with one key."""
+class SelfRead(Average):
+    """Is no average along settled chains, and so makes its own ensembles for a grid."""
+
+    @abstractmethod
+    def read_all(
+        self,
+        grid: Grid,
+        sample_size: SampleSize,
+        excess: Excess,
+        key: Key,
+        dtype: DType,
+        patience: float,
+    ) -> list[Reading]:
+        """The k-th samples of all points share their draws."""
+
+    def samples(self, window: Window) -> PyTree:
+        raise TypeError("no driver reads this estimand")
+
+    def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
+        raise TypeError("no driver reads this estimand")
+
+
+class Pointwise(SelfRead):
+    """Its points are read one by one, with one key."""
+
+    def read_all(
+        self,
+        grid: Grid,
+        sample_size: SampleSize,
+        excess: Excess,
+        key: Key,
+        dtype: DType,
+        patience: float,
+    ) -> list[Reading]:
+        kernels = (grid.kernel_at(self.kernel, point) for point in range(grid.size))
+        return [self.read(kernel, sample_size, key, dtype) for kernel in kernels]
 
     @abstractmethod
     def read(
@@ -129,9 +168,8 @@ def _read(
     total = grid.size * (sample_size.chains or 0)
     chains = max(sample_size.chains or 0, LEAST_CHAINS)
     require_memory(_BYTES * total, f"{total:,} chains", "use fewer chains or points")
-    if isinstance(estimand, Pointwise):
-        kernels = (grid.kernel_at(estimand.kernel, point) for point in range(grid.size))
-        return [estimand.read(kernel, sample_size, key, dtype) for kernel in kernels]
+    if isinstance(estimand, SelfRead):
+        return estimand.read_all(grid, sample_size, excess, key, dtype, patience)
     grid, faults = estimand.screened(grid, stream(key, Stream.PRELIMINARY))
     dtype = dtype or estimand.dtype
 

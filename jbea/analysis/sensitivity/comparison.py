@@ -101,7 +101,8 @@ def compare(
 
     The k-th chains of all algorithms share their key, and the ratios are taken over those pairs.
     With `targets` or a `budget`, strategies are ranked by their expected evaluations to the lowest
-    target, and the problem is given as to `runtime`.
+    target, and the problem is given as to `runtime`. With `until`, kernels are ranked by their
+    `hitting_time`.
 
     Args:
         algorithms: A list, or a dict by name.

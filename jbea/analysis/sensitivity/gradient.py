@@ -107,6 +107,9 @@ def expectation_gradient(
     steps: int | None = None,
     precision: float | None = None,
     starts: PyTree = None,
+    moment: float | None = None,
+    until: Function | None = None,
+    max_steps: int | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
     checkpoint: str | Path | None = None,
@@ -114,7 +117,12 @@ def expectation_gradient(
 ) -> Gradient:
     """The derivative of an `expectation` of one number in the kernel's constants.
 
-    The arguments are those of `expectation` and `rate_gradient`.
+    Args:
+        moment: With the observable `"lyapunov_exponent"`: the order of the moment whose exponent
+            is differentiated in its place.
+        until, max_steps: In place of an observable, for the derivative of a `hitting_time`.
+
+    The other arguments are those of `expectation` and `rate_gradient`.
 
     >>> from jbea import bea
     >>> walk = bea.random_walk(bea.normal_target, 2.0)
@@ -124,7 +132,10 @@ def expectation_gradient(
     """
     refuse_tracing("expectation_gradient", "differentiable_expectation", kernel, observable, key)
     sample_size = as_sample_size(chains, steps, precision, max_burn_in)
-    return _gradient(measure_of(kernel, start, observable, starts), wrt, sample_size, key, dtype)
+    estimand = measure_of(
+        kernel, start, observable, starts, moment=moment, until=until, max_steps=max_steps
+    )
+    return _gradient(estimand, wrt, sample_size, key, dtype)
 
 
 def _gradient(

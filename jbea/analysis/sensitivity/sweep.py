@@ -120,6 +120,8 @@ def sweep(
             value among points of one size. By default 0.002, if some seconds of work reach it.
         per: `"generation"` or `"evaluation"`: the unit of a rate in the text and the figure.
         reduce, options: The rest of the problem, as in `convergence_rate` or `expectation`.
+            The observable `"lyapunov_exponent"` gives a map of stability, and with `moment=p`
+            that of a moment. With `until`, and `max_steps`, it is a `hitting_time` that is swept.
 
     >>> from jbea import es
     >>> found = sweep(es.xnes(10), es.sphere, key=0, over={"c_sigma": [0.5, 1]})

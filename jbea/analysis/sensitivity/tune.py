@@ -111,7 +111,8 @@ def tune(
     """Maximizes `tune(strategy, f, ...)` or `tune(kernel, start, observable, ...)`.
 
     The observable `"ess_per_gradient"` aims at a sampler's efficiency, and `"mixing_time"` at the
-    shortest such time.
+    shortest such time. `"lyapunov_exponent"` aims at the least exponent, or with `moment=p` at
+    the least of that moment, and `until=` at the shortest `hitting_time`.
 
     The optimizer works on the logarithms of positive constants and the logits of bounded ones,
     and is given the gradient relative to the value. A step that ends unstable is taken back.
@@ -151,7 +152,7 @@ def tune(
         return Tuning(**u._asdict(), settings=settings)
     path, slopes = ascent.climb(u, optimizer, iterations)
     late = len(path) * 3 // 4
-    final = SampleSize(1024, None, None, sample_size.max_burn_in)
+    final = SampleSize(estimand.chains or 1024, None, None, sample_size.max_burn_in)
     for u in (np.mean(path[late:], 0), *path[:-4:-1]):  # the average may be unstable
         x = ascent.bound(u)
         tuned, initial = ascent.read(np.array([x, given]), final, PRECISION, 1, reported=2)

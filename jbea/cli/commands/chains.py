@@ -1,6 +1,8 @@
-"""The commands that ask how a chain forgets its start."""
+"""The commands that ask how a chain forgets its start, how it grows, and when it hits a set."""
 
 from typing import Annotated
+
+from typer import Option
 
 import jbea
 from jbea.cli.output import answering
@@ -67,4 +69,57 @@ def mixing(
         steps=steps,
         dtype=dtype,
         **vars(run),
+    )
+
+
+@answering
+def lyapunov_exponent(
+    algorithm: o.AnyKernel,
+    flags: o.Running,
+    measuring: o.Measuring,
+    moments: Annotated[
+        str | None, o.flag("moments", "P,Q", "The orders of the moments to measure too.")
+    ] = None,
+    tail: Annotated[bool, Option("--tail/--no-tail", help="Search for the tail index.")] = True,
+    precision: o.Precision = None,
+) -> Result:
+    """Measure how fast the state of a kernel grows or shrinks, and how fast its moments do."""
+    from jbea.cli.parsing import problems, values
+
+    chain = problems.plain(algorithm, problems.away_from_0(flags), measuring.key)
+    orders = values.point(moments, "--moments")
+    return jbea.lyapunov_exponent(
+        chain.algorithm,
+        chain.start,
+        moments=() if orders is None else orders,
+        tail=tail,
+        precision=precision,
+        **vars(measuring),
+    )
+
+
+@answering
+def hitting_time(
+    algorithm: o.AnyKernel,
+    until: Annotated[str, o.flag("until", "FILE.py:NAME", o.UNTIL)],
+    flags: o.Running,
+    run: o.Run,
+    starts: o.Starts = None,
+    max_steps: o.MaxSteps = None,
+    chains: o.Chains = None,
+    precision: o.Precision = None,
+    dtype: o.Dtype = None,
+) -> Result:
+    """Count the steps that a kernel takes until a condition first holds."""
+    from jbea.cli.parsing import problems
+
+    chain = problems.plain(algorithm, flags, run.key).started(flags, starts)
+    return jbea.hitting_time(
+        chain.algorithm,
+        until=problems.condition(until),
+        max_steps=max_steps,
+        chains=chains,
+        precision=precision,
+        dtype=dtype,
+        **chain.keywords() | vars(run),
     )

@@ -71,7 +71,8 @@ def sweep(
     problem = sized(**{name: grid[name][0] for name in grid if name in SIZES})
     if "dim" in grid and isinstance(problem, problems.SamplerProblem):
         # One number serves as the start in every dimension.
-        problem = dataclasses.replace(problem, start=values.point(study.start or "0", "--start"))
+        start = study.start or ("1" if problem.observable == "lyapunov_exponent" else "0")
+        problem = dataclasses.replace(problem, start=values.point(start, "--start"))
     given = problem.keywords() | vars(measuring)
     result = jbea.sweep(
         lambda **sizes: sized(**sizes).algorithm, over=grid, per=per, precision=precision, **given
@@ -88,7 +89,7 @@ def tune(
     wrt: o.Wrt = None,
     iterations: Annotated[int, o.flag("iterations", "N", "Steps of the ascent.")] = 48,
 ) -> Result:
-    """Find the constants that maximize a rate, or a sampler's mean."""
+    """Find the constants that maximize a rate or a mean, or minimize an exponent or a time."""
     from jbea.cli.parsing import problems
 
     problem, wrt = (

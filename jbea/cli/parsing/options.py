@@ -52,6 +52,14 @@ Budget = Annotated[
 NoiseFree = Annotated[
     str | None, flag("noise-free", "NAME", "What a function with noise of its own is judged on.")
 ]
+UNTIL = "A function that says whether a position has hit. Parameters follow a further colon."
+MaxSteps = Annotated[
+    int | None, flag("max-steps", "N", "After which a run that has not hit is cut off.")
+]
+Starts = Annotated[
+    str | None,
+    flag("starts", "FILE.py:NAME", "In place of --start: a function that draws one from a key."),
+]
 Wrt = Annotated[
     str | None,
     flag("wrt", "A,B", "The constants to vary; by default all that are single numbers."),
@@ -65,6 +73,7 @@ _SAMPLERS = f"{_listed('mcmc/samplers')}, single-chain"
 Strategy = Annotated[str, _algorithm(_listed("es/strategies"))]
 Sampler = Annotated[str, _algorithm(_SAMPLERS)]
 Algorithm = Annotated[str, _algorithm(f"A strategy (see rate), {_SAMPLERS}")]
+AnyKernel = Annotated[str, _algorithm(f"A kernel: {_SAMPLERS}, a strategy (see rate)")]
 _FUNCTION = (
     "The objective: sphere (the default), ellipsoid, p-norm, star, linear, rosenbrock, rastrigin, "
     "or FILE.py:NAME. Parameters follow a colon, as in ellipsoid:condition=100,rotated=true. Any "
@@ -74,11 +83,15 @@ _OPTIMUM = "Where the objective has its optimum. With --local it is searched for
 _LOCAL = "Measure the rate near a minimum of a smooth objective."
 _REDUCE = "Simulate the sphere in few coordinates, which is exact; by default where it is faster."
 _DIM = "The dimension; by default that of --start or --optimum, or 10."
-_START = "The first point: 1,2,3, or one number for all coordinates."
+_START = (
+    "The first point: 1,2,3, or one number for all coordinates. For a kernel of your own it may be "
+    "FILE.py:NAME, such as an array of bits or a dict."
+)
 _OBSERVABLE = (
     "What a sampler is judged by: squared_jump (the default), accepted, ess_per_gradient, "
-    "mixing_time, or the mean of FILE.py:NAME."
+    "mixing_time, lyapunov_exponent, or the mean of FILE.py:NAME."
 )
+_MOMENT = "With the observable lyapunov_exponent: the exponent of the moment of this order."
 _WARM_UP = (
     "Learn a sampler's step size and preconditioner first, but for what --set gives. FILE.py:NAME "
     "is then a function that makes a sampler, such as blackjax.nuts."
@@ -130,8 +143,19 @@ class Either(Sampling, Problem):
 
 
 @dataclass
+class Running(Sampling, Objective):
+    """For a kernel, or the plain chain of a strategy."""
+
+
+@dataclass
 class Study(Either):
     observable: Annotated[str | None, flag("observable", "NAME", _OBSERVABLE)] = None
+    moment: Annotated[float | None, flag("moment", "P", _MOMENT)] = None
+    until: Annotated[str | None, flag("until", "FILE.py:NAME", f"For a hitting time. {UNTIL}")] = (
+        None
+    )
+    max_steps: MaxSteps = None
+    starts: Starts = None
 
 
 @dataclass

@@ -1,13 +1,14 @@
 """The problem that a command line states: a strategy on a function, or a sampler with its start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeVar
 
 import jax
 import numpy as np
 
-from jbea import bea, mcmc
+from jbea import bea, es, mcmc
 from jbea.analysis.rate.problem import as_problem
 from jbea.cli.parsing import catalogue, values
 from jbea.cli.parsing import options as o
@@ -21,6 +22,7 @@ from jbea.mcmc.constrained import Constrained
 from jbea.models.model import parameter_shapes
 from jbea.results import Function, InputError, PyTree, count
 
+F = TypeVar("F", bound=o.Placing)
 Arguments = dict[str, PyTree]
 # By the dimension: constants that are about the best on a standard normal.
 _DEFAULTS: dict[Function, Callable[[int], Arguments]] = {
@@ -66,10 +68,20 @@ class SamplerProblem:
     algorithm: PyTree
     start: PyTree
     observable: str | Function | None = None
+    options: Arguments = field(default_factory=dict)  # such as `until`
 
     def keywords(self) -> Arguments:
         """The arguments of a question, beside the algorithm."""
-        return {"start": self.start} | _given(observable=self.observable)
+        return {"start": self.start} | _given(observable=self.observable) | self.options
+
+    def started(self, flags: o.Placing, starts: str | None) -> "SamplerProblem":
+        """With the starts that `--starts` names, if it is given."""
+        if starts is None:
+            return self
+        if flags.start is not None:
+            raise InputError("give either --start or --starts")
+        drawn = _in_a_file(starts, "--starts")
+        return replace(self, start=None, options=self.options | {"starts": drawn})
 
     def chain(self) -> "SamplerProblem":
         return self
@@ -110,6 +122,8 @@ def racing(targets: str | None, budget: int | None, noise_free: str | None) -> A
 def sampler(name: str, flags: o.Sampling, key: int, found: PyTree = None) -> SamplerProblem:
     """`key` is for a warm-up. `found` is what the name stands for, if that has been looked up."""
     found = catalogue.find(name, "algorithm", SAMPLERS) if found is None else found
+    if flags.start and (stored := catalogue.reference(flags.start)):
+        return replace(sampler(name, replace(flags, start="0"), key, found), start=stored.load())
     point, settings = values.point(flags.start, "--start"), values.constants(flags.constants)
     stated = _stated(flags.dim, point)
     dim = DIM if stated is None else count("dim", stated, most=limits.DIMENSION)
@@ -147,7 +161,7 @@ def _shaped(point: PyTree, like: PyTree) -> PyTree:
     return shaped(np.broadcast_to(point, dim), like)
 
 
-def either(name: str, flags: o.Either, key: int) -> Problem:
+def either(name: str, flags: o.Either | o.Running, key: int) -> Problem:
     """The algorithm decides which kind of problem the flags state."""
     found = catalogue.find(name, "algorithm", STRATEGIES | SAMPLERS)
     evolves = found in STRATEGIES.values()
@@ -160,20 +174,51 @@ def either(name: str, flags: o.Either, key: int) -> Problem:
         return sampler(name, flags, key, found)
     if flags.warm_up:
         raise InputError(f"{name} is a strategy, and --warm-up applies only to a sampler")
-    observable = flags.observable if isinstance(flags, o.Study) else None
-    for flag in _given(target=flags.target, observable=observable):
+    for flag in _given(target=flags.target):
         raise InputError(f"{name} is a strategy, so it takes --function and no --{flag}")
     return strategy(name, flags, found)
 
 
-def studied(name: str, flags: o.Study, simplifying: o.Simplifying, key: int) -> Problem:
-    """With what a study measures: the rate of a strategy, or an observable of a sampler."""
+def plain(name: str, flags: o.Either | o.Running, key: int) -> SamplerProblem:
+    """A kernel. That of a strategy is its chain on the function, with nothing normalized."""
     problem = either(name, flags, key)
+    if isinstance(problem, SamplerProblem):
+        return problem
+    start = np.broadcast_to(1.0 if problem.start is None else problem.start, problem.dim)
+    return SamplerProblem(es.chain(problem.algorithm, problem.f, sigma=problem.sigma), start)
+
+
+def away_from_0(flags: F) -> F:
+    """For an exponent, whose start needs a direction."""
+    return flags if flags.start is not None else replace(flags, start="1")
+
+
+def _in_a_file(text: str, flag: str) -> PyTree:
+    if not catalogue.reference(text):
+        raise InputError(f"{flag} takes FILE.py:NAME, got {text!r}")
+    return catalogue.function(text, flag, {})
+
+
+def condition(text: str) -> PyTree:
+    return _in_a_file(text, "--until")
+
+
+def studied(name: str, flags: o.Study, simplifying: o.Simplifying, key: int) -> Problem:
+    """With what a study measures: the rate of a strategy, or an observable of a kernel."""
+    text = flags.observable or ("hitting_time" if flags.until else "squared_jump")
+    found = catalogue.reference(text)
+    observable = found.load() if found else text.replace("-", "_")
+    if observable == "lyapunov_exponent" and not flags.starts:
+        flags = away_from_0(flags)
+    options = _given(moment=flags.moment, max_steps=flags.max_steps)
+    options |= {"until": condition(flags.until)} if flags.until else {}
+    problem = plain(name, flags, key) if flags.until else either(name, flags, key)
     if isinstance(problem, StrategyProblem):
+        for flag in _given(observable=flags.observable, starts=flags.starts) | options:
+            flag = flag.replace("_", "-")
+            raise InputError(f"{name} is a strategy, so it takes --function and no --{flag}")
         return problem.simplified(simplifying)
     if simplifying.local or simplifying.reduce is not None:
         flag = "local" if simplifying.local else "reduce"
         raise InputError(f"--{flag} applies only to the rate of a strategy")
-    text = flags.observable or "squared_jump"
-    found = catalogue.reference(text)
-    return replace(problem, observable=found.load() if found else text.replace("-", "_"))
+    return replace(problem, observable=observable, options=options).started(flags, flags.starts)

@@ -2,6 +2,8 @@
 
 from jbea.analysis.density.check import TargetCheck
 from jbea.analysis.ergodicity.verdict import Ergodicity
+from jbea.analysis.exponents.lyapunov import LyapunovExponent
+from jbea.analysis.hitting.hitting_time import HittingTime
 from jbea.analysis.mixing.bound import Mixing
 from jbea.analysis.rate.rate import Rate
 from jbea.analysis.runtime.runtime import Runtime
@@ -18,6 +20,7 @@ from jbea.report.questions.chains import MixingView, RunView, TargetCheckView
 from jbea.report.questions.ergodicity import PANELS, VerdictView
 from jbea.report.questions.fields import FieldsView
 from jbea.report.questions.fit import FitView
+from jbea.report.questions.paths import ExponentView, HittingView
 from jbea.report.questions.sample import SampleView
 from jbea.report.questions.strategies import MinimumView, RateView, RuntimeView
 from jbea.report.questions.studies import ComparisonView, GradientView, TuningView
@@ -29,6 +32,8 @@ VIEWS: dict[type[Result], type[View[PyTree]]] = {
     Runtime: RuntimeView,
     Minimum: MinimumView,
     Run: RunView,
+    LyapunovExponent: ExponentView,
+    HittingTime: HittingView,
     Mixing: MixingView,
     TargetCheck: TargetCheckView,
     Ergodicity: VerdictView,

@@ -21,10 +21,11 @@ from jbea.report.layout import (
     literal,
     show,
 )
-from jbea.report.subjects import KernelOnTarget, subject_of
-from jbea.results import Estimate, Status
+from jbea.report.subjects import subject_of
+from jbea.results import Estimate, PyTree, Status
 
 _HATCHES = "///", "...", "xxx", "\\\\\\", "---", "ooo"
+_BY_SIZE: PyTree = {"cmap": "viridis"}
 _LABELLED = 8  # lines that a legend names
 
 
@@ -52,8 +53,7 @@ class SweepView(View[Sweep]):
         measured = [(found, p) for p in self.result.points if (found := self._measured(p))]
         if not measured:
             return None
-        subject = self._subject
-        least = isinstance(subject, KernelOnTarget) and subject.observable == "mixing_time"
+        least = self._subject.less_is_better
         found, point = (min if least else max)(measured, key=lambda pair: pair[0].value)
         headline = f"{'Least' if least else 'Greatest'} at {_place(point)}"
         return Answer(headline, f"{self._unit}: {brief(found)}")
@@ -96,13 +96,17 @@ class SweepView(View[Sweep]):
             cell = Rectangle((xs[i], ys[j]), xs[i + 1] - xs[i], ys[j + 1] - ys[j], label=label)
             cell.set(hatch=hatch, facecolor="0.92", edgecolor="0.4", linewidth=0)
             axes.add_patch(cell)
-        mesh = axes.pcolormesh(xs, ys, heights, cmap="viridis")
+        signed = self._subject.stable_below_0 and np.isfinite(heights).any()
+        mesh = axes.pcolormesh(xs, ys, heights, **_by_sign(heights) if signed else _BY_SIZE)
+        if crosses := signed and np.nanmin(heights) < 0 < np.nanmax(heights):
+            axes.contour(x, y, heights, [0], colors="black", linewidths=1.5)
+            axes.plot([], [], color="black", label="the exponent changes sign")
         if np.isfinite(heights).any():
             figure.colorbar(mesh, label=literal(self._unit))
         axes.set(xlabel=literal(across), ylabel=literal(up), xscale=_scale(x), yscale=_scale(y))
         axes.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
         axes.grid(False)
-        if hatches:
+        if hatches or crosses:
             figure.legend(frameon=False, loc="outside lower center", ncols=3)
 
     def _draw_lines(self, figure: Figure) -> None:
@@ -128,8 +132,17 @@ class SweepView(View[Sweep]):
             axes.plot(failed, foot, "x", color=colour, transform=axes.get_xaxis_transform())
         if any(point.status != Status.OK for point in self.result.points):
             axes.plot([], [], "kx", label="no number here")
+        if self._subject.stable_below_0:
+            axes.axhline(0, color="grey", linewidth=1)
         axes.set(xlabel=literal(along), ylabel=literal(self._unit), xscale=_scale(x))
         axes.legend(frameon=False)
+
+
+def _by_sign(heights: np.ndarray) -> PyTree:
+    """Blue below 0 and red above it."""
+    from matplotlib.colors import CenteredNorm
+
+    return {"cmap": "RdBu_r", "norm": CenteredNorm(halfrange=np.nanmax(np.abs(heights)) or 1)}
 
 
 def _largest(bias: Bias | None) -> list[str]:

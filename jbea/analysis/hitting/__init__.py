@@ -1,0 +1,1 @@
+"""How many steps a kernel takes to reach a set."""
