@@ -42,7 +42,7 @@ def disguised(random, stretches):
 
 
 @functools.cache
-def _exact(dim, kappa, p):
+def exact_elitist(dim, kappa, p):
     """Aitken's extrapolation from three grids, on which p / (1 - p) is a whole number of cells."""
     grids = (6, 12, 24) if kappa < 0.5 else (12, 24, 48)
     a, b, c = (one_plus_one(dim, kappa, p, cells, 4 + 12 * kappa).rate for cells in grids)
@@ -59,7 +59,7 @@ def elitist(random, key):
     strategy = es.one_plus_one(dim, kappa=kappa, target_success=p)
     found = jbea.convergence_rate(strategy, f, key=key, **posed)
     problem = {"dim": dim, "kappa": kappa, "p": p, "sigma": posed["sigma"]}
-    return of(found, "convergence_rate", problem, against(found.rate, _exact(dim, kappa, p)))
+    return of(found, "convergence_rate", problem, against(found.rate, exact_elitist(dim, kappa, p)))
 
 
 def slope(random, key):
@@ -67,7 +67,9 @@ def slope(random, key):
     f, posed = disguised(random, np.ones(dim))
     strategy = es.one_plus_one(dim, kappa=kappa, target_success=p)
     found = jbea.rate_gradient(strategy, f, key=key, wrt="kappa", **posed)
-    truth = (_exact(dim, 1.02 * kappa, p) - _exact(dim, 0.98 * kappa, p)) / (0.04 * kappa)
+    truth = (exact_elitist(dim, 1.02 * kappa, p) - exact_elitist(dim, 0.98 * kappa, p)) / (
+        0.04 * kappa
+    )
     checks = against(found.gradient and found.gradient["kappa"], truth)
     return of(found, "rate_gradient", {"dim": dim, "kappa": kappa, "p": p}, checks)
 

@@ -57,6 +57,7 @@ def _starts_at(kernel: Transition, positions: PyTree) -> PyTree:
         state = first(start := kernel.start_at(position))
         leaves = zip(jax.tree.leaves(state), dependence(jax.make_jaxpr(first)(start)), strict=True)
         flags = [~jnp.isfinite(x).all() for x, reads in leaves if reads.any() and is_float(x)]
+        flags = [] if kernel.strategy_parts() else flags  # which may scale such an infinity
         return start, ~jnp.array([*flags, *kernel.refusals(state).values()], bool).any()
 
     return jax.vmap(one)(positions)

@@ -13,12 +13,14 @@ from jbea.results import Function, PyTree
 class Strategy(Protocol):
     """Selection and update, for one chain. A strategy knows no objective.
 
-    Its state is a NamedTuple or a dataclass with the fields `mean` (a vector) and `sigma`.
+    Its state may be any pytree. How each field scales is found by test. A rate is that of the field
+    `mean` if there is one, and else that of each generation's best candidate.
 
     Optional members:
         dim: The dimension, if the strategy fixes it.
         elitist: True if the first candidate is the parent.
-        normalize(state): Rescales other fields that have the unit of sigma; see `es.normalized`.
+        normalize(state): Returns the state with all its lengths divided by one number, such as
+            `sigma`. It is needed only for a field that scales by no power and is no logarithm.
         isotropic(state): Of a strategy that learns a shape: the state with that shape made round.
             On a linear function, which no shape can tell from another, the shape would degenerate.
         domains: A dict from the name of a constant to its `Domain`.
@@ -26,7 +28,7 @@ class Strategy(Protocol):
     """
 
     def init(self, mean: Array, sigma: Scalar) -> PyTree:
-        """Returns the first state."""
+        """Returns the first state. One that draws random numbers takes a third argument, `key`."""
 
     def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
         """Returns the candidates, one in each row, and a state that remembers their draws."""
@@ -64,7 +66,7 @@ class Evolution(ABC):
     dim: int | None
 
     @abstractmethod
-    def init(self, mean: Array, sigma: Scalar) -> PyTree: ...
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> PyTree: ...
 
     @abstractmethod
     def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]: ...

@@ -59,7 +59,7 @@ class Window:
         """Likewise, each chain's sum of squared deviations from its own mean."""
         return _side_by_side([moments.squares for moments in jax.tree.leaves(self.moments)])
 
-    def of(self, chains: slice) -> "Window":
+    def of(self, chains: slice | np.ndarray) -> "Window":
         """Without a trace."""
         moments = jax.tree.map(
             lambda m: Moments(m.steps, m.mean[chains], m.squares[chains], m.last[chains]),

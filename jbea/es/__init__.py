@@ -3,7 +3,7 @@
 from jbea.core.adapters.naming import exported
 from jbea.core.strategy import Strategy
 from jbea.es.chains import chain
-from jbea.es.normalized_chain import normalized
+from jbea.es.normalization import normalized
 from jbea.es.objectives import (
     ellipsoid,
     linear,
@@ -30,6 +30,10 @@ from jbea.es.strategies.one_plus_one import one_plus_one as one_plus_one
 from jbea.es.strategies.emna import emna as emna
 from jbea.es.strategies.cross_entropy import cross_entropy as cross_entropy
 from jbea.es.strategies.yardstick import yardstick as yardstick
+from jbea.es.strategies.differential_evolution import (
+    differential_evolution as differential_evolution,
+)
+from jbea.es.strategies.particle_swarm import particle_swarm as particle_swarm
 
 __all__ = ["Strategy", "chain", "ellipsoid", "linear", "noisy", "normalized", "p_norm", "ranks"]
 __all__ += ["rastrigin", "rosenbrock", "sphere", "star", "transformed"]

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,7 +9,7 @@ from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.adoption import as_strategy
-from jbea.core.adapters.functions import ScalarFunction, expecting, noise_of, scalar_function
+from jbea.core.adapters.functions import ScalarFunction, noise_of, scalar_function
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import Constant, Parametrized, by_short_name, constant, constants_in
@@ -19,8 +18,10 @@ from jbea.core.kernel import Info, StrategyParts, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree, replace
 from jbea.core.strategy import Evolution, Strategy
 from jbea.core.vectors import as_position, is_single, log_norm
+from jbea.es.located import located, with_draws
 from jbea.es.objectives import ellipsoid, p_norm, star
 from jbea.es.remembered_values import RememberedValues
+from jbea.es.sampling import Float32Draws, Sampling
 from jbea.es.selection import comparable, ties
 from jbea.results import Function, InputError, PyTree
 
@@ -81,6 +82,11 @@ class Chain(Transition[ChainState]):
     def rule(self) -> Evolution:
         return as_strategy(self.strategy)
 
+    @property
+    def evolution(self) -> Evolution:
+        """The rule, with a mean and a sigma in each state."""
+        return located(self.rule)
+
     def strategy_parts(self) -> StrategyParts:
         return StrategyParts(self.rule, self.objective)
 
@@ -111,7 +117,7 @@ class Chain(Transition[ChainState]):
     def candidates(self, position: PyTree) -> int:
         """Returns how many points the strategy ranks in each generation."""
         state = self.init(position, jax.random.key(0))
-        return len(self.rule.ask(self._search(state, state.sigma), jax.random.key(0))[0])
+        return len(self.evolution.ask(self._search(state, state.sigma), jax.random.key(0))[0])
 
     def _start(self, state: ChainState) -> PyTree:
         return state.position
@@ -127,10 +133,11 @@ class Chain(Transition[ChainState]):
 
     def _first(self, position: PyTree, sigma: Scalar, key: Array) -> ChainState:
         mean = ravel_pytree(position)[0]
-        search = self.rule.init(mean, jnp.asarray(sigma, mean.dtype))
         health = {"nan": jnp.int32(0), "ties": jnp.int32(0)}
         keeps_noise = self.remembers and noise_of(self.objective)
         parent_noise = jax.random.bits(key, (2,), U32) if keeps_noise else None
+        key = jax.random.fold_in(key, 1) if keeps_noise else key
+        search = self.evolution.init(mean, jnp.asarray(sigma, mean.dtype), key)
         zero = jnp.zeros((), mean.dtype)
         state = self._packed(
             ChainState(position, zero, zero, None, health, parent_noise), search, zero
@@ -142,8 +149,6 @@ class Chain(Transition[ChainState]):
         return replace(state.search, mean=ravel_pytree(state.position)[0], sigma=sigma)
 
     def _packed(self, state: ChainState, search: PyTree, log_eta: Array) -> ChainState:
-        with expecting(f"the sigma of `{name_of(self.strategy)}` must be one number"):
-            chex.assert_rank(search.sigma, 0)
         position = ravel_pytree(state.position)[1](search.mean)
         rest = replace(search, mean=None, sigma=None)
         return ChainState(position, jnp.asarray(search.sigma), log_eta, rest, *state[4:])
@@ -159,7 +164,7 @@ class Chain(Transition[ChainState]):
         """Asks for candidates, evaluates them, and tells the strategy their values."""
         key, noise = jax.random.split(key) if noise_of(self.objective) else (key, None)
         before, words = self.with_remembered_values(state, search), None
-        candidates, search = self.rule.ask(before, key)
+        candidates, search = self.evolution.ask(before, key)
         if noise is not None:
             words = jax.random.key_data(jax.random.split(noise, len(candidates)))
             words = (
@@ -174,24 +179,16 @@ class Chain(Transition[ChainState]):
             state = state._replace(parent_noise=words[::-1][jnp.argmin(comparable(values)[::-1])])
         values = lax.optimization_barrier(values)
         failed = jnp.isnan(values)
-        health = {"nan": jnp.sum(failed.astype(np.int32), dtype=np.int32), "ties": ties(values)}
-        told = self.rule.tell(search, jnp.where(failed, jnp.inf, values))
+        # Normal draws are never equal. Any other strategy may ask twice for one point.
+        tied = ties(values, None if isinstance(self.rule, Sampling | Float32Draws) else candidates)
+        health = {"nan": jnp.sum(failed.astype(np.int32), dtype=np.int32), "ties": tied}
+        told = self.evolution.tell(search, jnp.where(failed, jnp.inf, values))
         remembered = state.remembered and state.remembered.after(
             before, told, candidates, values, words
         )
         return Generation(
             told, state._replace(health=health, remembered=remembered), candidates, values
         )
-
-
-def with_draws(first: PyTree, later: PyTree) -> PyTree:
-    """Returns `first` with zeros in each field that is None there and holds draws `later`."""
-    return jax.tree.map(
-        lambda a, b: jax.tree.map(jnp.zeros_like, b) if a is None else a,
-        first,
-        later,
-        is_leaf=lambda node: node is None,
-    )
 
 
 def as_objective(f: object) -> ScalarFunction:
@@ -203,6 +200,7 @@ def as_objective(f: object) -> ScalarFunction:
 def chain(strategy: Strategy, f: Function, *, sigma: Scalar = 1.0) -> Chain:
     """Returns the kernel of a strategy as it minimizes `f`, from the step size `sigma`.
 
-    Its state has `position` (the mean X, shaped like the start), `sigma` and `log_eta`.
+    Its state has `position` (the mean X, shaped like the start), `sigma` and `log_eta`. For a
+    strategy that has no such fields, X is the best candidate and sigma the candidates' spread.
     """
     return Chain(as_strategy(strategy).given(), as_objective(f), constant("sigma", sigma))

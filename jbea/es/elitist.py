@@ -20,7 +20,7 @@ class Elitist(Sampling):
 
     dim: int = static()
 
-    def init(self, mean: Array, sigma: Scalar) -> State:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> State:
         return first_state(self.dim, mean, sigma)
 
     @property

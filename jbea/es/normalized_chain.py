@@ -2,27 +2,23 @@
 
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.adoption import as_strategy
-from jbea.core.adapters.probing import unwrapped
-from jbea.core.constants import constant
+from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.kernel import StrategyParts
 from jbea.core.pytree import Scalar, pytree, replace, static
-from jbea.core.strategy import Evolution, PeerStrategy, Strategy
-from jbea.core.vectors import as_position, log_norm
-from jbea.es.chains import Chain, ChainState, as_objective
+from jbea.core.strategy import Evolution
+from jbea.core.vectors import log_norm
+from jbea.es.chains import Chain, ChainState
+from jbea.es.located import Location, with_draws
 from jbea.es.reduction import Reduced
 from jbea.es.remembered_values import values_to_remember
 from jbea.es.sampling import Sampling
-from jbea.results import Function, InputError, PyTree
-
-# Candidates lie at least |optimum| / this from it, or rounding would hide their steps.
-_CLEARANCE = 64
+from jbea.results import InputError, PyTree
 
 
 @pytree
@@ -44,14 +40,28 @@ class Normalized(Chain):
     def init(self, position: PyTree, key: Array) -> ChainState:
         mean, unravel = ravel_pytree(self._filled(position))
         state = self._first(unravel((mean - self._centre(mean.size)) / self.sigma), 1.0, key)
-        return state._replace(
-            remembered=values_to_remember(self.rule, self._search(state, state.sigma))
-        )
+        if isinstance(state.search, Location):
+            raise InputError(
+                f"`{name_of(self.strategy)}` has no attribute dim, and its state no mean and "
+                "sigma: pass dim= to es.normalized"
+            )
+        search = self._search(state, state.sigma)
+        state = state._replace(remembered=values_to_remember(self.evolution, search))
+        if isinstance(self.rule, ForeignStrategy):
+            # Its init may choose a first sigma of its own, which may be 0 at the optimum.
+            own = replace(search, sigma=jnp.where(search.sigma > 0, search.sigma, 1))
+            divided = self._divided(state, own)
+            state = divided._replace(search=with_draws(divided.search, state.search))
+        return state
 
     def step(self, state: ChainState, key: Array) -> ChainState:
         one = jnp.ones_like(state.sigma)
         search, state, *_ = self._generation(state, self._search(state, one), key)
-        eta = search.sigma
+        return self._divided(state, search)
+
+    def _divided(self, state: ChainState, search: PyTree) -> ChainState:
+        """Returns the chain's state, with the strategy's in units of its sigma."""
+        one, eta = jnp.ones_like(state.sigma), search.sigma
         if normalize := self.rule.normalize:
             # It may divide the mean by the new scale itself, or leave that scale in sigma.
             probe = normalize(replace(search, mean=jnp.ones_like(search.mean)))
@@ -90,24 +100,3 @@ class Normalized(Chain):
         scale = self.radius / jnp.sqrt(jnp.where(size > 0, size, 1))
         centre = self._centre(mean.size)[None]
         return jnp.asarray(centre + lax.optimization_barrier(scale) * candidates)
-
-
-def normalized(
-    strategy: Strategy, f: Function, optimum: PyTree = 0.0, *, sigma: Scalar = 1.0
-) -> Normalized:
-    """Returns the kernel of Z = (X - optimum) / sigma. A start is X, and `position` is Z.
-
-    Z is a Markov chain if the strategy ranks, has no scale of its own, and `f` is
-    scaling-invariant about `optimum`. The analyses check that; this function does not.
-
-    After each generation the mean is divided by sigma, and sigma is set to 1. A strategy with
-    other fields in the unit of sigma has a method `normalize(state)`, which does all of that.
-    Values of `f` that it remembers need no care: their points are evaluated anew.
-    """
-    optimum = as_position(optimum, "optimum")
-    leaves = [leaf for leaf in jax.tree.leaves(optimum) if isinstance(leaf, np.ndarray)]
-    radius = max([1.0, *(float(np.abs(leaf).max()) / _CLEARANCE for leaf in leaves)])
-    optimum = jax.tree.map(lambda leaf: leaf.astype(float), optimum)
-    own = unwrapped(strategy)
-    given = as_strategy(own.converging() if isinstance(own, PeerStrategy) else strategy).given()
-    return Normalized(given, as_objective(f), constant("sigma", sigma), optimum, radius)

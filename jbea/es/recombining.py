@@ -38,7 +38,7 @@ def checked_values(state: PyTree, values: Array, expected: int) -> Array:
     """Returns the values as an array, and refuses any that do not answer an `ask`."""
     if state.draws is None:
         raise InputError("tell needs the state that ask returned")
-    values = jnp.asarray(values).astype(state.mean.dtype)
+    values = jnp.asarray(values).astype(state[0].dtype)
     with expecting(f"values must have shape ({expected},), got {values.shape}"):
         chex.assert_shape(values, (expected,))
     return values
@@ -59,7 +59,7 @@ class Recombining(Sampling):
     c_m: Scalar
     mirrored: bool = static(default=False, kw_only=True)
 
-    def init(self, mean: Array, sigma: Scalar) -> State:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> State:
         return first_state(self.dim, mean, sigma)
 
     @property

@@ -59,7 +59,7 @@ class Reduced(Float32Draws):
     def dim(self) -> int:  # type: ignore[override]
         return PLANE + self.strategy.rows
 
-    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> PyTree:
         return replace(self.strategy, dim=self.dim).init(mean, sigma)
 
     def table(self, state: PyTree, key: Array) -> Array:

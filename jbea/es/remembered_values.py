@@ -37,6 +37,13 @@ class RememberedValues:
     known: Array
     noise_keys: Array
 
+    @classmethod
+    def empty(cls, fields: tuple[str, ...], search: PyTree) -> Self:
+        """Returns a record of these fields, in which no point is known yet."""
+        size, mean = sum(jnp.size(by_name(search)[name]) for name in fields), search.mean
+        points = jnp.zeros((size, mean.size), mean.dtype)
+        return cls(fields, points, jnp.zeros(size, bool), jnp.zeros((size, 2), U32))
+
     def entries(self, search: PyTree) -> Array:
         leaves = by_name(search)
         return jnp.concatenate([jnp.ravel(leaves[name]) for name in self.fields])
@@ -82,11 +89,7 @@ def values_to_remember(strategy: Evolution, search: PyTree) -> RememberedValues 
         # A tell that hands the values to the host cannot be followed.
         with contextlib.suppress(InputError):
             fields = _fields_with_values(strategy, jax.tree.map(jnp.asarray, search))
-    if not fields:
-        return None
-    size, mean = sum(jnp.size(by_name(search)[name]) for name in fields), search.mean
-    points = jnp.zeros((size, mean.size), mean.dtype)
-    return RememberedValues(fields, points, jnp.zeros(size, bool), jnp.zeros((size, 2), U32))
+    return RememberedValues.empty(fields, search) if fields else None
 
 
 def _fields_with_values(strategy: Evolution, search: PyTree) -> tuple[str, ...]:

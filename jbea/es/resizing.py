@@ -27,9 +27,15 @@ def resized(strategy: Evolution, sizes: dict[str, int]) -> Evolution:
         one_of(f"size of {name_of(strategy.given())}:", name, names)
     for name in names:  # in the order in which the defaults depend on each other
         own, default = (_argument(each, name) for each in (strategy.given(), make(**kept)))
-        if np.shape(own) != np.shape(default) or not np.allclose(own, default, 1e-12, 0):
+        if not _same(own, default):
             kept[name] = own
     return as_strategy(make(**kept | sizes))
+
+
+def _same(own: PyTree, default: PyTree) -> bool:
+    if isinstance(own, str):
+        return bool(own == default)
+    return np.shape(own) == np.shape(default) and np.allclose(own, default, 1e-12, 0)
 
 
 def _argument(strategy: PyTree, name: str) -> PyTree:

@@ -58,7 +58,7 @@ class Float32Draws(Evolution):
     def may_remember(self) -> bool:
         return self.strategy.may_remember()
 
-    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> PyTree:
         return self.strategy.init(mean, sigma)
 
     def table(self, state: PyTree, key: Array) -> Array:

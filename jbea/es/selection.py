@@ -68,10 +68,12 @@ def weights_by_rank(values: Array, weights: Array) -> Array:
     return jnp.sum(jnp.where(chosen, weights[:, None], 0), 0)
 
 
-def ties(values: Array) -> Array:
-    """Returns how many finite values equal the one before, in sampling order.
+def ties(values: Array, points: Array | None = None) -> Array:
+    """Returns how many finite values equal the one before, unless their `points` are equal too.
 
     Candidates are exchangeable, so this over `len(values) - 1` estimates the chance that two tie.
     """
     equal = (values[1:] == values[:-1]) & jnp.isfinite(values[1:])
+    if points is not None:
+        equal &= (points[1:] != points[:-1]).any(1)
     return jnp.sum(equal.astype(np.int32), dtype=np.int32)

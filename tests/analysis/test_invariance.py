@@ -85,14 +85,20 @@ class NormalizedMomentum(Momentum):
         return state._replace(mean=mean, sigma=jnp.ones_like(state.sigma), velocity=velocity)
 
 
+class HalfNormalized(Momentum):
+    def normalize(self, state):
+        return state
+
+
 @pytest.mark.parametrize(
     ("strategy", "failures"),
     [
         (UsesValues(3), {"transform", "normalization"}),
         (Shrinks(3), {"translation"}),
         (Best(3, floor=1e-8), {"scale"}),
-        (Momentum(3), {"normalization"}),
+        (Momentum(3), set()),
         (NormalizedMomentum(3), set()),
+        (HalfNormalized(3), {"normalization"}),
     ],
 )
 def test_each_invariance_can_fail_alone(strategy, failures):

@@ -113,9 +113,9 @@ def test_a_level_that_creeps_under_the_noise_is_waited_for():
 
 
 @pytest.mark.parametrize("warm_up", [15, 300])
-def test_a_field_in_the_unit_of_sigma_is_found_however_late_it_acts(warm_up):
+def test_a_field_in_the_unit_of_sigma_is_scaled_however_late_it_acts(warm_up):
     found = convergence_rate(Momentum(warm_up), **FEW)
-    assert found.status == "not_invariant" and "needs a normalize method" in found.message
+    agrees(found.rate, 0.07218, truth_stderr=1.1e-4, cap=1e-3)
 
 
 def test_with_its_normalize_it_has_the_rate_of_its_raw_chain():
@@ -127,13 +127,9 @@ def test_a_normalize_that_misses_a_field_is_not_asked_for():
     assert "does not rescale" in message and "needs a normalize" not in message
 
 
-def test_a_scale_that_drifts_into_a_covariance_is_named():
-    found = convergence_rate(Separable(0), **FEW)
-    assert found.status == "not_invariant" and "drifts out of sigma into `extra`" in found.message
-
-
 @pytest.mark.slow
-def test_the_same_strategy_with_its_scale_in_sigma_has_the_rate_of_the_raw_one():
+@pytest.mark.parametrize("kind", [Separable, Pinned])
+def test_a_scale_that_drifts_into_a_covariance_or_not_has_the_rate_of_the_raw_run(kind):
     def fall(key):
         def generation(state, key):
             candidates, state = Separable(0).ask(state, key)
@@ -146,7 +142,7 @@ def test_the_same_strategy_with_its_scale_in_sigma_has_the_rate_of_the_raw_one()
 
     with jax.enable_x64():
         falls = np.asarray(jax.vmap(fall)(jax.random.split(jax.random.key(1), 512)))
-    found = convergence_rate(Pinned(0), **FEW)
+    found = convergence_rate(kind(0), **FEW)
     agrees(found.rate, falls.mean(), truth_stderr=falls.std() / 512**0.5, cap=2e-3)
 
 

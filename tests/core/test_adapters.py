@@ -179,11 +179,11 @@ def test_the_optional_members_of_a_kernel():
 @pytest.mark.parametrize(
     ("method", "broken", "message"),
     [
-        ("init", lambda mean, sigma: mean, "init of `Best` must return a state"),
+        ("init", lambda mean, sigma: None, "init of `Best` must return a state"),
         ("ask", lambda state, key: state, r"must return \(candidates, state\)"),
         ("ask", lambda state, key: (np.ones((6, 4)), state), r"shape \(population, 3\)"),
-        ("tell", lambda state, values: state._replace(mean=values), "keep the mean's shape"),
-        ("tell", lambda state, values: state._replace(sigma=values), "must be one number"),
+        ("tell", lambda state, values: state._replace(mean=values), r"a mean of shape \(3,\)"),
+        ("tell", lambda state, values: state._replace(sigma=values), "one number as sigma"),
     ],
 )
 def test_a_strategy_that_returns_something_else_is_told_what(method, broken, message):

@@ -44,16 +44,22 @@ def test_a_rate_that_the_floor_hides_from_its_own_runs_is_refused():
 @own_switches()
 def test_each_run_has_its_own_draw_of_what_evosaxs_init_draws():
     strategy = interop.from_evosax(made("CR_FM_NES", 6))
-    first = strategy.init(jnp.ones(6), 1.0)
+    keys = jax.random.split(jax.random.key(0), 4096)
+    directions = jax.jit(jax.vmap(lambda key: strategy.init(jnp.ones(6), 1.0, key).inner.v))(keys)
+    agrees(mean_of(np.asarray(directions)[:, 0] ** 2), 1 / 6, cap=0.005)
 
-    @jax.jit
-    def directions(generation):
-        state = first._replace(inner=first.inner.replace(generation_counter=generation))
-        keys = jax.random.split(jax.random.key(0), 4096)
-        return jax.vmap(lambda key: strategy.ask(state, key)[1].draws[0].v)(keys)
 
-    agrees(mean_of(np.asarray(directions(0))[:, 0] ** 2), 1 / 6, cap=0.005)
-    assert (directions(1) == first.inner.v).all()
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["DifferentialEvolution", "MR15_GA"])
+def test_a_population_has_the_slope_of_its_own_runs(name):
+    found = jbea.convergence_rate(interop.from_evosax(made(name, 6)), key=0, chains=64, steps=256)
+    truth = own_slope(name, 6, 64, 150, 600)
+    agrees(found.rate, truth.value, cap=truth.value / 50, truth_stderr=truth.stderr)
+
+
+def test_a_population_with_a_fixed_step_size_is_refused_for_that_field():
+    found = jbea.convergence_rate(interop.from_evosax(made("SimpleGA", 2)), key=0)
+    assert found.status == "not_invariant" and "`state.std`" in found.message
 
 
 @pytest.mark.internals
@@ -133,7 +139,6 @@ def test_its_parameters_are_constants():
     [
         (lambda: jbea.convergence_rate(made("SNES"), key=0), "from_evosax"),
         (lambda: interop.from_evosax(evosax.SNES), "takes an instance"),
-        (lambda: interop.from_evosax(evosax.SimpleGA(8, jnp.zeros(2))), "not distribution-based"),
         (lambda: interop.from_evosax(made("SNES")).init(jnp.ones(2), 1), "the solution has 10"),
         (lambda: interop.from_evosax(made("SNES"), {"std_init": 1}), "default_params"),
     ],

@@ -10,7 +10,7 @@ from jbea.analysis.checks.check import failing
 from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.estimand import Estimand
 from jbea.analysis.driver.sample_size import Doubling, Goal
-from jbea.analysis.driver.state_drift import StateDriftMonitor, drifts
+from jbea.analysis.driver.state_drift import StateDriftMonitor
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.progress import spanning
 from jbea.engine.window import Window
@@ -37,7 +37,8 @@ class Driver:
     Attributes:
         taken: The steps of each point so far.
         readings: Of the points that are done.
-        first, last: The first and the latest stretch of each point's burn-in.
+        first, before_last, last: The first and the latest two stretches of each point's burn-in.
+        measured: The latest measurement of each point.
     """
 
     def __init__(self, ensemble: Ensemble, estimand: Estimand, points: int = 1) -> None:
@@ -45,7 +46,9 @@ class Driver:
         self.taken = np.zeros(points, int)
         self.readings: dict[int, Reading] = {}
         self.first: dict[int, Window] = {}
+        self.before_last: dict[int, Window] = {}
         self.last: dict[int, Window] = {}
+        self.measured: dict[int, Window] = {}
         self._checks = estimand.checks()
         self._monitor = StateDriftMonitor(ensemble, estimand, points)
         self._now: PyTree = None  # what was last observed of each chain
@@ -86,7 +89,8 @@ class Driver:
         self.first = self.last | self.first
         self._monitor.look()
         while points:
-            earlier, steps = dict(self.last), 2 * int(self.taken[points].max())
+            self.before_last |= {point: self.last[point] for point in points}
+            earlier, steps = self.before_last, 2 * int(self.taken[points].max())
             self.last |= self.advance(points, steps // 2, f"burn-in to {steps:,}")
             self._monitor.look()
             for point in points:
@@ -144,7 +148,8 @@ class Driver:
                 break
             first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
         self._monitor.look()
-        for point, window in whole.items():
+        for point in points:
+            window = self.measured[point] = self.completed(point, whole[point])
             if fault := self.fault(window, complete=True):
                 self._give_up(point, fault)
                 continue
@@ -153,16 +158,19 @@ class Driver:
             halves, taken = (first[point], second[point]), int(self.taken[point])
             if broken:
                 self.readings[point] = Reading(broken)
-            elif not (part or drifts(*halves)):
-                self.readings[point] = Reading(
-                    None, sound[point], burn_ins[point], steps, window.dtype
-                )
+            elif not (part or self.estimand.drifting(*halves)):
+                samples = self.samples(window, goal)
+                self.readings[point] = Reading(None, samples, burn_ins[point], steps, window.dtype)
             elif burn_ins[point] > latest:
                 self.readings[point] = Reading(
                     _still_changing(part, taken)
                     if part
                     else self.estimand.unsettled(taken, *halves)
                 )
+
+    def completed(self, point: int, window: Window) -> Window:
+        """A measurement, with anything that only further steps can tell of it."""
+        return window
 
     def samples(self, window: Window, goal: Goal) -> np.ndarray:
         """Of as many chains as were asked for. More may run, for the burn-in to be judged."""

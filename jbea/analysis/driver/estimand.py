@@ -7,7 +7,7 @@ import numpy as np
 
 from jbea.analysis.checks.check import Check
 from jbea.engine.window import Window
-from jbea.numerics.convergence import amplitudes_correlated, contracting, settled
+from jbea.numerics.convergence import DRIFTING, amplitudes_correlated, contracting, settled, shifted
 from jbea.results import Arrays, Fault, PyTree, Status
 
 
@@ -46,6 +46,14 @@ class Estimand(ABC):
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
         """What to say when the burn-in is given up."""
 
+    def drifting(self, first: Window, second: Window) -> bool:
+        """Whether the halves of a measurement show that it was burn-in too."""
+        return drifts(first, second)
+
+    def watched(self, path: str) -> str | None:
+        """What to call a leaf of the state that must settle, or None if it need not."""
+        return path if self.whole_state else None
+
     def derived(self, states: PyTree) -> Arrays:
         """Further quantities that must settle, by name, with a row for each of these states."""
         return {}
@@ -53,6 +61,11 @@ class Estimand(ABC):
     def broken_premise(self, point: int, states: PyTree, steps: int) -> Fault | None:
         """A premise that fails within so many steps from states that the point has reached."""
         return None
+
+
+def drifts(earlier: Window, later: Window) -> bool:
+    """Whether any observed mean differs between two stretches."""
+    return bool(shifted(earlier.means, later.means, DRIFTING, later.dtype))
 
 
 def stuck_share(steps: int, later: Window) -> Fault | None:

@@ -7,7 +7,7 @@ changes counts only if the chains feel it, which is tried on a copy of them.
 import jax
 import numpy as np
 
-from jbea.analysis.driver.estimand import Estimand
+from jbea.analysis.driver.estimand import Estimand, drifts
 from jbea.core.pytree import is_float
 from jbea.engine.blocks import numbered
 from jbea.engine.ensemble import Ensemble
@@ -32,8 +32,8 @@ class StateDriftMonitor:
         self.ensemble, self.estimand = ensemble, estimand
         self.chains = ensemble.chains // points
         self.rows = self.chains * np.arange(points)[:, None] + np.arange(min(self.chains, _CHAINS))
-        hidden = ensemble.plan.hidden if estimand.whole_state else {}
-        self.leaves = {part_name(path): number for number, path in hidden.items()}
+        watched = {number: estimand.watched(path) for number, path in ensemble.plan.hidden.items()}
+        self.leaves = {part_name(path): n for n, path in watched.items() if path is not None}
         self.earlier: Arrays = {}
         self.later: Arrays = {}
         followed, constant = self.rows[:, :_FOLLOWED].ravel(), estimand.constant_parts
@@ -110,11 +110,6 @@ class StateDriftMonitor:
             return None
         leaves = self.ensemble.glimpse(self.rows[point, :_SAMPLED], numbered)
         return self.estimand.broken_premise(point, self.ensemble.unnumbered(leaves), steps)
-
-
-def drifts(earlier: Window, later: Window) -> bool:
-    """Whether any observed mean differs between two stretches."""
-    return bool(shifted(earlier.means, later.means, DRIFTING, later.dtype))
 
 
 def _spreads_differ(earlier: Window, later: Window) -> bool:

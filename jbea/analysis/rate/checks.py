@@ -7,6 +7,7 @@ import numpy as np
 from jbea.analysis.checks.check import Check
 from jbea.analysis.checks.floats import NoStepUndone
 from jbea.analysis.rate.problem import Problem
+from jbea.analysis.rate.stalls import share_of, told
 from jbea.engine.window import Window
 from jbea.numerics.convergence import DRIFTING
 from jbea.results import Fault, PyTree, Status, score
@@ -26,11 +27,15 @@ def checks_of(problem: Problem) -> list[Check]:
     offset = float(np.abs(problem.centre).max() / problem.kernel.radius)
     return [
         RanksResolved("float32", comparisons, offset),
-        StaysNear(max(problem.log_distance + _GONE, _FAR)),
+        stays_near(problem),
         UpdateFinite(),
         RanksResolved("float64", comparisons, offset),
         SumsResolved(),
     ]
+
+
+def stays_near(problem: Problem) -> "StaysNear":
+    return StaysNear(max(problem.log_distance + _GONE, _FAR))
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class StaysNear(Check):
 
     far: float
 
-    def _gone(self, window: Window) -> PyTree:
+    def gone(self, window: Window) -> PyTree:
         """Under a violent step-size rule all chains swing widely, and one that is far returns."""
         last, mean = window.moments["log_norm"].last, window.moments["log_norm"].mean
         median = last.__array_namespace__().median
@@ -47,12 +52,12 @@ class StaysNear(Check):
         return (last > self.far) & ((mean > self.far) | (last > median(last) + _SWINGS * swing))
 
     def fails(self, window: Window, samples: PyTree) -> PyTree:
-        return self._gone(window).any()
+        return self.gone(window).any()
 
     def fault(self, window: Window) -> Fault:
-        gone = self._gone(window)
+        gone = self.gone(window)
         fall = -window.moments["log_eta"].mean[gone].mean()
-        seen = f"Z = X / sigma runs away in {gone.mean():.1%} of the chains: ln sigma "
+        seen = f"Z = X / sigma runs away in {told(share_of(gone))}: ln sigma "
         if fall < 0:
             seen += f"rises by {-fall:.3g} per generation there, and |X| grows faster still."
             return Fault(

@@ -10,19 +10,20 @@ from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.sample_size import Doubling, Goal, as_sample_size
 from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.rate import growth
-from jbea.analysis.rate.checks import checks_of
-from jbea.analysis.rate.invariance import explain, invariance
-from jbea.analysis.rate.paths import departures
+from jbea.analysis.rate.checks import checks_of, stays_near
+from jbea.analysis.rate.invariance import counterexamples_of, explain
+from jbea.analysis.rate.paths import departures, first_states
 from jbea.analysis.rate.plain_runs import clamps_of, confirmed, is_altered
 from jbea.analysis.rate.problem import Problem
 from jbea.analysis.rate.scaling import scaling_invariance
+from jbea.analysis.rate.stalls import share_of
 from jbea.core.adapters.functions import ScalarFunction, noise_of
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import unwrapped
 from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.draws import Key
 from jbea.core.pytree import replace
-from jbea.core.strategy import Evolution, PeerStrategy
+from jbea.core.strategy import PeerStrategy
 from jbea.core.vectors import flat, shaped
 from jbea.engine.batching.once import probe
 from jbea.engine.ensemble import Ensemble
@@ -34,7 +35,7 @@ from jbea.es.normalized_chain import Normalized
 from jbea.es.reduction import isotropic
 from jbea.numerics.batches import in_batches
 from jbea.numerics.convergence import CALM, FEWEST
-from jbea.results import Arrays, Document, Fault, PyTree, Status, score
+from jbea.results import Arrays, Document, Estimate, Fault, PyTree, Status, score
 
 _PATIENCE = 256  # generations of burn-in for each dimension: step sizes adapt at a rate of 1 / n
 _HEAVIEST = 2  # weight of ln|X|. Past 1 that of ln sigma is negative, which pays a little
@@ -44,12 +45,12 @@ _RUNTIME = "`runtime` gives the evaluations to a target on any function."
 _LOCAL = f"If it is smooth, local=True (--local) gives the rate near a minimum. {_RUNTIME}"
 
 
-def premises(problem: Problem) -> tuple[Fault | None, Document | None]:
+def premises(estimand: "RateOf") -> tuple[Fault | None, Document | None]:
     """All that must hold of a rate which no `RateDriver` will read, as under `jax.jit`."""
-    fault, counterexample = invariances(problem)
-    if not fault and is_altered(problem):
+    fault, counterexample = invariances(estimand.problem)
+    if not fault and is_altered(estimand.problem):
         sample_size = as_sample_size(FEWEST, _PILOT)
-        (pilot,) = survey(RateOf(problem), Grid(), sample_size, lambda samples: 0, key=0)
+        (pilot,) = survey(estimand, Grid(), sample_size, lambda samples: 0, key=0)
         if pilot.fault and pilot.fault.status == Status.NOT_INVARIANT:
             return pilot.fault, None
     return fault, counterexample
@@ -68,7 +69,7 @@ def invariances(problem: Problem) -> tuple[Fault | None, Document | None]:
         return Fault(Status.NOT_SCALING_INVARIANT, message), scaling.counterexample
     if isotropic(kernel.strategy):
         return None, None
-    return refusal(problem, invariance(kernel.strategy, key=0, dim=problem.dim).counterexamples)
+    return refusal(problem, counterexamples_of(kernel, problem.dim))
 
 
 def refusal(
@@ -85,7 +86,12 @@ def refusal(
 
 
 class RateOf(Average):
+    """Attributes:
+    needs_growth: Whether a step size that does not grow on a slope rules a rate out.
+    """
+
     name = "rate"
+    needs_growth = True
     kernel: Normalized
 
     def __init__(self, problem: Problem, grid: Grid | None = None) -> None:
@@ -115,7 +121,7 @@ class RateOf(Average):
         return [*checks_of(self.problem), *CHECKS]
 
     def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
-        return RateDriver(ensemble, RateOf(self.problem, grid), grid.size)
+        return RateDriver(ensemble, type(self)(self.problem, grid), grid.size)
 
     def _at(self, point: int) -> Normalized:
         return self.grid.kernel_at(self.kernel, point) if self.grid else self.kernel
@@ -135,18 +141,22 @@ class RateOf(Average):
         return {"the direction of Z": np.concatenate(heights).astype(np.float32)}
 
     def broken_premise(self, point: int, states: PyTree, steps: int) -> Fault | None:
-        return self.departure(self._at(point).rule, self._own(states), steps)
+        return self.departure(self._at(point), self._own(states), steps)
 
-    def departure(self, rule: Evolution, states: ChainState, steps: int) -> Fault | None:
+    def departure(self, kernel: Normalized, states: ChainState, steps: int) -> Fault | None:
         """An invariance that the strategy loses within so many generations from these states."""
         ignored = () if self.problem.shifted else ("translation",)
-        return refusal(self.problem, departures(rule, states, steps, *ignored))[0]
+        return refusal(self.problem, departures(kernel.rule, states, steps, *ignored))[0]
+
+    def departure_from_the_start(self, steps: int) -> Fault | None:
+        first = first_states(self.kernel.rule, np.ones(self.problem.dim))
+        return self.departure(self.kernel, first, steps)
 
     def screened(self, grid: Grid, key: Key) -> tuple[Grid, list[Fault | None]]:
         grid, faults = self.problem.completed(grid)
         if not all(faults):
             faults = _first_of(faults, self._not_invariant(grid))
-        if not all(faults):
+        if self.needs_growth and not all(faults):
             faults = _first_of(faults, self._not_growing(grid, key))
         return grid, faults
 
@@ -154,10 +164,14 @@ class RateOf(Average):
         """A constant seldom bears on invariance, so the ends of the grid speak for the rest."""
 
         def at(point: int) -> Fault | None:
-            return invariances(replace(self.problem, kernel=grid.kernel_at(self.kernel, point)))[0]
+            return self.fault_at(grid.kernel_at(self.kernel, point))
 
         doubted = any(at(point) for point in {0, grid.size - 1})
         return [at(point) if doubted else None for point in range(grid.size)]
+
+    def fault_at(self, kernel: Normalized) -> Fault | None:
+        """What keeps Z from being a Markov chain, with other constants."""
+        return invariances(replace(self.problem, kernel=kernel))[0]
 
     def _not_growing(self, grid: Grid, key: Key) -> list[Fault | None]:
         """Which points fail on a linear function."""
@@ -170,6 +184,22 @@ class RateOf(Average):
             for each in found
         ]
         return faults if own else faults * grid.size
+
+    def stalled(self, window: Window) -> Estimate | None:
+        """The share of the runs that have stalled by the end of a window, if any have."""
+        flags = stays_near(self.problem).gone(window) & (window.moments["log_eta"].mean < 0)
+        return share_of(flags) if flags.any() else None
+
+    def whole_state_settled(self, earlier: Window, later: Window) -> bool:
+        """Of two stretches that have ended a burn-in: whether more than the slope has settled."""
+        return True
+
+    def completed(self, driver: Driver, point: int, window: Window) -> Window:
+        return window
+
+    def qualified(self, driver: Driver, point: int, reading: Reading) -> Reading:
+        """A sound reading, with what the burn-in and the stalls add to it."""
+        return reading
 
     def remark(self, key: Key) -> str:
         if clamps := clamps_of(self.problem):
@@ -197,8 +227,14 @@ class RateDriver(Driver):
 
     def read(self, goal: Goal, doubling: Doubling, latest: int) -> list[Reading]:
         problem, grid = self.estimand.problem, self.estimand.grid or Grid()
-        readings = enumerate(super().read(goal, doubling, latest))
-        return [confirmed(problem, grid.take([point]), reading) for point, reading in readings]
+        readings = super().read(goal, doubling, latest)
+        for point, reading in enumerate(readings):
+            reading = reading if reading.fault else self.estimand.qualified(self, point, reading)
+            readings[point] = confirmed(problem, grid.take([point]), reading)
+        return readings
+
+    def completed(self, point: int, window: Window) -> Window:
+        return self.estimand.completed(self, point, window)
 
 
 def _first_of(faults: list[Fault | None], more: list[Fault | None]) -> list[Fault | None]:

@@ -7,10 +7,11 @@ import numpy as np
 from jbea.analysis.driver.driver import Driver
 from jbea.analysis.driver.estimand import Estimand
 from jbea.analysis.driver.sample_size import Doubling
+from jbea.analysis.rate.invariance import counterexamples_of
 from jbea.analysis.rate.problem import Problem, dim_of
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.functions import noise_of
-from jbea.core.adapters.naming import describe
+from jbea.core.adapters.naming import describe, name_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.pytree import pytree
 from jbea.core.strategy import Strategy
@@ -20,8 +21,11 @@ from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
 from jbea.es.chains import ChainState, as_objective
+from jbea.es.normalization import normalized
 from jbea.es.normalized_chain import Normalized
 from jbea.es.objectives import linear, noisy
+from jbea.es.rescaled_chain import Rescaled, RescaledSlope
+from jbea.es.scaling.counterexamples import explain_field
 from jbea.numerics.bisection import bisect
 from jbea.numerics.convergence import CALM
 from jbea.numerics.effective_size import kish_ess
@@ -35,6 +39,11 @@ _SERIES = 512  # generations from which the exponent is measured
 PINNED = 1e-10  # a variance of ln|Z| this small is rounding
 _INDEPENDENT = 0.03  # the correlation of successive products of eta that is taken for none
 _LEAST_KISH_ESS = 300  # draws that must share a mean of exponentials, for it to be trusted
+FROM_NEARBY = "Its spread does not grow on a linear function, so from a far start it stalls."
+_BROKEN = (
+    "On a linear function the step gave NaN or overflowed. A covariance degenerates there, unless "
+    "the strategy has a method `isotropic` that makes it round."
+)
 
 
 @pytree
@@ -56,6 +65,15 @@ class Slope(Normalized):
 
 def slope(strategy: object, f: Function = linear, *, reduced: bool = False) -> Slope:
     return Slope(as_strategy(strategy).given(), as_objective(f), 1.0, 0.0, 1.0, reduced)
+
+
+def slope_of(kernel: Normalized, f: Function = linear) -> Normalized:
+    """Returns the chain of the same strategy on `f`, which is linear or pure noise."""
+    if not isinstance(kernel, Rescaled):
+        return slope(kernel.strategy, f, reduced=kernel.reduced)
+    degree = None if kernel.degrees.ranks else float(f is linear)
+    parts = kernel.strategy, as_objective(f), 1.0, 0.0, 1.0
+    return RescaledSlope(*parts, degrees=kernel.degrees, value_degree=degree)
 
 
 def passes(growth: Estimate) -> bool:
@@ -94,7 +112,7 @@ def linear_growth(
 ) -> list[Estimate]:
     """E[ln eta] at each point, over the last stretch that its sign needed or was allowed."""
     chains = _CHAINS if grid.size == 1 else _CHAINS // 4
-    kernel = slope(problem.kernel.strategy, f, reduced=problem.kernel.reduced)
+    kernel = slope_of(problem.kernel, f)
     starts, dtype = as_starts(np.zeros(problem.dim), None, chains), problem.dtype or "float32"
     ensemble = grid.ensemble(kernel, starts, None, key=key, dtype=dtype, batching=batching)
     longest = max(_LONGEST, _LONGEST_EACH * problem.size) * _CHAINS // chains
@@ -148,7 +166,8 @@ class Growth(Result):
     """The step size on a linear function. `value` and `stderr` are those of `log_eta`.
 
     Attributes:
-        log_eta: E[ln eta], once a path or a covariance has settled.
+        log_eta: E[ln eta], once a path or a covariance has settled; None unless the status is `ok`.
+            For a state without a mean and a sigma, eta is the growth of the candidates' spread.
         holds: Whether that is over 4 standard errors above 0.
         generations: m, over which eta is multiplied, so that successive products are independent.
         largest_exponent: The a > 0 at which E[eta^-a] returns to 1; V = 1 + |z|^a has drift for
@@ -158,19 +177,19 @@ class Growth(Result):
 
     question = "step_size_growth"
 
-    log_eta: Estimate
-    holds: bool
-    generations: int
-    largest_exponent: Estimate | None
-    passing_exponent: float
+    log_eta: Estimate | None = None
+    holds: bool = False
+    generations: int = 1
+    largest_exponent: Estimate | None = None
+    passing_exponent: float = 0.0
 
     @property
     def value(self) -> float:
-        return float(self.log_eta.value)
+        return float(self.log_eta.value if self.log_eta else np.nan)
 
     @property
     def stderr(self) -> float:
-        return float(self.log_eta.stderr)
+        return float(self.log_eta.stderr if self.log_eta else np.nan)
 
 
 @public
@@ -185,9 +204,20 @@ def step_size_growth(
     """
     dim, chains = dim_of(as_strategy(strategy), dim), count("chains", chains, least=64)
     starts = as_starts(np.zeros(dim), None, chains)
-    ensemble = Ensemble(slope(strategy), starts, key=key, dtype="float32")
+    settings = {"strategy": describe(strategy), "seed": seed_of(key), "chains": chains}
+    kernel = slope_of(normalized(strategy, linear, dim=dim))
+    rescaled = isinstance(kernel, Rescaled)
+    if isinstance(kernel, Rescaled):
+        for name, example in counterexamples_of(kernel, dim).items():
+            if name != "translation":
+                message = explain_field(name_of(strategy), name, example)
+                return Growth(status=Status.NOT_INVARIANT, message=message, settings=settings)
+    ensemble = Ensemble(kernel, starts, key=key, dtype="float64" if rescaled else "float32")
     Driver(ensemble, _Growing()).settle([0], Doubling(_SHORTEST, _LONGEST))
-    series = ensemble.advance(_SERIES, thin=1, label="linear function").trace.astype(float)
+    window = ensemble.advance(_SERIES, thin=1, label="linear function")
+    if window.health["undone"].any():
+        return Growth(status=Status.UNSTABLE, message=_BROKEN, settings=settings)
+    series = window.trace.astype(float)
     log_eta = mean_of(series.mean(1))
     span, largest, passing = 1, None, 0.0
     if passes(log_eta):
@@ -201,7 +231,7 @@ def step_size_growth(
         largest_exponent=largest,
         passing_exponent=passing,
         message="" if passes(log_eta) else explain(log_eta),
-        settings={"strategy": describe(strategy), "seed": seed_of(key), "chains": chains},
+        settings=settings,
     )
 
 

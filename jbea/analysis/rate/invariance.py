@@ -1,6 +1,7 @@
 """Does a strategy only rank, and is it free of a scale and an origin of its own?"""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -22,9 +23,13 @@ from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.draws import Key, key_words, seed_of, wrap
-from jbea.core.strategy import Strategy
+from jbea.core.strategy import Evolution, Strategy
 from jbea.core.tracing import public
 from jbea.engine.batching.once import probe
+from jbea.es.normalization import degrees_of
+from jbea.es.normalized_chain import Normalized
+from jbea.es.rescaled_chain import Rescaled
+from jbea.es.scaling.counterexamples import explain_field
 from jbea.results import Document, PyTree, Result, result
 
 _FOLLOWED = 192  # generations for which a user's strategy is followed from its start
@@ -57,6 +62,7 @@ class Invariance(Result):
         counterexamples: For each that failed: the start, the change of the problem, and the mean
             and sigma that were `expected` and `found` after some `generations`. If the scale
             drifts out of sigma: the factor on the candidates' `spread`, and the `fields` it is in.
+            For any other state than a mean and a sigma: the `field` that shows it, with one entry.
     """
 
     question = "invariance"
@@ -84,7 +90,43 @@ def invariance(strategy: Strategy, *, key: Key, dim: int | None = None) -> Invar
     True
     """
     rule = as_strategy(strategy)
-    start = np.random.default_rng(seed_of(key)).standard_normal(dim_of(rule, dim))
+    dim = dim_of(rule, dim)
+    degrees = degrees_of(strategy, dim)
+    examples = degrees.counterexamples if degrees else _of_mean_and_sigma(rule, dim, key)
+    return Invariance(
+        holds=not examples,
+        transform="transform" not in examples,
+        translation="translation" not in examples,
+        scale="scale" not in examples,
+        normalization="normalization" not in examples,
+        counterexamples=examples,
+        message=" ".join(explain(name_of(strategy), *example) for example in examples.items()),
+        settings={"strategy": describe(strategy), "dim": dim, "seed": seed_of(key)},
+    )
+
+
+def counterexamples_of(kernel: Normalized, dim: int) -> dict[str, Document]:
+    """Those that keep this chain from following the plain run, or from being moved.
+
+    A strategy may compute with the values of a function that has a degree, if their unit is nothing
+    to it.
+    """
+    if not isinstance(kernel, Rescaled):
+        return _of_mean_and_sigma(kernel.rule, dim, 0)
+    degrees = kernel.degrees
+    examples = dict(sorted(degrees.counterexamples.items(), key=lambda pair: pair[0] != "scale"))
+    if kernel.value_degree is not None and not degrees.needs_units:
+        examples.pop("transform", None)
+    elif not (degrees.ranks or "transform" in examples):
+        examples["transform"] = {
+            "field": degrees.fields.names[degrees.computed[0]],
+            "computed": True,
+        }
+    return examples
+
+
+def _of_mean_and_sigma(rule: Evolution, dim: int, key: Key) -> dict[str, Document]:
+    start = np.random.default_rng(seed_of(key)).standard_normal(dim)
     cases = [("plain", View())] + [(name, v) for name, views in _VIEWS.items() for v in views]
     sigmas = np.array([0.3, 0.003])
     views = View(*np.array([view for _, view in cases]).T)
@@ -103,16 +145,7 @@ def invariance(strategy: Strategy, *, key: Key, dim: int | None = None) -> Invar
         examples = departures(rule, first_states(rule, start), _FOLLOWED, *examples) | examples
     for example in examples.values() if rule.normalize else ():
         example["normalizes"] = True
-    return Invariance(
-        holds=not examples,
-        transform="transform" not in examples,
-        translation="translation" not in examples,
-        scale="scale" not in examples,
-        normalization="normalization" not in examples,
-        counterexamples=examples,
-        message=" ".join(explain(name_of(strategy), *example) for example in examples.items()),
-        settings={"strategy": describe(strategy), "dim": len(start), "seed": seed_of(key)},
-    )
+    return examples
 
 
 @probe
@@ -125,16 +158,21 @@ def _trajectories(
     def raw(view: View, sigma: Array) -> Array:
         kernel = raw_chain(strategy, view, sigma)
         first = first_state(kernel, view.shift + view.scale * start, keys[0])
-        return raw_path(kernel, first, keys, view)
+        # A first sigma of the strategy's own choice is only another start.
+        own = first_state(raw_chain(strategy, View(), 1.0), start / sigma, keys[0]).sigma
+        return raw_path(kernel, first._replace(sigma=own * kernel.sigma), keys, view)
 
     def normal(sigma: Array) -> Array:
         kernel = normalized_chain(strategy, sigma)
-        return normalized_path(kernel, first_state(kernel, start, keys[0]), keys)[1]
+        first = first_state(kernel, start, keys[0])
+        return normalized_path(kernel, first, keys)[1] * jnp.exp(first.log_eta)
 
     return jax.vmap(jax.vmap(raw, (None, 0)), (0, None))(views, sigmas), jax.vmap(normal)(sigmas)
 
 
 def explain(strategy: str, name: str, example: Document) -> str:
+    if "field" in example:
+        return explain_field(strategy, name, example)
     remedy = (
         "which its normalize method does not rescale"
         if example.get("normalizes")

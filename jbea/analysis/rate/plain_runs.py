@@ -52,7 +52,7 @@ class PlainRun(Normalized):
         mean, unravel = ravel_pytree(self._filled(position))
         state = self._first(unravel(mean - self._centre(mean.size)), self.sigma, key)
         search = self._search(state, state.sigma)
-        return state._replace(remembered=values_to_remember(self.rule, search))
+        return state._replace(remembered=values_to_remember(self.evolution, search))
 
     def step(self, state: ChainState, key: Array) -> ChainState:
         return Chain.step(self, state, key)
@@ -69,7 +69,7 @@ class PlainRun(Normalized):
 def is_altered(problem: Problem) -> bool:
     """Whether the normalized chain does more to somebody's strategy than divide by sigma."""
     rule = problem.kernel.rule
-    return isinstance(rule, ForeignStrategy) and rule.normalize is not None
+    return isinstance(rule, ForeignStrategy) and bool(rule.normalize or clamps_of(problem))
 
 
 def confirmed(problem: Problem, point: Grid, reading: Reading) -> Reading:

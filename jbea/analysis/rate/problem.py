@@ -14,8 +14,10 @@ from jbea.core.vectors import as_position, flat, is_single, shaped, spread_over
 from jbea.engine.batching.once import probe
 from jbea.engine.varying import Grid
 from jbea.es.chains import Chain
-from jbea.es.normalized_chain import Normalized, normalized
+from jbea.es.normalization import normalized_for
+from jbea.es.normalized_chain import Normalized
 from jbea.es.recombining import dimension
+from jbea.es.rescaled_chain import Rescaled
 from jbea.results import Document, Fault, Function, InputError, PyTree
 
 NOT_NORMALIZED = (
@@ -44,8 +46,8 @@ class Problem:
 
     @property
     def dtype(self) -> str | None:
-        """Steps of relative size 1 / n need float64, in any dimension worth reducing."""
-        return "float64" if self.kernel.reduced else None
+        """float64 for a reduced chain's steps of size 1 / n, and for the lags of a rescaled one."""
+        return "float64" if self.kernel.reduced or isinstance(self.kernel, Rescaled) else None
 
     @property
     def shifted(self) -> bool:
@@ -105,14 +107,14 @@ def as_problem(
     start, optimum = None if start is None else as_position(start), as_position(optimum, "optimum")
     if is_structured(start) and is_structured(optimum):
         optimum = spread_over("optimum", optimum, start)
-    kernel = normalized(strategy, f, optimum, sigma=sigma)
-    dim = dim_of(kernel.rule, dim, start, kernel.optimum)
-    for name, point in (("start", start), ("optimum", kernel.optimum)):
+    dim = dim_of(as_strategy(strategy), dim, start, optimum)
+    for name, point in (("start", start), ("optimum", optimum)):
         if point is not None and not is_single(point) and flat(point).size != dim:
             raise InputError(f"{name} has {flat(point).size} numbers, but the dimension is {dim}")
-    whole = [p for p in (start, kernel.optimum) if not is_single(p) and p is not None]
+    like = next((p for p in (start, optimum) if not is_single(p) and p is not None), np.zeros(dim))
+    kernel = normalized_for(strategy, f, optimum, sigma, jax.tree.map(np.float64, like))
     vector = flat(kernel.optimum) + kernel.radius if start is None else flat(start)
-    start = shaped(np.broadcast_to(vector, dim), whole[0] if whole else np.zeros(dim))
+    start = shaped(np.broadcast_to(vector, dim), like)
     candidates, refusals = _first_look(kernel, start)
     for complaint, applies in refusals.items():
         if applies:

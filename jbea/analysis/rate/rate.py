@@ -19,6 +19,7 @@ from jbea.analysis.rate import growth
 from jbea.analysis.rate.estimand import RateOf, invariances
 from jbea.analysis.rate.plain_runs import extent
 from jbea.analysis.rate.problem import Problem
+from jbea.analysis.rate.rescaled import rate_estimand
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
 from jbea.analysis.rate.trajectory import TrajectoryDriver
 from jbea.core.draws import Key, seed_of
@@ -57,7 +58,10 @@ class Rate(Result):
             `incomplete` after the burn-in.
         evaluations: Of the objective, in each generation.
         burn_in: The generations that were discarded.
-        linear_growth: E[ln eta] on a linear function, which must be positive.
+        stalled: The share of the runs that had stalled by the last generation of `course`. They
+            are no part of the rate. For a state that is just a mean and a sigma, None if none had.
+        linear_growth: E[ln eta] on a linear function. It must be positive, unless the strategy
+            keeps a population.
         counterexample: Why the function or the strategy is not invariant, if so.
         health: Counts of NaN and of ties, over all generations.
         course: The 5%, 50% and 95% quantiles over chains of `log_distance` (ln|X - optimum|)
@@ -69,6 +73,7 @@ class Rate(Result):
     rate: Estimate | None = None
     evaluations: int
     burn_in: int | None = None
+    stalled: Estimate | None = None
     linear_growth: Estimate | None = None
     counterexample: Document | None = None
     health: dict[str, int] = field(default_factory=dict)
@@ -115,7 +120,8 @@ def convergence_rate(
         reduce: Whether to simulate an isotropic built-in strategy on `es.sphere` in a few
             coordinates, which is exact. By default where that is faster; see `settings["reduced"]`.
         max_burn_in: The generations after which to give up waiting for the chains to settle.
-        dtype: By default float32, and float64 if rounding would show or the chain is reduced.
+        dtype: By default float32. It is float64 if rounding would show, if the chain is reduced,
+            or if the state is not just a mean and a sigma.
         batching, checkpoint, progress: As in `jbea.run`.
 
     >>> from jbea import es
@@ -147,7 +153,7 @@ def measure_rate(
     if fault:
         return Rate(**fault._asdict(), **known), None
 
-    estimand, dtype = RateOf(problem), dtype or problem.dtype
+    estimand, dtype = rate_estimand(problem), dtype or problem.dtype
     (slope,) = growth.linear_growth(
         problem, Grid(), key=stream(key, Stream.PRELIMINARY), batching=batching
     )
@@ -168,12 +174,16 @@ def measure_rate(
     settings.update(dtype=driver.ensemble.dtype, batching=driver.ensemble.batching)
     settings["chains"] = sample_size.chains or driver.chains
     known.update(linear_growth=slope, health=driver.health, course=driver.course)
+    if window := driver.latest:
+        known["stalled"] = estimand.stalled(window)
     if reading.steps:
         known.update(rate=mean_of(reading.samples), burn_in=reading.burn_in)
         settings["steps"] = reading.steps
     if reading.fault:
         return Rate(**reading.fault._asdict(), **known), None
-    remarks = [_remarks(known["rate"], sample_size, driver), estimand.remark(key)]
+    remarks = [_remarks(known["rate"], sample_size, driver), reading.remark, estimand.remark(key)]
+    if not (estimand.needs_growth or growth.passes(slope)):
+        remarks.append(growth.FROM_NEARBY)
     if not brief:
         remarks.append(extent(problem, known["rate"], known["burn_in"]))
     return Rate(message=" ".join(filter(None, remarks)), **known), driver
@@ -184,7 +194,7 @@ def _measure(
 ) -> tuple[TrajectoryDriver, Reading]:
     driver = TrajectoryDriver(estimand, FEWEST, **options)
     driver.ensemble.require_memory(sample_size.chains or CHAINS)
-    if not growth.passes(slope):
+    if estimand.needs_growth and not growth.passes(slope):
         driver.advance([0], _SHOWN, "burn-in")
         if not growth.pinned(estimand.problem, options["key"]):
             return driver, Reading(Fault(Status.UNSTABLE, growth.explain(slope)))

@@ -5,6 +5,7 @@ import numpy as np
 from jbea.analysis.rate.estimand import RateOf
 from jbea.analysis.rate.local import localized
 from jbea.analysis.rate.problem import Problem, as_problem
+from jbea.analysis.rate.rescaled import rate_estimand
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import unwrapped
@@ -46,7 +47,7 @@ def rate_of(
     if (reduced := pays if reduce is None else switch("reduce", reduce)) and obstacle:
         raise InputError(f"this problem cannot be reduced: {obstacle}")
     asked = problem.settings() | {"local": bool(local), "reduce": reduce, "reduced": reduced}
-    return RateOf(replace(_reduced(problem) if reduced else problem, asked=asked))
+    return rate_estimand(replace(_reduced(problem) if reduced else problem, asked=asked))
 
 
 def _reduced_dim(problem: Problem) -> int:

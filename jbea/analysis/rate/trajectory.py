@@ -28,6 +28,11 @@ class TrajectoryDriver(RateDriver):
         self._log_sigma = np.full(chains, math.log(estimand.kernel.sigma))
         self._mark(np.full(chains, estimand.problem.log_distance))
 
+    @property
+    def latest(self) -> Window | None:
+        """The measurement, or else the last stretch of the burn-in."""
+        return self.measured.get(0) or self.last.get(0)
+
     def _mark(self, log_norm: np.ndarray) -> None:
         self.course["generation"].append(self.ensemble.steps)
         with np.errstate(invalid="ignore"):

@@ -86,8 +86,9 @@ class Race(Transition[Raced]):
 def _mended(new: ChainState, old: ChainState) -> tuple[ChainState, Array]:
     """Without NaN, whose step the engine would undo; and whether there was any, or an overflow."""
     broken = ~jnp.isfinite(ravel_pytree((new.position, new.sigma))[0]).all()
-    for leaf in filter(is_float, jax.tree.leaves(new.search)):
-        broken |= jnp.isnan(leaf).any()
+    for leaf, before in zip(jax.tree.leaves(new.search), jax.tree.leaves(old.search), strict=True):
+        if is_float(leaf):  # a NaN that `init` put there is a placeholder
+            broken |= (jnp.isnan(leaf) & ~jnp.isnan(before)).any()
     return select(broken, old, new), broken
 
 

@@ -17,12 +17,12 @@ from jbea.analysis.driver.survey import Average
 from jbea.analysis.mean import MeanOf, Observable
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.estimand import RateOf, premises
-from jbea.analysis.rate.paths import first_states
+from jbea.analysis.rate.rescaled import RescaledRate
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
+from jbea.analysis.rate.stalls import FewStall
 from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
 from jbea.analysis.sensitivity.traced_average import TracedAverage
 from jbea.core.adapters.adoption import as_kernel
-from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.constants import Domain
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
@@ -177,23 +177,29 @@ def _prepare(
     most: int,
     dtype: str,
 ) -> TracedAverage:
-    if isinstance(estimand, RateOf) and (fault := premises(estimand.problem)[0]):
-        raise InputError(fault.message)
-    if isinstance(estimand, RateOf) and isinstance(rule := estimand.kernel.rule, ForeignStrategy):
+    if isinstance(estimand, RateOf):
+        fault = premises(estimand)[0]
         # No host sees the states of a traced run, so the strategy is followed for as long now.
-        first = first_states(rule, np.ones(estimand.problem.dim))
-        if fault := estimand.departure(rule, first, 2 * steps):
+        if estimand.inspects and not fault:
+            fault = estimand.departure_from_the_start(2 * steps)
+        if fault:
             raise InputError(fault.message)
     with working_in(dtype):
         ensemble = traced(estimand.kernel, estimand.starts(chains), estimand.watch, dtype, values)
         if not set(range(len(values))) <= set(ensemble.slots):
             raise InputError(_ONLY_CONSTANTS)
-        on_slope, checks = None, tuple(estimand.checks())
-        if isinstance(estimand, RateOf):
+        on_slope, checks, rescaled = (
+            None,
+            tuple(estimand.checks()),
+            isinstance(estimand, RescaledRate),
+        )
+        if isinstance(estimand, RateOf) and estimand.needs_growth:
             starts = as_starts(np.zeros(estimand.problem.dim), None, FEWEST)
-            on_slope = traced(growth.slope(estimand.kernel.strategy), starts, None, dtype, values)
+            on_slope = traced(growth.slope_of(estimand.kernel), starts, None, dtype, values)
+        checks += (FewStall(0.0),) if rescaled else ()  # no further steps can tell which are next
+        observed = "fall" if rescaled else "log_eta" if isinstance(estimand, RateOf) else "value"
         found: TracedAverage = cast(
-            TracedAverage(ensemble, on_slope, checks, steps, most, chosen), dtype
+            TracedAverage(ensemble, on_slope, observed, checks, steps, most, chosen), dtype
         )
     return found
 

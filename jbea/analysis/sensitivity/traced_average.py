@@ -17,7 +17,8 @@ _ON_SLOPE = 256  # generations, to settle and then to measure
 @pytree
 class TracedAverage:
     ensemble: Traced
-    on_slope: Traced | None  # the strategy on a linear function; None for an expectation
+    on_slope: Traced | None  # the strategy on a linear function, if its step size must grow there
+    observed: str = static()  # a rate is the mean of `fall`, or that of -`log_eta`
     checks: tuple[Check, ...] = static()
     steps: int = static()
     most: int = static()
@@ -28,11 +29,11 @@ class TracedAverage:
         values, (low, high) = self.chosen.split(x), self.chosen.bounds
         window, sound = measured(self.ensemble.at(values), words, self.steps, self.most)
         sound &= jnp.all((low <= x) & (x <= high))
-        if self.on_slope is None:
-            samples = window.moments["value"].mean
+        samples = window.moments[self.observed].mean * (-1 if self.observed == "log_eta" else 1)
+        if self.observed == "value":
             sound &= window.moves.all()
-        else:
-            samples, rise = -window.moments["log_eta"].mean, _rise(self.on_slope.at(values), ~words)
+        if self.on_slope is not None:
+            rise = _rise(self.on_slope.at(values), ~words)
             grows = rise.mean() > THRESHOLD * rise.std() / len(rise) ** 0.5
             sound &= grows | (window.moments["log_norm"].last.var() < PINNED)
         for check in self.checks:

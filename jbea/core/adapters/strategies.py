@@ -1,15 +1,25 @@
 """A user's strategy as an `Evolution`, with a check of all that it returns."""
 
 import functools
+import inspect
+from numbers import Integral
 
-import chex
-import jax.numpy as jnp
+import jax
 from jax import Array
 
-from jbea.core.adapters.functions import attributing_errors, expecting, guarded, users_method
+from jbea.core.adapters.functions import attributing_errors, guarded, users_method
 from jbea.core.adapters.naming import name_of
-from jbea.core.adapters.probing import changed, fields_of, flag, is_ours, member, method, unwrapped
-from jbea.core.pytree import Scalar
+from jbea.core.adapters.probing import (
+    changed,
+    fields_of,
+    flag,
+    is_ours,
+    member,
+    method,
+    takes,
+    unwrapped,
+)
+from jbea.core.pytree import Scalar, is_array
 from jbea.core.strategy import Evolution
 from jbea.results import Function, InputError, PyTree
 
@@ -28,35 +38,37 @@ class ForeignStrategy(Evolution):
     def _label(self, name: str) -> str:
         return f"the {name} of `{name_of(self._strategy)}`"
 
-    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> PyTree:
+        def first(own: PyTree, *args: PyTree) -> PyTree:
+            if not takes(own.init, 2) and takes(own.init, 3):
+                return own.init(*args)
+            named = "key" in inspect.signature(own.init).parameters
+            return own.init(*args[:2], **{"key": args[2]} if named else {})
+
+        key = jax.random.key(0) if key is None else key
         with attributing_errors(self._label("init")):
-            state = self._strategy.init(mean, sigma)
-        return self._checked("init", state, mean)
+            return self._checked("init", first(self._strategy, mean, sigma, key))
 
     def ask(self, state: PyTree, key: Array) -> tuple[Array, PyTree]:
-        label, size = self._label("ask"), jnp.size(state.mean)
+        label = self._label("ask")
         asked = guarded(label, lambda own, *args: own.ask(*args), self._strategy, state, key)
         if not (isinstance(asked, tuple | list) and len(asked) == 2):
             raise InputError(f"{label} must return (candidates, state)")
-        wanted = f"candidates of shape (population, {size})"
-        with expecting(f"{label} must return {wanted}, got {jnp.shape(asked[0])}"):
-            chex.assert_shape(asked[0], (None, size))
         return asked[0], asked[1]
 
     def tell(self, state: PyTree, values: Array) -> PyTree:
         label = self._label("tell")
         told = guarded(label, lambda own, *args: own.tell(*args), self._strategy, state, values)
-        return self._checked("tell", told, state.mean)
+        return self._checked("tell", told)
 
-    def _checked(self, name: str, state: PyTree, mean: Array) -> PyTree:
-        label = self._label(name)
-        if not {"mean", "sigma"} <= fields_of(state).keys() or isinstance(state, dict):
+    def _checked(self, name: str, state: PyTree) -> PyTree:
+        leaves = jax.tree.leaves(state)
+        strange = [leaf for leaf in leaves if not (is_array(leaf) or isinstance(leaf, Integral))]
+        if strange or not leaves:
             raise InputError(
-                f"{label} must return a state, a NamedTuple with the fields mean and sigma; got "
-                f"{type(state).__name__}"
+                f"{self._label(name)} must return a state, such as a dict or a NamedTuple of "
+                f"arrays; got {type(strange[0] if strange else state).__name__}"
             )
-        with expecting(f"{label} must keep the mean's shape {mean.shape}"):
-            chex.assert_equal_shape([jnp.asarray(state.mean), mean])
         return state
 
     @property

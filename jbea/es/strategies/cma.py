@@ -55,7 +55,7 @@ class CMA(CovarianceAdapting):
 
     active: bool = static()
 
-    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> PyTree:
         mean, sigma, *_ = first_state(self.dim, mean, sigma)
         zeros, identity = jnp.zeros_like(mean), jnp.eye(self.dim, dtype=mean.dtype)
         return CMAState(mean, sigma, identity, zeros, zeros, jnp.ones_like(sigma))

@@ -26,7 +26,7 @@ class CSA(Recombining):
     c_sigma: Scalar
     damping: Scalar
 
-    def init(self, mean: Array, sigma: Scalar) -> State:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> State:
         state = super().init(mean, sigma)
         return state._replace(memory=jnp.zeros_like(state.mean))
 

@@ -40,7 +40,7 @@ class MedianSuccess(Recombining):
     def may_remember(self) -> bool:
         return True
 
-    def init(self, mean: Array, sigma: Scalar) -> State:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> State:
         state = super().init(mean, sigma)
         zero = jnp.zeros_like(state.sigma)
         return state._replace(memory=LastGeneration(jnp.full(2, zero + jnp.inf), zero, zero > 0))

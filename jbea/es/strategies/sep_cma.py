@@ -29,7 +29,7 @@ class SepCMAState(NamedTuple):
 class SepCMA(CovarianceAdapting):
     name = "sep_cma"
 
-    def init(self, mean: Array, sigma: Scalar) -> PyTree:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> PyTree:
         mean, sigma, *_ = first_state(self.dim, mean, sigma)
         zeros = jnp.zeros_like(mean)
         return SepCMAState(mean, sigma, zeros + 1, zeros, zeros, jnp.ones_like(sigma))

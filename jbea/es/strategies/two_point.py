@@ -32,7 +32,7 @@ class TwoPoint(Recombining):
     c_sigma: Scalar
     damping: Scalar
 
-    def init(self, mean: Array, sigma: Scalar) -> State:
+    def init(self, mean: Array, sigma: Scalar, key: Array | None = None) -> State:
         state = super().init(mean, sigma)
         return state._replace(
             memory=LastMove(jnp.zeros_like(state.mean), jnp.zeros_like(state.sigma))

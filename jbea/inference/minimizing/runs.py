@@ -7,9 +7,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
+from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.functions import ScalarFunction, attributing_errors
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import fold, key_words, wrap
@@ -21,7 +22,7 @@ from jbea.engine.backend import CPU, NARROWEST, local_backend, traced_for
 from jbea.engine.batching.once import compiled
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
-from jbea.es.chains import with_draws
+from jbea.es.located import Located, Location
 from jbea.inference.minimizing.box import Box
 from jbea.results import InputError, PyTree
 
@@ -40,6 +41,8 @@ _LEVEL = 1e-9  # while values differ by more than this, small steps do not yet e
 _DEEPER = 1e-20  # until they are smaller by this further factor, as they get at a jump
 _PATIENCE = 10  # generations for which a tolerance must hold
 _CONSTANT = 96  # generations that look for any change of the value
+_WIDEST = 2  # times a closed box: a population that has spread further is begun anew
+_FIRST = 2**32 - 1  # the stream of a first state, beside those of the generations
 DIVERGED = 1e20  # times as far out as its start, a run has diverged
 
 
@@ -76,22 +79,21 @@ class Minimizer:
     resolution: PyTree  # a step this small in every coordinate ends a run
     goal: PyTree
 
-    def init(self, u: Array, key: Array) -> Restart:
-        def generation(search: PyTree) -> PyTree:
-            candidates, search = self.strategy.ask(search, key)
-            return candidates, self.strategy.tell(search, jnp.zeros(len(candidates)))
+    @property
+    def rule(self) -> Located:
+        return Located(as_strategy(self.strategy))
 
+    def init(self, u: Array, key: Array) -> Restart:
         with attributing_errors(f"the strategy `{name_of(self.strategy)}`"):
-            search = self.strategy.init(u, jnp.ones(()))
-            candidates, later = jax.eval_shape(generation, search)
-        search = like(with_draws(search, later), later)
+            search = self.rule.first_state(u, jnp.ones(()), jax.random.fold_in(key, _FIRST))
+            candidates = jax.eval_shape(lambda: self.rule.ask(search, key)[0])
         none, far, rows = jnp.int32(0), jnp.full((), jnp.inf, u.dtype), jnp.zeros_like(candidates)
         record = Record(u, self.box.point(u), far, -far, none, none, none)
         converged, trend = jnp.zeros(2, jnp.int32), jnp.stack([far, far])
         return Restart(u, search, record, (rows, rows), converged, trend, none)
 
     def ask(self, state: Restart, key: Array) -> Restart:
-        u, search = self.strategy.ask(state.search, key)
+        u, search = self.rule.ask(state.search, key)
         return state._replace(search=search, asked=(u, self.box.point(u)))
 
     def tell(self, state: Restart, raw: Array) -> Restart:
@@ -147,18 +149,24 @@ class Minimizer:
         A run that has seen one value only stays, and tries each scale in turn. One that has
         strayed onto a plateau, or where all is NaN, returns to its best point.
         """
-        search = self.strategy.tell(state.search, values)
+        search = self.rule.tell(state.search, values)
         lost = (values.min() == values.max()) & (values.min() > record.value)
         scale = 2.0 ** (record.generations % 8 - 2)
         # Steps wider than a closed box only land on its mirror images, and would grow unchecked.
         room = (self.box.high - self.box.low) / self.box.unit
         spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) / room) ** 2))
         sigma = search.sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
-        return replace(
-            search,
-            mean=jnp.select([constant, lost], [state.position, record.u], search.mean),
-            sigma=jnp.select([constant, lost], [scale, state.search.sigma / 2], sigma),
-        )
+        mean = jnp.select([constant, lost], [state.position, record.u], search.mean)
+        sigma = jnp.select([constant, lost], [scale, state.search.sigma / 2], sigma)
+        if not isinstance(search, Location):
+            return replace(search, mean=mean, sigma=sigma)
+
+        # Any other state can only be begun anew. The last candidates give it draws of its own.
+        wide = jnp.isfinite(room).all() & (spread > _WIDEST)
+        seed = lax.bitcast_convert_type(state.asked[0].sum().astype(np.float32), np.uint32)
+        key = jax.random.fold_in(jax.random.key(0), seed)
+        anew = self.rule.first_state(jnp.where(wide, record.u, mean), sigma, key)
+        return select(constant | lost | wide, anew, like(search, anew))
 
 
 def _without_nan(leaf: Array) -> Array:

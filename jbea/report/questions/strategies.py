@@ -48,6 +48,8 @@ class RateView(View[Rate]):
                 ),
                 ("estimated from", f"{size} after a burn-in of {self.result.burn_in:,}"),
             ]
+        if (stalled := self.result.stalled) and stalled.value:
+            rows.append(("share that stalled", show(stalled)))
         rows.append(("strategy", show(subject_of(settings).algorithm)))
         if "dtype" in settings:  # which is chosen only if chains are run
             rows.append(("run", f"seed {settings['seed']}, {settings['dtype']}"))

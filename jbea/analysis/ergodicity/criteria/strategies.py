@@ -4,13 +4,15 @@ from jbea.analysis.ergodicity.criteria.cases import StrategyCase, drift_evidence
 from jbea.analysis.ergodicity.criteria.criterion import Condition, Finding, Proves, criterion
 from jbea.analysis.ergodicity.drift import strategy_drift
 from jbea.analysis.rate import growth
-from jbea.analysis.rate.invariance import invariance
+from jbea.analysis.rate.invariance import counterexamples_of, explain, invariance
 from jbea.analysis.rate.scaling import scaling_invariance
 from jbea.analysis.rate.stationary import stationary_of
 from jbea.analysis.target import Target
+from jbea.core.adapters.naming import name_of
 from jbea.core.streams import Stream, stream
 from jbea.core.vectors import flat, shaped
 from jbea.engine.window import Interrupted
+from jbea.es.rescaled_chain import Rescaled
 from jbea.results import Status
 
 _INVARIANCES = {
@@ -25,6 +27,8 @@ _INVARIANCES = {
 def markov_chain(case: StrategyCase) -> Finding:
     problem = case.problem
     own = invariance(problem.kernel.strategy, key=0, dim=problem.dim)
+    rescaled = isinstance(problem.kernel, Rescaled)
+    examples = counterexamples_of(problem.kernel, problem.dim) if rescaled else own.counterexamples
     optimum = shaped(problem.centre, problem.start)
     scaling = scaling_invariance(problem.kernel.objective, key=0, optimum=optimum)
     evidence = [
@@ -37,8 +41,12 @@ def markov_chain(case: StrategyCase) -> Finding:
     evidence += [
         Condition("the function is scaling-invariant", scaling.holds, scaling.degree, note)
     ]
-    failed = [name for name in own.counterexamples if name != "translation" or problem.shifted]
-    if cause := own.explain(failed[0]) if failed else scaling.message:
+    failed = [pair for pair in examples.items() if pair[0] != "translation" or problem.shifted]
+    if (
+        cause := explain(name_of(problem.kernel.strategy), *failed[0])
+        if failed
+        else scaling.message
+    ):
         reason = f"{cause} So Z = X / sigma is no homogeneous Markov chain."
         return Finding(False, reason, evidence, [own, scaling])
     assumed = Condition(
@@ -77,6 +85,13 @@ def settles(case: StrategyCase) -> Finding:
         return Finding(
             held, rate.message, [Condition("Z settles", held, None, rate.status)], [rate]
         )
+    if rate.stalled and rate.stalled.value:
+        stalls = Condition("no run stalls", False, rate.stalled, "the share that do")
+        return Finding(False, rate.message, [stalls], [rate])
+    if not driver.estimand.whole_state_settled(driver.before_last[0], driver.last[0]):
+        lagging = Condition("Z settles", None, rate.rate, "the rate, which does")
+        reason = "The slope settles, but some members were still falling behind the best."
+        return Finding(None, reason, [lagging], [rate])
     law = stationary_of(rate, driver)
     levels = "90% within {:.3g} to {:.3g}".format(*map((law.quantiles or {}).get, ("0.05", "0.95")))
     shape = f"the variance; skewness {law.skewness:.2f}, excess kurtosis {law.excess_kurtosis:.2f}"
@@ -101,4 +116,7 @@ def geometric_drift(case: StrategyCase) -> Finding:
     reason = "Z settles, but no drift was seen far out in some direction."
     if drift.holds:
         reason = "The step size grows on a slope, Z settles, and it has geometric drift."
+    if drift.holds and isinstance(problem.kernel, Rescaled) and problem.kernel.degrees.population:
+        reason += " But V does not see a population lose its diversity, so that proves too little."
+        return Finding(None, reason, evidence, [drift])
     return Finding(drift.holds, reason, evidence, [drift])
