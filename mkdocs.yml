@@ -13,6 +13,8 @@ nav:
   - Measure an algorithm:
       - Convergence rate: rate.md
       - Running time: runtime.md
+      - Hitting time: hitting-time.md
+      - Lyapunov exponent: lyapunov-exponent.md
       - Ergodicity: ergodicity.md
       - Geometric rate: geometric-rate.md
       - Mixing time: mixing.md

@@ -8,7 +8,10 @@ from problems.trial import Trial, against
 
 from jbea.results import with_error
 
-FIRST = {trials.family_of(number).__name__: number for number in reversed(range(100))}
+# The kernels of these have tests of their own, which would only compile them again.
+ELSEWHERE = {f.__name__ for f in trials.GROWTH_AND_TIMES} - {"blocks", "absorption"}
+TURNS = reversed(list(enumerate(trials.TURNS)))
+FIRST = {family.__name__: number for number, family in TURNS if family.__name__ not in ELSEWHERE}
 QUICK = ("autoregression", "finite", "bowl")
 
 

@@ -1,5 +1,7 @@
 """Random linear recursions whose exponents are known, written as a user would write them."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -32,7 +34,8 @@ class SGD(Plain):
             return 2 * stats.norm.pdf(z) * function(abs(1 - self.step_size * z * z))
 
         root = self.step_size**-0.5
-        return sum(integrate.quad(integrand, *ends)[0] for ends in ((0, root), (root, root + 30)))
+        ends = 0, root, root + 1, root + 5, root + 30
+        return sum(integrate.quad(integrand, *pair)[0] for pair in itertools.pairwise(ends))
 
     def exponent(self):
         return self._mean(np.log)
@@ -172,13 +175,9 @@ def _trial(kernel, start, key, order, problem, *, tail=True):
     found = jbea.lyapunov_exponent(kernel, start, key=key, moments=[order], tail=tail)
     checks = against(found.exponent, kernel.exponent())
     checks += against(found.moments[order], kernel.moment(order))
-    index, wrong = tail_index(kernel) if tail else None, False
-    if found.tail_index:
-        checks += against(found.tail_index, index or np.inf)
-    elif index and found.tail_index_above is not None:
-        wrong = index < found.tail_index_above
-    elif index and found.exponent:
-        wrong = "cannot be told from 0" not in found.message
+    index = tail_index(kernel) if tail else None
+    checks += against(found.tail_index, index or np.inf)
+    wrong = bool(index) and found.tail_resolved and not found.tail_index
     return of(found, "lyapunov_exponent", problem | {"order": order}, checks, wrong=wrong)
 
 

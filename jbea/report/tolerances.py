@@ -63,7 +63,6 @@ _RECORDS = {
     "geometric_rate": "limits",
     "gradient": "step",
     "hitting_time": "distribution",
-    "lyapunov_exponent": "tail_index_above",
     "minimize": "evaluations runs stop",
     "minorization": "centre radius steps constant",
     "mixing": "lag unmet total_variation.length wasserstein.length",

@@ -99,7 +99,7 @@ def _refusal(trials: Trials, unexplained: list[int]) -> Fault:
             "from 0, and has no bearing on how the rest grows. If it is not meant to be measured, "
             "put the part that is into a field `position`.",
         )
-    seen, level = "no part of the state follows its own size", _LEVELS[-1]
+    seen, level = "the next state does not grow with the size of the last", _LEVELS[-1]
     ones = trials.ones(tuple(trials.floats))
     if ones and (failing := trials.failing(ones, level)):
         number, name = failing[0], trials.names[failing[0]]

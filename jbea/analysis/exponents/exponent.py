@@ -15,7 +15,7 @@ import numpy as np
 
 from jbea.analysis.checks import CHECKS
 from jbea.analysis.checks.check import Check
-from jbea.analysis.driver.driver import Driver
+from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.sample_size import Doubling, Goal
 from jbea.analysis.driver.survey import Average
 from jbea.analysis.exponents.checks import Commutes, DigitsRemain, NeverZero
@@ -38,7 +38,7 @@ _LONG = 2048  # steps in a stretch, from which a shared term is told from a burn
 _SHARED = 4  # the size of that term, which the tests of a long stretch take for noise
 _MEASURED = 4096  # steps, over which a shared term too small to be seen is below the error
 _GAPS = 3  # times the gap between two parts of a measurement, which covers a Jordan block's bias
-_ALIKE = 1e-9  # the spread over chains within which chance has had no part
+_ALIKE = 1e-9  # the spread of a direction, over chains or over steps, that counts as none
 _FLAT = {"float32": ROUNDING, "float64": 1e-12}  # a change of the growth that is only rounding
 _SUMS = "sums of growth"  # kept among a window's counts, since those add up over stretches
 
@@ -74,6 +74,7 @@ class ExponentOf(Average):
         return {
             "kernel": describe(self.kernel.kernel),
             "start": describe(self._starts.point),
+            "starts": describe(self._starts.draw or self._starts.points),
             "observable": self.title,
         }
 
@@ -105,8 +106,8 @@ class ExponentOf(Average):
     def settled(self, earlier: Window, later: Window) -> bool:
         """The growth must have settled, and the direction too unless it has come to rest."""
         growth, direction = (_means(name, earlier, later) for name in ("value", "direction"))
-        at_rest = later.moments["direction"].squares.max() < _ALIKE * later.steps
-        return bool(settled(*growth, later.dtype) and (at_rest or settled(*direction, "float32")))
+        calm = _at_rest(later.moments["direction"]) or settled(*direction, "float32")
+        return bool(calm and settled(*growth, later.dtype))
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
         if correlated(*_means("value", earlier, later)):
@@ -139,13 +140,35 @@ class ExponentOf(Average):
         return " ".join(remarks)
 
 
+def _at_rest(direction: Moments) -> bool:
+    return bool(direction.squares.max() < _ALIKE**2 * direction.steps)
+
+
+def shared_growth(reading: Reading) -> float:
+    """How far a shared term may still move the growth of a step, at the end of this burn-in.
+
+    Such a term falls as 1 / t at the slowest, and its mean over the measurement is in the error.
+    """
+    burn_in, steps = reading.burn_in or 0, reading.steps or 0
+    if burn_in < 2 * _LONG:
+        return 0.0
+    return float(min(mean_of(reading.samples).stderr / _falling(burn_in, steps), 1) / burn_in)
+
+
+def _falling(burn_in: float, steps: int) -> float:
+    """The mean of 1 / t over a measurement."""
+    return math.log1p(steps / burn_in) / steps
+
+
 def _shared_error(window: Window) -> float:
     """What a term that all chains share may have added to their means, if one shows."""
     steps = window.steps
-    growth, variance, moment, time, square = (window.health[_SUMS] / steps).T
+    growth, variance, moment, time, square, turning = (window.health[_SUMS] / steps).T
     varying, error = math.sqrt(variance.mean()), 0.0
     if growth.std() * math.sqrt(steps) < varying / 4:  # so its steps cancel, as those of a cycle do
         error = 2 * varying / steps
+    if turning.any():
+        error = max(error, _falling(time[0] - steps / 2, steps))
     if (spread := square[0] - time[0] ** 2) > 1 / 8:  # of the times of the stretches
         gap = mean_of((moment - growth * time) / spread * steps / 2)  # as between two halves
         if abs(gap.value) > DRIFTING * gap.stderr + _FLAT[window.dtype]:
@@ -177,9 +200,14 @@ class _Tolerant(Driver):
         value, direction = window.moments["value"], window.moments["direction"]
         growth, steps = value.mean, window.steps
         time = np.full(len(growth), self.taken[point] - steps / 2)
-        sums = steps * np.stack([growth, value.squares / steps, growth * time, time, time**2], 1)
+        long = self.taken[point] >= 2 * _LONG
+        together = long and direction.mean.std(0).max() < _SHARED / steps
+        turning = np.full(len(growth), together and not _at_rest(direction))
+        sums = steps * np.stack(
+            [growth, value.squares / steps, growth * time, time, time**2, turning], 1
+        )
         window = replace(window, health=window.health | {_SUMS: sums})
-        if self.taken[point] < 2 * _LONG:
+        if not long:
             return window
         draws = np.random.default_rng(int(self.taken[point])).standard_normal(len(growth))
         draws -= draws.mean()
@@ -190,10 +218,10 @@ class _Tolerant(Driver):
             return replace(moments, mean=mean, squares=squares)
 
         # A direction that all chains share can be judged by its growth alone.
-        turning = np.where(direction.mean.std(0) < _ALIKE, 1, _SHARED / steps)
+        allowed = np.where(direction.mean.std(0) < _ALIKE, 1, _SHARED / steps)
         moments = {
             "value": blurred(value, _SHARED / steps),
-            "direction": blurred(direction, turning),
+            "direction": blurred(direction, allowed),
         }
         return replace(window, moments=window.moments | moments)
 

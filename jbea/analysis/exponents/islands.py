@@ -48,7 +48,7 @@ class Islands(Wrapping[Island]):
 
     def init(self, position: PyTree, key: Array) -> Island:
         members = jax.vmap(lambda key: self._first(position, key))(jax.random.split(key, self.size))
-        health = dict.fromkeys(("parted", "vanished", "extinct", "grew"), jnp.int32(0))
+        health = dict.fromkeys(("parted", "vanished", "extinct"), jnp.int32(0))
         return Island(members, jnp.zeros(len(POWERS)), health)
 
     def _first(self, position: PyTree, key: Array) -> PyTree:
@@ -94,7 +94,6 @@ class Islands(Wrapping[Island]):
             "vanished": moved.vanished.sum(),
             "extinct": extinct,
         }
-        counts["grew"] = jnp.any(moved.growth > _LEFT)
         members = jax.tree.map(lambda x: x[picks], moved.inner)
         return Island(members, log_means, jax.tree.map(jnp.int32, counts))
 

@@ -17,8 +17,9 @@ from jbea.analysis.driver.sample_size import (
     refuse_tracing,
 )
 from jbea.analysis.driver.survey import survey
-from jbea.analysis.exponents.exponent import LEAST_ERROR, ExponentOf
-from jbea.analysis.exponents.moments import ISLANDS, Resampler, allows_moments, as_orders
+from jbea.analysis.exponents.exponent import LEAST_ERROR, ExponentOf, shared_growth
+from jbea.analysis.exponents.moments import allows_moments, as_orders
+from jbea.analysis.exponents.resampler import ISLANDS, Resampler
 from jbea.analysis.exponents.tail_index import TailIndex, tail_index
 from jbea.core.constants import switch
 from jbea.core.draws import Key, seed_of
@@ -27,13 +28,13 @@ from jbea.core.precision import DType, float_type
 from jbea.core.streams import Stream, stream
 from jbea.engine.questions import question
 from jbea.engine.varying import Grid
-from jbea.results import Document, Estimate, PyTree, Result, Status, mean_of, result
+from jbea.results import Document, Estimate, Fault, PyTree, Result, Status, mean_of, result
 
 CHAINS = 256
 _COARSER = 5  # times the default precision will do for moments and the tail index, which cost more
 _USUAL = 1 / 16  # of a budget of work, unless a precision is asked for: an exponent may be 0
 _DISTINCT = 5  # standard errors between the exponents of two starts
-_SMALLEST = 750  # a part of the state that has grown by so many factors of e was 0 before
+_SMALLEST = 750  # factors of e, from the smallest float to 1
 _MISSED = "The target precision was not reached; give steps."
 
 
@@ -45,7 +46,7 @@ class LyapunovExponent(Result):
         exponent: lim (1/t) ln|x_t|, which is negative if paths shrink.
         moments: lim (1/t) ln E|x_t|^p for each order p that was given, or None if it has no number.
         tail_index: The positive p at which that is 0. None if there is none, or none was found.
-        tail_index_above: If none was found although there may be one, an order that it exceeds.
+        tail_resolved: Whether it was found, or seen not to exist.
         burn_in: The steps that were discarded for the exponent.
     """
 
@@ -54,7 +55,7 @@ class LyapunovExponent(Result):
     exponent: Estimate | None = None
     moments: dict[float, Estimate | None] = field(default_factory=dict)
     tail_index: Estimate | None = None
-    tail_index_above: float | None = None
+    tail_resolved: bool = False
     burn_in: int | None = None
 
 
@@ -112,13 +113,21 @@ def lyapunov_exponent(
 
     share, patience = precision or _COARSER * PRECISION, 1 if precision else _USUAL
     islands = SampleSize(ISLANDS, None, sample_size.precision, None)
-    resampler = Resampler(estimand, islands, stream(key, Stream.MOMENTS), dtype, patience)
+    resampler = Resampler(
+        estimand,
+        islands,
+        stream(key, Stream.MOMENTS),
+        dtype,
+        patience,
+        reading.burn_in or 0,
+        shared_growth(reading),
+    )
     if exponent and _is_certain(estimand, reading):
         found = {order: Reading(None, order * reading.samples) for order in orders}
         index = TailIndex()
     else:
         found = {order: _moment(resampler, order, share) for order in orders}
-        index = tail_index(resampler, exponent, share) if tail else TailIndex()
+        index = tail_index(resampler, exponent, share) if tail else TailIndex(resolved=False)
 
     readings = [reading, *found.values()]
     faults = [each.fault for each in readings if each.fault]
@@ -132,7 +141,7 @@ def lyapunov_exponent(
         message=" ".join(filter(None, remarks)),
         moments={order: None if r.fault else mean_of(r.samples) for order, r in found.items()},
         tail_index=index.found,
-        tail_index_above=index.above,
+        tail_resolved=index.resolved,
         **known,
     )
 
@@ -153,7 +162,7 @@ def _exponent(
     """The reading, and a remark if starts close by have another exponent."""
 
     def read(estimand: ExponentOf, size: SampleSize, share: float) -> Reading:
-        patience = 1 if size.precision else _USUAL
+        patience = 1 if size.precision or estimand.least_burn_in else _USUAL
         return survey(
             estimand, Grid(), size, _goal(share), key=key, dtype=dtype, patience=patience
         )[0]
@@ -165,17 +174,20 @@ def _exponent(
     nudged = read(estimand.of(replace(estimand.kernel, nudge=1.0)), plain, math.inf)
     if nudged.fault or not (gap := _gap(reading, nudged)):
         return reading, ""
-    if gap > 0 and (reading.burn_in or 0) < _SMALLEST / gap:
+    outside = f"Starts outside it have the exponent {mean_of(nudged.samples)}."
+    if (reading.burn_in or 0) < (needed := math.ceil(_SMALLEST / gap)):
         # The start may only be close to a subspace, which it then leaves late.
         patient = estimand.of(estimand.kernel)
-        patient.least_burn_in = math.ceil(_SMALLEST / gap)
+        patient.least_burn_in = needed
         reading = read(patient, sample_size, sample_size.precision or PRECISION)
         if reading.fault or not _gap(reading, nudged):
             return reading, ""
-    return reading, (
-        "The start lies in an invariant subspace, and these numbers hold only there. Starts "
-        f"outside it have the exponent {mean_of(nudged.samples)}."
-    )
+        if (reading.burn_in or 0) < needed:
+            seen = "The start lies in an invariant subspace, or so near one that it leaves it late."
+            remedy = f"Take one of those, or raise max_burn_in to {2 * needed:,}."
+            return Reading(Fault(Status.UNCONVERGED, f"{seen} {outside} {remedy}")), ""
+    seen = "The start lies in an invariant subspace, and these numbers hold only there."
+    return reading, f"{seen} {outside}"
 
 
 def _gap(reading: Reading, nudged: Reading) -> float:

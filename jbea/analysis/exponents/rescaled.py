@@ -26,8 +26,9 @@ LEVEL_IN_FLOAT32 = 40  # the highest: the square of a state of this size is stil
 _SECOND = 0.0856  # the second size, relative to the first. No power of two, so it rounds otherwise
 _FILLING = 16  # plain steps, in which a kernel's noise gives a direction to a start such as 0
 _WATCHED = 16  # entries of the direction that must settle
-_NUDGE = 0.5  # of an entry's logarithm, or of the whole length for an entry that is 0
+_NUDGE = 0.5  # of the length of a start
 _APART = 1e-4  # the relative gap between the two sizes' growth, which no rounding explains
+_ROUNDINGS = 1024  # by which a step that keeps the size may seem to grow it
 _CANCELLED = 1e-5  # a growth below which constants that were made in float32 decide its digits
 
 
@@ -161,7 +162,7 @@ class Rescaled(Wrapping[Grown]):
         state, size = scaling.normalized(state if scaling.exact else self._filled(state))
         vector = scaling.vector(state)
         draws = _NUDGE * jax.random.normal(own, vector.shape, vector.dtype)
-        nudged = jnp.where(vector == 0, abs(draws) / vector.size**0.5, vector * jnp.exp(draws))
+        nudged = vector + jnp.where(vector < 0, -1, 1) * abs(draws) / vector.size**0.5
         nudged = scaling.normalized(scaling.with_vector(state, nudged))[0]
         no = jnp.zeros((), bool)
         state = select(self.nudge > 0, nudged, state)
@@ -213,7 +214,8 @@ class Rescaled(Wrapping[Grown]):
         return self.scaling.parts(state.inner)
 
     def info(self, state: Grown) -> Info:
-        return Info({"parted": state.parted, "cancelled": state.cancelled})
+        grew = state.growth > _ROUNDINGS * jnp.finfo(state.growth.dtype).eps
+        return Info({"parted": state.parted, "cancelled": state.cancelled, "grew": grew})
 
     def observe(self, state: Grown) -> dict[str, Array]:
         """A sign tells only which of two mirror images a chain is in, so it is left out.
@@ -222,7 +224,7 @@ class Rescaled(Wrapping[Grown]):
         """
         vector = self.scaling.vector(state.inner)
         watched = vector[:: -(-vector.size // _WATCHED)]
-        return {"value": state.growth, "direction": 1 + watched**2, "zeros": state.zeros}
+        return {"value": state.growth, "direction": 1 + abs(watched), "zeros": state.zeros}
 
     def refusals(self, state: Grown) -> dict[str, Array]:
         complaint = "a start is 0, which the kernel never leaves: give one that has a direction"

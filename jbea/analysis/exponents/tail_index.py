@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.analysis.driver.sample_size import Samples
-from jbea.analysis.exponents.moments import BATCH, SIZES, Resampler
 from jbea.analysis.exponents.products import Products
+from jbea.analysis.exponents.resampler import BATCH, ISLANDS, SIZES, Attempt, Resampler
 from jbea.core.streams import Stream, round_of, stream
+from jbea.engine.varying import Grid
 from jbea.results import Estimate, mean_of, with_error
 
 ORDERS = 2.0 ** np.arange(-2, 7)  # of the rough look
@@ -22,13 +23,14 @@ _SURE = 4  # standard errors by which an exponent must be below 0
 _APART = 0.06  # the share by which the two orders lie on either side of the guess
 _FIRM = 6  # standard errors from 0, from which a slope may divide
 _ROUNDS = 4
+_CHAINS, _LONGEST = 256, 8192  # plain chains and their steps, in which one that grows is looked for
 
 
 class TailIndex(NamedTuple):
-    """The index, or else an order that it is known to exceed, and what to say."""
+    """The index if one was found, whether it is known if there is one, and what to say."""
 
     found: Estimate | None = None
-    above: float | None = None
+    resolved: bool = True
     remark: str = ""
 
 
@@ -37,43 +39,49 @@ def tail_index(resampler: Resampler, exponent: Estimate | None, precision: float
     if exponent and exponent.value > _SURE * exponent.stderr:
         return TailIndex()
     if exponent and exponent.value >= -_SURE * exponent.stderr:
-        return TailIndex(remark="The exponent cannot be told from 0, so no tail index is given.")
-    rough = _rough(resampler)
-    if rough is None:
+        return _unknown("the exponent cannot be told from 0.")
+    estimand, key = resampler.exponent, stream(resampler.key, Stream.GROWTH)
+    plain = Grid().ensemble(
+        estimand.kernel, estimand.starts(_CHAINS), None, key=key, dtype=resampler.dtype
+    )
+    steps = min(max(plain.budget.times(1 / 64).over(_CHAINS), _CHAINS), _LONGEST)
+    if not plain.advance(steps, label="seeking the tail index").health["grew"].any():
+        seen = f"None of {_CHAINS * steps:,} steps made the state larger"
+        return TailIndex(remark=f"{seen}, so there is no tail index, unless rarer steps do.")
+    if (
+        not resampler.sample_size.precision
+        and plain.budget.chain_steps < _ROUNDS * ISLANDS * Attempt().work
+    ):
+        return _unknown("the search would take long for so large a state. Ask for a precision.")
+    if (rough := _rough(resampler)) is None:
         return TailIndex()
-    slopes = [mean_of(each.samples).value / p for p, each in zip(ORDERS, rough, strict=True)]
-    above = 0.0
-    for order, products in zip(ORDERS.tolist(), rough, strict=True):
-        found = mean_of(products.samples)
-        if products.sharing < 1 or products.scatter > 1 or found.value > -_SURE * found.stderr:
-            break
-        above = order
+    slopes = [each.samples.mean() / p for p, each in zip(ORDERS, rough, strict=True)]
     known = [(0.0, exponent.value)] if exponent else []
     known += zip(ORDERS.tolist(), slopes, strict=True)
     past = next((index for index, (_, slope) in enumerate(known) if slope > 0), None)
     if past is None:
-        return _unknown(above, "no moment was seen to grow, but higher orders cannot be measured.")
+        return _unknown("no moment was seen to grow, but rarer steps decide those of high order.")
     if past == 0:
-        return _refined(resampler, ORDERS[0] / 2, None, above, precision)
+        return _refined(resampler, ORDERS[0] / 2, None, precision)
     (low, under), (high, over) = known[past - 1 : past + 1]
     guess = low + (high - low) * under / (under - over)
-    return _refined(resampler, guess, exponent, above, precision)
+    return _refined(resampler, guess, exponent, precision)
 
 
 def _rough(resampler: Resampler) -> list[Products] | None:
-    """For each of `ORDERS`. None if no path lasts, or if no step makes one larger."""
+    """For each of `ORDERS`. None if no path lasts."""
     few = resampler.sample_size._replace(chains=_ROUGH_ISLANDS)
     resampler = replace(resampler, sample_size=few, key=stream(resampler.key, Stream.PRELIMINARY))
     ensemble = resampler.ensemble(resampler.grid(ORDERS), SIZES[0])
     window = ensemble.advance((2 + _ROUGH_BATCHES) * BATCH, thin=1, label="seeking the tail index")
-    if window.health["extinct"].mean() > 1 or not window.health["grew"].any():
+    if window.health["extinct"].mean() > 1:
         return None
     traces = np.split(window.trace[:, 2 * BATCH :].astype(float), len(ORDERS))
     return [Products(trace, SIZES[0], BATCH) for trace in traces]
 
 
 def _refined(
-    resampler: Resampler, guess: float, exponent: Estimate | None, above: float, precision: float
+    resampler: Resampler, guess: float, exponent: Estimate | None, precision: float
 ) -> TailIndex:
     apart = _APART
     for number in range(_ROUNDS):
@@ -90,7 +98,7 @@ def _refined(
 
         readings = own.read(own.grid(orders), excess)
         if fault := readings[0].fault or readings[1].fault:
-            return _unknown(above, f"it may be near {guess:.2g}. {fault.message}")
+            return _unknown(f"it may be near {guess:.2g}. {fault.message}")
         if (root := _root(orders, [reading.samples for reading in readings])) is None:
             apart = min(4 * apart, 0.9)
         elif _between(root, orders):
@@ -99,7 +107,7 @@ def _refined(
             return TailIndex(with_error(found.value, math.hypot(found.stderr, bend), len(root) - 1))
         else:
             guess = float(np.clip(root.mean(), guess / 2, 2 * guess))
-    return _unknown(above, "the exponents of the moments change too little to place their root.")
+    return _unknown("the exponents of the moments change too little to place their root.")
 
 
 def _root(orders: np.ndarray, samples: list[np.ndarray]) -> np.ndarray | None:
@@ -129,6 +137,5 @@ def _bend(orders: np.ndarray, values: list[float], exponent: Estimate | None, ro
     return float(abs(curvature * np.prod(root - orders) / slope))
 
 
-def _unknown(above: float, cause: str) -> TailIndex:
-    known = f"If there is one, it is over {above:g}" if above else "There may be one"
-    return TailIndex(None, above, f"No tail index was found. {known}: {cause}")
+def _unknown(cause: str) -> TailIndex:
+    return TailIndex(None, False, f"No tail index was found, although there may be one: {cause}")

@@ -116,8 +116,10 @@ class Trials:
         """By 2 to a power, which may differ between the trials."""
         found = list(states)
         for number, degree in degrees.items():
-            factors = 2.0 ** np.multiply.outer(powers + np.zeros(self.size), degree)
-            found[number] = (states[number] * factors).astype(states[number].dtype)
+            fraction, whole = np.modf(np.multiply.outer(powers + np.zeros(self.size), degree))
+            found[number] = np.ldexp(states[number] * 2**fraction, whole.astype(int)).astype(
+                states[number].dtype
+            )
         return found
 
     def _powers(self, degrees: Degrees) -> np.ndarray:

@@ -7,7 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from jbea.analysis.driver.sample_size import Goal, as_sample_size, refuse_tracing, within
-from jbea.analysis.hitting.runs import FIRST_RUNS, LONGER, MOST_RUNS, HittingTimeOf, Runs
+from jbea.analysis.hitting.runs import (
+    FIRST_RUNS,
+    LONGER,
+    MOST_RUNS,
+    HittingTimeOf,
+    Runs,
+    enough_runs,
+)
 from jbea.analysis.runtime.expected import quantiles_of, wilson
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
@@ -82,7 +89,7 @@ def hitting_time(
         until: Returns true or false. If a position will not do for it, it is given the state.
         max_steps: After which a run is cut off. By default, as many as some seconds of work allow.
         chains: The number of runs. By default 16,384, or fewer if they are long, or more if
-            their tail is.
+            their tail is. At least 64 are made, so that the tail can be judged.
         precision: In place of `chains`: the standard error to reach, as a share of the mean.
         dtype: By default float64.
 
@@ -99,9 +106,7 @@ def hitting_time(
     estimand = HittingTimeOf(kernel, start, starts, until, max_steps)
     where = estimand.given_starts(sample_size.chains)
     listed = where.chains if where.points is not None else None
-    asked = sample_size.chains or listed
-    if listed == 1:
-        raise InputError("starts has only one point: give it as start")
+    asked = (each := sample_size.chains or listed) and enough_runs(each, listed or 1)
     runs = Runs(estimand, Grid(), key, dtype, asked or FIRST_RUNS)
     _fill(runs, asked, filled(CHAINS, runs.dtype, dim=where.dim))
 

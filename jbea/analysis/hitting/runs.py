@@ -12,7 +12,7 @@ from jbea.analysis.checks import CHECKS
 from jbea.analysis.checks.check import failing
 from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import LEAST_PATIENCE, Excess, Goal, SampleSize
-from jbea.analysis.driver.survey import SelfRead
+from jbea.analysis.driver.survey import LEAST_CHAINS, SelfRead
 from jbea.analysis.hitting.stopped import Timed, Until
 from jbea.core import limits
 from jbea.core.adapters.adoption import as_kernel
@@ -38,6 +38,11 @@ _WAITED = {4: 2**22, 16: 2**16}
 _SLOW = 8  # one point in so many is expected to have a run that never hits
 _LEAST_COST = 64  # steps that a run is charged, for its start and for the looks at it
 _PRECISE = 16  # times as many runs may be made for a precision that was asked for
+
+
+def enough_runs(asked: int, multiple: int) -> int:
+    """At least those asked for, and those in which a heavy tail can be seen."""
+    return math.ceil(max(asked, LEAST_CHAINS) / multiple) * multiple
 
 
 class HittingTimeOf(SelfRead):
@@ -109,7 +114,7 @@ class HittingTimeOf(SelfRead):
         """Each chain makes as many runs as the goal needs, and its sample is their mean."""
         chains = self.filled(sample_size, FIRST_RUNS, dtype).chains or FIRST_RUNS
         runs = Runs(self, grid, key, dtype, chains)
-        runs.add(runs.complete(), chains)
+        runs.add(runs.complete(), enough_runs(chains, chains))
         most = MOST_RUNS * (_PRECISE if sample_size.precision else 1)
 
         def samples(point: int) -> np.ndarray:

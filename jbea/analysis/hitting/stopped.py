@@ -63,7 +63,7 @@ class Until(Wrapping[Timed]):
             )
         if found.dtype != bool:
             raise InputError(
-                f"{label} must return true or false, got {found.dtype}: compare it with a target"
+                f"{label} must return true or false, got a number: compare it with a target"
             )
         return found.reshape(())
 

@@ -81,20 +81,21 @@ def lyapunov_exponent(
         str | None, o.flag("moments", "P,Q", "The orders of the moments to measure too.")
     ] = None,
     tail: Annotated[bool, Option("--tail/--no-tail", help="Search for the tail index.")] = True,
+    starts: o.Starts = None,
     precision: o.Precision = None,
 ) -> Result:
     """Measure how fast the state of a kernel grows or shrinks, and how fast its moments do."""
     from jbea.cli.parsing import problems, values
 
     chain = problems.plain(algorithm, problems.away_from_0(flags), measuring.key)
+    chain = chain.started(flags, starts)
     orders = values.point(moments, "--moments")
     return jbea.lyapunov_exponent(
         chain.algorithm,
-        chain.start,
         moments=() if orders is None else orders,
         tail=tail,
         precision=precision,
-        **vars(measuring),
+        **chain.keywords() | vars(measuring),
     )
 
 

@@ -41,8 +41,9 @@ class ExponentView(View[LyapunovExponent]):
         rows = [("exponent, per step", "minus infinity" if vanishes else show(found.exponent))]
         rows += [(f"of the moment of order {p:g}", show(each)) for p, each in found.moments.items()]
         if self.settings["tail"] and (found.exponent or vanishes):
-            unknown = found.tail_index_above is not None
-            rows.append(("tail index", "not found" if unknown else show(found.tail_index)))
+            rows.append(
+                ("tail index", show(found.tail_index) if found.tail_resolved else "not found")
+            )
         return [Table(rows)]
 
     def evidence(self) -> dict[str, PyTree]:
