@@ -25,16 +25,17 @@ class Location(NamedTuple):
     candidates: Array | None = None  # set between ask and tell
 
 
-def has_mean(state: PyTree, mean: Array) -> bool:
+def has_mean(state: PyTree, mean: PyTree) -> bool:
     """Whether a state has a field `mean` that is shaped like a point."""
     found = field_of(state, "mean")
-    return isinstance(found, AnyArray) and jnp.shape(found) == jnp.shape(mean)
+    return isinstance(found, AnyArray) and found.shape == mean.shape
 
 
-def has_step_size(state: PyTree, mean: Array) -> bool:
+def has_step_size(state: PyTree, mean: PyTree) -> bool:
     """Whether a state is a NamedTuple or a dataclass with a `mean` and one number as `sigma`."""
     sigma = None if isinstance(state, dict) else fields_of(state).get("sigma")
-    return has_mean(state, mean) and isinstance(sigma, float | AnyArray) and not jnp.ndim(sigma)
+    single = isinstance(sigma, float) or (isinstance(sigma, AnyArray) and not sigma.shape)
+    return has_mean(state, mean) and single
 
 
 class Located(Evolution):
@@ -81,7 +82,8 @@ class Located(Evolution):
         own = self.strategy.tell(state.own, values)
         by_mean = self._by_mean and has_mean(own, state.mean)
         mean = field_of(own, "mean") if by_mean else _best(state.candidates, values)
-        return Location(*like((mean, _spread(state, state.candidates)), state[:2]), own)
+        mean, sigma = like((mean, _spread(state, state.candidates)), (state.mean, state.sigma))
+        return Location(mean, sigma, own)
 
     def first_state(self, mean: Array, sigma: Scalar, key: Array) -> PyTree:
         """Returns the state of `init`, with the fields and the types that later ones have."""

@@ -182,5 +182,5 @@ def _still_changing(part: str, steps: int) -> Fault:
         Status.UNCONVERGED,
         f"After {steps:,} steps {part} was still changing, and the chains feel it, so what they "
         "show now is not their limit. Raise max_burn_in. A schedule or an adaptation that never "
-        "ends has no limit to measure, and a scale that drifts needs a normalize method.",
+        "ends has no limit to measure, and a scale that drifts may need a normalize method.",
     )

@@ -1,6 +1,7 @@
 """The rate of a strategy with any state: the fall of ln|X| in its rescaled run."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import jax
@@ -104,7 +105,7 @@ class RescaledRate(RateOf):
         if degree is None:
             suits = not isinstance(own, Rescaled) or own.degrees.ranks
         else:
-            suits = np.isclose(value_degree(kernel, start, exactly=False) or np.nan, degree)
+            suits = math.isclose(value_degree(kernel, start, exactly=False) or 0, degree)
         if suits and not self.degrees.departure(subject, self.degrees.reached):
             return None
         return Fault(
@@ -181,8 +182,9 @@ def _running(earlier: Window, later: Window) -> tuple[Window, Window]:
     return earlier.of(running), later.of(running)
 
 
-def _slopes(earlier: Window, later: Window) -> list[np.ndarray]:
-    return [window.moments["fall"].mean[:, None] for window in _running(earlier, later)]
+def _slopes(earlier: Window, later: Window) -> tuple[np.ndarray, np.ndarray]:
+    before, after = (window.moments["fall"].mean[:, None] for window in _running(earlier, later))
+    return before, after
 
 
 def _changed(before: np.ndarray, after: np.ndarray, threshold: float) -> bool:

@@ -87,7 +87,7 @@ class Degrees:
             sizes = [np.sum(index >= 0) for index in self.points.coordinates.values()]
         else:
             sizes = [self.reached[leaf][0].size for leaf in self.plain_lengths]
-        return max(sizes, default=0) >= 2 * self.dim
+        return bool(max(sizes, default=0) >= 2 * self.dim)
 
     @property
     def _yardstick(self) -> int:
