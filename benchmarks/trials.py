@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from problems import chains, exponents, hitting, optima, posteriors, premises, rates
+from problems import chains, exponents, hitting, optima, populations, posteriors, premises, rates
 from timing import describe_machine, table
 
 # With the number of trials that each has in a round. Each group is shuffled by itself, so a further
@@ -58,6 +58,7 @@ GROWTH_AND_TIMES = {
     hitting.descent_to_0: 2,
     hitting.escape: 1,
     hitting.power_tail: 1,
+    populations.rescaled: 4,
 }
 TURNS = [
     family

@@ -9,7 +9,7 @@ from problems.trial import Trial, against
 from jbea.results import with_error
 
 # The kernels of these have tests of their own, which would only compile them again.
-ELSEWHERE = {f.__name__ for f in trials.GROWTH_AND_TIMES} - {"blocks", "absorption"}
+ELSEWHERE = {f.__name__ for f in trials.GROWTH_AND_TIMES} - {"blocks", "absorption", "rescaled"}
 TURNS = reversed(list(enumerate(trials.TURNS)))
 FIRST = {family.__name__: number for number, family in TURNS if family.__name__ not in ELSEWHERE}
 QUICK = ("autoregression", "finite", "bowl")

@@ -17,7 +17,7 @@ from jbea.results import Function, PyTree
 
 _LEAST_STRETCH = 16  # steps between two looks at whether all chains have stopped
 _LEAST_UNGATHERED = 32  # the same, where a look may lead to a copy of all states
-_THINNED = 0.7  # the share of chains still going at which they are gathered in fewer blocks
+THINNED = 0.7  # the share of chains still going at which they are gathered in fewer blocks
 
 
 class Clocked(NamedTuple):
@@ -83,16 +83,21 @@ def until_stopped(
     return Clocked(*ensemble.state)
 
 
-def run_gathering(ensemble: Ensemble, label: str, most: int = limits.STEPS) -> PyTree:
+def run_gathering(
+    ensemble: Ensemble, label: str, most: int = limits.STEPS, thinned: float = THINNED
+) -> PyTree:
     """Returns the states once all chains have stopped, or after `most` steps.
 
     No block waits for a few slow chains: those are gathered as they thin out. So the kernel must
     draw from a key that it keeps in its state. What it observes is whether it has stopped.
+
+    Args:
+        thinned: The share of the chains that must be left for them to be gathered again.
     """
     gathered = ensemble.chains
     places, going = np.arange(gathered), np.ones(gathered, bool)
     while going.any() and ensemble.steps < most:
-        if ensemble.width < gathered and going.sum() < _THINNED * gathered:
+        if ensemble.width < gathered and going.sum() < thinned * gathered:
             order, gathered = np.argsort(~going, kind="stable"), int(going.sum())
             ensemble.state = _rows(ensemble.state, order)
             places, going = places[order], going[order]

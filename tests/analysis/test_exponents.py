@@ -22,6 +22,7 @@ from support import agrees, refused
 import jbea
 from jbea.analysis.exponents.degrees import tested_scaling as scaling_test
 from jbea.analysis.exponents.products import Products
+from jbea.analysis.exponents.trials import Trials
 from jbea.core.adapters.adoption import as_kernel
 from jbea.engine.starts import as_starts
 from jbea.results import mean_of
@@ -137,7 +138,7 @@ def test_a_regime_that_lasts_sets_the_moments():
 @pytest.mark.parametrize("radius", [0.9, 1.0])
 def test_a_fixed_matrix_has_the_logarithm_of_its_spectral_radius(matrix, radius):
     found = measured(
-        Matrix(np.array(matrix, float), radius, 0.0), [1.0, 1.0], moments=[3], steps=2**14
+        Matrix(np.array(matrix, float), radius, 0.0), [1.0, 1.0], moments=[3], steps=2**16
     )
     agrees(found.exponent, math.log(radius), cap=3e-4)
     agrees(found.moments[3], 3 * math.log(radius), cap=1e-3)
@@ -150,9 +151,37 @@ def test_a_start_in_an_invariant_subspace_has_its_own_exponent_and_one_near_it_t
     assert ("Starts outside it have the exponent -0.693" in found.message) == (not small)
 
 
-def test_two_directions_that_never_mix_and_have_one_exponent_give_no_number():
-    found = measured(Diagonal(np.full(2, -0.1), np.full(2, 0.5), np.eye(2)), [1.0, 1.0])
-    assert found.status == "unconverged" and "never mix" in found.message
+def test_two_directions_that_never_mix_and_have_one_exponent_are_measured_apart_or_not_at_all():
+    def tied(basis):
+        return measured(Diagonal(np.full(2, -0.1), np.full(2, 0.5), basis), [1.0, 0.5])
+
+    agrees(tied(np.eye(2)).exponent, -0.1, cap=1e-3)
+    turned = tied(np.array([[0.6, -0.8], [0.8, 0.6]]))
+    assert turned.status == "unconverged" and "never mix" in turned.message
+
+
+@pytest.mark.slow
+def test_members_that_carry_their_own_key_part_after_they_are_copied():
+    def step(state, key):
+        following, drawing = jax.random.split(state["key"])
+        return {"key": following, "position": state["position"] * normal(drawing)}
+
+    kernel = jbea.kernel(step, lambda position, key: {"key": key, "position": position})
+    agrees(measured(kernel, 1.0, moments=[2]).moments[2], 0, cap=1e-3)
+
+
+def test_one_chaotic_orbit_has_the_error_of_one_path():
+    def step(state, key):
+        x, tangent = jax.jvp(lambda x: 3.9 * x * (1 - x), (state["x"],), (state["position"],))
+        return {"x": x, "position": tangent}
+
+    def uniform(key):
+        return {"x": jax.random.uniform(key, minval=0.1, maxval=0.9), "position": 1.0}
+
+    many = measured(step, None, starts=uniform).exponent
+    one = measured(step, {"x": 0.3, "position": 1.0}, steps=4096).exponent
+    agrees(one, many.value, cap=0.02, truth_stderr=many.stderr)
+    assert one.stderr > 2e-3
 
 
 @pytest.mark.slow
@@ -168,7 +197,7 @@ def test_a_moment_that_a_lost_direction_carries_gives_no_number():
 
 def projections(rows):
     def step(x, key):
-        row = jax.random.choice(key, jnp.asarray(rows))
+        row = jax.random.choice(key, rows)
         return x - row * (row @ x) / (row @ row)
 
     return step
@@ -204,7 +233,8 @@ def test_float32_gives_the_exponent_or_says_that_it_cannot_tell_a_0():
         Kaczmarz(4).exponent(),
         cap=3e-4,
     )
-    assert measured(projections(ORTHOGONAL), np.ones(3), dtype="float32").status == "imprecise"
+    rows = ORTHOGONAL.astype(np.float32)
+    assert measured(projections(rows), np.ones(3), dtype="float32").status == "imprecise"
 
 
 @pytest.mark.slow
@@ -291,7 +321,7 @@ def _chaotic(s, key):
     ],
 )
 def test_the_degree_of_each_part_is_found(step, start, degrees):
-    tested = scaling_test(as_kernel(jbea.kernel(step)), as_starts(start, None, None))
+    tested = scaling_test(Trials(as_kernel(jbea.kernel(step)), as_starts(start, None, None)))
     assert dict(tested.scaling.degrees) == degrees and bool(tested.fault) == (not degrees)
 
 

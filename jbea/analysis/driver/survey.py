@@ -1,6 +1,7 @@
 """An average at all points of a grid, measured in one ensemble."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.estimand import Estimand
@@ -78,6 +79,12 @@ class Average(Estimand):
         """For an ensemble that `grid` has made."""
         return Driver(ensemble, self, grid.size)
 
+    def retried(
+        self, grid: Grid, readings: list[Reading], excess: Excess, read: "Reader"
+    ) -> list[Reading]:
+        """The readings, with those that failed taken again in another way, if there is one."""
+        return readings
+
     def verified(self, kernel: Transition, reading: Reading, key: Key) -> Reading:
         """The reading at one point, after the checks that need chains of their own."""
         return reading
@@ -85,6 +92,9 @@ class Average(Estimand):
     def remark(self, key: Key) -> str:
         """What qualifies a number, for the message of a result."""
         return ""
+
+
+Reader = Callable[[Average, Grid, Excess], list[Reading]]
 
 
 class SelfRead(Average):
@@ -148,7 +158,11 @@ def survey(
         reported: How many of the first points a result speaks of, if not all. Only those are
             `verified`.
     """
-    readings = _read(estimand, grid, sample_size, excess, key, dtype, patience)
+
+    def read(estimand: Average, grid: Grid, excess: Excess) -> list[Reading]:
+        return _read(estimand, grid, sample_size, excess, key, dtype, patience)
+
+    readings = estimand.retried(grid, read(estimand, grid, excess), excess, read)
     for point, reading in enumerate(readings[:reported]):
         if not reading.fault:
             kernel = grid.kernel_at(estimand.kernel, point)

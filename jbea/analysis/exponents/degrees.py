@@ -13,9 +13,7 @@ import numpy as np
 
 from jbea.analysis.exponents.rescaled import LEVEL_IN_FLOAT32, Degree, Scaling
 from jbea.analysis.exponents.trials import FURTHER, Degrees, Trials
-from jbea.core.kernel import Transition
 from jbea.core.pytree import is_key
-from jbea.engine.starts import Starts
 from jbea.results import Fault, Status
 
 # Sizes as powers of two. A lower one is tried only if a step overflows at the one before.
@@ -61,8 +59,7 @@ def _chosen(trials: Trials, level: int) -> tuple[Degrees, set[int]]:
 
 
 @np.errstate(all="ignore")
-def tested_scaling(kernel: Transition, starts: Starts) -> Tested:
-    trials = Trials(kernel, starts)
+def tested_scaling(trials: Trials) -> Tested:
     for level in _LEVELS:
         trials.overflowed = False
         degrees, excused = _chosen(trials, level)
@@ -79,6 +76,7 @@ def tested_scaling(kernel: Transition, starts: Starts) -> Tested:
     scaling = Scaling(
         degrees=tuple((number, _degree(degree)) for number, degree in degrees.items()),
         records=tuple(n for n in range(len(trials.names)) if n not in trials.relevant),
+        keys=trials.advancing_keys(),
         level=level,
         exact=trials.exact(degrees, level),
         random=trials.random(degrees, level),

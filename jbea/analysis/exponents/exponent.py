@@ -1,14 +1,6 @@
-"""The Lyapunov exponent as an estimand: the stationary mean of the logarithm of a step's factor.
-
-Over n steps, ln|x| changes by n times the exponent, plus a term of the order of 1 that depends on
-the direction at the two ends. Where chance mixes the directions, that term averages out over the
-chains. Where it does not, as in a rotation, a Jordan block or a cycle of updates, all chains share
-it, and no burn-in removes it. It is then allowed, and counted in the error.
-"""
+"""The Lyapunov exponent as an estimand: the stationary mean of the log of a step's factor."""
 
 import copy
-import math
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -16,11 +8,14 @@ import numpy as np
 from jbea.analysis.checks import CHECKS
 from jbea.analysis.checks.check import Check
 from jbea.analysis.driver.driver import Driver, Reading
-from jbea.analysis.driver.sample_size import Doubling, Goal
-from jbea.analysis.driver.survey import Average
+from jbea.analysis.driver.sample_size import Excess, Samples
+from jbea.analysis.driver.survey import Average, Reader
+from jbea.analysis.exponents.blocks import blocks_of, largest
 from jbea.analysis.exponents.checks import Commutes, DigitsRemain, NeverZero
 from jbea.analysis.exponents.degrees import tested_scaling
 from jbea.analysis.exponents.rescaled import Rescaled
+from jbea.analysis.exponents.shared_term import TolerantDriver, at_rest, growth_samples
+from jbea.analysis.exponents.trials import Trials
 from jbea.core.adapters.adoption import as_homogeneous
 from jbea.core.adapters.naming import describe
 from jbea.core.draws import Key
@@ -28,30 +23,8 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
-from jbea.numerics.convergence import DRIFTING, ROUNDING, correlated, settled
-from jbea.numerics.moments import Moments
-from jbea.results import Document, Fault, PyTree, Status, mean_of
-
-# No error is smaller: all chains share the rounding of constants that were made in float32.
-LEAST_ERROR = float(np.finfo(np.float32).eps)
-_LONG = 2048  # steps in a stretch, from which a shared term is told from a burn-in
-_SHARED = 4  # the size of that term, which the tests of a long stretch take for noise
-_MEASURED = 4096  # steps, over which a shared term too small to be seen is below the error
-_GAPS = 3  # times the gap between two parts of a measurement, which covers a Jordan block's bias
-_ALIKE = 1e-9  # the spread of a direction, over chains or over steps, that counts as none
-_FLAT = {"float32": ROUNDING, "float64": 1e-12}  # a change of the growth that is only rounding
-_SUMS = "sums of growth"  # kept among a window's counts, since those add up over stretches
-
-
-def widened(samples: np.ndarray, error: float) -> np.ndarray:
-    """Samples with the same mean, whose standard error has `error` added in squares.
-
-    The signs are drawn anew for other samples, so the errors of two points add in a difference.
-    """
-    random = np.random.default_rng(zlib.crc32(np.float32(samples.mean(0)).tobytes()))
-    signs = random.permutation(len(samples)) % 2 - 0.5
-    signs = (signs - signs.mean()) / signs.std()
-    return np.asarray((samples.T + signs * error * math.sqrt(len(samples) - 1)).T)
+from jbea.numerics.convergence import correlated, settled
+from jbea.results import Document, Fault, PyTree, Status
 
 
 class ExponentOf(Average):
@@ -67,7 +40,8 @@ class ExponentOf(Average):
     def __init__(self, kernel: object, start: PyTree, starts: PyTree) -> None:
         inner = as_homogeneous(kernel)
         self._starts = as_starts(start, starts, None, inner)
-        self.tested = tested_scaling(inner, self._starts)
+        self._trials = Trials(inner, self._starts)
+        self.tested = tested_scaling(self._trials)
         self.kernel = Rescaled(inner, self.tested.scaling)
 
     def settings(self) -> Document:
@@ -91,14 +65,45 @@ class ExponentOf(Average):
         return grid, [self.tested.fault] * grid.size
 
     def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
-        return _Tolerant(ensemble, self, grid.size)
+        driver = TolerantDriver(ensemble, self, grid.size)
+        driver.least_burn_in = self.least_burn_in
+        return driver
 
     def samples(self, window: Window) -> np.ndarray:
-        growth = window.health[_SUMS][:, 0] / window.steps
-        return widened(growth, math.hypot(LEAST_ERROR, _shared_error(window)))
+        return growth_samples(window)
 
     def checks(self) -> list[Check]:
         return [Commutes(), NeverZero(), DigitsRemain(), *CHECKS]
+
+    def retried(
+        self, grid: Grid, readings: list[Reading], excess: Excess, read: Reader
+    ) -> list[Reading]:
+        """Points that have not settled are measured block by block, if the state has blocks."""
+        points = [
+            p for p, r in enumerate(readings) if r.fault and r.fault.status == Status.UNCONVERGED
+        ]
+        if not points or not (count := len(blocks := blocks_of(self._trials, self.kernel.scaling))):
+            return readings
+        each = grid.take(np.repeat(points, count).tolist())
+        each = Grid((*each.paths, ("block",)), (*each.columns, np.tile(blocks, (len(points), 1))))
+        known = {p: reading.samples for p, reading in enumerate(readings) if not reading.fault}
+
+        def left(found: Samples) -> float:
+            rising = sorted(found, key=lambda index: found[index].mean())
+            return excess(known | {points[index // count]: found[index] for index in rising})
+
+        found, readings = (
+            read(self.of(replace(self.kernel, block=blocks[0])), each, left),
+            list(readings),
+        )
+        for index, point in enumerate(points):
+            own = found[index * count : (index + 1) * count]
+            if not any(reading.fault for reading in own):
+                readings[point] = max(own, key=lambda reading: reading.burn_in or 0)._replace(
+                    samples=largest(np.array([reading.samples for reading in own])),
+                    remark=f"This is the largest exponent of {count} blocks that do not mix.",
+                )
+        return readings
 
     def watched(self, path: str) -> str | None:
         return path.removeprefix("inner.")
@@ -106,7 +111,7 @@ class ExponentOf(Average):
     def settled(self, earlier: Window, later: Window) -> bool:
         """The growth must have settled, and the direction too unless it has come to rest."""
         growth, direction = (_means(name, earlier, later) for name in ("value", "direction"))
-        calm = _at_rest(later.moments["direction"]) or settled(*direction, "float32")
+        calm = at_rest(later.moments["direction"]) or settled(*direction, "float32")
         return bool(calm and settled(*growth, later.dtype))
 
     def unsettled(self, steps: int, earlier: Window, later: Window) -> Fault:
@@ -140,94 +145,6 @@ class ExponentOf(Average):
         return " ".join(remarks)
 
 
-def _at_rest(direction: Moments) -> bool:
-    return bool(direction.squares.max() < _ALIKE**2 * direction.steps)
-
-
-def shared_growth(reading: Reading) -> float:
-    """How far a shared term may still move the growth of a step, at the end of this burn-in.
-
-    Such a term falls as 1 / t at the slowest, and its mean over the measurement is in the error.
-    """
-    burn_in, steps = reading.burn_in or 0, reading.steps or 0
-    if burn_in < 2 * _LONG:
-        return 0.0
-    return float(min(mean_of(reading.samples).stderr / _falling(burn_in, steps), 1) / burn_in)
-
-
-def _falling(burn_in: float, steps: int) -> float:
-    """The mean of 1 / t over a measurement."""
-    return math.log1p(steps / burn_in) / steps
-
-
-def _shared_error(window: Window) -> float:
-    """What a term that all chains share may have added to their means, if one shows."""
-    steps = window.steps
-    growth, variance, moment, time, square, turning = (window.health[_SUMS] / steps).T
-    varying, error = math.sqrt(variance.mean()), 0.0
-    if growth.std() * math.sqrt(steps) < varying / 4:  # so its steps cancel, as those of a cycle do
-        error = 2 * varying / steps
-    if turning.any():
-        error = max(error, _falling(time[0] - steps / 2, steps))
-    if (spread := square[0] - time[0] ** 2) > 1 / 8:  # of the times of the stretches
-        gap = mean_of((moment - growth * time) / spread * steps / 2)  # as between two halves
-        if abs(gap.value) > DRIFTING * gap.stderr + _FLAT[window.dtype]:
-            error = max(error, _GAPS * abs(gap.value), 1 / steps)
-    return error
-
-
 def _means(name: str, earlier: Window, later: Window) -> tuple[np.ndarray, np.ndarray]:
     before, after = (w.moments[name].mean.reshape(len(w.moves), -1) for w in (earlier, later))
     return before, after
-
-
-class _LongGoal(Goal):
-    def first(self, burn_in: int) -> int:
-        return self.sample_size.steps or max(burn_in, min(_MEASURED, self.budget), super().first(0))
-
-
-class _Tolerant(Driver):
-    """Lets the tests of long stretches pass a shared term, and adds that term to the error."""
-
-    estimand: ExponentOf
-
-    def advance(self, points: list[int], steps: int, label: str) -> dict[int, Window]:
-        windows = super().advance(points, steps, label)
-        return {point: self._blurred(point, window) for point, window in windows.items()}
-
-    def _blurred(self, point: int, window: Window) -> Window:
-        """With noise on each chain's means, as large as a shared term may be."""
-        value, direction = window.moments["value"], window.moments["direction"]
-        growth, steps = value.mean, window.steps
-        time = np.full(len(growth), self.taken[point] - steps / 2)
-        long = self.taken[point] >= 2 * _LONG
-        together = long and direction.mean.std(0).max() < _SHARED / steps
-        turning = np.full(len(growth), together and not _at_rest(direction))
-        sums = steps * np.stack(
-            [growth, value.squares / steps, growth * time, time, time**2, turning], 1
-        )
-        window = replace(window, health=window.health | {_SUMS: sums})
-        if not long:
-            return window
-        draws = np.random.default_rng(int(self.taken[point])).standard_normal(len(growth))
-        draws -= draws.mean()
-
-        def blurred(moments: Moments, size: PyTree) -> Moments:
-            mean = moments.mean + np.multiply.outer(draws, size) * math.sqrt(len(growth))
-            squares = (moments.squares.T * np.exp(draws / 8)).T
-            return replace(moments, mean=mean, squares=squares)
-
-        # A direction that all chains share can be judged by its growth alone.
-        allowed = np.where(direction.mean.std(0) < _ALIKE, 1, _SHARED / steps)
-        moments = {
-            "value": blurred(value, _SHARED / steps),
-            "direction": blurred(direction, allowed),
-        }
-        return replace(window, moments=window.moments | moments)
-
-    def settle(self, points: list[int], doubling: Doubling) -> list[int]:
-        least = min(max(doubling.least, self.estimand.least_burn_in), doubling.most // 2 + 1)
-        return super().settle(points, doubling._replace(least=least))
-
-    def measure(self, points: list[int], goal: Goal, latest: int) -> None:
-        super().measure(points, _LongGoal(goal.sample_size, goal.excess, goal.budget), latest)

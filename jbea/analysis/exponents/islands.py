@@ -3,6 +3,7 @@
 The product of its mean weights over t steps is an unbiased estimate of E|x_t|^p.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from jax import Array
 
 from jbea.analysis.exponents.rescaled import Grown, Rescaled, length
 from jbea.analysis.wrapping import Wrapping
+from jbea.core.draws import U32
 from jbea.core.kernel import Info
 from jbea.core.pytree import is_float, pytree, select, static
 from jbea.numerics.resampling import systematic_resampling
@@ -74,7 +76,12 @@ class Islands(Wrapping[Island]):
         return state._replace(inner=inner, growth=state.growth + jnp.log(size), vanished=vanished)
 
     def _moved(self, member: PyTree, key: Array) -> Grown:
-        zero, no = jnp.zeros(()), jnp.zeros((), bool)
+        leaves, structure = jax.tree.flatten(member)
+        for number in self.kernel.scaling.keys:  # or the copies of a member would never part
+            key, own = jax.random.split(key)
+            fresh = functools.partial(jax.random.fold_in, data=jax.random.bits(own, dtype=U32))
+            leaves[number] = jax.vmap(fresh)(leaves[number].ravel()).reshape(leaves[number].shape)
+        member, zero, no = jax.tree.unflatten(structure, leaves), jnp.zeros(()), jnp.zeros((), bool)
         state = self.kernel.step(Grown(member, zero, no, zero, no, no), key)
         return state if self.removed is None else self._outside(state)
 

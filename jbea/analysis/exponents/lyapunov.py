@@ -17,9 +17,10 @@ from jbea.analysis.driver.sample_size import (
     refuse_tracing,
 )
 from jbea.analysis.driver.survey import survey
-from jbea.analysis.exponents.exponent import LEAST_ERROR, ExponentOf, shared_growth
+from jbea.analysis.exponents.exponent import ExponentOf
 from jbea.analysis.exponents.moments import allows_moments, as_orders
 from jbea.analysis.exponents.resampler import ISLANDS, Resampler
+from jbea.analysis.exponents.shared_term import LEAST_ERROR, shared_growth
 from jbea.analysis.exponents.tail_index import TailIndex, tail_index
 from jbea.core.constants import switch
 from jbea.core.draws import Key, seed_of
@@ -168,8 +169,8 @@ def _exponent(
         )[0]
 
     reading = read(estimand, sample_size, sample_size.precision or PRECISION)
-    if reading.fault:
-        return reading, ""
+    if reading.fault or reading.remark:  # which says that all blocks have been measured
+        return reading, reading.remark
     plain = sample_size._replace(steps=None, precision=None)
     nudged = read(estimand.of(replace(estimand.kernel, nudge=1.0)), plain, math.inf)
     if nudged.fault or not (gap := _gap(reading, nudged)):

@@ -5,9 +5,10 @@ import numpy as np
 from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import Excess, Samples, SampleSize, within
 from jbea.analysis.driver.survey import SelfRead, survey
-from jbea.analysis.exponents.exponent import ExponentOf, shared_growth
+from jbea.analysis.exponents.exponent import ExponentOf
 from jbea.analysis.exponents.resampler import ISLANDS, Resampler
 from jbea.analysis.exponents.rescaled import Rescaled
+from jbea.analysis.exponents.shared_term import shared_growth
 from jbea.core import limits
 from jbea.core.constants import REAL, constant
 from jbea.core.draws import Key

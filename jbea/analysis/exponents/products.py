@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
-from jbea.analysis.exponents.exponent import LEAST_ERROR, widened
+from jbea.analysis.exponents.shared_term import LEAST_ERROR, widened
 from jbea.numerics.convergence import DRIFTING
 from jbea.results import mean_of
 

@@ -12,9 +12,10 @@ from jbea.analysis.checks.floats import NoStepUndone
 from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import Excess, Goal, SampleSize
 from jbea.analysis.exponents.checks import Commutes
-from jbea.analysis.exponents.exponent import ExponentOf, widened
+from jbea.analysis.exponents.exponent import ExponentOf
 from jbea.analysis.exponents.islands import Islands
 from jbea.analysis.exponents.products import Products
+from jbea.analysis.exponents.shared_term import widened
 from jbea.analysis.exponents.subspace import confining_subspace, directions_of
 from jbea.core.draws import Key
 from jbea.engine.ensemble import Ensemble
@@ -23,7 +24,7 @@ from jbea.engine.window import Window
 from jbea.results import Fault, PyTree, Status, mean_of
 
 ISLANDS = 32
-SIZES = (256, 2048, 16_384)  # members of an island. Each size compiles anew
+SIZES = (256, 1024, 4096, 16_384)  # members of an island. Each size compiles anew
 BATCH = 16  # steps, at first
 _BURN_IN, _MEASURED = 4, 16  # batches
 _LONGEST = 2**11  # steps in a batch
@@ -90,7 +91,7 @@ class Resampler:
         for point, order in enumerate(grid.columns[-1]):
             reading = self._searched(grid.take([point]), *found[point])
             if self.shared and not reading.fault:
-                reading = reading._replace(samples=widened(reading.samples, order * self.shared))
+                reading = reading._replace(samples=widened(reading.samples, abs(order) * self.shared))
             readings.append(reading)
         return readings
 
@@ -111,7 +112,7 @@ class Resampler:
             ends = self._measured(ensemble, points, grid, attempt, excess)
             directions = directions_of(ensemble, self.exponent.kernel.scaling, len(points))
             for point, own, (reading, better) in zip(points, directions, ends, strict=True):
-                if better and better.work <= max(paid, 2 * Attempt().work):
+                if better and better.work <= max(paid, Attempt(SIZES[1]).work):
                     waiting.setdefault(better, []).append(point)
                 else:
                     yield point, (reading, own)
@@ -192,7 +193,9 @@ def _judged(
         seen = f"All {size:,} paths of an island reach 0 at once"
         return Reading(Fault(Status.VANISHES, f"{seen}, so {moment} may be 0 from then on.")), None
 
-    larger = next((attempt._replace(size=each) for each in SIZES if each > size), None)
+    needed = size * max(products.scatter, 1 / products.sharing, 2)
+    enough = next((each for each in SIZES if each >= needed), SIZES[-1])
+    larger = attempt._replace(size=enough) if enough > size else None
     if products.sharing < 1:
         message = (
             f"A few of {size * products.log_means[..., 0].size:,} steps carry the variance of the "

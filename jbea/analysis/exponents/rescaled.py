@@ -39,6 +39,7 @@ class Scaling:
     Attributes:
         degrees: For the number of each leaf that scales.
         records: The numbers of the leaves that do not bear on the position, and are not updated.
+        keys: The numbers of the leaves that are keys, which a step draws from and replaces.
         level: The size at which the steps are taken, as a power of two.
         exact: Whether the kernel commutes with scaling at the size of its start too.
         random: Whether chance was seen to bear on the scaled parts, far out.
@@ -46,6 +47,7 @@ class Scaling:
 
     degrees: tuple[tuple[int, Degree], ...] = ()
     records: tuple[int, ...] = ()
+    keys: tuple[int, ...] = ()
     level: int = 0
     exact: bool = True
     random: bool = True
@@ -151,10 +153,12 @@ class Grown(NamedTuple):
 class Rescaled(Wrapping[Grown]):
     """Attributes:
     nudge: 1 to move each start in a random direction, which keeps the signs of its entries.
+    block: If given, 1 for the entries of a block that is followed by itself, and else 0.
     """
 
     scaling: Scaling = static()
     nudge: float = 0.0
+    block: PyTree = None
 
     def init(self, position: PyTree, key: Array) -> Grown:
         key, own = jax.random.split(key)
@@ -166,6 +170,9 @@ class Rescaled(Wrapping[Grown]):
         nudged = scaling.normalized(scaling.with_vector(state, nudged))[0]
         no = jnp.zeros((), bool)
         state = select(self.nudge > 0, nudged, state)
+        if self.block is not None:
+            own = jnp.where((vector * self.block).any(), vector, 1) * self.block
+            state = scaling.normalized(scaling.with_vector(state, own))[0]
         return Grown(state, jnp.zeros_like(size), size == 0, jnp.zeros_like(size), no, no)
 
     def _filled(self, state: PyTree) -> PyTree:
@@ -192,6 +199,7 @@ class Rescaled(Wrapping[Grown]):
         level = scaling.level if wide else min(scaling.level, LEVEL_IN_FLOAT32)
         both = jax.vmap(at)(jnp.array([1, _SECOND]) * 2.0**level)
         first, second = (jax.tree.map(lambda x, n=n: x[n], both) for n in range(2))
+        first = first if self.block is None else self._within_block(first)
         new, size = scaling.normalized(first)
         other = scaling.vector(second)
         gap = jnp.max(abs(scaling.vector(first) - other))
@@ -209,6 +217,12 @@ class Rescaled(Wrapping[Grown]):
         growth = jnp.log(jnp.where(vanished, 1, size)).astype(state.growth.dtype)
         new = jax.tree.unflatten(structure, leaves)
         return Grown(new, growth, vanished, state.zeros + vanished, parted, cancelled)
+
+    def _within_block(self, state: PyTree) -> PyTree:
+        """Without the noise that was added outside it. NaN if the block bears on the rest."""
+        vector = self.scaling.vector(state)
+        leaked = length(vector * (1 - self.block)) > jnp.finfo(vector.dtype).eps
+        return self.scaling.with_vector(state, jnp.where(leaked, jnp.nan, vector * self.block))
 
     def position(self, state: Grown) -> list[Array]:
         return self.scaling.parts(state.inner)

@@ -206,6 +206,17 @@ class Trials:
 
     def random(self, degrees: Degrees, level: int) -> bool:
         """Whether the draws bear on an entry, however small, by more than added noise does."""
-        counts, noise = 1 + np.arange(self.size) % _STEPS, 2 ** (-level / 2)
+        counts = 1 + np.arange(self.size) % _STEPS
         first, second = (self.far(degrees, level, counts, draws) for draws in (2, 3))
-        return not all(np.allclose(first[n], second[n], _SAME**2, noise) for n in degrees)
+        return not all(self.alike(first[n], second[n], level).all() for n in degrees)
+
+    @staticmethod
+    def alike(first: np.ndarray, second: np.ndarray, level: int) -> np.ndarray:
+        """For each entry, whether the two differ by no more than rounding or added noise."""
+        return np.isclose(first, second, _SAME**2, 2 ** (-level / 2))
+
+    def advancing_keys(self) -> tuple[int, ...]:
+        """The numbers of the keys in the state that a step replaces."""
+        after, data = self.stepped(self.states, 1), jax.random.key_data
+        keys = (number for number in self.relevant if is_key(self.states[number]))
+        return tuple(n for n in keys if not np.array_equal(data(self.states[n]), data(after[n])))

@@ -24,7 +24,7 @@ from jbea.engine.backend import local_backend
 from jbea.engine.batching.plan import planned
 from jbea.engine.cost import Budget
 from jbea.engine.starts import Starts, as_starts
-from jbea.engine.stopping import run_gathering
+from jbea.engine.stopping import THINNED, run_gathering
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
 from jbea.numerics.moments import Moments
@@ -37,6 +37,7 @@ LONGER = 16  # times the longest run so far: no run with an exponential tail tak
 _WAITED = {4: 2**22, 16: 2**16}
 _SLOW = 8  # one point in so many is expected to have a run that never hits
 _LEAST_COST = 64  # steps that a run is charged, for its start and for the looks at it
+_MANY = 4096  # runs, from which to gather them costs more than many of their steps
 _PRECISE = 16  # times as many runs may be made for a precision that was asked for
 
 
@@ -168,7 +169,8 @@ class Runs:
         )
         self.budget = ensemble.budget
         limit = self.estimand.max_steps or limit or self._patience(points)
-        last: Timed = run_gathering(ensemble, "runs", limit).inner
+        thinned = THINNED if ensemble.chains <= _MANY else THINNED**4
+        last: Timed = run_gathering(ensemble, "runs", limit, thinned).inner
         times = np.where(last.hit, last.steps, np.inf).reshape(len(points), more)
         for point, own in zip(points, times, strict=True):
             both = np.concatenate([self.times[point], own])
