@@ -170,18 +170,16 @@ def test_members_that_carry_their_own_key_part_after_they_are_copied():
     agrees(measured(kernel, 1.0, moments=[2]).moments[2], 0, cap=1e-3)
 
 
-def test_one_chaotic_orbit_has_the_error_of_one_path():
-    def step(state, key):
-        x, tangent = jax.jvp(lambda x: 3.9 * x * (1 - x), (state["x"],), (state["position"],))
-        return {"x": x, "position": tangent}
+def test_chains_that_share_one_chaotic_orbit_have_the_error_of_one_path():
+    """The angle doubles, and ln(1.25 + cos) has the mean 0 and the standard deviation 0.73."""
 
-    def uniform(key):
-        return {"x": jax.random.uniform(key, minval=0.1, maxval=0.9), "position": 1.0}
+    def step(z, key):
+        (x, y), size = z, jnp.linalg.norm(z)
+        return (1.25 + x / size) * jnp.stack([x * x - y * y, 2 * x * y]) / size
 
-    many = measured(step, None, starts=uniform).exponent
-    one = measured(step, {"x": 0.3, "position": 1.0}, steps=4096).exponent
-    agrees(one, many.value, cap=0.02, truth_stderr=many.stderr)
-    assert one.stderr > 2e-3
+    found = measured(step, [0.3, 1.0], steps=4096).exponent
+    agrees(found, 0, cap=0.1)
+    assert found.stderr == pytest.approx(0.73 / 4096**0.5, rel=0.5)  # it has 30 degrees of freedom
 
 
 @pytest.mark.slow

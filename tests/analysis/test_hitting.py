@@ -126,6 +126,7 @@ def test_the_return_of_a_symmetric_walk_gets_no_interval_even_if_all_runs_hit():
     assert (found.status, found.steps, found.success.value) == ("heavy_tailed", None, 1)
 
 
+@pytest.mark.slow
 def test_a_long_tail_that_ends_gets_more_runs_and_its_mean():
     found = jbea.hitting_time(Walk(0.5, 100.0), 1, key=0, until=at_0)
     agrees(found.steps, 200, cap=7)

@@ -82,7 +82,7 @@ class Islands(Wrapping[Island]):
             fresh = functools.partial(jax.random.fold_in, data=jax.random.bits(own, dtype=U32))
             leaves[number] = jax.vmap(fresh)(leaves[number].ravel()).reshape(leaves[number].shape)
         member, zero, no = jax.tree.unflatten(structure, leaves), jnp.zeros(()), jnp.zeros((), bool)
-        state = self.kernel.step(Grown(member, zero, no, zero, no, no), key)
+        state = self.kernel.step(Grown(member, zero, no, zero, no, no, no), key)
         return state if self.removed is None else self._outside(state)
 
     def step(self, state: Island, key: Array) -> Island:

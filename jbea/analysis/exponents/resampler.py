@@ -91,7 +91,9 @@ class Resampler:
         for point, order in enumerate(grid.columns[-1]):
             reading = self._searched(grid.take([point]), *found[point])
             if self.shared and not reading.fault:
-                reading = reading._replace(samples=widened(reading.samples, abs(order) * self.shared))
+                reading = reading._replace(
+                    samples=widened(reading.samples, abs(order) * self.shared)
+                )
             readings.append(reading)
         return readings
 

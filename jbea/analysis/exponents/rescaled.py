@@ -147,6 +147,7 @@ class Grown(NamedTuple):
     zeros: Array  # how many steps have led to 0 so far
     parted: Array  # whether the step grew the two sizes by other factors
     cancelled: Array  # whether it left only the last few digits of the state
+    odd: Array  # flips in each step, so that rounding never decides whether a chain has moved
 
 
 @pytree
@@ -173,7 +174,7 @@ class Rescaled(Wrapping[Grown]):
         if self.block is not None:
             own = jnp.where((vector * self.block).any(), vector, 1) * self.block
             state = scaling.normalized(scaling.with_vector(state, own))[0]
-        return Grown(state, jnp.zeros_like(size), size == 0, jnp.zeros_like(size), no, no)
+        return Grown(state, jnp.zeros_like(size), size == 0, jnp.zeros_like(size), no, no, no)
 
     def _filled(self, state: PyTree) -> PyTree:
         """The scaled parts after some plain steps, whose draws are the same for all chains."""
@@ -216,7 +217,7 @@ class Rescaled(Wrapping[Grown]):
             leaves[number] = jax.tree.leaves(old)[number]
         growth = jnp.log(jnp.where(vanished, 1, size)).astype(state.growth.dtype)
         new = jax.tree.unflatten(structure, leaves)
-        return Grown(new, growth, vanished, state.zeros + vanished, parted, cancelled)
+        return Grown(new, growth, vanished, state.zeros + vanished, parted, cancelled, ~state.odd)
 
     def _within_block(self, state: PyTree) -> PyTree:
         """Without the noise that was added outside it. NaN if the block bears on the rest."""
@@ -225,7 +226,7 @@ class Rescaled(Wrapping[Grown]):
         return self.scaling.with_vector(state, jnp.where(leaked, jnp.nan, vector * self.block))
 
     def position(self, state: Grown) -> list[Array]:
-        return self.scaling.parts(state.inner)
+        return [*self.scaling.parts(state.inner), state.odd]
 
     def info(self, state: Grown) -> Info:
         grew = state.growth > _ROUNDINGS * jnp.finfo(state.growth.dtype).eps

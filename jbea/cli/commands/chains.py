@@ -87,7 +87,7 @@ def lyapunov_exponent(
     """Measure how fast the state of a kernel grows or shrinks, and how fast its moments do."""
     from jbea.cli.parsing import problems, values
 
-    chain = problems.plain(algorithm, problems.away_from_0(flags), measuring.key)
+    chain = problems.plain(algorithm, problems.away_from_0(flags, starts), measuring.key)
     chain = chain.started(flags, starts)
     orders = values.point(moments, "--moments")
     return jbea.lyapunov_exponent(

@@ -188,9 +188,9 @@ def plain(name: str, flags: o.Either | o.Running, key: int) -> SamplerProblem:
     return SamplerProblem(es.chain(problem.algorithm, problem.f, sigma=problem.sigma), start)
 
 
-def away_from_0(flags: F) -> F:
+def away_from_0(flags: F, starts: str | None) -> F:
     """For an exponent, whose start needs a direction."""
-    return flags if flags.start is not None else replace(flags, start="1")
+    return flags if flags.start or starts else replace(flags, start="1")
 
 
 def _in_a_file(text: str, flag: str) -> PyTree:
@@ -208,11 +208,12 @@ def studied(name: str, flags: o.Study, simplifying: o.Simplifying, key: int) -> 
     text = flags.observable or ("hitting_time" if flags.until else "squared_jump")
     found = catalogue.reference(text)
     observable = found.load() if found else text.replace("-", "_")
-    if observable == "lyapunov_exponent" and not flags.starts:
-        flags = away_from_0(flags)
+    if observable == "lyapunov_exponent":
+        flags = away_from_0(flags, flags.starts)
     options = _given(moment=flags.moment, max_steps=flags.max_steps)
     options |= {"until": condition(flags.until)} if flags.until else {}
-    problem = plain(name, flags, key) if flags.until else either(name, flags, key)
+    of_a_kernel = flags.until or observable == "lyapunov_exponent"
+    problem = plain(name, flags, key) if of_a_kernel else either(name, flags, key)
     if isinstance(problem, StrategyProblem):
         for flag in _given(observable=flags.observable, starts=flags.starts) | options:
             flag = flag.replace("_", "-")
