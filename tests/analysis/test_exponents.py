@@ -178,8 +178,10 @@ def test_chains_that_share_one_chaotic_orbit_have_the_error_of_one_path():
         return (1.25 + x / size) * jnp.stack([x * x - y * y, 2 * x * y]) / size
 
     found = measured(step, [0.3, 1.0], steps=4096).exponent
-    agrees(found, 0, cap=0.1)
-    assert found.stderr == pytest.approx(0.73 / 4096**0.5, rel=0.5)  # it has 30 degrees of freedom
+    error = 0.73 / 4096**0.5
+    assert abs(found.value) < 4 * error
+    # The gap between the halves, whose spread is twice that error, is counted three times.
+    assert error / 2 < found.stderr < 4 * 6 * error
 
 
 @pytest.mark.slow
@@ -191,6 +193,12 @@ def test_a_moment_that_a_lost_direction_carries_gives_no_number():
     assert (lost.status, lost.moments[2]) == ("reducible", None)
     agrees(lost.exponent, 0, cap=1e-4)
     agrees(measured(harmless, [1.0, 1.0], moments=[2]).moments[2], harmless.moment(2), cap=1e-4)
+
+
+@pytest.mark.slow
+def test_paths_that_turn_together_lie_in_no_subspace():
+    kernel = Matrix(np.array([[0.96, 0.42], [-0.28 / 1.5, 0.96]]), 1.0, 0.4)
+    agrees(measured(kernel, [1.0, 1.0], moments=[1]).moments[1], kernel.moment(1), cap=1e-3)
 
 
 def projections(rows):

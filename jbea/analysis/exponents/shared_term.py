@@ -115,7 +115,7 @@ class TolerantDriver(Driver):
         together = long and direction.mean.std(0).max() < _SHARED / steps
         turning = np.full(len(growth), together and not at_rest(direction))
         gaps = (each.steps * (each.moments["value"].mean - growth) for each in pieces)
-        wandering = sum(gap**2 for gap in gaps) / steps
+        wandering = np.sum([gap**2 for gap in gaps], 0) / steps
         columns = [growth, value.squares / steps, wandering, growth * time, time, time**2, turning]
         sums = steps * np.stack(columns, 1)
         window = replace(window, health=window.health | {_SUMS: sums})

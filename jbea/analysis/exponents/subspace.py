@@ -10,12 +10,24 @@ from jbea.results import Arrays, PyTree
 
 _KEPT = 16  # members of each island that are looked at
 _THIN = 0.03  # the members' extent in a direction, relative to the widest, that counts as none
+_LATER = (1, 6, 25)  # steps between further looks, in which a quick or a slow rotation shows
 _COLUMNS = 32  # that a basis is padded to a multiple of, so that few programs are compiled
 
 
 def directions_of(ensemble: Ensemble, scaling: Scaling, points: int) -> np.ndarray:
-    """Unit vectors with the axes (point, member, entry), from all islands of each point."""
+    """Unit vectors with the axes (point, member, entry), from all islands of each point.
 
+    Members that are close together may be turning together, so they are then looked at again.
+    """
+    found = _present(ensemble, scaling, points)
+    if any(confining_subspace(own, None) is not None for own in found):
+        for steps in _LATER:
+            ensemble.advance(steps, thin=1, label="resampling")  # in the same program
+            found = np.hstack([found, _present(ensemble, scaling, points)])
+    return found
+
+
+def _present(ensemble: Ensemble, scaling: Scaling, points: int) -> np.ndarray:
     def summary(states: PyTree) -> Arrays:
         some = jax.tree.map(lambda x: x[:, :: x.shape[1] // _KEPT], states.inner.members)
         with working_in(ensemble.dtype):

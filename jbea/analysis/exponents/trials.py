@@ -213,7 +213,7 @@ class Trials:
     @staticmethod
     def alike(first: np.ndarray, second: np.ndarray, level: int) -> np.ndarray:
         """For each entry, whether the two differ by no more than rounding or added noise."""
-        return np.isclose(first, second, _SAME**2, 2 ** (-level / 2))
+        return np.asarray(np.isclose(first, second, _SAME**2, 2 ** (-level / 2)))
 
     def advancing_keys(self) -> tuple[int, ...]:
         """The numbers of the keys in the state that a step replaces."""
