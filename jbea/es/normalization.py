@@ -102,7 +102,7 @@ def degrees_of(strategy: PyTree, dim: int) -> Degrees | None:
         degrees = degrees_found(subject, fields)
         points = others & degrees.point_leaves
         scaled = others & {*degrees.lengths.powers, *degrees.unknown} or degrees.redundancies
-        if points or (degrees.population if rule.normalize else scaled):
+        if points or degrees.negated or (degrees.population if rule.normalize else scaled):
             return degrees
     return None
 

@@ -30,30 +30,39 @@ class RememberedValues:
     Attributes:
         known: Whether the entry is the value of its point. What `init` put there is not.
         noise_keys: The words of the key of each point's noise, which stays as it was.
+        negated: The fields that hold each value with its sign changed, as a fitness.
     """
 
     fields: tuple[str, ...] = static()
     points: Array
     known: Array
     noise_keys: Array
+    negated: tuple[str, ...] = static(default=())
 
     @classmethod
-    def empty(cls, fields: tuple[str, ...], search: PyTree) -> Self:
+    def empty(cls, fields: tuple[str, ...], search: PyTree, negated: tuple[str, ...] = ()) -> Self:
         """Returns a record of these fields, in which no point is known yet."""
         size, mean = sum(jnp.size(by_name(search)[name]) for name in fields), search.mean
         points = jnp.zeros((size, mean.size), mean.dtype)
-        return cls(fields, points, jnp.zeros(size, bool), jnp.zeros((size, 2), U32))
+        return cls(fields, points, jnp.zeros(size, bool), jnp.zeros((size, 2), U32), negated)
 
     def entries(self, search: PyTree) -> Array:
         leaves = by_name(search)
-        return jnp.concatenate([jnp.ravel(leaves[name]) for name in self.fields])
+        return jnp.concatenate(
+            [self._signed(name, jnp.ravel(leaves[name])) for name in self.fields]
+        )
+
+    def _signed(self, name: str, values: Array) -> Array:
+        return -values if name in self.negated else values
 
     def refreshed(self, search: PyTree, values: Array) -> PyTree:
         """Returns `search` with these values of the points in its fields."""
         leaves, rest = by_name(search), jnp.where(self.known, values, self.entries(search))
         for name in self.fields:
             own, rest = jnp.split(rest, [leaves[name].size])
-            leaves[name] = own.reshape(leaves[name].shape).astype(leaves[name].dtype)
+            leaves[name] = (
+                self._signed(name, own).reshape(leaves[name].shape).astype(leaves[name].dtype)
+            )
         return jax.tree.unflatten(jax.tree.structure(search), list(leaves.values()))
 
     def after(
@@ -75,7 +84,8 @@ class RememberedValues:
             return jnp.concatenate([new, old]).at[jnp.argmax(same, 1)].get(mode="promise_in_bounds")
 
         noise_keys = self.noise_keys if noise_keys is None else follow(noise_keys, self.noise_keys)
-        return type(self)(self.fields, follow(candidates, self.points), same.any(1), noise_keys)
+        points = follow(candidates, self.points)
+        return type(self)(self.fields, points, same.any(1), noise_keys, self.negated)
 
     def moved(self, change: Callable[[Array], Array]) -> Self:
         new: Self = replace(self, points=change(self.points))

@@ -24,28 +24,26 @@ from jbea.es.scaling.degrees import Degrees
 from jbea.results import PyTree
 
 PAUSE = 128  # generations without a move, after which a run counts as stalled
-_LONGER = 8  # times its own longest pause, if that is more
 _MOVE = 1e-3  # of the distance: a run that keeps within this share has not moved
 _RANGE = 0.3  # the share of the exponents of a float that a length may lag behind by
-_COUNTS = ("stalled", "resumed", "exact", "lagging")
+_SCATTER = 0.1  # of the distance: how far apart the runs of a strategy without draws start
+_COUNTS = ("resumed", "exact", "lagging")
 
 
 class Pause(NamedTuple):
-    """For how long a run has not moved, how far it has crept in that time, and its longest wait."""
+    """For how long a run has not moved, and how far it has crept in that time."""
 
     generations: Array
     crept: Array
-    longest: Array
 
     @property
-    def stalled(self) -> Array:
-        return self.generations > jnp.maximum(PAUSE, _LONGER * self.longest)
+    def long(self) -> Array:
+        return self.generations >= PAUSE
 
     def after(self, fall: Array, idle: Array) -> "Pause":
         moved = (jnp.abs(self.crept + fall) > _MOVE) & ~idle
-        longest = jnp.where(moved, jnp.maximum(self.longest, self.generations), self.longest)
         crept = jnp.where(moved | idle, 0, self.crept + fall)
-        return Pause(jnp.where(moved, 0, self.generations + 1), crept, longest)
+        return Pause(jnp.where(moved, 0, self.generations + 1), crept)
 
 
 class Followed(NamedTuple):
@@ -58,8 +56,8 @@ class Followed(NamedTuple):
 class Rescaled(Normalized):
     """Its position is Z = (X - optimum) / sigma, with the X and the sigma of a `Location`.
 
-    Its health counts the generations in which a run is `stalled`, has `resumed` after that, is at
-    the `exact` optimum, and has a part that is `lagging` as far behind as floats allow.
+    Its health counts the generations in which a run has `resumed` after a long pause, is at the
+    `exact` optimum, and has a part that is `lagging` as far behind as floats allow.
 
     Attributes:
         value_degree: d if f(a x) = a^d f(x), so that values are scaled with the state. If it is
@@ -75,14 +73,20 @@ class Rescaled(Normalized):
 
     def init(self, position: PyTree, key: Array) -> ChainState:
         mean, unravel = ravel_pytree(self._filled(position))
-        state = self._first(unravel(mean - self._centre(mean.size)), self.sigma, key)
+        mean -= self._centre(mean.size)
+        if self.degrees.deterministic:  # or else all chains would be one
+            key, scattering = jax.random.split(key)
+            size = _SCATTER * jnp.max(jnp.abs(mean))
+            mean += size * jax.random.uniform(scattering, mean.shape, mean.dtype, -1, 1)
+        state = self._first(unravel(mean), self.sigma, key)
         location, zero = Chain._search(self, state, state.sigma), state.log_eta
         state = state._replace(health=state.health | dict.fromkeys(_COUNTS, jnp.int32(0)))
         if self.value_degree is None and self.degrees.values.powers:
             names = list(by_name(location))[-len(self.degrees.fields.names) :]
             fields = tuple(names[leaf] for leaf in self.degrees.values.powers)
-            state = state._replace(remembered=RememberedValues.empty(fields, location))
-        followed = Followed(location, zero, Pause(jnp.int32(0), zero, jnp.int32(0)))
+            negated = tuple(names[leaf] for leaf in self.degrees.negated)
+            state = state._replace(remembered=RememberedValues.empty(fields, location, negated))
+        followed = Followed(location, zero, Pause(jnp.int32(0), zero))
         return self._shrunk(state, followed, _widest(location))
 
     def step(self, state: ChainState, key: Array) -> ChainState:
@@ -90,11 +94,7 @@ class Rescaled(Normalized):
         after, state, *_ = self._generation(state, before, key)
         fall = log_norm(before.mean) - log_norm(after.mean)
         later = pause.after(fall, self._idle(before, after))
-        counts = {
-            "stalled": later.stalled,
-            "resumed": pause.stalled & ~later.stalled,
-            "exact": (after.mean == 0).all(),
-        }
+        counts = {"resumed": pause.long & ~later.long, "exact": (after.mean == 0).all()}
         state = state._replace(
             log_eta=jnp.log(after.sigma / before.sigma),
             health=state.health | {name: flag.astype(np.int32) for name, flag in counts.items()},
@@ -104,8 +104,8 @@ class Rescaled(Normalized):
 
     def observe(self, state: ChainState) -> dict[str, PyTree]:
         """Of a population, also the size of each field that scales, beside the distance."""
-        location, fall, _ = state.search
-        seen: dict[str, PyTree] = super().observe(state) | {"fall": fall}
+        location, fall, pause = state.search
+        seen: dict[str, PyTree] = super().observe(state) | {"fall": fall, "paused": pause.long}
         if self.degrees.population:
             leaves, distance = jax.tree.leaves(location.own), log_norm(location.mean)
             seen["lags"] = {

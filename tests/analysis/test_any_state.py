@@ -101,6 +101,80 @@ def test_a_strategy_that_computes_with_values_has_a_rate_only_on_a_function_with
     assert found.status == "not_invariant" and "not only their ranks" in found.message
 
 
+class Fitness(OneFifth):
+    """Keeps its parent's value with the sign changed."""
+
+    def init(self, start, size):
+        return start, size**2, -jnp.inf, start
+
+    def tell(self, state, values):
+        told = super().tell((*state[:2], -state[2], state[3]), values)
+        return *told[:2], -told[2], told[3]
+
+
+@slow
+def test_values_may_be_kept_as_a_fitness():
+    found = convergence_rate(Fitness(5), lambda x: x @ x + (x @ x) ** 2, **FEW)
+    agrees(found.rate, exact_elitist(5, 1 / 3, 1 / 5), cap=4e-4)
+
+
+class Compass:
+    """Tries both sides of each axis, and halves its step if none is better."""
+
+    dim = 3
+
+    def init(self, start, size):
+        return {"x": start, "step": size}
+
+    def ask(self, state, key):
+        moves = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+        return state["x"][None] + state["step"] * moves, state
+
+    def tell(self, state, values):
+        best = jnp.argmin(values)
+        step = jnp.where(best == 0, state["step"] / 2, state["step"])
+        return {"x": self.ask(state, None)[0][best], "step": step}
+
+
+@slow
+def test_a_search_on_a_grid_is_refused_for_reaching_the_optimum_exactly():
+    """Each halving uses up one of the 53 bits of its start, so that it comes to exactly 0."""
+    found = convergence_rate(Compass(), **FEW)
+    assert found.status == "stuck" and "at the optimum exactly" in found.message
+
+
+class NelderMead:
+    """Without the shrinking step. It asks for its simplex and for all four trial points at once."""
+
+    dim = 3
+
+    def init(self, start, size):
+        return start[None] + size * np.eye(4, 3, -1), jnp.zeros((), bool)
+
+    def ask(self, state, key):
+        centre = state[0][:-1].mean(0)
+        trials = centre[None] + np.array([[1], [2], [0.5], [-0.5]]) * (centre - state[0][-1])[None]
+        return jnp.concatenate([state[0], trials]), state
+
+    def tell(self, state, values):
+        reflected, expanded = values[4:6]
+        cases = [~state[1], (reflected < values[0]) & (expanded < reflected)]
+        cases += [reflected < values[2], reflected < values[3]]
+        kept = jnp.append(np.arange(3), jnp.select(cases, [3, 5, 4, 6], 7))
+        return self.ask(state, None)[0][kept[jnp.argsort(values[kept])]], jnp.ones((), bool)
+
+
+@slow
+def test_a_search_without_draws_has_the_rate_of_almost_every_start():
+    starts, sizes = np.random.default_rng(0).normal(size=(256, 3)), {"burn_in": 200, "steps": 1000}
+    plain = jbea.run(
+        es.chain(NelderMead(), es.sphere), starts=starts, key=0, dtype="float64", **sizes
+    )
+    truth, found = plain.mean["log_eta"], convergence_rate(NelderMead(), **FEW)
+    agrees(found.rate, -truth.value, truth_stderr=truth.stderr, cap=0.004)
+    assert "no random numbers" in found.message
+
+
 class LateFloor(Natural):
     def ask(self, state, key):
         least = jnp.where(state["age"] > 100, -80.0, -jnp.inf)
@@ -113,8 +187,11 @@ def test_a_scale_that_acts_late_is_found():
     assert found.status == "not_invariant" and "`log_step`" in found.message
 
 
-def test_runs_that_stall_are_counted_and_not_averaged():
-    strategy = es.differential_evolution(2, population=6)
+@pytest.mark.parametrize(
+    ("dim", "size", "weight"), [(2, 6, 0.9), pytest.param(3, 8, 0.7, marks=slow)]
+)
+def test_runs_that_stall_are_counted_and_not_averaged(dim, size, weight):
+    strategy = es.differential_evolution(dim, population=size, weight=weight)
     found = convergence_rate(strategy, **FEW)
     assert (found.status, found.rate) == ("unstable", None) and "have stalled" in found.message
     last = found.course["generation"][-1]
@@ -227,7 +304,9 @@ def test_a_running_time_counts_the_first_population():
 
 
 @slow
-@pytest.mark.parametrize("strategy", [es.differential_evolution, es.particle_swarm, Natural])
+@pytest.mark.parametrize(
+    "strategy", [es.differential_evolution, es.particle_swarm, Natural, OneFifth]
+)
 def test_they_minimize(strategy):
     found = jbea.minimize(
         lambda x: es.sphere(x - 3), np.zeros(2), key=0, strategy=strategy, bounds=(-9, 9)

@@ -7,7 +7,7 @@ import numpy as np
 from jbea.analysis.checks.check import Check
 from jbea.analysis.checks.floats import NoStepUndone
 from jbea.analysis.rate.problem import Problem
-from jbea.analysis.rate.stalls import share_of, told
+from jbea.analysis.rate.stalls import told
 from jbea.engine.window import Window
 from jbea.numerics.convergence import DRIFTING
 from jbea.results import Fault, PyTree, Status, score
@@ -57,7 +57,7 @@ class StaysNear(Check):
     def fault(self, window: Window) -> Fault:
         gone = self.gone(window)
         fall = -window.moments["log_eta"].mean[gone].mean()
-        seen = f"Z = X / sigma runs away in {told(share_of(gone))}: ln sigma "
+        seen = f"Z = X / sigma runs away in {told(gone)}: ln sigma "
         if fall < 0:
             seen += f"rises by {-fall:.3g} per generation there, and |X| grows faster still."
             return Fault(

@@ -173,14 +173,18 @@ class RateOf(Average):
         """What keeps Z from being a Markov chain, with other constants."""
         return invariances(replace(self.problem, kernel=kernel))[0]
 
+    def grows(self, slope: Estimate) -> bool:
+        """Whether the growth of the step size on a linear function allows a rate."""
+        return growth.passes(slope)
+
     def _not_growing(self, grid: Grid, key: Key) -> list[Fault | None]:
         """Which points fail on a linear function."""
         own = [index for index, path in enumerate(grid.paths) if path[0] == "strategy"]
         part = Grid(tuple(grid.paths[i] for i in own), tuple(grid.columns[i] for i in own))
         found = growth.linear_growth(self.problem, part, key=key)
-        exempt = all(map(growth.passes, found)) or growth.pinned(self.problem, key)
+        exempt = all(map(self.grows, found)) or growth.pinned(self.problem, key)
         faults = [
-            None if exempt or growth.passes(each) else Fault(Status.UNSTABLE, growth.explain(each))
+            None if exempt or self.grows(each) else Fault(Status.UNSTABLE, growth.explain(each))
             for each in found
         ]
         return faults if own else faults * grid.size

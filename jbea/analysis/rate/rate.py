@@ -182,7 +182,7 @@ def measure_rate(
     if reading.fault:
         return Rate(**reading.fault._asdict(), **known), None
     remarks = [_remarks(known["rate"], sample_size, driver), reading.remark, estimand.remark(key)]
-    if not (estimand.needs_growth or growth.passes(slope)):
+    if not (estimand.needs_growth or estimand.grows(slope)):
         remarks.append(growth.FROM_NEARBY)
     if not brief:
         remarks.append(extent(problem, known["rate"], known["burn_in"]))
@@ -194,7 +194,7 @@ def _measure(
 ) -> tuple[TrajectoryDriver, Reading]:
     driver = TrajectoryDriver(estimand, FEWEST, **options)
     driver.ensemble.require_memory(sample_size.chains or CHAINS)
-    if estimand.needs_growth and not growth.passes(slope):
+    if estimand.needs_growth and not estimand.grows(slope):
         driver.advance([0], _SHOWN, "burn-in")
         if not growth.pinned(estimand.problem, options["key"]):
             return driver, Reading(Fault(Status.UNSTABLE, growth.explain(slope)))
@@ -207,8 +207,9 @@ def _measure(
     ready = driver.settle([0], Doubling(_FIRST, most))
     needed = driver.ensemble.steps
     most_chains = estimand.filled(sample_size, CHAINS, options["dtype"]).chains or CHAINS
+    stalling = sample_size.chains and driver.latest and estimand.stalled(driver.latest)
     if (
-        ready
+        (ready or (stalling and stalling.value))  # whose share is then asked of all chains
         and (chains := sample_size.chains or min(most_chains, budget.chains_for(4 * needed)))
         > FEWEST
     ):

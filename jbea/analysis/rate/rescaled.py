@@ -9,12 +9,15 @@ import numpy as np
 
 from jbea.analysis.checks import CHECKS
 from jbea.analysis.checks.check import Check
+from jbea.analysis.checks.spread import SpreadShared
 from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.estimand import drifts
+from jbea.analysis.exponents.shared_term import widened
 from jbea.analysis.rate.checks import RanksResolved, UpdateFinite
 from jbea.analysis.rate.estimand import RateOf, invariances, refusal
 from jbea.analysis.rate.problem import Problem
 from jbea.analysis.rate.stalls import RARE, FewStall, of_the_others, share_of, stalled, told
+from jbea.core.draws import Key
 from jbea.core.pytree import replace
 from jbea.core.vectors import flat
 from jbea.engine.blocks import numbered
@@ -31,6 +34,7 @@ from jbea.results import Arrays, Estimate, Fault, PyTree, Status
 _LONG = 4096  # generations in a stretch, after which the slope alone may show that it has settled
 _FALLEN = 4  # of ln|X| in such a stretch: less may be the tail of a convergence that is not linear
 _SLIGHT = 0.005  # the share of the rate by which the slope of such a stretch may still change
+_CONSTANT = 1e-5  # an error of the growth on a slope that leaves no room for a random walk
 _OWN = "search.location.own."  # the path of the strategy's state in the chain's
 
 
@@ -150,30 +154,48 @@ class RescaledRate(RateOf):
         return share_of(stalled(window))
 
     def completed(self, driver: Driver, point: int, window: Window) -> Window:
-        """A run that is about to stall must be left out too, so if any has, all go on a little."""
-        if not stalled(window).any():
+        """A run that is about to stall must be left out too, so at any sign of one all go on."""
+        if not (stalled(window).any() or SpreadShared().fails(window, self.samples(window))):
             return window
-        more = driver.advance([point], 4 * PAUSE, "looking for stalls")[point].health
-        counts = {name: window.health[name] + more[name] for name in ("stalled", "resumed")}
-        return dataclasses.replace(window, health=window.health | counts)
+        more = driver.advance([point], 4 * PAUSE, "looking for stalls")[point]
+        return dataclasses.replace(
+            window,
+            moments=window.moments | {"paused": window.then(more).moments["paused"]},
+            health=window.health | {"resumed": window.then(more).health["resumed"]},
+        )
+
+    def grows(self, slope: Estimate) -> bool:
+        """A step that stays as it is on a slope, as in a compass search, gets there too."""
+        return super().grows(slope) or max(abs(slope.value) / 16, slope.stderr) < _CONSTANT
+
+    def remark(self, key: Key) -> str:
+        remarks = [super().remark(key)]
+        if not self.degrees.translates:
+            remarks.append(
+                "The strategy is not translation-invariant: this rate needs the optimum at 0."
+            )
+        if self.degrees.deterministic:
+            remarks.append("It draws no random numbers, so the runs start 10% apart.")
+        return " ".join(filter(None, remarks))
 
     def qualified(self, driver: Driver, point: int, reading: Reading) -> Reading:
         earlier, later, remarks = driver.before_last[point], driver.last[point], []
         if stalled(window := driver.measured[point]).any():
             remarks.append(
-                f"{told(self.stalled(window))} stalled within {driver.taken[point]:,} generations. "
+                f"{told(stalled(window))} stalled within {driver.taken[point]:,} generations. "
                 "The rate is that of the others."
             )
         samples = reading.samples
         if not self.whole_state_settled(earlier, later):
             # If its bias falls as 1 / sqrt(t) or faster, the slope has less than this still to go.
             change = abs(_slopes(earlier, later)[0].mean() - samples.mean())
-            wider = np.hypot(1, change * len(samples) ** 0.5 / samples.std())
-            samples = samples.mean() + wider * (samples - samples.mean())
+            samples = widened(samples, change)
             remarks.append(
                 "Some members were still falling behind the best, so the error includes the last "
                 f"change of the slope, {change:.1g}."
             )
+        if self.degrees.deterministic:  # its runs may share the phase of a cycle
+            samples = widened(samples, 2 * window.moments["fall"].variance ** 0.5 / reading.steps)
         return reading._replace(samples=samples, remark=" ".join(remarks))
 
 
@@ -199,11 +221,11 @@ class _ShortOfTheOptimum(Check):
         return window.health["exact"].any()
 
     def fault(self, window: Window) -> Fault:
-        share = share_of(window.health["exact"] > 0)
         return Fault(
             Status.STUCK,
-            f"{told(share)} are at the optimum exactly, where the distance has no logarithm. If "
-            "they started there, start elsewhere. If not, `runtime` counts the way there.",
+            f"{told(window.health['exact'] > 0)} are at the optimum exactly, where the distance "
+            "has no logarithm. Either they started there, or their steps have cancelled all the "
+            "digits of the start, as steps on a grid do. `runtime` counts the way to a target.",
         )
 
     def lasts(self, earlier: Window, later: Window) -> bool:
@@ -214,7 +236,7 @@ class _RunningRanks(RanksResolved):
     """Of the runs that have not stalled. The spread of a population tells nothing of its ranks."""
 
     def _ties_and_norm(self, window: Window) -> tuple[PyTree, PyTree]:
-        running = window.health["stalled"] == 0
+        running = window.moments["paused"].mean == 0
         ties = (window.health["ties"] * running).mean() / window.steps / self.comparisons
         return ties, super()._ties_and_norm(window)[1]
 

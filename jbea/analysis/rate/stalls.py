@@ -21,11 +21,11 @@ _ENOUGH = 16  # runs that go on, for their slope to be told
 def stalled(window: Window) -> PyTree:
     """Returns which runs are stalled at the end of a window.
 
-    If about as many have resumed in it, then these are long pauses, which belong to the rate.
+    If half as many have gone on after a pause in it, these are pauses too, and belong to the rate.
     """
-    resumed = window.health["resumed"] > 0
-    waiting = (window.health["stalled"] > 0) & ~resumed
-    return waiting & (2 * resumed.sum() < waiting.sum())
+    paused = window.moments["paused"].last > 0
+    resumed = (window.health["resumed"] > 0) & ~paused
+    return paused & (2 * resumed.sum() < paused.sum())
 
 
 def of_the_others(samples: PyTree, left_out: PyTree) -> PyTree:
@@ -43,9 +43,10 @@ def share_of(flags: np.ndarray) -> Estimate:
     return wilson(int(flags.sum()), len(flags))
 
 
-def told(share: Estimate) -> str:
+def told(flags: np.ndarray) -> str:
+    share = share_of(flags)
     low, high = (f"{100 * end:.3g}%" for end in share.interval)
-    return f"{100 * share.value:.3g}% of the runs (95%: {low} to {high})"
+    return f"{100 * share.value:.3g}% of {len(flags):,} runs (95%: {low} to {high})"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class FewStall(Check):
     def fault(self, window: Window) -> Fault:
         flags = stalled(window)
         message = (
-            f"{told(share_of(flags))} have stalled: they have kept their distance from the optimum "
+            f"{told(flags)} have stalled: they have kept their distance from the optimum "
             f"for at least {PAUSE} generations."
         )
         if np.sum(~flags) >= _ENOUGH:

@@ -86,10 +86,13 @@ def first_difference(
     ]
     named.sort(key=lambda each: each[1].size)  # a step size comes before the points that it moves
     for generation in range(last + 1):
+        examples = []
         for name, *pair in named:
             expected, found = (np.ravel(leaf[run, generation]).astype(float) for leaf in pair)
             if (entry := _apart(expected, found)) is not None:
-                return _example(name, generation, expected[entry], found[entry])
+                examples.append(_example(name, generation, expected[entry], found[entry]))
+        if examples:
+            return examples[0] | {"others": [each["field"] for each in examples[1:]]}
     expected, found = (each.candidates[run, last].ravel() for each in (plain, other))
     entry = _apart(expected, found) or 0
     return _example(None, last, expected[entry], found[entry])
@@ -125,6 +128,8 @@ def explain_field(strategy: str, name: str, example: Document) -> str:
             f"The strategy `{strategy}` keeps {field} in terms that scale by no power, and are no "
             "logarithm of a length. Store the length itself, or add a normalize method."
         )
+    if others := ", ".join(f"`{other}`" for other in example.get("others", ())):
+        field += f" (and with it in {others})"
     cause, change = {
         "scale": (
             "has a scale of its own",

@@ -25,6 +25,8 @@ class Degrees:
         redundancies: Scalings that change no candidate.
         unknown: The leaves that have no degree.
         computed: The leaves that follow the values, but hold more than some of them as given.
+        negated: The leaves that hold values with their sign changed.
+        deterministic: Whether all runs from one start are the same.
         counterexamples: By the invariance that fails, as `Invariance` has them.
     """
 
@@ -37,6 +39,8 @@ class Degrees:
         self.redundancies: list[Redundancy] = []
         self.unknown: list[int] = []
         self.computed: list[int] = []
+        self.negated: list[int] = []
+        self.deterministic = False
         self.counterexamples: dict[str, Document] = {}
 
     @property

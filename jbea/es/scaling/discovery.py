@@ -74,10 +74,17 @@ def _compared(fields: Fields, dim: int, twins: list[Run]) -> Degrees:
     degrees.values, shapeless = _scaling(twins, _HIGHER, fields.floats)
     degrees.unknown += shapeless
     valued = list(degrees.values.powers)
-    degrees.computed = shapeless + [n for n in valued if not _holds_values(degrees, twins, n)]
+    others = [leaf for leaf in valued if not _holds_values(degrees, twins, leaf, 1)]
+    degrees.negated = [leaf for leaf in others if _holds_values(degrees, twins, leaf, -1)]
+    degrees.computed = shapeless + [leaf for leaf in others if leaf not in degrees.negated]
+    degrees.deterministic = bool((twins[_PLAIN].candidates == twins[_PLAIN].candidates[:1]).all())
     degrees.points = None if wrong[_MOVED].any() else _points(fields, dim, twins)
 
-    halved = degrees.lengths(twins[_DOUBLED].leaves, np.float64(0.5))
+    nearest = {
+        leaf: (ratios.nearest_power(twins[_PLAIN].leaves[leaf], twins[_DOUBLED].leaves[leaf]), 0)
+        for leaf in degrees.unknown
+    }
+    halved = degrees.lengths.plus(Scaling.of(nearest))(twins[_DOUBLED].leaves, np.float64(0.5))
     for name, view, change, leaves, skipped in (
         ("transform", _TRANSFORMED, {}, twins[_TRANSFORMED].leaves, valued),
         ("transform", _HIGHER, {"factor": 2.0}, twins[_HIGHER].leaves, valued),
@@ -106,9 +113,9 @@ def _scaling(twins: list[Run], view: int, leaves: tuple[int, ...]) -> tuple[Scal
     return Scaling.of({n: pair for n, pair in pairs.items() if n not in unknown}), unknown
 
 
-def _holds_values(degrees: Degrees, twins: list[Run], leaf: int) -> bool:
-    """Whether a leaf that follows the values holds nothing but some of them."""
-    plain, transformed = (twins[view].leaves[leaf] for view in (_PLAIN, _TRANSFORMED))
+def _holds_values(degrees: Degrees, twins: list[Run], leaf: int, sign: int) -> bool:
+    """Whether a leaf that follows the values holds nothing but some of them, times `sign`."""
+    plain, transformed = (sign * twins[view].leaves[leaf] for view in (_PLAIN, _TRANSFORMED))
     with np.errstate(all="ignore"):
         follows = np.isclose(transformed, 3 + np.log(plain), 1e-4, 1e-4) | (transformed == plain)
     return bool(follows.all() and np.all(degrees.values.powers[leaf] == 1))

@@ -52,6 +52,13 @@ def power_and_shift(plain: np.ndarray, doubled: np.ndarray) -> tuple[np.ndarray,
 
 
 @np.errstate(all="ignore")
+def nearest_power(plain: np.ndarray, doubled: np.ndarray) -> float:
+    """Returns the whole power that most entries of a leaf are near in the first generation."""
+    powers = np.log2(doubled[:, 0] / plain[:, 0])
+    return float(np.median(finite).round()) if (finite := powers[np.isfinite(powers)]).size else 0.0
+
+
+@np.errstate(all="ignore")
 def coordinates(plain: np.ndarray, shifted: np.ndarray, dim: int) -> np.ndarray:
     """Returns which coordinate of a point each entry is, -1 if none, and NaN if it is neither.
 

@@ -115,6 +115,9 @@ class Minimizer:
         search = self._next(state, values, record, constant)
 
         rounding = _ROUNDINGS * jnp.finfo(u.dtype).eps
+        if len(values) == 1:  # then the spread of the values is that to the best so far
+            values = jnp.append(values, old.value)
+            low, high = values.min(), values.max()
         top = jnp.where(values < jnp.inf, values, low).max()
         resolution = self.resolution * jnp.where(top - low > _LEVEL * (1 + abs(low)), _DEEPER, 1)
         small = jnp.abs(u - state.search.mean) <= resolution + rounding * jnp.abs(u)
@@ -150,7 +153,7 @@ class Minimizer:
         strayed onto a plateau, or where all is NaN, returns to its best point.
         """
         search = self.rule.tell(state.search, values)
-        lost = (values.min() == values.max()) & (values.min() > record.value)
+        lost = (values.min() == values.max()) & (values.min() > record.value) & (len(values) > 1)
         scale = 2.0 ** (record.generations % 8 - 2)
         # Steps wider than a closed box only land on its mirror images, and would grow unchecked.
         room = (self.box.high - self.box.low) / self.box.unit
