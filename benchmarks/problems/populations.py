@@ -63,9 +63,12 @@ def plain_logs(strategy, runs, marks, random, stretches=1.0):
 
 
 def plain_slope(strategy, runs, first, last, random, stretches=1.0):
-    """The fall of ln|best point| in each generation, from the first to the last."""
-    earlier, later = plain_logs(strategy, runs, (first, last), random, stretches)
-    return mean_of((earlier - later) / (last - first))
+    """The fall of ln|best point| in each generation, of the runs that go on after the last."""
+    earlier, later, further = plain_logs(
+        strategy, runs, (first, last, last + 300), random, stretches
+    )
+    going = later - further > np.median(later - further) / 2
+    return mean_of((earlier - later)[going] / (last - first))
 
 
 def _population(random):
@@ -94,7 +97,7 @@ def rescaled(random, key):
     f = es.transformed(f, "sqrt") if random.random() < 0.3 else f
     posed = {"optimum": centre, "start": centre + unit, "sigma": unit * decades(random, 0.3, 30)}
     found = jbea.convergence_rate(strategy, f, key=key, **posed, **_SMALL)
-    truth = found.rate and plain_slope(strategy, 64, 600, 2900, random, stretches)
+    truth = found.rate and plain_slope(strategy, 64, 400, 2400, random, stretches)
     checks = against(found.rate, truth.value, truth.stderr) if truth else ()
     problem = {"strategy": strategy.name, "dim": strategy.dim, **constants}
     return of(found, "convergence_rate, any state", problem, checks)

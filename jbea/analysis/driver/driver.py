@@ -49,6 +49,7 @@ class Driver:
         self.before_last: dict[int, Window] = {}
         self.last: dict[int, Window] = {}
         self.measured: dict[int, Window] = {}
+        self._agreed = np.zeros(points, bool)
         self._checks = estimand.checks()
         self._monitor = StateDriftMonitor(ensemble, estimand, points)
         self._now: PyTree = None  # what was last observed of each chain
@@ -106,7 +107,7 @@ class Driver:
         self, point: int, earlier: Window, later: Window, steps: int, doubling: Doubling
     ) -> bool | Fault:
         """Whether a point has settled after `steps`, or why it never will."""
-        calm = steps >= doubling.least and self.estimand.settled(earlier, later)
+        calm = self._agreed_enough(point, earlier, later) and steps >= doubling.least
         part = self._monitor.changing_part(point, later, forgetting=True) if calm else None
         checks = (check for check in self._checks if not check.of_the_error)
         failed = failing(checks, later, self.estimand.samples(later))
@@ -124,6 +125,13 @@ class Driver:
         ):
             return fault._replace(message=f"{fault.message} Also, {part} was still changing.")
         return fault
+
+    def _agreed_enough(self, point: int, earlier: Window, later: Window) -> bool:
+        """Whether two stretches agree and, if they are short, whether the two before did."""
+        before, self._agreed[point] = self._agreed[point], self.estimand.settled(earlier, later)
+        return bool(
+            self._agreed[point] and (before or later.steps >= self.estimand.confirmed_below)
+        )
 
     def _give_up(self, point: int, fault: Fault) -> None:
         """A premise that has failed is the deeper cause."""

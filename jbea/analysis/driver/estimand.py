@@ -16,6 +16,7 @@ class Estimand(ABC):
 
     Attributes:
         whole_state: Whether the parts of the state that are not observed must settle too.
+        confirmed_below: Stretches shorter than this must agree twice in a row.
         derives: Whether it has `derived` quantities.
         inspects: Whether it has a `broken_premise` to look for.
         constant_parts: The endings of the paths of leaves that each step sets to the same value,
@@ -23,6 +24,7 @@ class Estimand(ABC):
     """
 
     whole_state = True
+    confirmed_below = 0
     derives = inspects = False
     constant_parts: tuple[str, ...] | None = None
 

@@ -56,6 +56,8 @@ class RescaledRate(RateOf):
         self.degrees, self.constant_parts = self.kernel.degrees, None
         self.inspects &= self.degrees.scalable
         self.needs_growth = self.degrees.translates and not self.degrees.population
+        # The shape of a population settles more slowly than its size, and is not observed.
+        self.confirmed_below = _LONG // 4 * self.degrees.population
         self.patience = max(self.patience, 4 * _LONG * self.degrees.population)
 
     def samples(self, window: Window) -> PyTree:
@@ -236,8 +238,10 @@ class _RunningRanks(RanksResolved):
     """Of the runs that have not stalled. The spread of a population tells nothing of its ranks."""
 
     def _ties_and_norm(self, window: Window) -> tuple[PyTree, PyTree]:
-        running = window.moments["paused"].mean == 0
-        ties = (window.health["ties"] * running).mean() / window.steps / self.comparisons
+        ties = window.health["ties"] * (window.moments["paused"].mean == 0)
+        # A few runs that are about to stall tie too, where a plateau would make most do so.
+        ties = ties.__array_namespace__().sort(ties)[: math.ceil((1 - RARE) * len(ties))]
+        ties = ties.mean() / window.steps / self.comparisons
         return ties, super()._ties_and_norm(window)[1]
 
     def lasts(self, earlier: Window, later: Window) -> bool:
