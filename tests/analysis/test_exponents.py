@@ -20,12 +20,14 @@ from released.pin import cut
 from support import agrees, refused
 
 import jbea
+from jbea.analysis.driver.driver import Reading
 from jbea.analysis.exponents.degrees import tested_scaling as scaling_test
+from jbea.analysis.exponents.lyapunov import _convex
 from jbea.analysis.exponents.products import Products
 from jbea.analysis.exponents.trials import Trials
 from jbea.core.adapters.adoption import as_kernel
 from jbea.engine.starts import as_starts
-from jbea.results import mean_of
+from jbea.results import mean_of, with_error
 
 normal = jax.random.normal
 
@@ -164,10 +166,11 @@ def test_two_directions_that_never_mix_and_have_one_exponent_are_measured_apart_
 def test_members_that_carry_their_own_key_part_after_they_are_copied():
     def step(state, key):
         following, drawing = jax.random.split(state["key"])
-        return {"key": following, "position": state["position"] * normal(drawing)}
+        return {"key": following, "position": state["position"] * normal(drawing) / 2}
 
     kernel = jbea.kernel(step, lambda position, key: {"key": key, "position": position})
-    agrees(measured(kernel, 1.0, moments=[2]).moments[2], 0, cap=1e-3)
+    found = measured(kernel, 1.0, moments=[2], precision=5e-4)
+    agrees(found.moments[2], np.log(1 / 4), cap=1e-3)
 
 
 def test_chains_that_share_one_chaotic_orbit_have_the_error_of_one_path():
@@ -361,3 +364,28 @@ def test_bad_input_is_refused(start, options, message):
 def test_a_study_refuses_a_moment_of_anything_else():
     with refused("moment applies only"):
         jbea.sweep(SGD(1.0), 1.0, "position", moment=2, key=0, over={"step_size": [1]})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("valley", "order"), [(0.01, 2), (0.1, 4)])
+def test_a_regime_behind_a_step_that_shrinks_the_state_carries_its_moment(valley, order):
+    gains = np.array([0.9, valley, 1.2])
+    chances = np.array([[0.99, 0.01, 0], [0.9, 0, 0.1], [0.05, 0, 0.95]])
+
+    def step(state, key):
+        mode = jax.random.choice(key, 3, p=jnp.asarray(chances)[state["mode"]])
+        return {"mode": mode, "x": jnp.asarray(gains)[mode] * state["x"]}
+
+    start = {"mode": 0, "x": 1.0}
+    found = jbea.lyapunov_exponent(jbea.kernel(step), start, key=0, moments=order, tail=False)
+    truth = np.log(np.abs(np.linalg.eigvals(chances * gains**order)).max())
+    agrees(found.moments[order], truth, cap=0.005)
+
+
+def test_a_moment_below_what_convexity_allows_is_refused():
+    noise = np.random.default_rng(0).normal(0, 1e-3, 32)
+    found = {
+        order: Reading(None, value + noise) for order, value in ((1, 0.1), (2, -0.2), (-1, 0.3))
+    }
+    judged = _convex(found, with_error(-0.1, 1e-4), with_error(0.3, 0.01))
+    assert [order for order, reading in judged.items() if reading.fault] == [2]

@@ -206,3 +206,18 @@ def test_bad_input_is_refused(options, message):
 def test_a_study_refuses_what_does_not_go_with_a_hitting_time(problem, options, message):
     with refused(message):
         jbea.sweep(EA(), wrong_bits(3), *problem, key=0, over={"rate": [1]}, **options)
+
+
+@pytest.mark.parametrize(("start", "factors"), [(1, (2, 3)), (1.0, (1.5, 0.1))])
+def test_an_integer_that_wraps_round_and_a_float_that_underflows_have_not_hit(start, factors):
+    kernel = jbea.kernel(lambda x, key: x * jnp.where(jax.random.bernoulli(key), *factors))
+    found = jbea.hitting_time(kernel, start, key=0, until=lambda x: x <= 0)
+    assert (found.status, found.steps, found.success.value) == ("unstable", None, 0)
+
+
+def test_hits_before_any_run_overflows_are_still_counted():
+    """It doubles with the chance 3 / 4, and so ever falls below its start with the chance 1 / 3."""
+    kernel = jbea.kernel(lambda x, key: x * jnp.where(jax.random.bernoulli(key, 0.75), 2, 0.5))
+    found = jbea.hitting_time(kernel, 1.0, key=0, until=lambda x: x < 1)
+    assert found.status == "unstable" and "lower max_steps" in found.message
+    agrees(found.success, 1 / 3, cap=0.05)

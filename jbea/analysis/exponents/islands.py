@@ -35,6 +35,7 @@ class Islands(Wrapping[Island]):
     """Attributes:
     order: The power p.
     size: The members of an island.
+    head_start: The most plain steps that a member takes before it is first weighted.
     removed: Orthonormal columns, or columns of zeros. After each step a state loses its part
         along them, so that what lies outside an invariant subspace is followed by itself.
     """
@@ -42,6 +43,7 @@ class Islands(Wrapping[Island]):
     kernel: Rescaled
     order: float
     size: int = static()
+    head_start: PyTree
     removed: PyTree = None
 
     @property
@@ -49,9 +51,26 @@ class Islands(Wrapping[Island]):
         return False
 
     def init(self, position: PyTree, key: Array) -> Island:
+        key, walking = jax.random.split(key)
         members = jax.vmap(lambda key: self._first(position, key))(jax.random.split(key, self.size))
+        members = members if self.removed is not None else self._walked(members, walking)
         health = dict.fromkeys(("parted", "vanished", "extinct"), jnp.int32(0))
         return Island(members, jnp.zeros(len(POWERS)), health)
+
+    def _walked(self, members: PyTree, key: Array) -> PyTree:
+        """Returns the members where plain paths go, some early on the way and most at its end.
+
+        A regime that carries a moment may lie behind a step that shrinks the state so much that no
+        weighted member survives it. One that starts there shows its growth.
+        """
+        steps = self.head_start * jnp.minimum(2 * jnp.arange(self.size) / self.size, 1) ** 4
+
+        def walk(index: Array, members: PyTree) -> PyTree:
+            keys = jax.random.split(jax.random.fold_in(key, index), self.size)
+            moved = jax.vmap(self._moved)(members, keys)
+            return jax.vmap(select)((index < steps) & ~moved.vanished, moved.inner, members)
+
+        return jax.lax.fori_loop(0, self.head_start, walk, members)
 
     def _first(self, position: PyTree, key: Array) -> PyTree:
         key, own = jax.random.split(key)

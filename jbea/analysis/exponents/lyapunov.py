@@ -29,7 +29,17 @@ from jbea.core.precision import DType, float_type
 from jbea.core.streams import Stream, stream
 from jbea.engine.questions import question
 from jbea.engine.varying import Grid
-from jbea.results import Document, Estimate, Fault, PyTree, Result, Status, mean_of, result
+from jbea.results import (
+    Document,
+    Estimate,
+    Fault,
+    PyTree,
+    Result,
+    Status,
+    mean_of,
+    result,
+    with_error,
+)
 
 CHAINS = 256
 _COARSER = 5  # times the default precision will do for moments and the tail index, which cost more
@@ -129,6 +139,7 @@ def lyapunov_exponent(
     else:
         found = {order: _moment(resampler, order, share) for order in orders}
         index = tail_index(resampler, exponent, share) if tail else TailIndex(resolved=False)
+        found = _convex(found, exponent, index.found)
 
     readings = [reading, *found.values()]
     faults = [each.fault for each in readings if each.fault]
@@ -145,6 +156,36 @@ def lyapunov_exponent(
         tail_resolved=index.resolved,
         **known,
     )
+
+
+def _convex(
+    found: dict[float, Reading], exponent: Estimate | None, root: Estimate | None
+) -> dict[float, Reading]:
+    """L(p) / p rises with p. Resampling can only miss growth, so what breaks this is too low."""
+    known = {
+        order: mean_of(r.samples / order) for order, r in found.items() if order and not r.fault
+    }
+    known |= {0.0: exponent} if exponent else {}
+    known |= {root.interval[1]: with_error(0.0, 0.0)} if root else {}
+
+    def too_low(order: float, slope: Estimate) -> bool:
+        nearer = (each for other, each in known.items() if 0 <= other / order < 1)
+        return any(
+            np.sign(order) * (each.value - slope.value)
+            > _DISTINCT * math.hypot(each.stderr, slope.stderr) + LEAST_ERROR
+            for each in nearer
+        )
+
+    message = (
+        "The moment of order {:g} came out lower than those nearer to 0 allow, so the islands have "
+        "lost the paths that carry it."
+    )
+    return {
+        order: Reading(Fault(Status.REDUCIBLE, message.format(order)))
+        if order and not reading.fault and too_low(order, known[order])
+        else reading
+        for order, reading in found.items()
+    }
 
 
 def _goal(share: float) -> Excess:

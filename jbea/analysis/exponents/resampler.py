@@ -27,6 +27,7 @@ ISLANDS = 32
 SIZES = (256, 1024, 4096, 16_384)  # members of an island. Each size compiles anew
 BATCH = 16  # steps, at first
 _BURN_IN, _MEASURED = 4, 16  # batches
+_HEAD_START = 64, 1024  # plain steps, at least and at most, that spread the members of an island
 _LONGEST = 2**11  # steps in a batch
 _USUAL, _PRECISE = 1 / 4, 4  # budgets that an attempt may take, without and with a precision
 _LOWER = 3  # standard errors by which a lost direction must grow more slowly, to be of no account
@@ -77,12 +78,13 @@ class Resampler:
 
     def grid(self, orders: PyTree, constants: Grid | None = None) -> Grid:
         """`constants` is a grid of the estimand's own kernel."""
-        paths, columns = constants or Grid()
+        paths, columns = (constants or Grid())[:2]
         orders = np.zeros(constants.size if constants else 1) + orders
         return Grid((*(("kernel", *path) for path in paths), ("order",)), (*columns, orders))
 
     def ensemble(self, grid: Grid, size: int, removed: PyTree = None) -> Ensemble:
-        kernel = Islands(self.exponent.kernel, 0.0, size, removed)
+        head_start = np.array(np.clip(self.relaxation, *_HEAD_START), np.int32)
+        kernel = Islands(self.exponent.kernel, 0.0, size, head_start, removed)
         starts = self.exponent.starts(self.sample_size.chains or ISLANDS)
         return grid.ensemble(kernel, starts, None, key=self.key, dtype=self.dtype)
 

@@ -39,6 +39,7 @@ CHAINS = 16_384
 _MOST_PRECISE = 2**22  # runs, for a precision that was asked for
 _POINTS = 200  # of the distribution that are kept
 _SURE = 4.5  # standard errors, within which the rank of a quantile lies
+_LEAST_KNOWN = 16  # steps before any run broke, from which the hits within them are worth telling
 _MISSED = "The target precision was not reached; give chains."
 
 
@@ -122,7 +123,10 @@ def hitting_time(
             break
         runs.add([0], total)  # a long tail may be seen to end
 
-    settings = estimand.settings() | {"max_steps": int(runs.limits[0]), "chains": runs.made}
+    settings = estimand.settings() | {
+        "max_steps": int(runs.limits[0] + bool(runs.broken[0])),
+        "chains": runs.made,
+    }
     settings |= {"precision": precision, "seed": seed_of(key), "dtype": runs.dtype}
     del settings["observable"]
     return _answer(runs, settings, _MISSED if missed else "")
@@ -152,7 +156,7 @@ def _answer(runs: Runs, settings: Document, remark: str) -> HittingTime:
     times, limit, fault = runs.times[0], int(runs.limits[0]), runs.fault(0)
     known: Document = {"times": times, "settings": settings}
     known |= fault._asdict() if fault else {"message": remark}
-    if runs.broken[0]:  # nothing is known of the runs that broke
+    if runs.broken[0] and limit < _LEAST_KNOWN:
         return HittingTime(**known)
     ordered, cut = np.sort(times), np.minimum(times, limit)
     mean = mean_of(cut)

@@ -143,7 +143,7 @@ class Runs:
 
     Attributes:
         times: By point. A run that did not hit has infinity.
-        broken: By point, the runs in which a step gave NaN or overflowed.
+        broken: By point, the runs in which a step left the range of its numbers.
         limits: By point, the steps after which its latest runs were cut off.
         made: The runs at each point that took part in all rounds.
     """
@@ -172,11 +172,13 @@ class Runs:
         thinned = THINNED if ensemble.chains <= _MANY else THINNED**4
         last: Timed = run_gathering(ensemble, "runs", limit, thinned).inner
         times = np.where(last.hit, last.steps, np.inf).reshape(len(points), more)
-        for point, own in zip(points, times, strict=True):
+        # All that is known of the runs ends with the step before the first of them broke.
+        ends = np.where(last.broken, last.steps - 1, limit).reshape(len(points), more).min(1)
+        for point, own, end in zip(points, times, ends, strict=True):
             both = np.concatenate([self.times[point], own])
-            self.times[point] = np.where(both <= limit, both, np.inf)
+            self.times[point] = np.where(both <= end, both, np.inf)
         self.broken[points] += last.broken.reshape(len(points), more).sum(1)
-        self.limits[points], self.made = limit, total
+        self.limits[points], self.made = ends, total
 
     def _patience(self, points: list[int]) -> int:
         waited_for = FIRST_RUNS * math.ceil(self.grid.size / _SLOW)
@@ -204,8 +206,13 @@ class Runs:
         """Why the times at a point support no mean."""
         times, limit = self.times[point], self.limits[point]
         if broken := self.broken[point]:
-            seen = f"The step gave NaN or overflowed in {broken:,} of {len(times):,} runs"
-            return Fault(Status.UNSTABLE, f"{seen}. Check the algorithm and its constants.")
+            return Fault(
+                Status.UNSTABLE,
+                f"In {broken:,} of {len(times):,} runs a step gave NaN, overflowed, or hit only by "
+                f"underflow to 0, first at step {limit + 1:,}. Check the algorithm and its "
+                "constants. If its numbers are meant to go so far, keep their logarithms, or give "
+                "a lower max_steps.",
+            )
         if missed := int(np.isinf(times).sum()):
             return Fault(
                 Status.NOT_REACHED,

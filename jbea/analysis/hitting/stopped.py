@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jbea.analysis.mean import of_position
@@ -12,9 +13,11 @@ from jbea.core.adapters.functions import guarded
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
-from jbea.core.pytree import is_float, pytree, select
+from jbea.core.pytree import is_float, is_key, pytree, select
 from jbea.engine.batching.plan import checked_step, derived_leaves
 from jbea.results import AnyArray, Function, InputError, PyTree
+
+_NEAR_UNDERFLOW = 2.0**40  # times the least float: a step from below this to 0 is taken for one
 
 
 class Timed(NamedTuple):
@@ -22,7 +25,7 @@ class Timed(NamedTuple):
     words: Array  # of the run's key, so that its draws move with it to another block
     steps: Array  # so far, and once the run has hit, its hitting time
     hit: Array
-    broken: Array  # whether a step gave NaN or overflowed, which ends the run too
+    broken: Array  # whether a step left the range of its numbers, which ends the run too
 
 
 @pytree
@@ -41,13 +44,16 @@ class Until(Wrapping[Timed]):
         key = jax.random.fold_in(wrap(state.words), state.steps)
         inner, _ = checked_step(self.kernel, state.inner, key)
         going = ~(state.hit | state.broken)
-        broken = going & _spoiled(self.kernel, inner, state.inner)
+        hits, restored = self._holds(inner), jax.tree.map(_before_underflow, inner, state.inner)
+        broken = going & (
+            _spoiled(self.kernel, inner, state.inner) | (hits & ~self._holds(restored))
+        )
         moves = going & ~broken
         return Timed(
             select(moves, inner, state.inner),
             state.words,
             state.steps + going,
-            state.hit | (moves & self._holds(inner)),
+            state.hit | (moves & hits),
             state.broken | broken,
         )
 
@@ -78,11 +84,28 @@ class Until(Wrapping[Timed]):
 
 
 def _spoiled(kernel: Transition, new: PyTree, old: PyTree) -> Array:
-    """Whether the engine would undo this step, after which the run would repeat it for ever."""
+    """Whether an integer has wrapped round, or the engine would undo this step for ever."""
     position = {id(leaf) for leaf in jax.tree.leaves(kernel.position(new))}
     derived, found = derived_leaves(new), jnp.zeros((), bool)
     for after, before in zip(jax.tree.leaves(new), jax.tree.leaves(old), strict=True):
         if is_float(after) and id(after) not in derived:
             became_nan = jnp.isnan(after) & ~jnp.isnan(before)
             found |= jnp.any(~jnp.isfinite(after) if id(after) in position else became_nan)
+        elif not is_key(after) and jnp.issubdtype(after.dtype, jnp.signedinteger):
+            found |= jnp.any(_wrapped(after, before))
     return found
+
+
+def _wrapped(after: Array, before: Array) -> Array:
+    """Whether an integer has passed 0 by more than half its range, but not from a placeholder."""
+    most = float(jnp.iinfo(after.dtype).max)
+    new, old = after.astype(np.float32), before.astype(np.float32)
+    placeholder = (jnp.abs(old) >= most) & (jnp.abs(new) < most / 2)
+    return (jnp.abs(new - old) > most) & ~placeholder
+
+
+def _before_underflow(after: Array, before: Array) -> Array:
+    if not is_float(after):
+        return after
+    least = _NEAR_UNDERFLOW * float(jnp.finfo(after.dtype).tiny)
+    return jnp.where((after == 0) & (jnp.abs(before) < least), before.astype(after.dtype), after)
