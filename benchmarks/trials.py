@@ -14,7 +14,17 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from problems import chains, exponents, hitting, optima, populations, posteriors, premises, rates
+from problems import (
+    chains,
+    constants,
+    exponents,
+    hitting,
+    optima,
+    populations,
+    posteriors,
+    premises,
+    rates,
+)
 from timing import describe_machine, table
 
 # With the number of trials that each has in a round. Each group is shuffled by itself, so a further
@@ -60,9 +70,10 @@ GROWTH_AND_TIMES = {
     hitting.power_tail: 1,
     populations.rescaled: 4,
 }
+CONSTANTS = {constants.anywhere: 4}
 TURNS = [
     family
-    for group in (AVERAGES_AND_FITS, GROWTH_AND_TIMES)
+    for group in (AVERAGES_AND_FITS, GROWTH_AND_TIMES, CONSTANTS)
     for family in np.random.default_rng(0).permutation(
         [f for f, n in group.items() for _ in range(n)]
     )

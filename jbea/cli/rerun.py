@@ -78,6 +78,8 @@ def _sweep(document: Document, subject: Subject) -> Result:
 
 def _tune(document: Document, subject: Subject) -> Result:
     problem = _problem(document, subject)
+    if len(document.get("problems", ())) > 1:
+        raise _cannot("the algorithm of each of its problems cannot be made from the first one's")
     return _call(jbea.tune, document, algorithm=_rebuilt(subject.algorithm), **problem)
 
 

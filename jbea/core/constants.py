@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jbea.core.adapters.probing import Route, changed, fields_of, is_ours, member, unwrapped
+from jbea.core.adapters.probing import Leaf, Route, changed, fields_of, is_ours, member, unwrapped
 from jbea.core.pytree import is_float
 from jbea.results import InputError, Named, PyTree
 
@@ -109,7 +109,7 @@ class Constant(NamedTuple):
     value: PyTree
     domain: Domain
     own: bool  # whether it is a field of the algorithm itself, and not of a part
-    guessed: bool = False  # whether the domain is only read off the sign of a user's value
+    nested: bool = False  # whether it is one leaf of a field, such as a layer of a network
 
     def under(self, *fields: str) -> "Constant":
         """Returns the constant as an object sees it that holds its owner under these fields."""
@@ -119,7 +119,8 @@ class Constant(NamedTuple):
 class Parametrized:
     """Has named constants with domains, and gives a copy with other values.
 
-    A constant that `domains` does not name keeps its sign if it is positive.
+    A constant that `domains` does not name ranges over the whole line. In our own classes, one that
+    is positive stays so.
     """
 
     domains: ClassVar[dict[str, Domain]] = {}
@@ -141,20 +142,31 @@ def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterat
     domains = declared if isinstance(declared := member(owner, "domains"), Mapping) else {}
     parts = {n: v for n, v in _variable_fields(owner).items() if n not in SIZES and n[0] != "_"}
     parts |= {n: member(owner, n) for n, domain in domains.items() if isinstance(domain, Whole)}
+    ours = is_ours(owner)  # whose matrices and pytrees hold data
     for name, value in parts.items():
-        if _is_number(value):
-            positive = not isinstance(value, jax.core.Tracer) and np.all(np.asarray(value) > 0)
-            domain = domains.get(name, POSITIVE if positive else REAL)
-            domain = domain if isinstance(domain, Domain) else Domain(*domain)
-            guessed = not (name in domains or is_ours(owner))
-            yield Constant((*path, name), value, domain, own, guessed)
+        if _is_number(value, matrix=not ours):
+            known = not isinstance(value, jax.core.Tracer)
+            positive = ours and known and np.all(np.asarray(value) > 0)
+            yield Constant((*path, name), value, _domain(domains, name, positive), own)
     for name, value in parts.items():
-        if isinstance(value, dict) and name in domains:  # a scale for each part of a position
+        if isinstance(value, dict) and name in domains and ours:  # a scale for each part
             for part, entry in value.items():
                 if _is_number(entry):
                     yield Constant((*path, name, part), entry, Domain(*domains[name]), own)
-        elif not _is_number(value) and len(path) < _DEEPEST:
+        elif _is_number(value, matrix=True) or len(path) >= _DEEPEST:
+            continue
+        elif ours or is_ours(value) or _variable_fields(unwrapped(value)):
             yield from constants_in(value, (*path, name), own=False)
+        else:
+            for keys, leaf in jax.tree.leaves_with_path(value):
+                if _is_number(leaf, matrix=True) and not isinstance(leaf, int):
+                    route = *path, name, Leaf.at(keys)
+                    yield Constant(route, leaf, _domain(domains, name), own, nested=True)
+
+
+def _domain(declared: Mapping[str, PyTree], name: str, positive: object = False) -> Domain:
+    domain = declared.get(name, POSITIVE if positive else REAL)
+    return domain if isinstance(domain, Domain) else Domain(*domain)
 
 
 def by_short_name(*groups: Iterable[Constant], hidden: int = 0) -> dict[str, Constant]:
@@ -164,7 +176,7 @@ def by_short_name(*groups: Iterable[Constant], hidden: int = 0) -> dict[str, Con
     """
     found: dict[str, Constant] = {}
     for each in itertools.chain(*groups):
-        short, long = each.path[-1], ".".join(each.path[hidden:])
+        short, long = ".".join(each.path[-1 - each.nested :]), ".".join(each.path[hidden:])
         found[long if short in found else short] = each
     return found
 
@@ -181,7 +193,7 @@ def _variable_fields(owner: PyTree) -> dict[str, PyTree]:
     return member(owner, "__dict__", {}) if plain else {}
 
 
-def _is_number(value: object) -> bool:
+def _is_number(value: object, *, matrix: bool = False) -> bool:
     if isinstance(value, np.ndarray | np.generic | jax.Array):
-        return value.ndim <= 1 and is_float(value)
+        return (matrix or value.ndim <= 1) and is_float(value)
     return isinstance(value, int | float) and not isinstance(value, bool)

@@ -78,6 +78,17 @@ class Traced:
         pairs = zip(self.kernel, self.slots, strict=True)
         return dataclasses.replace(self, kernel=[x if i is None else values[i] for x, i in pairs])
 
+    def with_own(self, values: Sequence[Array]) -> "Traced":
+        """Of a `Varied` kernel: with these constants, which have a row for each chain."""
+        laid = [
+            jnp.moveaxis(x.reshape(self.blocks, self.width, *x.shape[1:]), 1, -1) for x in values
+        ]
+        return dataclasses.replace(self, positions=[*self.positions[: -len(laid)], *laid])
+
+    @property
+    def chains(self) -> int:
+        return self.blocks * self.width
+
     def begin(self, words: Array) -> tuple[Leaves, Array]:
         """The states and the keys of all chains."""
         index = jnp.arange(self.blocks * self.width, dtype=U32).reshape(self.blocks, self.width)

@@ -9,11 +9,11 @@ from jax import Array
 
 from jbea.core.adapters.functions import expecting
 from jbea.core.adapters.naming import name_of
-from jbea.core.adapters.probing import field_of, fields_of
+from jbea.core.adapters.probing import field_of, fields_of, member
 from jbea.core.pytree import Scalar, like
 from jbea.core.strategy import Evolution
 from jbea.es.sampling import Float32Draws, Sampling
-from jbea.results import AnyArray, InputError, PyTree
+from jbea.results import InputError, PyTree
 
 
 class Location(NamedTuple):
@@ -28,13 +28,13 @@ class Location(NamedTuple):
 def has_mean(state: PyTree, mean: PyTree) -> bool:
     """Whether a state has a field `mean` that is shaped like a point."""
     found = field_of(state, "mean")
-    return isinstance(found, AnyArray) and found.shape == mean.shape
+    return bool(member(found, "shape") == mean.shape)
 
 
 def has_step_size(state: PyTree, mean: PyTree) -> bool:
     """Whether a state is a NamedTuple or a dataclass with a `mean` and one number as `sigma`."""
     sigma = None if isinstance(state, dict) else fields_of(state).get("sigma")
-    single = isinstance(sigma, float) or (isinstance(sigma, AnyArray) and not sigma.shape)
+    single = isinstance(sigma, float) or member(sigma, "shape") == ()
     return has_mean(state, mean) and single
 
 

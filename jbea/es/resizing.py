@@ -1,12 +1,14 @@
 """A strategy in another dimension, or with another population."""
 
+import dataclasses
 import inspect
 
 import numpy as np
 
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import name_of
-from jbea.core.adapters.probing import member
+from jbea.core.adapters.probing import fields_of, member, unwrapped
+from jbea.core.pytree import replace
 from jbea.core.strategy import Evolution
 from jbea.results import InputError, PyTree, one_of
 
@@ -17,6 +19,9 @@ def resized(strategy: Evolution, sizes: dict[str, int]) -> Evolution:
     Constants that are at their defaults are derived anew, and the others are kept.
     """
     if (make := strategy.constructor) is None:
+        own = unwrapped(strategy.given())
+        if dataclasses.is_dataclass(own) and sizes.keys() <= fields_of(own).keys():
+            return as_strategy(replace(own, **sizes))
         raise InputError(
             f"`{name_of(strategy.given())}` cannot be resized: in its place pass a function that "
             f"makes it from {' and '.join(sizes)}"

@@ -105,9 +105,7 @@ def constants_of(constructor: object, arguments: Document) -> dict[str, Constant
         if _is_number(value) and np.ndim(value) <= 1:
             traced = isinstance(value, jax.core.Tracer)
             own = name in arguments and name not in _LIMITS and (traced or np.isfinite(value).all())
-            declared = _domain(name, parameter)
-            domain = declared or (POSITIVE if traced or POSITIVE.contains(value) else REAL)
-            found[name] = Constant((name,), value, domain, bool(own), guessed=not declared)
+            found[name] = Constant((name,), value, _domain(name, parameter) or REAL, bool(own))
     return found
 
 

@@ -61,7 +61,7 @@ class Adapter(Parametrized, Described, PeerStrategy):
         for each in constants_in(self.params, ("params",)):
             name = each.path[-1]
             if name in FRACTIONS and np.all((each.value > 0) & (each.value <= 1)):
-                each = each._replace(domain=FRACTION, guessed=False)
+                each = each._replace(domain=FRACTION)
             if is_float(each.value) and (name != "std_max" or self.capped):
                 found[name] = each._replace(own=each.own and name not in FIXED)
         return found

@@ -62,6 +62,7 @@ class Subject(abc.ABC):
 class StrategyOnFunction(Subject):
     strategy: Document
     function: Document
+    targets: list[float] | None = None
 
     @property
     def algorithm(self) -> Document:
@@ -73,10 +74,14 @@ class StrategyOnFunction(Subject):
 
     @property
     def quantity(self) -> str:
-        return "rate"
+        return f"expected evaluations to {min(self.targets):g}" if self.targets else "rate"
+
+    @property
+    def less_is_better(self) -> bool:
+        return bool(self.targets)
 
     def unit(self, per: str) -> str:
-        return f"rate per {per}"
+        return self.quantity if self.targets else f"rate per {per}"
 
 
 def _objective(described: Document) -> str:

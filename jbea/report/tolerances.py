@@ -71,6 +71,7 @@ _RECORDS = {
     "sample": "moves evaluations generations pairs",
     "stationary_distribution": "generations skewness excess_kurtosis normal",
     "step_size_growth": "generations",
+    "tune": "problems.*.settings",
     "sweep": "points.*.burn_in points.*.steps",
     "tails": "radii slopes direction mode overflow_radius",
 }
@@ -211,7 +212,7 @@ def _mixing_time(pair: Pair) -> float:
 
 def _tuned(pair: Pair) -> float:
     """A flat optimum fixes its constants no better than they wandered on the way to it."""
-    way = [step["constants"][pair.path[1]] for step in pair.rerun["history"]]
+    way = [step["constants"].get(pair.path[1], 0) for step in pair.rerun["history"]]
     return 0.25 * abs(float(pair.new)) + 4 * float(np.std(way[len(way) // 2 :], axis=0).max())
 
 

@@ -10,8 +10,9 @@ from jbea.analysis.ergodicity.probes.steps import _fate, sticking, transient
 from jbea.analysis.mixing.lagged import total_variation_bounds
 from jbea.analysis.mixing.pairs import of_waits
 from jbea.analysis.rate.growth import _exponent
+from jbea.analysis.sensitivity.chosen import Chosen
 from jbea.analysis.sensitivity.comparison import _ratio
-from jbea.analysis.sensitivity.differences import FINE, OFFSETS, Chosen
+from jbea.analysis.sensitivity.differences import FINE, OFFSETS, first_steps, side_of
 from jbea.core.constants import FRACTION, POSITIVE
 
 RADII = 64.0 ** np.arange(8)
@@ -101,7 +102,8 @@ def test_numbers_of_two_signs_differ_but_have_no_ratio():
 def test_differences_stay_in_the_domain_and_are_exact_for_a_cubic():
     chosen = Chosen(("a", "b"), (("a",), ("b",)), ((), ()), (POSITIVE, FRACTION))
     x = np.array([0.01, 1.0])
-    side, step = chosen.stencils(x, 0.1)
+    step, (low, high) = first_steps(chosen, x), chosen.bounds
+    side = side_of(step, x - low, high - x)
     points = x[:, None] + OFFSETS[side] * step[:, None]
     assert POSITIVE.contains(points[0]) and FRACTION.contains(points[1])
     assert np.sum(FINE[side] * points**3, 1) / step == pytest.approx(3 * x**2)

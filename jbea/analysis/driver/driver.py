@@ -14,7 +14,7 @@ from jbea.analysis.driver.state_drift import StateDriftMonitor
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.progress import spanning
 from jbea.engine.window import Window
-from jbea.results import Fault, PyTree, Status
+from jbea.results import Estimate, Fault, PyTree, Status, mean_of
 
 _INSPECTED = 768  # steps from the last states on which premises are checked, over all points
 
@@ -29,6 +29,11 @@ class Reading(NamedTuple):
     dtype: str | None = None
     bias: Bias | None = None  # of a sampler that is biased by design
     remark: str = ""  # on whether the kernel keeps its density
+    estimate: Estimate | None = None  # if its interval is not just that of the samples' mean
+
+    @property
+    def found(self) -> Estimate | None:
+        return None if self.fault else self.estimate or mean_of(self.samples)
 
 
 class Driver:
@@ -37,6 +42,8 @@ class Driver:
     Attributes:
         taken: The steps of each point so far.
         readings: Of the points that are done.
+        scattered: The points whose chains each have constants of their own, and so never forget
+            how they differ. They have settled once their means have, and the first point has.
         first, before_last, last: The first and the latest two stretches of each point's burn-in.
         measured: The latest measurement of each point.
     """
@@ -50,6 +57,8 @@ class Driver:
         self.last: dict[int, Window] = {}
         self.measured: dict[int, Window] = {}
         self._agreed = np.zeros(points, bool)
+        self.scattered: set[int] = set()
+        self._calm: set[int] = set()
         self._checks = estimand.checks()
         self._monitor = StateDriftMonitor(ensemble, estimand, points)
         self._now: PyTree = None  # what was last observed of each chain
@@ -100,6 +109,7 @@ class Driver:
                     self._give_up(point, found)
                 elif found:
                     ready.append(point)
+                    self._calm.add(point)
             points = [point for point in points if point not in (*ready, *self.readings)]
         return sorted(ready)
 
@@ -107,8 +117,13 @@ class Driver:
         self, point: int, earlier: Window, later: Window, steps: int, doubling: Doubling
     ) -> bool | Fault:
         """Whether a point has settled after `steps`, or why it never will."""
-        calm = self._agreed_enough(point, earlier, later) and steps >= doubling.least
-        part = self._monitor.changing_part(point, later, forgetting=True) if calm else None
+        scattered = point in self.scattered
+        if scattered:
+            calm = self._follows(earlier, later)
+        else:
+            calm = self._agreed_enough(point, earlier, later)
+        calm &= steps >= doubling.least
+        part = self._monitor.changing_part(point, later, forgetting=not scattered) if calm else None
         checks = (check for check in self._checks if not check.of_the_error)
         failed = failing(checks, later, self.estimand.samples(later))
         if failed and (calm or any(check.lasts(earlier, later) for check in failed)):
@@ -132,6 +147,10 @@ class Driver:
         return bool(
             self._agreed[point] and (before or later.steps >= self.estimand.confirmed_below)
         )
+
+    def _follows(self, earlier: Window, later: Window) -> bool:
+        waits = 0 not in (*self.scattered, *self._calm, *self.readings)
+        return not (waits or self.estimand.drifting(earlier, later))
 
     def _give_up(self, point: int, fault: Fault) -> None:
         """A premise that has failed is the deeper cause."""

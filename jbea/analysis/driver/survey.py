@@ -1,7 +1,9 @@
 """An average at all points of a grid, measured in one ensemble."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.estimand import Estimand
@@ -13,6 +15,7 @@ from jbea.analysis.driver.sample_size import (
     Samples,
     SampleSize,
 )
+from jbea.core.adapters.probing import Route
 from jbea.core.draws import Key
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, float_type
@@ -85,6 +88,18 @@ class Average(Estimand):
         """The readings, with those that failed taken again in another way, if there is one."""
         return readings
 
+    def carries(self, paths: Sequence[Route]) -> bool:
+        """Whether one window of chains that have changed these constants gives its samples."""
+        return True
+
+    def scatters(self, paths: Sequence[Route]) -> bool:
+        """Whether a chain's sample still means the same if it has its own values of these."""
+        return self.carries(paths)
+
+    def algorithm_in(self, kernel: Transition) -> PyTree:
+        """What the user handed in, with the constants of a copy of its kernel."""
+        return kernel.given()
+
     def verified(self, kernel: Transition, reading: Reading, key: Key) -> Reading:
         """The reading at one point, after the checks that need chains of their own."""
         return reading
@@ -111,6 +126,15 @@ class SelfRead(Average):
         patience: float,
     ) -> list[Reading]:
         """The k-th samples of all points share their draws."""
+
+    def carries(self, paths: Sequence[Route]) -> bool:
+        return False
+
+    @staticmethod
+    def evenly(sample_size: SampleSize, starts: Starts) -> SampleSize:
+        """With so many chains that starts which are listed are all taken equally often."""
+        listed = 1 if starts.points is None else starts.chains
+        return sample_size._replace(chains=-(-(sample_size.chains or 1) // listed) * listed)
 
     def samples(self, window: Window) -> PyTree:
         raise TypeError("no driver reads this estimand")
@@ -197,7 +221,9 @@ def _read(
         shared = budget.over(max(ensemble.chains // _SLOW, chains, FEWEST))
         most = sample_size.max_burn_in or max(shared, estimand.patience, LEAST_PATIENCE)
         goal = Goal(sample_size, left, budget.over(ensemble.chains))
-        return estimand.driver(ensemble, part).read(goal, Doubling(_FIRST, most), most)
+        driver = estimand.driver(ensemble, part)
+        driver.scattered = set(np.flatnonzero(part.scattered).tolist())
+        return driver.read(goal, Doubling(_FIRST, most), most)
 
     readings = [Reading(fault) for fault in faults]
     points = [point for point, fault in enumerate(faults) if not fault]

@@ -14,8 +14,8 @@ _DRIFTING = 4.5  # standard errors between the last stretch of the burn-in and t
 _BURNING, _MEASURING, _DONE = range(3)
 
 
-def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[Window, Array]:
-    """`steps` after a burn-in of at most `most`, and whether the chains had settled by then."""
+def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[Window, Array, Array]:
+    """`steps` after a burn-in of at most `most`, whether the chains had settled, and when."""
 
     def stretch(loop: PyTree) -> PyTree:
         chains, earlier, taken, phase = loop
@@ -39,8 +39,19 @@ def measured(ensemble: Traced, words: Array, steps: int, most: int) -> tuple[Win
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: ensemble.advance(chains, 0, 1)[1]))
     dtype = blank["mean"].dtype.name
     first: PyTree = chains, blank, *jnp.zeros(2, jnp.int32)
-    _, rows, _, phase = lax.while_loop(going, stretch, first)
-    return window_of(ensemble.plan, steps, rows, dtype), phase == _DONE
+    _, rows, taken, phase = lax.while_loop(going, stretch, first)
+    return window_of(ensemble.plan, steps, rows, dtype), phase == _DONE, taken - steps
+
+
+def after_burn_in(ensemble: Traced, words: Array, burn_in: Array, steps: int) -> Window:
+    """`steps` after a burn-in that other chains have found."""
+
+    def stretch(chains: PyTree, span: Array) -> PyTree:
+        return ensemble.advance(chains, *span)
+
+    spans = jnp.array([[0, burn_in], [burn_in, steps]], jnp.int32)
+    rows = jax.tree.map(lambda x: x[1], lax.scan(stretch, ensemble.begin(words), spans)[1])
+    return window_of(ensemble.plan, steps, rows, rows["mean"].dtype.name)
 
 
 def _changing(before: Array, after: Array, initial: Array) -> PyTree:

@@ -14,8 +14,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
-from jbea.analysis.exponents.shared_term import LEAST_ERROR, widened
+from jbea.analysis.exponents.shared_term import LEAST_ERROR
 from jbea.numerics.convergence import DRIFTING
+from jbea.numerics.systematic import widened
 from jbea.results import mean_of
 
 _SHARING = 16  # weights that must share their variance: for an infinite one, a few always do

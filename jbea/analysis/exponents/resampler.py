@@ -15,12 +15,12 @@ from jbea.analysis.exponents.checks import Commutes
 from jbea.analysis.exponents.exponent import ExponentOf
 from jbea.analysis.exponents.islands import Islands
 from jbea.analysis.exponents.products import Products
-from jbea.analysis.exponents.shared_term import widened
 from jbea.analysis.exponents.subspace import confining_subspace, directions_of
 from jbea.core.draws import Key
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
+from jbea.numerics.systematic import widened
 from jbea.results import Fault, PyTree, Status, mean_of
 
 ISLANDS = 32

@@ -8,7 +8,6 @@ it, and no burn-in removes it. It is then allowed, and counted in the error.
 
 import functools
 import math
-import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +18,7 @@ from jbea.engine.progress import spanning
 from jbea.engine.window import Window
 from jbea.numerics.convergence import DRIFTING, ROUNDING
 from jbea.numerics.moments import Moments
+from jbea.numerics.systematic import widened
 from jbea.results import PyTree, mean_of
 
 # No error is smaller: all chains share the rounding of constants that were made in float32.
@@ -31,17 +31,6 @@ _GAPS = 3  # times the gap between two parts of a measurement, which covers a Jo
 _ALIKE = 1e-9  # the spread of a direction, over chains or over steps, that counts as none
 _FLAT = {"float32": ROUNDING, "float64": 1e-12}  # a change of the growth that is only rounding
 _SUMS = "sums of growth"  # kept among a window's counts, since those add up over stretches
-
-
-def widened(samples: np.ndarray, error: float) -> np.ndarray:
-    """Samples with the same mean, whose standard error has `error` added in squares.
-
-    The signs are drawn anew for other samples, so the errors of two points add in a difference.
-    """
-    random = np.random.default_rng(zlib.crc32(np.float32(samples.mean(0)).tobytes()))
-    signs = random.permutation(len(samples)) % 2 - 0.5
-    signs = (signs - signs.mean()) / signs.std()
-    return np.asarray((samples.T + signs * error * math.sqrt(len(samples) - 1)).T)
 
 
 def at_rest(direction: Moments) -> bool:

@@ -5,6 +5,7 @@ run has the same draws at every point, however the runs are divided into rounds.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from jbea.analysis.hitting.stopped import Timed, Until
 from jbea.core import limits
 from jbea.core.adapters.adoption import as_kernel
 from jbea.core.adapters.naming import describe
-from jbea.core.adapters.probing import as_pytree
+from jbea.core.adapters.probing import Route, as_pytree
 from jbea.core.draws import Key
 from jbea.core.precision import DType, float_type
 from jbea.engine.backend import local_backend
@@ -81,6 +82,9 @@ class HittingTimeOf(SelfRead):
     def given_starts(self, chains: int | None = None) -> Starts:
         return as_starts(self._start, self._starts, chains, self.kernel.kernel)
 
+    def scatters(self, paths: Sequence[Route]) -> bool:
+        return True
+
     def is_random(self, stepped: bool) -> bool:
         """Whether draws bear on the times, given whether any run has taken a step."""
         starts = self.starts(1)
@@ -93,15 +97,11 @@ class HittingTimeOf(SelfRead):
     def filled(
         self, sample_size: SampleSize, usual: int, dtype: DType, points: int = 1
     ) -> SampleSize:
-        """Starts that are listed are all taken equally often."""
         if sample_size.steps or sample_size.max_burn_in:
             raise InputError(
                 "a hitting time takes no steps or max_burn_in: give chains, precision or max_steps"
             )
-        filled = super().filled(sample_size, usual, dtype, points)
-        if (starts := self.given_starts()).points is None:
-            return filled
-        return filled._replace(chains=-(-(filled.chains or 1) // starts.chains) * starts.chains)
+        return self.evenly(super().filled(sample_size, usual, dtype, points), self.given_starts())
 
     def read_all(
         self,

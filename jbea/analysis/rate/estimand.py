@@ -1,5 +1,8 @@
 """CR = -E[ln eta] as an estimand, and the premises under which it is a convergence rate."""
 
+import typing
+from collections.abc import Sequence
+
 import jax
 import numpy as np
 from jax import Array
@@ -19,9 +22,10 @@ from jbea.analysis.rate.scaling import scaling_invariance
 from jbea.analysis.rate.stalls import share_of
 from jbea.core.adapters.functions import ScalarFunction, noise_of
 from jbea.core.adapters.naming import name_of
-from jbea.core.adapters.probing import unwrapped
+from jbea.core.adapters.probing import Route, unwrapped
 from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.draws import Key
+from jbea.core.kernel import Transition
 from jbea.core.pytree import replace
 from jbea.core.strategy import PeerStrategy
 from jbea.core.vectors import flat, shaped
@@ -122,6 +126,12 @@ class RateOf(Average):
 
     def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
         return RateDriver(ensemble, type(self)(self.problem, grid), grid.size)
+
+    def carries(self, paths: Sequence[Route]) -> bool:
+        return not self.problem.follows(paths)
+
+    def algorithm_in(self, kernel: Transition) -> PyTree:
+        return typing.cast(Normalized, kernel).strategy
 
     def _at(self, point: int) -> Normalized:
         return self.grid.kernel_at(self.kernel, point) if self.grid else self.kernel

@@ -1,5 +1,6 @@
 """The quadratic that stands in for a function near its minimum, with that minimum moved to 0."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jbea.analysis.rate.problem import Problem, as_problem
 from jbea.core import limits
 from jbea.core.adapters.functions import noise_of
 from jbea.core.adapters.naming import describe, name_of
+from jbea.core.adapters.probing import Route
 from jbea.core.pytree import pytree
 from jbea.core.vectors import flat, shaped
 from jbea.engine.varying import Grid
@@ -48,9 +50,12 @@ class LocalProblem(Problem):
     def shifted(self) -> bool:
         return bool(np.round(self.minimum, 12).any())
 
-    def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
+    def follows(self, paths: Sequence[Route]) -> bool:
         """A constant of the objective moves the minimum and its Hessian."""
-        if self.fault or all(path[0] != "objective" for path in grid.paths):
+        return any(path[0] == "objective" for path in paths)
+
+    def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
+        if self.fault or not self.follows(grid.paths):
             return super().completed(grid)
         found = [
             _search(grid.kernel_at(self.kernel, p).objective.function, self.origin, self.stated)

@@ -1,5 +1,6 @@
 """A strategy, an objective and a start: what the questions about a strategy have in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import jax
@@ -7,6 +8,7 @@ import numpy as np
 
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import describe, name_of
+from jbea.core.adapters.probing import Route
 from jbea.core.constants import is_structured
 from jbea.core.kernel import Transition
 from jbea.core.strategy import Evolution
@@ -78,6 +80,10 @@ class Problem:
             "sigma": self.kernel.sigma,
             "optimum": describe(self.kernel.optimum),
         } | self.asked
+
+    def follows(self, paths: Sequence[Route]) -> bool:
+        """Whether `completed` derives further constants from these."""
+        return False
 
     def completed(self, grid: Grid) -> tuple[Grid, list[Fault | None]]:
         return grid, [None] * grid.size

@@ -12,7 +12,6 @@ from jbea.analysis.checks.check import Check
 from jbea.analysis.checks.spread import SpreadShared
 from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.estimand import drifts
-from jbea.analysis.exponents.shared_term import widened
 from jbea.analysis.rate.checks import RanksResolved, UpdateFinite
 from jbea.analysis.rate.estimand import RateOf, invariances, refusal
 from jbea.analysis.rate.problem import Problem
@@ -29,6 +28,7 @@ from jbea.es.normalized_chain import Normalized
 from jbea.es.rescaled_chain import PAUSE, Rescaled
 from jbea.es.scaling.twins import GENERATIONS, Subject
 from jbea.numerics.convergence import CALM, DRIFTING, correlated, shifted
+from jbea.numerics.systematic import widened
 from jbea.results import Arrays, Estimate, Fault, PyTree, Status
 
 _LONG = 4096  # generations in a stretch, after which the slope alone may show that it has settled
@@ -188,7 +188,7 @@ class RescaledRate(RateOf):
                 "The rate is that of the others."
             )
         samples = reading.samples
-        if not self.whole_state_settled(earlier, later):
+        if not (point in driver.scattered or self.whole_state_settled(earlier, later)):
             # If its bias falls as 1 / sqrt(t) or faster, the slope has less than this still to go.
             change = abs(_slopes(earlier, later)[0].mean() - samples.mean())
             samples = widened(samples, change)

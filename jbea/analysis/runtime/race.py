@@ -10,14 +10,16 @@ from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.functions import ScalarFunction
 from jbea.core.adapters.naming import name_of
+from jbea.core.constants import Constant
 from jbea.core.draws import U32, Key, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
-from jbea.core.pytree import is_float, like, pytree, select
+from jbea.core.pytree import is_float, like, pytree, replace, select
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.engine.stopping import run_gathering
 from jbea.es.chains import Chain, ChainState
+from jbea.es.sampling import Float32Draws, Sampling
 from jbea.results import PyTree
 
 
@@ -44,15 +46,32 @@ class Race(Transition[Raced]):
     def name(self) -> str:
         return name_of(self.chain.strategy)
 
+    @property
+    def _chain(self) -> Chain:
+        rule = self.chain.rule
+        return (
+            replace(self.chain, strategy=Float32Draws(rule))
+            if isinstance(rule, Sampling)
+            else self.chain
+        )
+
+    def constants(self) -> dict[str, Constant]:
+        """Without those of a noisy function, since its `judge` would not follow them."""
+        found = self.chain.constants().items()
+        return {n: c.under("chain") for n, c in found if c.path[0] == "strategy" or not self.judge}
+
+    def given(self) -> PyTree:
+        return self.chain.strategy
+
     def init(self, position: PyTree, key: Array) -> Raced:
         key, own = jax.random.split(key)
         hits, no = jnp.zeros(len(self.targets), np.int32), jnp.zeros((), bool)
-        inner, words = self.chain.init(position, key), jax.random.bits(own, (2,), U32)
+        inner, words = self._chain.init(position, key), jax.random.bits(own, (2,), U32)
         return Raced(inner, words, jnp.int32(0), hits, jnp.full((), jnp.inf), no, no)
 
     def step(self, state: Raced, key: Array) -> Raced:
         key = jax.random.fold_in(wrap(state.words), state.generations)
-        inner, candidates, values = self.chain.evaluating(state.inner, key)
+        inner, candidates, values = self._chain.evaluating(state.inner, key)
         if judge := self.judge:
             unravel = ravel_pytree(inner.position)[1]
             values = jax.vmap(lambda x: judge(unravel(x)))(candidates)

@@ -20,7 +20,6 @@ from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import REAL, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import DType, float_type
-from jbea.core.pytree import replace
 from jbea.core.strategy import Strategy
 from jbea.core.vectors import flat, is_single
 from jbea.engine.batching.once import probe
@@ -28,7 +27,6 @@ from jbea.engine.questions import filled, question
 from jbea.engine.starts import Starts, as_starts
 from jbea.es.chains import Chain, as_objective, chain
 from jbea.es.objectives import Noisy, sphere
-from jbea.es.sampling import Float32Draws, Sampling
 from jbea.results import (
     UNSAVED,
     Document,
@@ -122,7 +120,6 @@ def runtime_problem(
         "chains": where.chains,
     }
     evaluations = int(_candidates(kernel, first)) - kernel.remembers
-    kernel = replace(kernel, strategy=Float32Draws(rule)) if isinstance(rule, Sampling) else kernel
     race = Race(kernel, _judge(kernel.objective, noise_free), values, np.array(budget, np.int32))
     return RuntimeProblem(race, where, evaluations, settings)
 

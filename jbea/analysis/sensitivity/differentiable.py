@@ -5,38 +5,51 @@ The chains are never differentiated through: a `custom_jvp` takes large differen
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.custom_derivatives import SymbolicZero
 
-from jbea.analysis.driver.driver import Reading
-from jbea.analysis.driver.survey import Average
+from jbea.analysis.driver.sample_size import SampleSize
+from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.mean import MeanOf, Observable
-from jbea.analysis.rate import growth
-from jbea.analysis.rate.estimand import RateOf, premises
-from jbea.analysis.rate.rescaled import RescaledRate
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
-from jbea.analysis.rate.stalls import FewStall
-from jbea.analysis.sensitivity.differences import FINE, OFFSETS, STEP, Chosen, as_chosen
+from jbea.analysis.sensitivity.chosen import as_chosen
+from jbea.analysis.sensitivity.differences import MANY
+from jbea.analysis.sensitivity.staging import ONLY_CONSTANTS, is_traced, stand_in, traced_average
 from jbea.analysis.sensitivity.traced_average import TracedAverage
+from jbea.analysis.sensitivity.traced_slopes import TracedSlopes, traced_slopes
 from jbea.core.adapters.adoption import as_kernel
-from jbea.core.constants import Domain
+from jbea.core.constants import REAL, switch
 from jbea.core.draws import Key
 from jbea.core.kernel import Kernel
-from jbea.core.precision import TracedError, cast, float_type, own_switches, working_in
+from jbea.core.precision import TracedError, float_type, own_switches
 from jbea.core.strategy import Strategy
 from jbea.core.tracing import public
 from jbea.engine.backend import local_backend, threads
-from jbea.engine.starts import as_starts
-from jbea.engine.traced import traced, traced_words
-from jbea.engine.varying import K
+from jbea.engine.traced import traced_words
+from jbea.engine.varying import Grid, K
 from jbea.es.chains import Chain, chain
 from jbea.es.objectives import sphere
 from jbea.numerics.convergence import FEWEST
-from jbea.results import Function, InputError, PyTree, count
+from jbea.results import Function, InputError, PyTree, Status, count
+
+_ASKED = 256  # steps of the plain question, for its checks
+
+
+class Errors(NamedTuple):
+    """Standard errors.
+
+    Attributes:
+        gradient: Of the derivative in each constant that is traced, by the constant's name. It is
+            NaN for one that is not being differentiated.
+    """
+
+    value: Array
+    gradient: dict[str, Array]
 
 
 def differentiable_rate(
@@ -52,21 +65,23 @@ def differentiable_rate(
     dim: int | None = None,
     local: bool = False,
     max_burn_in: int = 2**15,
-) -> Array:
+    errors: bool = False,
+) -> PyTree:
     """The convergence rate, for use under `jax.jit`, `jax.grad` and `jax.vmap`.
 
     The key and the constants of `strategy` and `f` may be traced. Each number that is
-    differentiated costs four more runs. Where there is no rate this raises, or gives NaN if it is
-    being traced. `rate_gradient` gives the derivative with its error.
+    differentiated costs five more runs, and more than 16 of them cost four together. Where there
+    is no rate this raises, or gives NaN if it is being traced.
 
     Args:
         chains: Rounded up to whole blocks, and to at least 256.
+        errors: Whether to return the pair (rate, `Errors`), as `jax.grad` takes it with `has_aux`.
 
     The other arguments are those of `convergence_rate`.
     """
 
     problem = {"start": start, "sigma": sigma, "optimum": optimum, "dim": dim}
-    if local and any(map(_is_traced, jax.tree.leaves(f))):
+    if local and any(map(is_traced, jax.tree.leaves(f))):
         raise InputError(
             "with local, no constant of the objective may be traced: use rate_gradient"
         )
@@ -74,7 +89,7 @@ def differentiable_rate(
     def estimand(pair: Chain) -> Average:
         return rate_of(pair.strategy, pair.objective, **problem, local=local, reduce=False)
 
-    return _differentiable(chain(strategy, f), estimand, key, chains, steps, max_burn_in)
+    return _differentiable(chain(strategy, f), estimand, key, errors, chains, steps, max_burn_in)
 
 
 def differentiable_expectation(
@@ -87,135 +102,93 @@ def differentiable_expectation(
     steps: int = 2048,
     starts: PyTree = None,
     max_burn_in: int = 2**15,
-) -> Array:
+    errors: bool = False,
+) -> PyTree:
     """The `expectation` of one number, in the manner of `differentiable_rate`."""
     estimand = functools.partial(MeanOf, start=start, observable=observable, starts=starts)
-    return _differentiable(as_kernel(kernel), estimand, key, chains, steps, max_burn_in)
+    return _differentiable(as_kernel(kernel), estimand, key, errors, chains, steps, max_burn_in)
 
 
-def _is_traced(value: object) -> bool:
-    return isinstance(value, jax.core.Tracer)
-
-
-def _differentiable(holder: K, estimand: Callable[[K], Average], key: Key, *sizes: int) -> Array:
+def _differentiable(
+    holder: K, estimand: Callable[[K], Average], key: Key, errors: bool, *sizes: int
+) -> PyTree:
     chains, steps, most = map(count, ("chains", "steps", "max_burn_in"), sizes)
-    varying = {n: c for n, c in holder.constants().items() if _is_traced(c.value)}
+    varying = {name: each for name, each in holder.constants().items() if is_traced(each.value)}
     chosen, dtype = as_chosen(varying), float_type(None)
 
-    def average(values: Sequence[Array]) -> TracedAverage:
-        stand_ins = [_stand_in(v, d) for v, d in zip(values, chosen.domains, strict=True)]
+    def average(values: Sequence[Array], scattering: bool) -> TracedAverage:
+        stand_ins = [stand_in(v, d) for v, d in zip(values, chosen.domains, strict=True)]
         nominal = holder.with_constants(chosen.paths, stand_ins)
 
         @public
         def prepare() -> TracedAverage:
             made = estimand(nominal)
-            if not any(map(_is_traced, values)):  # a stand-in need not keep the density
-                verified = made.verified(made.kernel, Reading(None), 0)
-                if verified.fault:
-                    raise InputError(verified.fault.message)
-            return _prepare(made, chosen, stand_ins, max(chains, FEWEST), steps, most, dtype)
+            if not any(map(is_traced, values)):  # what fails for a stand-in says nothing
+                _ask_plainly(made, steps, most, dtype)
+            sizes = max(chains, FEWEST), steps, most
+            return traced_average(made, chosen, stand_ins, *sizes, dtype, scattering)
 
         try:  # on another thread, where no trace is in progress
             return threads().submit(prepare).result()
         except (InputError, jax.errors.UnexpectedTracerError) as error:
             leaks = jax.errors.UnexpectedTracerError, TracedError
             if isinstance(error, leaks) or isinstance(error.__cause__, leaks):
-                raise InputError(_ONLY_CONSTANTS) from None
+                raise InputError(ONLY_CONSTANTS) from None
             raise
 
     @own_switches()
-    def measure(
-        wanted: tuple[int, ...], words: Array, values: Sequence[Array]
-    ) -> tuple[Array, Array]:
+    def measure(wanted: np.ndarray, words: Array, values: Sequence[Array]) -> TracedSlopes:
         x = jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, values)])
-        found: tuple[Array, Array] = _once(average(values), wanted, x, words)
-        if not _is_traced(found[0]) and not all(np.isfinite(part).all() for part in found):
+        together = wanted & chosen.each([domain == REAL for domain in chosen.domains]).astype(bool)
+        together &= together.sum() > MANY
+        alone, many = (tuple(np.flatnonzero(f).tolist()) for f in (wanted & ~together, together))
+        found = _once(average(values, bool(many)), alone, many, x, words)
+        if not is_traced(found.value) and not all(np.isfinite(part).all() for part in found):
             raise InputError(
-                "the chains are unstable, did not settle or fail a check, at these constants or "
-                f"near them; convergence_rate or expectation with dtype={dtype!r} tells why"
+                "the chains are unstable, did not settle or fail a check near these constants; "
+                f"rate_gradient or expectation_gradient with dtype={dtype!r} tells why"
             )
-        return found
+        return found._replace(errors=jnp.where(wanted, found.errors, jnp.nan))
+
+    def answer(found: TracedSlopes) -> tuple[Array, Errors]:
+        parts = dict(zip(chosen.names, chosen.split(found.errors), strict=True))
+        return found.value, Errors(found.stderr, parts)
 
     @jax.custom_jvp
-    def value(words: Array, *values: Array) -> Array:
-        return measure((), words, values)[0]
+    def value(words: Array, *values: Array) -> tuple[Array, Errors]:
+        return answer(measure(np.zeros(sum(chosen.sizes), bool), words, values))
 
-    def derivative(primals: PyTree, tangents: PyTree) -> tuple[Array, Array]:
+    def derivative(primals: PyTree, tangents: PyTree) -> PyTree:
         live = [not isinstance(tangent, SymbolicZero) for tangent in tangents[1:]]
-        wanted = tuple(np.flatnonzero(chosen.each(live)).tolist())
-        found, slopes = measure(wanted, primals[0], primals[1:])
+        wanted = chosen.each(live).astype(bool)
+        found = measure(wanted, primals[0], primals[1:])
         moves = [jnp.ravel(t) for t, is_live in zip(tangents[1:], live, strict=True) if is_live]
-        return found, jnp.sum(slopes * jnp.concatenate([jnp.zeros(0), *moves]))
+        change = jnp.sum(found.slopes[wanted] * jnp.concatenate([jnp.zeros(0), *moves]))
+        return answer(found), (change, jax.tree.map(jnp.zeros_like, answer(found)[1]))
 
     value.defjvp(derivative, symbolic_zeros=True)
-    return value(traced_words(key), *(c.value for c in varying.values()))
+    found = value(traced_words(key), *(each.value for each in varying.values()))
+    return found if switch("errors", errors) else found[0]
 
 
-_ONLY_CONSTANTS = (
-    "only the key and the constants of the algorithm or its function may be traced: make any "
-    "other traced value a field of a @jbea.pytree class, and do not close over it"
-)
+def _ask_plainly(estimand: Average, steps: int, most: int, dtype: str) -> None:
+    """Refuses what the plain question would, by a short run of that question."""
+    sample_size = SampleSize(FEWEST, min(steps, _ASKED), None, most)
+    (reading,) = survey(estimand, Grid(), sample_size, lambda samples: 0, key=0, dtype=dtype)
+    # A short run cannot judge the tail of a mean. The traced checks judge that of the whole run.
+    if reading.fault and reading.fault.status != Status.HEAVY_TAILED:
+        raise InputError(f"{reading.fault.status}: {reading.fault.message}")
 
 
-def _stand_in(value: PyTree, domain: Domain) -> PyTree:
-    """What the checks on the host take for a constant whose value is not known yet."""
-    if not _is_traced(value):
-        value = np.asarray(value, float)
-    elif np.isfinite(domain.high - domain.low):
-        value = np.full(value.shape, (domain.low + domain.high) / 2)
-    else:
-        value = np.full(value.shape, np.clip(1.0, domain.low + 1, domain.high - 1))
-    return value if value.ndim else float(value)
+Entries = tuple[int, ...]
 
 
-def _prepare(
-    estimand: Average,
-    chosen: Chosen,
-    values: PyTree,
-    chains: int,
-    steps: int,
-    most: int,
-    dtype: str,
-) -> TracedAverage:
-    if isinstance(estimand, RateOf):
-        fault = premises(estimand)[0]
-        # No host sees the states of a traced run, so the strategy is followed for as long now.
-        if estimand.inspects and not fault:
-            fault = estimand.departure_from_the_start(2 * steps)
-        if fault:
-            raise InputError(fault.message)
-    with working_in(dtype):
-        ensemble = traced(estimand.kernel, estimand.starts(chains), estimand.watch, dtype, values)
-        if not set(range(len(values))) <= set(ensemble.slots):
-            raise InputError(_ONLY_CONSTANTS)
-        on_slope, checks, rescaled = (
-            None,
-            tuple(estimand.checks()),
-            isinstance(estimand, RescaledRate),
-        )
-        if isinstance(estimand, RateOf) and estimand.needs_growth:
-            starts = as_starts(np.zeros(estimand.problem.dim), None, FEWEST)
-            on_slope = traced(growth.slope_of(estimand.kernel), starts, None, dtype, values)
-        checks += (FewStall(0.0),) if rescaled else ()  # no further steps can tell which are next
-        observed = "fall" if rescaled else "log_eta" if isinstance(estimand, RateOf) else "value"
-        found: TracedAverage = cast(
-            TracedAverage(ensemble, on_slope, observed, checks, steps, most, chosen), dtype
-        )
-    return found
-
-
-def _differences(average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array) -> PyTree:
+def _slopes(
+    average: TracedAverage, alone: Entries, together: Entries, x: Array, words: Array
+) -> PyTree:
     @own_switches()  # JAX may trace it later, outside our call
-    def run(average: TracedAverage, x: Array, words: Array) -> tuple[Array, Array]:
-        if not wanted:
-            return average(x, words), jnp.zeros(0)
-        entries = np.array(wanted)
-        side, step = (part[entries] for part in average.chosen.stencils(x, STEP))
-        offsets = jnp.asarray(OFFSETS, x.dtype)[side] * step[:, None]
-        shifts = (offsets[..., None] * np.eye(x.size)[entries, None]).reshape(-1, x.size)
-        values = lax.map(lambda at: average(at, words), jnp.vstack([x, x + shifts]))
-        changes = values[1:].reshape(-1, 4) - values[0]
-        return values[0], jnp.sum(jnp.asarray(FINE, x.dtype)[side] * changes, 1) / step
+    def run(average: TracedAverage, x: Array, words: Array) -> TracedSlopes:
+        return traced_slopes(average, np.array(alone, int), np.array(together, int), x, words)
 
     return jax.custom_batching.sequential_vmap(run)(average, x, words)
 
@@ -224,17 +197,20 @@ def _differences(average: TracedAverage, wanted: tuple[int, ...], x: Array, word
 def _compiled(outermost: bool) -> Function:
     """Only an outermost `jit` takes compiler options."""
     options = local_backend().options("fast") if outermost else None
-    return jax.jit(_differences, static_argnums=1, compiler_options=options)
+    return jax.jit(_slopes, static_argnums=(1, 2), compiler_options=options)
 
 
-def _once(average: TracedAverage, wanted: tuple[int, ...], x: Array, words: Array) -> PyTree:
+def _once(
+    average: TracedAverage, alone: Entries, together: Entries, x: Array, words: Array
+) -> TracedSlopes:
     """The value and its slopes, which refuse to be differentiated again."""
 
     @jax.custom_jvp
-    def differences(x: Array, words: Array) -> PyTree:
+    def differences(x: Array, words: Array) -> TracedSlopes:
         with jax.default_matmul_precision("highest"):
-            outermost = not (_is_traced(x + 0) or _is_traced(words))
-            return _compiled(outermost)(average, wanted, x, words)
+            outermost = not (is_traced(x + 0) or is_traced(words))
+            found: TracedSlopes = _compiled(outermost)(average, alone, together, x, words)
+        return found
 
     @differences.defjvp
     def refuse(primals: PyTree, tangents: PyTree) -> PyTree:

@@ -13,22 +13,19 @@ import numpy as np
 from jbea.analysis.density.bias import Bias
 from jbea.analysis.driver.sample_size import as_sample_size, refuse_tracing, within
 from jbea.analysis.driver.survey import Average, survey
-from jbea.analysis.sensitivity.arguments import estimand_of
-from jbea.analysis.sensitivity.differences import owner_of
+from jbea.analysis.sensitivity.arguments import sized
+from jbea.analysis.sensitivity.chosen import owner_of
 from jbea.core import limits
-from jbea.core.adapters.adoption import adopt
-from jbea.core.adapters.functions import attributing_errors, expecting
-from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.functions import expecting
 from jbea.core.constants import REAL, SIZES, Numbers, Whole, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.files import write_csv
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType, float_type
-from jbea.core.strategy import Evolution, Strategy
-from jbea.engine.questions import declare_input, question
+from jbea.core.strategy import Strategy
+from jbea.engine.questions import question
 from jbea.engine.varying import Grid
-from jbea.es.resizing import resized
-from jbea.results import Estimate, InputError, Result, Status, count, mean_of, one_of, result
+from jbea.results import Estimate, InputError, Result, Status, count, one_of, result
 from jbea.results.aliases import Document, Function, Json, PyTree
 
 CHAINS = 256
@@ -41,13 +38,14 @@ _BIASED = (
 
 @dataclass(frozen=True, kw_only=True)
 class Point:
-    """One point of a sweep. It has a `rate`, or a `mean`, only if its status is `ok`."""
+    """One point of a sweep. It has a `rate`, a `mean` or a `runtime` only if its status is `ok`."""
 
     constants: Document
     status: Status = Status.OK
     message: str = ""
     rate: Estimate | None = None
     mean: Estimate | None = None
+    runtime: Estimate | None = None  # the expected evaluations to the lowest target
     evaluations: int
     burn_in: int | None = None
     steps: int | None = None
@@ -59,7 +57,7 @@ class Sweep(Result):
     """A table of measurements. The status is `ok` if any point has a number.
 
     Attributes:
-        quantity: `"rate"` or `"mean"`.
+        quantity: `"rate"`, `"mean"` or `"runtime"`.
         points: With the last name of `over` changing fastest.
     """
 
@@ -72,7 +70,7 @@ class Sweep(Result):
         """The tidy table, as `pandas.DataFrame` takes it. NaN stands where there is no number."""
         rows = []
         for point in self.points:
-            found = point.rate or point.mean
+            found = point.rate or point.mean or point.runtime
             numbers = (found.value, found.stderr, *found.interval) if found else [math.nan] * 4
             row = dict(zip((self.quantity, "stderr", "low", "high"), numbers, strict=True))
             if self.quantity == "rate":
@@ -119,7 +117,8 @@ def sweep(
         precision: In place of `steps`: the standard error to reach, as a share of the largest
             value among points of one size. By default 0.002, if some seconds of work reach it.
         per: `"generation"` or `"evaluation"`: the unit of a rate in the text and the figure.
-        reduce, options: The rest of the problem, as in `convergence_rate` or `expectation`.
+        reduce, options: The rest of the problem, as in `convergence_rate` or `expectation`. With
+            `targets` or a `budget` it is given as to `runtime`, and the lowest target counts.
             The observable `"lyapunov_exponent"` gives a map of stability, and with `moment=p`
             that of a moment. With `until`, and `max_steps`, it is a `hitting_time` that is swept.
 
@@ -139,7 +138,7 @@ def sweep(
 
     plans = []  # all are checked before any runs
     for sizes, numbers in groups.items():
-        estimand = _sized(algorithm, dict(sizes), problem, options | {"reduce": reduce})
+        estimand = sized(algorithm, dict(sizes), problem, options | {"reduce": reduce})
         for counted, some, counts in _by_counts(estimand, {n: rows[n] for n in numbers}):
             varying = [{k: v for k, v in rows[n].items() if k not in counts} for n in some]
             plans.append((counted, _grid(counted, varying), some))
@@ -153,11 +152,7 @@ def sweep(
         readings = survey(estimand, grid, sample_size, goal, key=key, dtype=dtype)
         for number, reading in zip(numbers, readings, strict=True):
             found: Document = {"message": reading.remark, "bias": reading.bias}
-            found |= (
-                reading.fault._asdict()
-                if reading.fault
-                else {estimand.name: mean_of(reading.samples)}
-            )
+            found |= reading.fault._asdict() if reading.fault else {estimand.name: reading.found}
             found |= {"burn_in": reading.burn_in, "steps": reading.steps}
             points[number] = Point(
                 constants=rows[number], evaluations=estimand.evaluations, **found
@@ -204,33 +199,6 @@ def _axes(over: object) -> dict[str, list[Json]]:
     }
 
 
-def _sized(
-    algorithm: Strategy | Kernel | Function, sizes: dict[str, int], problem: PyTree, options: PyTree
-) -> Average:
-    if (found := adopt(algorithm)) is None and callable(algorithm):
-        given = {"dim": options["dim"]} if options.get("dim") else {}
-        with attributing_errors(f"`{name_of(algorithm)}`, which should make the algorithm,"):
-            algorithm = algorithm(**given | sizes)
-        declare_input(algorithm, "the algorithm")
-    elif isinstance(found, Evolution):
-        fixed = {n: v for n, v in sizes.items() if n != "dim" or found.dim is not None}
-        algorithm = resized(found, fixed).given() if fixed else algorithm
-    else:
-        for name in sizes:
-            one_of("size of a kernel:", name, ["dim"])
-    if "dim" not in sizes:
-        return estimand_of(algorithm, *problem, **options)
-    if isinstance(adopt(algorithm), Evolution):
-        return estimand_of(algorithm, *problem, **options | {"dim": sizes["dim"]})
-    start = problem[0] if problem else options.get("start")
-    if start is None or np.ndim(start):
-        raise InputError("a sweep over dim needs a start that is one number, for all coordinates")
-    start = np.full(sizes["dim"], start)
-    if problem:
-        return estimand_of(algorithm, start, *problem[1:], **options)
-    return estimand_of(algorithm, **options | {"start": start})
-
-
 def _by_counts(
     estimand: Average, rows: dict[int, Document]
 ) -> Iterator[tuple[Average, list[int], list[str]]]:
@@ -251,8 +219,7 @@ def _grid(estimand: Average, rows: list[Document]) -> Grid:
     known, paths, columns = estimand.kernel.constants(), [], []
     for name in (name for name in rows[0] if name not in SIZES):
         what = f"constant or size of {owner_of(estimand.kernel)}:"
-        path, value, domain, _, guessed = known[one_of(what, name, [*known, *SIZES])]
-        domain = REAL if guessed else domain
+        path, value, domain, *_ = known[one_of(what, name, [*known, *SIZES])]
         column = np.array([constant(name, row[name], domain, array=True) for row in rows])
         with expecting(f"each value of {name} must have the shape {np.shape(value)}"):
             chex.assert_shape(column, (None, *np.shape(value)))

@@ -10,12 +10,15 @@ from typer import Argument
 import jbea
 from jbea.cli.output import Answer, answering
 from jbea.cli.parsing import options as o
-from jbea.results import InputError, Result
+from jbea.results import Function, InputError, Result
 
 _OVER = (
     "LOW:HIGH:COUNT, LOW:HIGH:COUNT:log or A,B,C, for a constant, dim or population. May be "
     "repeated, for a grid."
 )
+_ITERATIONS = "Steps of one ascent. By default there are up to three ascents of 48."
+_ALSO = "A further problem to tune on: FUNCTION, DIM or FUNCTION@DIM. May be repeated."
+_HELD_OUT = "A problem to measure the gain on, and not to tune on; as in --also."
 _ALGORITHMS = (
     "Two or more, as in sweep. Each may have constants of its own, as in mala:step_size=0.5 or "
     "FILE.py:NAME:a=1,b=2; --set applies to all."
@@ -30,15 +33,18 @@ def gradient(
     measuring: o.Measuring,
     wrt: o.Wrt = None,
     precision: o.Precision = None,
+    targets: o.Targets = None,
+    budget: o.Budget = None,
+    noise_free: o.NoiseFree = None,
 ) -> Result:
-    """Measure the derivative of a rate, or of a sampler's mean, in the algorithm's constants."""
+    """Measure the derivative of a rate, a runtime or a mean in the algorithm's constants."""
     from jbea.cli.parsing import problems
 
     problem = problems.studied(algorithm, study, simplifying, measuring.key)
     measure: Callable[..., Result] = jbea.expectation_gradient
     if isinstance(problem, problems.StrategyProblem):
         measure = jbea.rate_gradient
-    given = problem.keywords() | vars(measuring)
+    given = problems.keywords(problem, targets, budget, noise_free) | vars(measuring)
     return measure(
         problem.algorithm, wrt=wrt and wrt.replace("-", "_"), precision=precision, **given
     )
@@ -54,8 +60,11 @@ def sweep(
     precision: o.Precision = None,
     per: o.Per = "generation",
     csv: Annotated[Path | None, o.flag("csv", "FILE", "Save the table.")] = None,
+    targets: o.Targets = None,
+    budget: o.Budget = None,
+    noise_free: o.NoiseFree = None,
 ) -> Answer:
-    """Measure a rate, or a sampler's mean, over a grid of constants and sizes."""
+    """Measure a rate, a runtime or a sampler's mean over a grid of constants and sizes."""
     from jbea.cli.parsing import problems, values
     from jbea.core.constants import SIZES
 
@@ -73,7 +82,7 @@ def sweep(
         # One number serves as the start in every dimension.
         start = study.start or ("1" if problem.observable == "lyapunov_exponent" else "0")
         problem = dataclasses.replace(problem, start=values.point(start, "--start"))
-    given = problem.keywords() | vars(measuring)
+    given = problems.keywords(problem, targets, budget, noise_free) | vars(measuring)
     result = jbea.sweep(
         lambda **sizes: sized(**sizes).algorithm, over=grid, per=per, precision=precision, **given
     )
@@ -87,17 +96,38 @@ def tune(
     simplifying: o.Simplifying,
     measuring: o.Measuring,
     wrt: o.Wrt = None,
-    iterations: Annotated[int, o.flag("iterations", "N", "Steps of the ascent.")] = 48,
+    iterations: Annotated[int | None, o.flag("iterations", "N", _ITERATIONS)] = None,
+    also: Annotated[list[str] | None, o.flag("also", "PROBLEM", _ALSO)] = None,
+    held_out: Annotated[list[str] | None, o.flag("held-out", "PROBLEM", _HELD_OUT)] = None,
+    targets: o.Targets = None,
+    budget: o.Budget = None,
+    noise_free: o.NoiseFree = None,
 ) -> Result:
     """Find the constants that maximize a rate or a mean, or minimize an exponent or a time."""
     from jbea.cli.parsing import problems
 
-    problem, wrt = (
-        problems.studied(algorithm, study, simplifying, measuring.key),
-        wrt and wrt.replace("-", "_"),
-    )
-    given = problem.keywords() | vars(measuring)
-    return jbea.tune(problem.algorithm, wrt=wrt, iterations=iterations, **given)
+    def stated(
+        dim: int | None = study.dim, function: str | None = study.function
+    ) -> problems.Problem:
+        flags = dataclasses.replace(study, dim=dim, function=function)
+        return problems.studied(algorithm, flags, simplifying, measuring.key)
+
+    def entry(text: str) -> tuple[Function, int]:
+        function, _, dim = ("", "", text) if text.isdigit() else text.partition("@")
+        if dim and not dim.isdigit():
+            raise InputError(f"a problem is FUNCTION, DIM or FUNCTION@DIM, got {text!r}")
+        other = stated(int(dim) if dim else study.dim, function or study.function)
+        if not isinstance(other, problems.StrategyProblem):
+            raise InputError("only a strategy takes --also and --held-out")
+        return other.f, other.dim
+
+    problem, wrt = stated(), wrt and wrt.replace("-", "_")
+    given = problems.keywords(problem, targets, budget, noise_free) | vars(measuring)
+    if not (also or held_out):
+        return jbea.tune(problem.algorithm, wrt=wrt, iterations=iterations, **given)
+    others, given["held_out"] = (list(map(entry, texts or ())) for texts in (also, held_out))
+    given["f"] = [(given["f"], given.pop("dim")), *others]
+    return jbea.tune(lambda dim: stated(dim).algorithm, wrt=wrt, iterations=iterations, **given)
 
 
 @answering
@@ -125,9 +155,6 @@ def compare(
         constants = [*(study.constants or ()), *(own.split(",") if own else ())]
         flags = dataclasses.replace(study, constants=constants)
         stated[text] = problems.studied(name, flags, simplifying, measuring.key)
-    first, racing = stated[names[0]], problems.racing(targets, budget, noise_free)
-    if racing and isinstance(first, problems.SamplerProblem):
-        raise InputError("only strategies have a runtime to --targets")
     algorithms = {text: problem.algorithm for text, problem in stated.items()}
-    given = first.keywords() | racing | vars(measuring)
+    given = problems.keywords(stated[names[0]], targets, budget, noise_free) | vars(measuring)
     return jbea.compare(algorithms, per=per, precision=precision, **given)

@@ -119,6 +119,16 @@ def racing(targets: str | None, budget: int | None, noise_free: str | None) -> A
     return _given(targets=values.point(targets, "--targets"), budget=budget, noise_free=judge)
 
 
+def keywords(
+    problem: "Problem", targets: str | None, budget: int | None, noise_free: str | None
+) -> Arguments:
+    """The arguments of a study, which is one of running times if any of theirs is given."""
+    timing = racing(targets, budget, noise_free)
+    if timing and isinstance(problem, SamplerProblem):
+        raise InputError("only strategies have a runtime to --targets")
+    return problem.keywords() | timing
+
+
 def sampler(name: str, flags: o.Sampling, key: int, found: PyTree = None) -> SamplerProblem:
     """`key` is for a warm-up. `found` is what the name stands for, if that has been looked up."""
     found = catalogue.find(name, "algorithm", SAMPLERS) if found is None else found

@@ -19,6 +19,14 @@ T = TypeVar("T")
 Route = tuple[str, ...]  # of fields, from an object down to a constant
 
 
+class Leaf(str):
+    """The last step of a route: the keys to a leaf of any pytree, with dots between them."""
+
+    @classmethod
+    def at(cls, keys: PyTree) -> Self:
+        return cls(jax.tree_util.keystr(keys, simple=True, separator="."))
+
+
 def member(owner: object, name: str, default: PyTree = None) -> PyTree:
     """Returns the attribute of that name, or `default`."""
     return getattr(unwrapped(owner), name, default)
@@ -62,6 +70,8 @@ def changed(owner: T, path: Route, value: PyTree) -> T:
     found: PyTree
     if isinstance(owner, Foreign):
         found = Foreign(changed(owner.wrapped, path, value), owner.changes | {path: value})
+    elif isinstance(path[0], Leaf):
+        found = jax.tree.map_with_path(lambda at, x: value if Leaf.at(at) == path[0] else x, owner)
     elif isinstance(owner, dict):  # of scales, where a path ends
         (name,) = path
         found = owner | {name: value}

@@ -6,7 +6,7 @@ import numpy as np
 
 from jbea.analysis.sensitivity.comparison import Comparison
 from jbea.analysis.sensitivity.gradient import Gradient
-from jbea.analysis.sensitivity.tune import Tuning
+from jbea.analysis.sensitivity.tune import Gain, Tuning
 from jbea.report.layout import (
     BLUE,
     COLOURS,
@@ -25,6 +25,8 @@ from jbea.report.layout import (
 )
 from jbea.report.subjects import subject_of
 from jbea.results import Document, Estimate, rounded
+
+_SHOWN = 24  # derivatives that are printed and drawn
 
 
 class _Derivative(NamedTuple):
@@ -52,21 +54,32 @@ class GradientView(View[Gradient]):
                 found.append(_Derivative(*entry, at, step))
         return found
 
+    def _largest(self) -> list[_Derivative]:
+        """All of a few, and else those whose step has the largest effect."""
+        if len(found := self._derivatives()) <= _SHOWN:
+            return found
+        return sorted(found, key=lambda each: -abs(each.estimate.value * each.step))[:_SHOWN]
+
     def title(self) -> str:
         subject = subject_of(self.settings)
         return f"Derivatives of the {subject.quantity} of {subject}"
 
     def answer(self) -> Answer | None:
-        parts = [plus_minus(f"d/d {each.constant}", each.estimate) for each in self._derivatives()]
+        parts = [plus_minus(f"d/d {each.constant}", each.estimate) for each in self._largest()]
         return Answer(listing(parts)) if parts else None
 
     def tables(self) -> list[Table]:
         header = ("constant", "at", "derivative", "std. error", "95% interval", "step")
-        level = subject_of(self.settings).quantity, show(self.result.rate or self.result.mean)
-        return [Table([each.row() for each in self._derivatives()], header), Table([level])]
+        level = (
+            subject_of(self.settings).quantity,
+            show(self.result.rate or self.result.mean or self.result.runtime),
+        )
+        rows, left = [each.row() for each in self._largest()], len(self._derivatives()) - _SHOWN
+        more = [("not shown", f"{left:,} derivatives with a smaller effect")] if left > 0 else []
+        return [Table(rows, header), Table([*more, level])]
 
     def draw(self, figure: Figure) -> None:
-        if not (found := self._derivatives()):
+        if not (found := self._largest()):
             return
         values, highs = np.array([(d.estimate.value, d.estimate.interval[1]) for d in found]).T
         axes, rows = figure.subplots(), range(len(found))
@@ -77,12 +90,22 @@ class GradientView(View[Gradient]):
         axes.set(xlabel=literal(label), ylabel="constant", ylim=(len(found) - 0.5, -0.5))
 
 
+def _gain_row(problem: Gain) -> tuple[str, ...]:
+    place = subject_of(problem.settings).problem.strip().removeprefix("on ")
+    share = (
+        problem.gain and problem.initial and problem.gain.value / abs(problem.initial.value or 1)
+    )
+    gain = "none" if share is None else f"{brief(problem.gain)} ({share:+.1%})"
+    tuned = brief(problem.tuned) if problem.tuned else problem.status
+    return place, "held out" if problem.held_out else "", tuned, brief(problem.initial), gain
+
+
 class TuningView(View[Tuning]):
     def _constants(self) -> list[tuple[str, str]]:
         return [(name, show(value)) for name, value in (self.result.constants or {}).items()]
 
     def _reached(self) -> Estimate | None:
-        return self.result.rate or self.result.mean
+        return self.result.rate or self.result.mean or self.result.runtime
 
     def title(self) -> str:
         return f"Tuning of {subject_of(self.settings)}"
@@ -98,7 +121,11 @@ class TuningView(View[Tuning]):
             ("at the constants given", show(self.result.initial)),
             ("gain", show(self.result.gain)),
         ]
-        return [Table(self._constants(), ("constant", "tuned")), Table(facts)]
+        constants = Table(self._constants(), ("constant", "tuned"))
+        if len(problems := self.result.problems) < 2:
+            return [constants, Table(facts)]
+        header = "problem", "", "tuned, on fresh chains", "at the constants given", "gain"
+        return [constants, Table(list(map(_gain_row, problems)), header)]
 
     def draw(self, figure: Figure) -> None:
         if not (history := self.result.history):
@@ -114,10 +141,12 @@ class TuningView(View[Tuning]):
         for index, name in enumerate(history[0]["constants"]):
             course = floats([step["constants"][name] for step in history])
             colour, dashes = COLOURS[index % len(COLOURS)], ("-", "--", ":")[index % 3]
+            course = course.reshape(len(course), -1)
             right.plot(course, color=colour, linestyle=dashes)[0].set_label(literal(name))
             positive &= bool(course.min() > 0)
         right.set(xlabel="iteration", ylabel="constant", yscale="log" if positive else "linear")
-        for axes in (left, right):
+        right.set_visible(bool(history[0]["constants"]))
+        for axes in (left, right) if right.get_visible() else (left,):
             axes.legend(frameon=False)
 
 

@@ -37,7 +37,7 @@ class SweepView(View[Sweep]):
 
     def _measured(self, point: Point) -> Estimate | None:
         """The rate or the mean, in the unit that was asked for."""
-        found = point.rate or point.mean
+        found = point.rate or point.mean or point.runtime
         if not found or self.settings["per"] == "generation":
             return found
         parts = (found.value, found.stderr, *found.interval)

@@ -3,6 +3,8 @@
 The squares count since HMC with a path near half a period estimates means well, and nothing else.
 """
 
+from collections.abc import Sequence
+
 import jax
 import numpy as np
 
@@ -11,6 +13,7 @@ from jbea.analysis.checks.spread import LEAST_SHARING
 from jbea.analysis.driver.driver import Driver, Reading
 from jbea.analysis.driver.sample_size import Goal
 from jbea.analysis.mean import MeanOf
+from jbea.core.adapters.probing import Route
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
@@ -52,6 +55,9 @@ class Efficiency(MeanOf):
 
     def checks(self) -> list[Check]:
         return [*super().checks(), _GradientsCounted()]
+
+    def carries(self, paths: Sequence[Route]) -> bool:
+        return False
 
     def driver(self, ensemble: Ensemble, grid: Grid) -> Driver:
         return _Batching(ensemble, self, grid.size)

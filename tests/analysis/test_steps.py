@@ -1,0 +1,51 @@
+"""The search for the step of a difference, on responses that are known without any chain."""
+
+import numpy as np
+import pytest
+
+from jbea.analysis.sensitivity.differences import (
+    OFFSETS,
+    ROUNDS,
+    Search,
+    along_an_entry,
+    along_directions,
+)
+
+
+def searched(response, first, noise=0.05):
+    """Each chain adds noise of its own, as one does whose common draws have parted."""
+    random, search = np.random.default_rng(0), Search.starting(np.float64(first), 1)
+    for _ in range(ROUNDS):
+        means = response(np.append(0, OFFSETS[0]) * search.step)
+        nominal, *around = np.nan_to_num(means)[:, None] + noise * random.normal(size=(5, 4096))
+        trial = along_an_entry(nominal, np.array(around), 0, search.step, "float64")
+        if (search := search.after(trial, np.isfinite(means).all(), np.inf)).done:
+            break
+    return search
+
+
+@pytest.mark.parametrize("first", [1e-9, 0.03, 100.0])
+@pytest.mark.parametrize("unit", [1e-6, 1e-2, 1.0, 1e4])
+def test_the_step_follows_the_scale_of_the_response(first, unit):
+    found = searched(lambda x: 2 + np.tanh(x / unit + 0.5), first)
+    truth = 1 / np.cosh(0.5) ** 2 / unit
+    assert not found.jumps and abs(found.slope - truth) < 4 * found.stderr < 0.3 * truth
+
+
+def test_a_step_that_has_no_value_is_shortened():
+    found = searched(lambda x: np.where(abs(x) < 0.01, 1 + 10 * x, np.nan), 1.0)
+    assert abs(found.slope - 10) < 4 * found.stderr < 4 and found.taken < 0.005
+
+
+def test_a_jump_has_no_derivative():
+    assert searched(lambda x: 1.0 * (x > 0), 0.1).jumps
+
+
+@pytest.mark.parametrize("size", [40, 2000])
+def test_random_directions_give_each_entry_with_an_honest_error(size):
+    random = np.random.default_rng(0)
+    signs, truth, steps = random.choice([-1.0, 1], (512, size)), *random.uniform(0.5, 2, (2, size))
+    around = OFFSETS[0][:, None] * (signs @ (truth * steps)) + random.normal(size=(4, 512))
+    found = along_directions(random.normal(size=512), around, signs, steps)
+    scores = (found.slope - truth) / found.stderr
+    assert abs(scores.std() - 1) < 4 / (2 * size) ** 0.5 and abs(scores.mean()) < 4 / size**0.5
