@@ -104,6 +104,6 @@ def test_differences_stay_in_the_domain_and_are_exact_for_a_cubic():
     x = np.array([0.01, 1.0])
     step, (low, high) = first_steps(chosen, x), chosen.bounds
     side = side_of(step, x - low, high - x)
-    points = x[:, None] + OFFSETS[side] * step[:, None]
+    points = x[:, None] + np.pad(OFFSETS[side], ((0, 0), (1, 0))) * step[:, None]
     assert POSITIVE.contains(points[0]) and FRACTION.contains(points[1])
     assert np.sum(FINE[side] * points**3, 1) / step == pytest.approx(3 * x**2)

@@ -49,3 +49,9 @@ def test_random_directions_give_each_entry_with_an_honest_error(size):
     found = along_directions(random.normal(size=512), around, signs, steps)
     scores = (found.slope - truth) / found.stderr
     assert abs(scores.std() - 1) < 4 / (2 * size) ** 0.5 and abs(scores.mean()) < 4 / size**0.5
+
+
+@pytest.mark.parametrize("first", np.geomspace(0.3, 3, 12))
+def test_a_step_at_which_the_third_difference_happens_to_vanish_is_too_large(first):
+    found = searched(lambda x: 2 + np.tanh(x + 0.66), first)
+    assert abs(found.slope - 1 / np.cosh(0.66) ** 2) < 4 * found.stderr < 0.15

@@ -8,7 +8,7 @@ from support import refused
 
 import jbea
 from jbea.core.adapters.naming import describe
-from jbea.core.constants import COUNT, FRACTION, POSITIVE, REAL, constant, constants_in, switch
+from jbea.core.constants import COUNT, FRACTION, REAL, constant, constants_in, switch
 from jbea.core.precision import cast, float_type
 from jbea.core.vectors import as_position, entry_names, flat, log_norm, shaped
 
@@ -19,18 +19,14 @@ def test_a_domain_holds_only_the_ends_that_it_closes():
     assert (str(FRACTION), str(COUNT)) == ("(0, 1]", "the whole numbers of [1, inf)")
 
 
-def test_the_domain_of_a_users_constant_is_declared_or_else_read_off_its_sign():
+def test_the_domain_of_a_users_constant_is_declared_or_else_the_whole_line():
     class Own:
         def __init__(self):
             self.share, self.size, self.shift, self.dim, self._cache = 0.5, 2.0, -1.0, 3, 1.0
             self.domains = {"share": (0, 1)}
 
-    found = {each.path: (each.domain, each.guessed) for each in constants_in(Own())}
-    assert found == {
-        ("share",): (jbea.Domain(0, 1), False),
-        ("size",): (POSITIVE, True),
-        ("shift",): (REAL, True),
-    }
+    found = {each.path: each.domain for each in constants_in(Own())}
+    assert found == {("share",): jbea.Domain(0, 1), ("size",): REAL, ("shift",): REAL}
 
 
 def test_a_pytree_is_flattened_in_the_order_of_its_names_and_back():

@@ -26,18 +26,24 @@ _EXACT = 1e-3  # the share of a slope that a bias may have whatever its standard
 _JUMPS = 0.1  # the share of a slope by which the last differences of a smooth value do not disagree
 _ROUNDINGS = 4  # of the value, that all chains may share
 
-# Central, forward and backward, in steps.
-OFFSETS = np.array([[-1.0, 1, -2, 2], [0, 1, 2, 3], [0, -1, -2, -3]])
+# Central, forward and backward, in steps. The weights below begin with that of the point 0.
+OFFSETS = np.array([[-1.0, 1, -2, 2], [1, 2, 3, 4], [-1, -2, -3, -4]])
 
 
-def _weights(offsets: np.ndarray, order: int = 1) -> np.ndarray:
-    """For a coefficient of the polynomial through the points."""
-    return np.pad(np.linalg.inv(np.vander(offsets, increasing=True))[order], (0, 4 - len(offsets)))
+def _weights(counts: tuple[int, ...], order: int = 1) -> np.ndarray:
+    """For each row, those of a coefficient of the polynomial through 0 and its first offsets."""
+    rows = []
+    for offsets, count in zip(OFFSETS, counts, strict=True):
+        powers = np.vander(np.append(0, offsets[:count]), increasing=True)
+        rows.append(np.pad(np.linalg.inv(powers)[order], (0, len(offsets) - count)))
+    return np.array(rows)
 
 
-FINE = np.array([_weights(row) for row in OFFSETS])  # through all four points
-COARSE = np.array([_weights(row[:n]) for row, n in zip(OFFSETS, (2, 3, 3), strict=True)])
-CURVATURE = np.array([2 * _weights(row, 2) for row in OFFSETS])
+FINE, COARSE = _weights((4, 3, 3)), _weights((2, 2, 2))
+CURVATURE = 2 * _weights((4, 3, 3), 2)
+# The gap of the two orders follows the third derivative, which may pass 0 where a step is far too
+# large. This follows the fourth, at about the size that the bias of the finer order then has.
+FOURTH = np.array([[2], [6], [6]]) * _weights((4, 4, 4), 4)
 
 
 def _sizes(chosen: Chosen, x: PyTree) -> PyTree:
@@ -70,7 +76,7 @@ def side_of(step: PyTree, below: PyTree, above: PyTree) -> PyTree:
 
 
 def longest_step(below: PyTree, above: PyTree) -> PyTree:
-    return array_module(below).maximum(below, above) / 3.2
+    return array_module(below).maximum(below, above) / 4.2
 
 
 class Trial(NamedTuple):
@@ -109,14 +115,14 @@ def along_an_entry(
 ) -> Trial:
     """From each chain's sample at the constants given, and at the four points around them."""
     xp, chains = array_module(around), around.shape[1]
-    changes = around - around[:1]
-    fine, coarse, second = (xp.asarray(w)[side] @ changes / step for w in (FINE, COARSE, CURVATURE))
+    changes, weights = around - nominal[None], (FINE, COARSE, CURVATURE, FOURTH)
+    fine, coarse, second, fourth = (xp.asarray(w)[side, 1:] @ changes / step for w in weights)
     noise = nominal.std() / chains**0.5
     moved = (changes != 0).any() * float(np.finfo(dtype).tiny)  # so that only no change is exact
     return Trial(
         fine.mean()[None],
         _rounded(fine.std(ddof=1)[None] / chains**0.5 + moved, nominal, step, dtype),
-        (fine - coarse).mean()[None],
+        xp.maximum(abs((fine - coarse).mean()), abs(fourth.mean()))[None],
         second.mean()[None] / step,
         abs(around.mean(1) - nominal.mean()).max(),
         noise,
@@ -131,7 +137,7 @@ def along_directions(nominal: PyTree, around: PyTree, signs: PyTree, steps: PyTr
     """
     xp, (chains, size) = array_module(around), signs.shape
     changes = around - around[:1]
-    both = xp.stack([FINE[0] @ changes, (FINE[0] - COARSE[0]) @ changes], 1)
+    both = xp.stack([FINE[0, 1:] @ changes, (FINE - COARSE)[0, 1:] @ changes], 1)
     if chains >= 2 * size:
         inverse = xp.linalg.inv(signs.T @ signs)
         fitted = inverse @ (signs.T @ both)

@@ -151,7 +151,7 @@ def slopes_at(
             slopes = slopes._replace(nominal=nominal)
         for index, each in enumerate(going):
             points = around[VALUES * index : VALUES * (index + 1)]
-            each.take(slopes.nominal if nominal.fault else nominal, points)
+            each.take(slopes.nominal, [nominal, *points])
 
     for each in searches:
         best = each.search
@@ -176,11 +176,12 @@ class _Line(ABC):
     @abstractmethod
     def trial(self, nominal: np.ndarray, around: np.ndarray, dtype: str) -> Trial: ...
 
-    def take(self, nominal: Reading, around: list[Reading]) -> None:
-        faults = [reading.fault for reading in around if reading.fault]
+    def take(self, first: Reading, readings: list[Reading]) -> None:
+        """Of the constants given and the points around. `first` stands in if one has no value."""
+        faults = [reading.fault for reading in readings if reading.fault]
         self.fault = faults[0] if faults else self.fault
-        samples = np.array([(nominal if faults else reading).samples for reading in around])
-        trial = self.trial(nominal.samples, samples, nominal.dtype or "float64")
+        samples = np.array([(first if faults else reading).samples for reading in readings])
+        trial = self.trial(samples[0], samples[1:], first.dtype or "float64")
         self.search = self.search.after(trial, np.bool_(not faults), self.longest, self.plain)
 
 

@@ -87,7 +87,7 @@ def tune(
     wrt: str | Sequence[str] | None = None,
     held_out: Problems = (),
     optimizer: Optimizer | None = None,
-    iterations: int | None = None,
+    iterations: int = 48,
     chains: int | None = None,
     steps: int | None = None,
     reduce: bool | None = None,
@@ -115,19 +115,15 @@ def tune(
             pairs of both.
         optimizer: Any optax optimizer that needs only gradients; by default Adam, with a step
             that falls to 0. It is given the gradient relative to the value.
-        iterations: Of the optimizer. By default there are up to three ascents of 48, or one of
-            64 for more than 16 numbers. The result is the average of an ascent's last quarter.
+        iterations: Of the optimizer in one ascent, whose result is the average of its last quarter.
+            For up to 16 numbers, two more ascents follow if that is no optimum yet.
         chains, steps: For each perturbed value in each iteration.
         reduce, options: The rest of the problem, as in `convergence_rate`, `runtime` or
             `expectation`.
     """
     refuse_tracing("tune", "differentiable_rate", algorithm, problem, key)
     sample_size = as_sample_size(chains, steps, None, max_burn_in)
-    iterations = (
-        iterations
-        if iterations is None
-        else count("iterations", iterations, most=limits.ITERATIONS)
-    )
+    iterations = count("iterations", iterations, most=limits.ITERATIONS)
     if not isinstance(optimizer, Optimizer | None):
         raise InputError("optimizer must be an optax optimizer, such as optax.adam(0.1)")
     tuned_on, others = estimands_of(algorithm, problem, options | {"reduce": reduce}, held_out)

@@ -18,7 +18,6 @@ from jbea.core.streams import round_of
 from jbea.results import Document, Status
 
 CHAINS, CHAINS_OF_MANY = 128, 256  # at each point, if entries move alone and if they move together
-_ITERATIONS, _ITERATIONS_OF_MANY = 48, 64
 _PACE, _PACE_OF_MANY = 0.3, 0.06  # the first step of Adam
 _ASCENTS = 3  # for a few constants. Each later one has units that suit its start
 _PRECISION = 0.01  # of the slopes that judge a point: a change by 10% that gains 0.1%
@@ -98,15 +97,14 @@ class Tuner:
         best = np.concatenate([np.ravel(column[np.nanargmax(totals)]) for column in grid.columns])
         return self.standing(best, rough=True)
 
-    def best(self, here: Standing, optimizer: Optimizer | None, iterations: int | None) -> Standing:
-        """Returns the best point that is found. Given `iterations`, it makes one ascent."""
+    def best(self, here: Standing, optimizer: Optimizer | None, iterations: int) -> Standing:
+        """Returns the best point that is found."""
         many = bool(lines_of(self.estimands[0], self.chosen, here.x).together.size)
-        length = iterations or (_ITERATIONS_OF_MANY if many else _ITERATIONS)
-        for number in range(1 if iterations or many else _ASCENTS):
+        for number in range(1 if many else _ASCENTS):
             ascent = self._ascent(here.x, here.step)
             burn_ins = [each.nominal.burn_in or 0 for each in here.slopes]
             pace = _PACE_OF_MANY if many else _PACE / (1 + number)
-            path = ascent.climb(here.x, burn_ins, optimizer or _adam(pace, length), length)
+            path = ascent.climb(here.x, burn_ins, optimizer or _adam(pace, iterations), iterations)
             self.history += ascent.history
             # The end may be unstable in a way that short stretches do not show.
             late = np.mean(path[len(path) * 3 // 4 :], 0)

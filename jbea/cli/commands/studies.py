@@ -16,7 +16,7 @@ _OVER = (
     "LOW:HIGH:COUNT, LOW:HIGH:COUNT:log or A,B,C, for a constant, dim or population. May be "
     "repeated, for a grid."
 )
-_ITERATIONS = "Steps of one ascent. By default there are up to three ascents of 48."
+_ITERATIONS = "Steps of an ascent. Up to two more ascents follow if it ends on a slope."
 _ALSO = "A further problem to tune on: FUNCTION, DIM or FUNCTION@DIM. May be repeated."
 _HELD_OUT = "A problem to measure the gain on, and not to tune on; as in --also."
 _ALGORITHMS = (
@@ -96,7 +96,7 @@ def tune(
     simplifying: o.Simplifying,
     measuring: o.Measuring,
     wrt: o.Wrt = None,
-    iterations: Annotated[int | None, o.flag("iterations", "N", _ITERATIONS)] = None,
+    iterations: Annotated[int, o.flag("iterations", "N", _ITERATIONS)] = 48,
     also: Annotated[list[str] | None, o.flag("also", "PROBLEM", _ALSO)] = None,
     held_out: Annotated[list[str] | None, o.flag("held-out", "PROBLEM", _HELD_OUT)] = None,
     targets: o.Targets = None,
