@@ -119,10 +119,46 @@ def test_tune_passes_0_unless_a_domain_ends_there(kind, best):
     assert found.status == "ok" and abs(found.constants["a"] - best) < 0.04
 
 
+@jbea.pytree
+class Pair:
+    a: float
+    b: float
+
+    def init(self, x, key):
+        return x
+
+    def step(self, x, key):
+        return jnp.stack([self.a, self.b]) + 0.01 * jax.random.normal(key, (2,))
+
+
+def valley(x):
+    return -100 * (x[0] - x[1]) ** 2 - 0.09 * (x.sum() - 6) ** 2
+
+
+def saddle(x):
+    return -((x.prod() - 1) ** 2)
+
+
+@slow
+@pytest.mark.parametrize(("start", "observable", "top"), [(1.0, valley, -0.02), (0.0, saddle, 0)])
+def test_tune_follows_a_narrow_valley_and_leaves_a_saddle(start, observable, top):
+    found = jbea.tune(Pair(start, start), np.zeros(2), observable, key=0)
+    assert found.mean.value > top - 0.003
+
+
+@slow
+def test_a_constant_far_from_0_is_differentiated_and_tuned_in_float64():
+    found = jbea.expectation_gradient(
+        Walk(1e5, centre=1e5), 0.0, "accepted", key=0, wrt="c", precision=0.0015
+    )
+    agrees(found.gradient["c"], SLOPE, cap=0.02 * abs(SLOPE))
+    assert abs(jbea.tune(Draw(1e5), 0.0, hill, key=0).constants["a"] + 0.5) < 0.1
+
+
 def test_tune_that_stops_on_a_slope_says_so_and_gives_the_best_so_far():
-    found = jbea.tune(Draw(30.0), 0.0, hill, key=0, iterations=2)
+    found = jbea.tune(Draw(1.0), 0.0, jnp.arcsinh, key=0, iterations=2)
     assert found.status == "unconverged" and "still improves along a" in found.message
-    assert found.algorithm.a == found.constants["a"] < 30 and found.gain.interval[0] > 0
+    assert found.algorithm.a == found.constants["a"] > 1 and found.gain.interval[0] > 0
 
 
 @slow

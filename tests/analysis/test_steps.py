@@ -5,11 +5,10 @@ import pytest
 
 from jbea.analysis.sensitivity.differences import (
     OFFSETS,
-    ROUNDS,
-    Search,
     along_an_entry,
     along_directions,
 )
+from jbea.analysis.sensitivity.step_search import ROUNDS, Search
 
 
 def searched(response, first, noise=0.05):
@@ -55,3 +54,18 @@ def test_random_directions_give_each_entry_with_an_honest_error(size):
 def test_a_step_at_which_the_third_difference_happens_to_vanish_is_too_large(first):
     found = searched(lambda x: 2 + np.tanh(x + 0.66), first)
     assert abs(found.slope - 1 / np.cosh(0.66) ** 2) < 4 * found.stderr < 0.15
+
+
+@pytest.mark.parametrize(
+    ("response", "first", "truth"),
+    [
+        (lambda x: 2 * np.sin(63 + x), 6.3, 2 * np.cos(63)),
+        (lambda x: np.ceil(10.5 + x) / 2, 1.05, 0),
+        (lambda x: 2 * np.minimum(0.99 + x, 1), 0.099, 2),
+        (lambda x: 2 * np.minimum(1.02 + x, 1), 0.102, 0),
+    ],
+)
+@pytest.mark.parametrize("noise", [1e-3, 0.1])
+def test_waves_stairs_and_kinks_give_no_wrong_slope(response, first, truth, noise):
+    found = searched(response, first, noise)
+    assert found.jumps or abs(found.slope - truth) < 4 * found.stderr

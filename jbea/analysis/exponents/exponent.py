@@ -1,6 +1,7 @@
 """The Lyapunov exponent as an estimand: the stationary mean of the log of a step's factor."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from jbea.analysis.exponents.shared_term import TolerantDriver, at_rest, growth_
 from jbea.analysis.exponents.trials import Trials
 from jbea.core.adapters.adoption import as_homogeneous
 from jbea.core.adapters.naming import describe
+from jbea.core.adapters.probing import Route
 from jbea.core.draws import Key
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts, as_starts
@@ -68,6 +70,13 @@ class ExponentOf(Average):
         driver = TolerantDriver(ensemble, self, grid.size)
         driver.least_burn_in = self.least_burn_in
         return driver
+
+    def carries(self, paths: Sequence[Route]) -> bool:
+        """A chain that goes on has lost the directions that other constants would make grow."""
+        return False
+
+    def scatters(self, paths: Sequence[Route]) -> bool:
+        return True
 
     def samples(self, window: Window) -> np.ndarray:
         return growth_samples(window)

@@ -5,12 +5,13 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import SampleSize
 from jbea.analysis.driver.survey import Average
 from jbea.analysis.sensitivity.chosen import Chosen
 from jbea.analysis.sensitivity.differences import STEP
+from jbea.analysis.sensitivity.lines import Lines, random_signs, scattered
 from jbea.analysis.sensitivity.readers import Reader, Values, reader_of
-from jbea.analysis.sensitivity.slopes import Lines, random_signs, scattered
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.naming import LISTED
 from jbea.core.draws import Key
@@ -99,15 +100,19 @@ class Ascent:
         return grid._replace(scatter=scattered(self.chosen, together, moves, factors)), signs
 
     def climb(
-        self, x: np.ndarray, burn_ins: list[int], optimizer: Optimizer, iterations: int
+        self, x: np.ndarray, nominals: list[Reading], optimizer: Optimizer, iterations: int
     ) -> list[np.ndarray]:
-        """Returns the stable points that were visited. A step that ends unstable is taken back."""
+        """Returns the stable points that were visited. A step that ends unstable is taken back.
+
+        Args:
+            nominals: Each problem's reading at `x`.
+        """
         u = safe = self.coordinates.free(x)
         with attributing_errors("the optimizer"):
             state = optimizer.init(u)
         readers: list[Reader] = [
-            reader_of(each, self.grid(u)[0], self.sample_size, burn_in, next(self.keys), self.dtype)
-            for each, burn_in in zip(self.estimands, burn_ins, strict=True)
+            reader_of(each, self.grid(u)[0], self.sample_size, nominal, next(self.keys), self.dtype)
+            for each, nominal in zip(self.estimands, nominals, strict=True)
         ]
         path, sizes = list[np.ndarray](), np.full(len(readers), 1e-300)
         sense = self.estimands[0].sense

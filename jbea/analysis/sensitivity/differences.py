@@ -1,9 +1,4 @@
-"""Differences at four points along a line, and the search for a step at which they are right.
-
-Ranks and accept steps jump, so a step that is too small measures only noise, or misses the jumps
-and so the effect of selection. One that is too large has a bias. All that is here works on NumPy
-arrays and on traced ones.
-"""
+"""Differences at four points along a line. All of it works on NumPy arrays and on traced ones."""
 
 from typing import NamedTuple
 
@@ -15,15 +10,12 @@ from jbea.results import PyTree
 
 STEP = 0.1  # of a constant's size: the first step that is tried
 PLAIN = 0.03  # the step that is tried where that size says nothing, as at 0
-ROUNDS = 10  # of the search. Its factors grow, so they span any scale
 WIDEST = 4  # times their first widths, that random directions may grow to
 MANY = 16  # entries, past which random directions take fewer chains than one entry at a time
 
 _FELT = 8  # standard errors of a value, by which a step must change it
 _AMPLE, _AMPLE_ERRORS = 0.02, 100  # a change by this share, or by so many errors, needs no more
-_BIASED = 2  # standard errors of bias, at which a smaller step pays
-_EXACT = 1e-3  # the share of a slope that a bias may have whatever its standard error
-_JUMPS = 0.1  # the share of a slope by which the last differences of a smooth value do not disagree
+_DIGITS = 4096  # roundings of a constant that a step must span
 _ROUNDINGS = 4  # of the value, that all chains may share
 
 # Central, forward and backward, in steps. The weights below begin with that of the point 0.
@@ -40,7 +32,6 @@ def _weights(counts: tuple[int, ...], order: int = 1) -> np.ndarray:
 
 
 FINE, COARSE = _weights((4, 3, 3)), _weights((2, 2, 2))
-CURVATURE = 2 * _weights((4, 3, 3), 2)
 # The gap of the two orders follows the third derivative, which may pass 0 where a step is far too
 # large. This follows the fourth, at about the size that the bias of the finer order then has.
 FOURTH = np.array([[2], [6], [6]]) * _weights((4, 4, 4), 4)
@@ -69,6 +60,11 @@ def widths(chosen: Chosen, x: PyTree) -> PyTree:
     return xp.maximum(PLAIN * _sizes(chosen, x), PLAIN) * min((100 / x.size) ** 0.5, 1)
 
 
+def too_fine(step: PyTree, x: PyTree, dtype: str) -> PyTree:
+    """Whether the rounding of the constant would change a step."""
+    return step < _DIGITS * float(np.finfo(dtype).eps) * abs(x)
+
+
 def side_of(step: PyTree, below: PyTree, above: PyTree) -> PyTree:
     """The row of `OFFSETS` for an entry that has so much room in its domain."""
     xp = array_module(step, below)
@@ -80,7 +76,7 @@ def longest_step(below: PyTree, above: PyTree) -> PyTree:
 
 
 class Trial(NamedTuple):
-    """What one step has shown. The first four have an entry for each that the line moves.
+    """What one step has shown. The first three have an entry for each that the line moves.
 
     Attributes:
         gap: Between the differences of two orders.
@@ -91,7 +87,6 @@ class Trial(NamedTuple):
     slope: PyTree
     stderr: PyTree
     gap: PyTree
-    curvature: PyTree
     response: PyTree
     noise: PyTree
     ample: PyTree
@@ -115,15 +110,14 @@ def along_an_entry(
 ) -> Trial:
     """From each chain's sample at the constants given, and at the four points around them."""
     xp, chains = array_module(around), around.shape[1]
-    changes, weights = around - nominal[None], (FINE, COARSE, CURVATURE, FOURTH)
-    fine, coarse, second, fourth = (xp.asarray(w)[side, 1:] @ changes / step for w in weights)
+    changes, weights = around - nominal[None], (FINE, COARSE, FOURTH)
+    fine, coarse, fourth = (xp.asarray(w)[side, 1:] @ changes / step for w in weights)
     noise = nominal.std() / chains**0.5
     moved = (changes != 0).any() * float(np.finfo(dtype).tiny)  # so that only no change is exact
     return Trial(
         fine.mean()[None],
         _rounded(fine.std(ddof=1)[None] / chains**0.5 + moved, nominal, step, dtype),
         xp.maximum(abs((fine - coarse).mean()), abs(fourth.mean()))[None],
-        second.mean()[None] / step,
         abs(around.mean(1) - nominal.mean()).max(),
         noise,
         xp.minimum(_AMPLE * abs(nominal.mean()), _AMPLE_ERRORS * noise),
@@ -150,84 +144,4 @@ def along_directions(nominal: PyTree, around: PyTree, signs: PyTree, steps: PyTr
     response = xp.sqrt(xp.maximum(((around[2:] - nominal.mean()) ** 2).mean() - spread**2, 0))
     ample = xp.minimum(4 * _AMPLE * abs(nominal.mean()), 20 * spread)
     slope, gap = fitted.T / steps[None]
-    return Trial(slope, stderr / steps, gap, 0 * slope, response, spread / 5, ample)
-
-
-_NONE, _UNFELT, _ROUGH, _SOUND = range(4)  # how good the differences at a step are
-
-
-class Search(NamedTuple):
-    """For the step along one line, with the best differences so far.
-
-    Attributes:
-        step: The next to try. It lies between one that was too `small` and one too `large`.
-        run: How many times in a row the step has moved the same way; negative if down.
-        taken: The step of the best differences.
-        stderr: With their bias.
-    """
-
-    step: PyTree
-    small: PyTree
-    large: PyTree
-    run: PyTree
-    done: PyTree
-    quality: PyTree
-    taken: PyTree
-    slope: PyTree
-    stderr: PyTree
-    curvature: PyTree
-
-    @classmethod
-    def starting(cls, step: PyTree, size: int) -> "Search":
-        xp, zero = array_module(step), 0 * step
-        none = xp.zeros(size, zero.dtype)
-        return cls(step, zero, zero + np.inf, zero, zero > 0, zero, step, none, none, none)
-
-    @property
-    def found(self) -> PyTree:
-        return self.quality > _NONE
-
-    @property
-    def jumps(self) -> PyTree:
-        """Whether no step, however small, has made the two orders agree."""
-        norm = array_module(self.slope).linalg.norm
-        rough = (self.quality == _ROUGH) & (self.small == 0)
-        return rough & (norm(self.stderr) > _JUMPS * norm(self.slope))
-
-    @np.errstate(all="ignore")
-    def after(self, trial: Trial, valid: PyTree, longest: PyTree, plain: float = PLAIN) -> "Search":
-        """Takes in the trial of its step, which is not `valid` if a point of it has no value.
-
-        Args:
-            plain: The step to go to from one that is far too small to be felt.
-        """
-        xp, step = array_module(self.step, trial.slope), self.step
-        gap, slope, stderr = map(xp.linalg.norm, (trial.gap, trial.slope, trial.stderr))
-        biased = (gap > _BIASED * stderr) & (gap > _EXACT * slope)
-        quality = valid * xp.where(trial.felt, xp.where(biased, _ROUGH, _SOUND), _UNFELT)
-        better = (quality > self.quality) | (
-            (quality == self.quality) & ((step < self.taken) == (quality == _ROUGH))
-        )
-        # The gap has noise of its own, so it counts as a bias only where it passes the error.
-        error = xp.hypot(trial.stderr, xp.maximum(abs(trial.gap) - trial.stderr, 0))
-        if trial.slope.size == 1:  # common draws may hide the rare jumps that a small step causes
-            error = xp.where(trial.felt | (stderr == 0), error, xp.hypot(error, trial.noise / step))
-
-        shrinks = ~valid | (biased & trial.felt)
-        idle = (stderr == 0) & (step >= 8 * plain)
-        grows = ~(shrinks | biased | trial.enough | idle) & (step < 0.7 * longest)
-        small, large = xp.where(grows, step, self.small), xp.where(shrinks, step, self.large)
-        run = xp.where(grows, xp.maximum(self.run, 0) + 1, xp.minimum(self.run, 0) - 1)
-        up = xp.where(trial.felt, xp.clip(1.5 * trial.ample / trial.response, 2, 8), 3**run) * step
-        up = xp.where(trial.felt | (large < np.inf), up, xp.maximum(up, plain))
-        up = xp.minimum(xp.minimum(up, xp.sqrt(step * large)), longest)
-        down = xp.maximum(step * xp.where(valid, 2.5, 4) ** run, xp.sqrt(step * small))
-        best = (quality, step, trial.slope, error, trial.curvature)
-        return Search(
-            xp.where(grows, up, down),
-            small,
-            large,
-            run,
-            ~(grows | shrinks) | (large < 2.1 * small),
-            *(xp.where(better, new, old) for new, old in zip(best, self[5:], strict=True)),
-        )
+    return Trial(slope, stderr / steps, gap, response, spread / 5, ample)

@@ -70,7 +70,7 @@ def differentiable_rate(
     """The convergence rate, for use under `jax.jit`, `jax.grad` and `jax.vmap`.
 
     The key and the constants of `strategy` and `f` may be traced. Each number that is
-    differentiated costs five more runs, and more than 16 of them cost four together. Where there
+    differentiated costs ten more runs, and more than 16 of them cost four together. Where there
     is no rate this raises, or gives NaN if it is being traced.
 
     Args:

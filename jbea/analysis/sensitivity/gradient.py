@@ -13,8 +13,9 @@ from jbea.analysis.mean import Observable
 from jbea.analysis.rate.simplification import UNSTATED
 from jbea.analysis.sensitivity.arguments import estimand_of
 from jbea.analysis.sensitivity.chosen import choose
+from jbea.analysis.sensitivity.lines import lines_of
 from jbea.analysis.sensitivity.measures import measure_of
-from jbea.analysis.sensitivity.slopes import VALUES, lines_of, slopes_at
+from jbea.analysis.sensitivity.slopes import VALUES, slopes_at
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.draws import Key, seed_of
 from jbea.core.kernel import Kernel
@@ -177,7 +178,7 @@ def _gradient(
     errors, freedom = chosen.named(found.stderr), (sample_size.chains or 2) - 1
     gradient = {n: with_error(v, errors[n], freedom) for n, v in chosen.named(found.slope).items()}
     idle = [name for name, each in gradient.items() if not np.any(each.stderr)]
-    message = f"The step does not read {', '.join(idle)}. " if idle else ""
+    message = f"No chain changes with {', '.join(idle)} near here. " if idle else ""
     message += f"{estimand.remark(key)} {found.nominal.remark}"
     step = chosen.named(found.step)
     return Gradient(gradient=gradient, step=step, message=message.strip(), **known)

@@ -6,6 +6,7 @@ from typing import Protocol
 import jax
 import numpy as np
 
+from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import SampleSize, within
 from jbea.analysis.driver.survey import Average, survey
 from jbea.core.draws import Key
@@ -28,11 +29,11 @@ class Reader(Protocol):
 
 
 def reader_of(
-    estimand: Average, grid: Grid, sample_size: SampleSize, burn_in: int, key: Key, dtype: DType
+    estimand: Average, grid: Grid, sample_size: SampleSize, nominal: Reading, key: Key, dtype: DType
 ) -> Reader:
     """Chains are carried on, unless their first states hold something of the constants."""
     if estimand.carries(grid.paths):
-        carried = Carried(estimand, grid, sample_size, burn_in, key, dtype)
+        carried = Carried(estimand, grid, sample_size, nominal.burn_in or 0, key, nominal.dtype)
         if not begins_with_constants(carried.driver.ensemble):
             return carried
     return Fresh(estimand, sample_size, key, dtype)

@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from jbea.analysis.sensitivity import differences
-from jbea.analysis.sensitivity.differences import OFFSETS, ROUNDS, WIDEST, Search
+from jbea.analysis.sensitivity.differences import OFFSETS, WIDEST
+from jbea.analysis.sensitivity.step_search import ROUNDS, Search
 from jbea.analysis.sensitivity.traced_average import Measured, TracedAverage
 from jbea.core.draws import wrap
 from jbea.results import Function, PyTree
@@ -31,20 +32,20 @@ def traced_slopes(
     if alone.size:
         nominals, searches = lax.map(lambda entry: _alone(average, entry, x, words), alone)
         nominal = jax.tree.map(lambda rows: rows[0], nominals)
-        found = jax.vmap(_answer)(searches)
+        found = jax.vmap(_answer)(searches, x[alone])
         slopes, errors = slopes.at[alone].set(found[0][:, 0]), errors.at[alone].set(found[1][:, 0])
     else:
         nominal = average(x, words)
     if together.size:
-        found = _answer(_together(average, together, x, words, nominal))
+        found = _answer(_together(average, together, x, words, nominal), jnp.zeros(()))
         slopes, errors = slopes.at[together].set(found[0]), errors.at[together].set(found[1])
     samples = nominal.samples
     whole = samples.mean(), samples.std(ddof=1) / len(samples) ** 0.5, slopes, errors
     return TracedSlopes(*(jnp.where(nominal.sound, part, jnp.nan) for part in whole))
 
 
-def _answer(search: Search) -> tuple[Array, Array]:
-    found = search.found & ~search.jumps
+def _answer(search: Search, x: Array) -> tuple[Array, Array]:
+    found = search.found & ~search.jumps & ~differences.too_fine(search.taken, x, x.dtype.name)
     return jnp.where(found, search.slope, jnp.nan), jnp.where(found, search.stderr, jnp.nan)
 
 

@@ -163,6 +163,8 @@ def tune(
 
     doubt, tuned = best.doubt(chosen, first.name), pairs[0][0]
     remarks = [doubt and f"These are the best constants so far. {doubt}", first.remark(key)]
+    if idle := dict.fromkeys(chosen.each(chosen.names)[best.idle]):
+        remarks.append(f"No chain changes with {', '.join(idle)} near here.")
     remarks += [tuned.remark, _losses(gains, first.sense)]
     known[first.name] = gains[0].tuned
     kernel = chosen.grid(x[None]).kernel_at(first.kernel, 0)

@@ -1,16 +1,19 @@
 """Ascents in turn, each from the best point so far, until that is an optimum."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 
 from jbea.analysis.driver.sample_size import SampleSize
 from jbea.analysis.driver.survey import Average
+from jbea.analysis.sensitivity import curvature
 from jbea.analysis.sensitivity.ascent import Ascent, Coordinates, Optimizer
 from jbea.analysis.sensitivity.chosen import Chosen
-from jbea.analysis.sensitivity.differences import first_steps
+from jbea.analysis.sensitivity.differences import first_steps, too_fine
+from jbea.analysis.sensitivity.lines import Lines, lines_of
 from jbea.analysis.sensitivity.readers import Fresh
-from jbea.analysis.sensitivity.slopes import Lines, lines_of, slopes_at
+from jbea.analysis.sensitivity.slopes import slopes_at
 from jbea.analysis.sensitivity.stationarity import Standing
 from jbea.core.draws import Key
 from jbea.core.precision import DType
@@ -20,6 +23,8 @@ from jbea.results import Document, Status
 CHAINS, CHAINS_OF_MANY = 128, 256  # at each point, if entries move alone and if they move together
 _PACE, _PACE_OF_MANY = 0.3, 0.06  # the first step of Adam
 _ASCENTS = 3  # for a few constants. Each later one has units that suit its start
+_NEWTON_STEPS = 3  # after each
+_EARLIER = 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16  # of an ascent: points to try if its end fails
 _PRECISION = 0.01  # of the slopes that judge a point: a change by 10% that gains 0.1%
 _DISTANT = 1.5  # how far to look from an unstable start: a factor of 4.5
 
@@ -64,7 +69,29 @@ class Tuner:
             slopes.append(found)
             if found.nominal.fault:
                 break
-        return Standing(x, slopes, self.estimands[0].sense)
+        found_here = Standing(x, slopes, self.estimands[0].sense)
+        return found_here if rough or found_here.fault else self._curved(found_here, sample_size)
+
+    def _curved(self, here: Standing, sample_size: SampleSize) -> Standing:
+        """With the curvature in the entries that have room, if they are few."""
+        low, high = self.chosen.bounds
+        entries = np.flatnonzero(np.minimum(here.x - low, high - here.x) > here.step)
+        if not 0 < entries.size <= curvature.MOST or any(each.faults for each in here.slopes):
+            return here
+        offsets = curvature.offsets(entries.size)
+        points = np.tile(here.x, (len(offsets), 1))
+        points[:, entries] += offsets * here.step[entries]
+        samples = []
+        for estimand, slopes in zip(self.estimands, here.slopes, strict=True):
+            rounded = too_fine(here.step, here.x, "float32").any()
+            dtype = "float64" if rounded else slopes.nominal.dtype
+            reader = Fresh(estimand, sample_size._replace(steps=None), next(self.keys), dtype)
+            values = reader.values(self.chosen.grid(points))
+            if any(each is None for each in values):
+                return here
+            samples.append(np.array(values))
+        weighted = np.tensordot(here.weights, samples, 1)
+        return here._replace(curvature=curvature.Curvature.of(entries, weighted))
 
     def _ascent(self, x: np.ndarray, steps: np.ndarray) -> Ascent:
         lines = lines_of(self.estimands[0], self.chosen, x)
@@ -102,18 +129,31 @@ class Tuner:
         many = bool(lines_of(self.estimands[0], self.chosen, here.x).together.size)
         for number in range(1 if many else _ASCENTS):
             ascent = self._ascent(here.x, here.step)
-            burn_ins = [each.nominal.burn_in or 0 for each in here.slopes]
+            nominals = [each.nominal for each in here.slopes]
             pace = _PACE_OF_MANY if many else _PACE / (1 + number)
-            path = ascent.climb(here.x, burn_ins, optimizer or _adam(pace, iterations), iterations)
+            path = ascent.climb(here.x, nominals, optimizer or _adam(pace, iterations), iterations)
             self.history += ascent.history
             # The end may be unstable in a way that short stretches do not show.
             late = np.mean(path[len(path) * 3 // 4 :], 0)
-            earlier = (path[len(path) * eighths // 8] for eighths in (6, 4, 2, 1))
-            tried = (self.standing(ascent.coordinates.bound(u)) for u in (late, *earlier))
-            better = next((s for s in tried if not (s.fault or s.worse_than(here))), None)
-            here = better or self.standing(here.x)
+            earlier = (path[int(len(path) * share)] for share in _EARLIER)
+            better = self._first_as_good(map(ascent.coordinates.bound, (late, *earlier)), here)
+            here = self._polished(better or self.standing(here.x))
             if not better or here.fault or not here.doubt(self.chosen, ""):
                 break
+        return here
+
+    def _first_as_good(self, points: Iterable[np.ndarray], here: Standing) -> Standing | None:
+        tried = map(self.standing, points)
+        return next((each for each in tried if not (each.fault or each.worse_than(here))), None)
+
+    def _polished(self, here: Standing) -> Standing:
+        """Newton's steps follow a narrow valley, along which an ascent only creeps."""
+        for _ in range(_NEWTON_STEPS):
+            if here.fault or not here.doubt(self.chosen, ""):
+                break
+            if not (better := self._first_as_good(here.further(self.chosen), here)):
+                break
+            here = better
         return here
 
 
