@@ -17,7 +17,7 @@ from timing import chosen_cases, installed, seconds
 import jbea
 from jbea import es
 
-GAIN = 0.12  # CSA's rate in dimension 10 that a search is to reach. Its default has 0.073
+GAINS = 0.12, 0.124  # rates of CSA in dimension 10 to reach. Its default has 0.073, its best 0.1245
 
 
 def cost():
@@ -63,21 +63,24 @@ def by_tune(key):
 
 
 def by_pycma(key):
-    """In tune's coordinates, on rates to 1%. It stops as soon as one value has reached the gain."""
+    """In tune's coordinates, on rates to 1%. It stops as soon as a value reaches each gain."""
     import cma
 
     began, given, best = time.perf_counter(), es.csa(10), 0.0
     start = [np.log(given.c_sigma / (1 - given.c_sigma)), np.log(given.damping)]
     search = cma.CMAEvolutionStrategy(start, 0.5, {"seed": key + 1, "verbose": -9})
-    while best < GAIN:
-        points, rates = search.ask(), []
-        for logit, log in points:
-            strategy = es.csa(10, c_sigma=1 / (1 + np.exp(-logit)), damping=np.exp(log))
-            found = jbea.convergence_rate(strategy, key=key + len(rates), precision=0.01)
-            rates.append(found.rate.value if found.rate else 0.0)
-        search.tell(points, [-rate for rate in rates])
-        best = max(rates)
-    print(f"pycma: {best:.4f} in {time.perf_counter() - began:.1f} s, {search.countevals} rates")
+    for gain in GAINS:
+        while best < gain:
+            points, rates = search.ask(), []
+            for logit, log in points:
+                strategy = es.csa(10, c_sigma=1 / (1 + np.exp(-logit)), damping=np.exp(log))
+                found = jbea.convergence_rate(strategy, key=key + len(rates), precision=0.01)
+                rates.append(found.rate.value if found.rate else 0.0)
+            search.tell(points, [-rate for rate in rates])
+            best = max(rates)
+        print(
+            f"pycma: {best:.4f} in {time.perf_counter() - began:.1f} s, {search.countevals} rates"
+        )
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ class Status(enum.StrEnum):
     NOT_INVARIANT = (
         "not_invariant",
         "A strategy uses values and not only ranks, or an algorithm has a scale of its own.",
-        "Remove that part, or give the strategy a `normalize` method.",
+        "Remove that part. The message names the field that shows it.",
     )
     NO_MINIMUM = "no_minimum", "The search for a local minimum did not end.", "Try another `start`."
     SADDLE = "saddle", "The search for a local minimum ended at a saddle.", "Try another `start`."

@@ -34,9 +34,9 @@ def test_differential_evolution_has_its_known_rate_which_scipy_shows():
 @slow
 @pytest.mark.full_budget
 def test_the_error_of_a_swarm_includes_what_its_slope_has_still_to_fall():
-    """Plain runs have 0.0902 at generation 200, 0.0850 at 6,000 and 0.0846 from 16,000 on."""
+    """Plain runs have 0.0902 at generation 200, and 0.08480 from generation 16,384 to 49,152."""
     found = convergence_rate(es.particle_swarm(3), key=0)
-    agrees(found.rate, 0.0846, truth_stderr=5e-5, cap=0.0846 / 200)
+    agrees(found.rate, 0.0848, truth_stderr=4e-5, cap=0.0848 / 200)
     assert "falling behind" in found.message
 
 
@@ -260,9 +260,11 @@ class NamedSwarm:
 
 
 def test_on_a_slope_all_points_of_a_state_move_together():
-    """A plain NumPy swarm spreads by 0.0897 +- 0.0008 in each generation."""
-    found = jbea.step_size_growth(NamedSwarm(), key=0, chains=128)
-    agrees(found.log_eta, 0.0897, truth_stderr=8e-4, cap=1e-3)
+    plain = jbea.run(
+        es.chain(NamedSwarm.swarm, es.linear), 0.0, key=1, burn_in=100, steps=300, dtype="float64"
+    )
+    truth, found = plain.mean["log_eta"], jbea.step_size_growth(NamedSwarm(), key=0, chains=128)
+    agrees(found.log_eta, truth.value, truth_stderr=truth.stderr, cap=1e-3)
 
 
 @slow

@@ -62,7 +62,11 @@ Starts = Annotated[
 ]
 Wrt = Annotated[
     str | None,
-    flag("wrt", "A,B", "The constants to vary; by default all that are single numbers."),
+    flag(
+        "wrt",
+        "A,B",
+        "The constants to vary, or a field that holds some; by default the single numbers.",
+    ),
 ]
 
 
