@@ -3,6 +3,7 @@ from . import bea as bea
 from . import es as es
 from . import interop as interop
 from . import mcmc as mcmc
+from .analysis.benchmark.benchmark import benchmark as benchmark
 from .analysis.density.check import check_target as check_target
 from .analysis.ergodicity.drift import drift as drift
 from .analysis.ergodicity.geometric.rate import geometric_rate as geometric_rate

@@ -63,6 +63,9 @@ class Stream(enum.IntEnum):
     EVIDENCE = 53
     MOMENTS = 60
     TAIL_INDEX = 61
+    RUNS = 70
+    INSTANCES = 71
+    NOISE = 72
 
 
 def stream(key: Key, part: Stream) -> int:

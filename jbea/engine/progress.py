@@ -1,6 +1,7 @@
 """A progress bar on standard error."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -41,7 +42,7 @@ def _new_bar() -> "Progress":
         progress.TimeElapsedColumn(),
         "gone,",
         progress.TimeRemainingColumn(),
-        "left of this stage",
+        "left{task.fields[scope]}",
     )
     return progress.Progress(
         *columns, console=stderr, transient=stderr.is_terminal, redirect_stdout=False
@@ -55,7 +56,7 @@ def showing(progress: object) -> Iterator[None]:
         yield
     elif sys.stderr and (sys.stderr.isatty() if progress is None else progress):
         with _new_bar() as bar, _using(_Display(bar)):
-            bar.add_task("compiling", total=None)
+            bar.add_task("compiling", total=None, scope=" of this stage")
             yield
     else:
         with _using(_Display(None)):
@@ -70,6 +71,31 @@ def spanning(steps: int) -> Iterator[None]:
         display = _Display(display.bar, span=steps)
     with _using(display):
         yield
+
+
+class Whole:
+    """The bar of a question that knows all its work in advance. Any thread may report to it."""
+
+    def __init__(self, bar: "Progress | None", total: int) -> None:
+        self._bar, self._total = bar, total
+
+    def advance(self, done: int) -> None:
+        if self._bar:
+            self._bar.advance(self._bar.task_ids[0], done)
+
+    def drop(self, spared: int) -> None:
+        """Takes away work that needs no doing, and so says nothing of the speed."""
+        self._total -= spared
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], total=self._total)
+
+
+def whole(label: str, total: int) -> Whole:
+    display = _DISPLAY.get()
+    if bar := display and display.bar:
+        bar.speed_estimate_period = math.inf  # the parts of such work differ much in their speed
+        bar.update(bar.task_ids[0], description=label, total=total, scope="")
+    return Whole(bar or None, total)
 
 
 def stage(label: str, steps: int, blocks: int) -> Callable[[int], None]:

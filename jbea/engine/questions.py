@@ -3,9 +3,11 @@
 Nothing outside the engine knows whether its work is being saved or replayed.
 """
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 import numpy as np
@@ -14,9 +16,11 @@ from jbea.core.precision import DType
 from jbea.core.tracing import public
 from jbea.engine.backend import Backend, local_backend
 from jbea.engine.checkpoint import journal
+from jbea.engine.checkpoint.parts import Parts as Parts
 from jbea.engine.checkpoint.recognition import require_same_arrays
 from jbea.engine.checkpoint.resuming import resume
 from jbea.engine.checkpoint.schema import Schema
+from jbea.engine.checkpoint.store import Folder
 from jbea.engine.checkpoint.tape import Tape
 from jbea.engine.progress import showing
 from jbea.results import Arrays, Json, PyTree
@@ -51,6 +55,14 @@ def question(name: str, **before: Json) -> Callable[[Callable[P, R]], Callable[P
         return public(call)
 
     return decorate
+
+
+@contextlib.contextmanager
+def in_parts(checkpoint: str | Path | None) -> Iterator[Parts]:
+    """For a question whose work falls into independent parts, which a later one may share."""
+    folder = None if checkpoint is None else Folder(checkpoint)
+    with folder.held() if folder else contextlib.nullcontext():
+        yield Parts(folder)
 
 
 def declare_input(value: PyTree, what: str) -> None:

@@ -84,7 +84,11 @@ def until_stopped(
 
 
 def run_gathering(
-    ensemble: Ensemble, label: str, most: int = limits.STEPS, thinned: float = THINNED
+    ensemble: Ensemble,
+    label: str,
+    most: int = limits.STEPS,
+    thinned: float = THINNED,
+    going: np.ndarray | None = None,
 ) -> PyTree:
     """Returns the states once all chains have stopped, or after `most` steps.
 
@@ -93,9 +97,10 @@ def run_gathering(
 
     Args:
         thinned: The share of the chains that must be left for them to be gathered again.
+        going: Which chains have not stopped at the start; by default all.
     """
     gathered = ensemble.chains
-    places, going = np.arange(gathered), np.ones(gathered, bool)
+    places, going = np.arange(gathered), np.ones(gathered, bool) if going is None else going.copy()
     while going.any() and ensemble.steps < most:
         if ensemble.width < gathered and going.sum() < thinned * gathered:
             order, gathered = np.argsort(~going, kind="stable"), int(going.sum())

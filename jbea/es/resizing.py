@@ -5,6 +5,7 @@ import inspect
 
 import numpy as np
 
+from jbea.core import limits
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import fields_of, member, unwrapped
@@ -35,6 +36,15 @@ def resized(strategy: Evolution, sizes: dict[str, int]) -> Evolution:
         if not _same(own, default):
             kept[name] = own
     return as_strategy(make(**kept | sizes))
+
+
+def grown(strategy: Evolution, factor: int) -> Evolution | None:
+    """Returns the strategy with a larger population, or None if it cannot be made with one."""
+    if factor == 1:
+        return strategy
+    if not (strategy.constructor and (population := member(strategy.given(), "population"))):
+        return None
+    return resized(strategy, {"population": min(factor * population, limits.OFFSPRING)})
 
 
 def _same(own: PyTree, default: PyTree) -> bool:

@@ -26,7 +26,8 @@ from jbea.engine.batching.program import Program
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Varied
 from jbea.inference.minimizing.box import as_box
-from jbea.inference.minimizing.runs import Minimizer, Minimizing, Objective
+from jbea.inference.minimizing.objective import Objective
+from jbea.inference.minimizing.runs import Minimizer, Minimizing
 
 X, WALK = np.ones(3), bea.random_walk(bea.normal_target)
 SPHERE = Objective(scalar_function(es.sphere, "objective"), X)

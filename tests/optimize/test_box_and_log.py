@@ -9,7 +9,7 @@ from jbea.core.precision import working_in
 from jbea.es.chains import as_objective
 from jbea.inference.minimizing.box import as_box
 from jbea.inference.minimizing.evaluation_log import EvaluationLog
-from jbea.inference.minimizing.runs import Objective
+from jbea.inference.minimizing.objective import Objective
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,21 @@
 """What the hitting times of one target say. A run that failed has the time infinity."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
-from jbea.results import Estimate, mean_of
+from jbea.core import limits
+from jbea.core.constants import REAL, constant
+from jbea.results import Estimate, InputError, count, mean_of
 
 _Z = 1.959964  # for 95%
 _QUANTILES = (0.1, 0.5, 0.9)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Target:
+class Expected:
     """One target, in evaluations.
 
     Attributes:
@@ -20,14 +23,23 @@ class Target:
         evaluations: The expected running time with restarts (ERT): all evaluations spent, over
             the number of successes. None if there was no success.
         at_least: A lower bound on that, which holds in 97.5% of measurements.
-        successful: The mean over the runs that succeeded.
-        quantiles: By their share of all runs, such as `"0.5"`; None where too few succeeded.
     """
 
     value: float
     success: Estimate
     evaluations: Estimate | None
     at_least: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target(Expected):
+    """One target, with more of the distribution of its running times.
+
+    Attributes:
+        successful: The mean over the runs that succeeded.
+        quantiles: By their share of all runs, such as `"0.5"`; None where too few succeeded.
+    """
+
     successful: Estimate | None
     quantiles: dict[str, Estimate | None]
 
@@ -79,18 +91,28 @@ def quantiles_of(times: np.ndarray) -> dict[str, Estimate | None]:
     return {str(share): _quantile(ordered, share) for share in _QUANTILES}
 
 
+def expected_of(value: float, times: np.ndarray, budget: int) -> Expected:
+    success = wilson(int(np.isfinite(times).sum()), len(times))
+    expected = _expected(times, budget, success) if success.value else None
+    at_least = expected.interval[0] if expected else budget * (1 / success.interval[1] - 1)
+    return Expected(value=value, success=success, evaluations=expected, at_least=at_least)
+
+
 def target_of(value: float, times: np.ndarray, budget: int) -> Target:
     won = times[np.isfinite(times)]
-    success = wilson(len(won), len(times))
-    expected = _expected(times, budget, success) if len(won) else None
     return Target(
-        value=value,
-        success=success,
-        evaluations=expected,
-        at_least=expected.interval[0] if expected else budget * (1 / success.interval[1] - 1),
+        **vars(expected_of(value, times, budget)),
         successful=mean_of(won) if len(won) > 1 else None,
         quantiles=quantiles_of(times),
     )
+
+
+def as_targets(targets: float | Sequence[float]) -> np.ndarray:
+    count("the number of targets", np.size(targets), most=limits.TARGETS)
+    values = np.atleast_1d(constant("targets", targets, REAL, array=True))
+    if values.ndim > 1:
+        raise InputError("targets must be one number, or a list of numbers")
+    return values
 
 
 def with_restarts(times: np.ndarray, budget: int, evaluations: np.ndarray) -> np.ndarray:

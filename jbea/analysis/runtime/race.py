@@ -5,42 +5,56 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jbea.core.adapters.functions import ScalarFunction
+from jbea.core.adapters.functions import ScalarFunction, noise_of
 from jbea.core.adapters.naming import name_of
+from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import Constant
-from jbea.core.draws import U32, Key, wrap
+from jbea.core.draws import U32, wrap
 from jbea.core.kernel import Transition
-from jbea.core.precision import DType
-from jbea.core.pytree import is_float, like, pytree, replace, select
-from jbea.engine.ensemble import Ensemble
-from jbea.engine.starts import Starts
-from jbea.engine.stopping import run_gathering
-from jbea.es.chains import Chain, ChainState
+from jbea.core.precision import cast, working_in
+from jbea.core.pytree import is_float, like, pytree, replace, select, static
+from jbea.core.tracing import Trace, once
+from jbea.es.chains import Chain, ChainState, as_objective
+from jbea.es.objectives import Noisy
 from jbea.es.sampling import Float32Draws, Sampling
-from jbea.results import PyTree
+from jbea.es.stopping import FINEST, Progress, has_diverged, no_progress, progressed
+from jbea.results import Function, InputError, PyTree
+
+NOISE_FREE = "give the function without the noise as noise_free"
 
 
 class Raced(NamedTuple):
     inner: ChainState
     words: Array  # of the run's key, so that its draws move with it to another block
     generations: Array
+    allowed: Array  # the evaluations that it may spend
     hits: Array  # for each target: the number of the first evaluation that reached it, or 0
+    reached: Array  # and the value of that evaluation
     best: Array
     broken: Array  # whether its state stopped being finite
     stopped: Array
+    progress: tuple[Array, Progress] | None  # its start, and what the stopping rules remember
 
 
 @pytree
 class Race(Transition[Raced]):
-    """`judge` gives the values that count, where those that the strategy sees are noisy."""
+    """One run. It takes a `step`, or `ask` and `tell` if its values are found outside.
+
+    Attributes:
+        judge: Gives the values that count, where those that the strategy sees are noisy.
+        remembers: Whether the first candidate is a parent, which is evaluated only at the start.
+        restarting: Whether a run also ends by the stopping rules of `minimize`.
+    """
 
     chain: Chain
     judge: ScalarFunction | None
     targets: PyTree
     budget: PyTree
+    remembers: bool = static()
+    restarting: bool = static(default=False)
 
     @property
     def name(self) -> str:
@@ -65,29 +79,70 @@ class Race(Transition[Raced]):
 
     def init(self, position: PyTree, key: Array) -> Raced:
         key, own = jax.random.split(key)
-        hits, no = jnp.zeros(len(self.targets), np.int32), jnp.zeros((), bool)
         inner, words = self._chain.init(position, key), jax.random.bits(own, (2,), U32)
-        return Raced(inner, words, jnp.int32(0), hits, jnp.full((), jnp.inf), no, no)
+        start, no = ravel_pytree(inner.position)[0], jnp.zeros((), bool)
+        return Raced(
+            inner=inner,
+            words=words,
+            generations=jnp.int32(0),
+            allowed=jnp.int32(self.budget),
+            hits=jnp.zeros(len(self.targets), np.int32),
+            reached=jnp.full(len(self.targets), jnp.inf),
+            best=jnp.full((), jnp.inf),
+            broken=no,
+            stopped=no,
+            progress=(start, no_progress(start.dtype)) if self.restarting else None,
+        )
 
     def step(self, state: Raced, key: Array) -> Raced:
-        key = jax.random.fold_in(wrap(state.words), state.generations)
-        inner, candidates, values = self._chain.evaluating(state.inner, key)
+        inner, candidates, values = self._chain.evaluating(state.inner, _key_of(state))
+        judged = values
         if judge := self.judge:
             unravel = ravel_pytree(inner.position)[1]
-            values = jax.vmap(lambda x: judge(unravel(x)))(candidates)
+            judged = jax.vmap(lambda x: judge(unravel(x)))(candidates)
+        return self._counted(state, inner, candidates, values, judged)
 
-        # A remembered parent is evaluated once, at the start.
-        size, each = len(values), len(values) - self.chain.remembers
-        spent, order = state.generations * each, np.arange(1, size + 1, dtype=np.int32)
-        values = jnp.where((spent + order <= self.budget) & ~jnp.isnan(values), values, jnp.inf)
-        first = jnp.where(values[None] <= self.targets[:, None], order[None], size + 1).min(1)
-        hits = jnp.where((state.hits == 0) & (first <= size), spent + first, state.hits)
+    def ask(self, state: Raced) -> tuple[Array, PyTree]:
+        """Returns the candidates, and the strategy's state that goes with them."""
+        return self._chain.ask(state.inner, _key_of(state))
+
+    def tell(
+        self, state: Raced, asked: tuple[Array, PyTree], values: Array, judged: Array
+    ) -> Raced:
+        """The strategy sees the `values`, and the targets are compared with those `judged`."""
+        inner = self._chain.tell(state.inner, asked[1], values)
+        return self._counted(state, inner, asked[0], values, judged)
+
+    def _counted(
+        self, state: Raced, inner: ChainState, candidates: Array, values: Array, judged: Array
+    ) -> Raced:
+        size = len(values)
+        spent, order = state.generations * (size - self.remembers), lax.iota(np.int32, size) + 1
+        judged = jnp.where((spent + order <= state.allowed) & ~jnp.isnan(judged), judged, jnp.inf)
+        first = jnp.where(judged[None] <= self.targets[:, None], order[None], size + 1).min(1)
+        new = (state.hits == 0) & (first <= size)
+        at_first = jnp.where(order[None] == first[:, None], judged[None], jnp.inf).min(1)
+        hits = jnp.where(new, spent + first, state.hits)
 
         inner = like(inner._replace(log_eta=state.inner.log_eta), state.inner)
         inner, broken = _mended(inner, state.inner)
-        stopped = broken | jnp.all(hits > 0) | (spent + size >= self.budget)
-        best = jnp.minimum(state.best, values.min())
-        return Raced(inner, state.words, state.generations + 1, hits, best, broken, stopped)
+        stopped = broken | jnp.all(hits > 0) | (spent + size >= state.allowed)
+        if state.progress:
+            (start, progress), mean = state.progress, ravel_pytree(state.inner.position)[0]
+            values = jnp.where(jnp.isnan(values), jnp.inf, values)
+            resolution = FINEST * jnp.minimum(self.chain.sigma, 1)
+            progress, ended = progressed(progress, mean, candidates, values, resolution)
+            stopped |= jnp.stack([*ended, has_diverged(mean, start)]).any()
+            state = state._replace(progress=(start, progress))
+        return state._replace(
+            inner=inner,
+            generations=state.generations + 1,
+            hits=hits,
+            reached=jnp.where(new, at_first, state.reached),
+            best=jnp.minimum(state.best, judged.min()),
+            broken=broken,
+            stopped=stopped,
+        )
 
     def stopped(self, state: Raced) -> Array:
         return state.stopped
@@ -102,6 +157,10 @@ class Race(Transition[Raced]):
         return self.chain.refusals(state.inner)
 
 
+def _key_of(state: Raced) -> Array:
+    return jax.random.fold_in(wrap(state.words), state.generations)
+
+
 def _mended(new: ChainState, old: ChainState) -> tuple[ChainState, Array]:
     """Without NaN, whose step the engine would undo; and whether there was any, or an overflow."""
     broken = ~jnp.isfinite(ravel_pytree((new.position, new.sigma))[0]).all()
@@ -111,7 +170,43 @@ def _mended(new: ChainState, old: ChainState) -> tuple[ChainState, Array]:
     return select(broken, old, new), broken
 
 
-def finished(race: Race, starts: Starts, *, key: Key, dtype: DType) -> Raced:
-    """The last states."""
-    last: Raced = run_gathering(Ensemble(race, starts, key=key, dtype=dtype), "runs")
-    return last
+def _candidates(kernel: Chain, start: PyTree) -> Array:
+    return jnp.zeros(kernel.candidates(start))
+
+
+def per_generation(race: Race, start: PyTree) -> int:
+    """Returns the evaluations in each generation, without a parent that is remembered."""
+    with working_in("float64"):
+        given = cast((race.chain, start), "float64")
+        found = once(per_generation, given, lambda: Trace(_candidates, *given).out)
+    return int(found.size) - race.remembers
+
+
+def evaluated_outside(race: Race) -> Race:
+    """Returns the race without its function, so that its programs can serve any function."""
+    chain = replace(race.chain, objective=as_objective(_no_function))
+    found: Race = replace(race, chain=chain, judge=None)
+    return found
+
+
+def _no_function(x: PyTree) -> Array:
+    return jnp.zeros(())
+
+
+def judge_of(
+    objective: ScalarFunction, noise_free: Function | None, advice: str = NOISE_FREE
+) -> ScalarFunction | None:
+    """Returns the function that a noisy objective is judged on, and None if there is no noise."""
+    if noise_free is not None:
+        return as_objective(noise_free)
+    if not noise_of(objective):
+        return None
+    if isinstance(f := unwrapped(objective.function), Noisy) and f.noise is not None:
+        return as_objective(f.function)
+    raise lucky(objective, advice)
+
+
+def lucky(objective: ScalarFunction, advice: str) -> InputError:
+    return InputError(
+        f"{objective.label} draws its own noise, and a lucky value is no hit: {advice}"
+    )

@@ -1,5 +1,6 @@
 """The evaluations that a strategy needs to reach each of some values, on any function."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import field
 from pathlib import Path
@@ -10,23 +11,27 @@ import numpy as np
 
 from jbea.analysis.driver.sample_size import refuse_tracing
 from jbea.analysis.rate.problem import dim_of
-from jbea.analysis.runtime.expected import Target, target_of, with_restarts
-from jbea.analysis.runtime.race import Race, finished
+from jbea.analysis.runtime.expected import Target, as_targets, target_of, with_restarts
+from jbea.analysis.runtime.host import OnHost
+from jbea.analysis.runtime.race import Race, evaluated_outside, judge_of, per_generation
+from jbea.analysis.runtime.restarts import Legs, as_restarts, compiled_legs, run_legs
+from jbea.analysis.runtime.stepping import Stepper, stepped_legs
 from jbea.core import limits
 from jbea.core.adapters.adoption import as_strategy
-from jbea.core.adapters.functions import ScalarFunction, attributing_errors, noise_of
-from jbea.core.adapters.naming import describe
-from jbea.core.adapters.probing import unwrapped
-from jbea.core.constants import REAL, constant
+from jbea.core.adapters.functions import attributing_errors, noise_of
+from jbea.core.adapters.naming import describe, name_of
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import DType, float_type
+from jbea.core.pytree import replace
 from jbea.core.strategy import Strategy
 from jbea.core.vectors import flat, is_single
-from jbea.engine.batching.once import probe
-from jbea.engine.questions import filled, question
+from jbea.engine import progress as bar
+from jbea.engine.questions import costly, filled, question
 from jbea.engine.starts import Starts, as_starts
-from jbea.es.chains import Chain, as_objective, chain
-from jbea.es.objectives import Noisy, sphere
+from jbea.es.chains import chain
+from jbea.es.objectives import sphere
+from jbea.es.resizing import grown
+from jbea.inference.minimizing.objective import Objective
 from jbea.results import (
     UNSAVED,
     Document,
@@ -39,7 +44,7 @@ from jbea.results import (
     result,
 )
 
-CHAINS = 2048
+CHAINS, _ON_HOST = 2048, 64  # runs, and runs of a function that the host calls
 TARGETS = tuple(float(f"1e{power}") for power in range(1, -9, -1))
 _BUDGET = 10_000  # evaluations for each dimension
 _RESTARTS, _POINTS = 100, 240  # the budgets that the distribution reaches to, and its points
@@ -55,6 +60,7 @@ class Runtime(Result):
             `successful` runs, and `quantiles`.
         per_generation: Evaluations in each generation.
         broken: Runs whose state overflowed or became NaN before the last target. They have failed.
+        restarts: How often a run began anew, in the mean.
         ecdf: The `share` of all pairs of run and target that is reached within so many
             `evaluations`. Past the budget, a run that has failed begins anew.
         times: By run and target, the number of the evaluation that hit, or infinity. Not saved.
@@ -65,6 +71,7 @@ class Runtime(Result):
     targets: list[Target]
     per_generation: int
     broken: int
+    restarts: float = 0.0
     ecdf: dict[str, list[float]]
     times: np.ndarray = field(metadata=UNSAVED)
 
@@ -76,6 +83,8 @@ class RuntimeProblem(NamedTuple):
     starts: Starts
     evaluations: int  # in each generation
     settings: Document
+    like: PyTree  # something in the shape of a start
+    host: bool
 
 
 def runtime_problem(
@@ -90,9 +99,11 @@ def runtime_problem(
     dim: int | None = None,
     noise_free: Function | None = None,
     chains: int | None = None,
+    restarts: str | None = None,
+    host: bool | None = False,
 ) -> RuntimeProblem:
     rule, kernel = as_strategy(strategy), chain(strategy, f, sigma=sigma)
-    if chains is None and (starts is None or callable(starts)):
+    if by_default := chains is None and (starts is None or callable(starts)):
         chains = filled(CHAINS, "float64", dim=rule.dim or dim or 1)
     where = as_starts(1.0 if start is None and starts is None else start, starts, chains)
     count("chains", where.chains, least=2, most=10**30)
@@ -102,10 +113,18 @@ def runtime_problem(
         where = where._replace(point=(first := np.full(dim, first)))
     if flat(first).size != dim:
         raise InputError(f"a start has {flat(first).size} numbers, but the dimension is {dim}")
-    count("the number of targets", np.size(targets), most=limits.TARGETS)
-    values = np.atleast_1d(constant("targets", targets, REAL, array=True))
-    if values.ndim > 1:
-        raise InputError("targets must be one number, or a list of numbers")
+    values, restarts = as_targets(targets), as_restarts(restarts)
+    first, judge = jax.tree.map(np.float64, first), judge_of(kernel.objective, noise_free)
+    if restarts == "doubling" and not grown(rule, 2):
+        raise InputError(
+            f"`{name_of(kernel.strategy)}` has no population that jbea can double: use "
+            'restarts="independent", or give it the members `population` and `constructor`'
+        )
+    functions = filter(None, (kernel.objective, judge))
+    host = any(Objective(each, first).needs_host(host) for each in functions)
+    if host and noise_of(kernel.objective):
+        raise InputError("es.noisy draws its noise from a JAX key, so noise_free must be traceable")
+    where = where._replace(chains=_ON_HOST) if host and by_default else where
     budget = count("budget", _BUDGET * dim if budget is None else budget, most=limits.EVALUATIONS)
     settings = {
         "strategy": describe(kernel.strategy),
@@ -119,9 +138,10 @@ def runtime_problem(
         "noise_free": describe(noise_free),
         "chains": where.chains,
     }
-    evaluations = int(_candidates(kernel, first)) - kernel.remembers
-    race = Race(kernel, _judge(kernel.objective, noise_free), values, np.array(budget, np.int32))
-    return RuntimeProblem(race, where, evaluations, settings)
+    limit = np.array(budget, np.int32)
+    race = Race(kernel, judge, values, limit, kernel.remembers, restarts is not None)
+    evaluations = per_generation(evaluated_outside(race) if host else race, first)
+    return RuntimeProblem(race, where, evaluations, settings, first, host)
 
 
 def _first(starts: Starts) -> PyTree:
@@ -131,24 +151,6 @@ def _first(starts: Starts) -> PyTree:
     with attributing_errors("starts"):
         shapes = jax.eval_shape(lambda draw: draw(jax.random.key(0)), starts.draw)
     return jax.tree.map(lambda x: np.zeros(x.shape), shapes)
-
-
-@probe
-def _candidates(kernel: Chain, start: PyTree) -> int:
-    return kernel.candidates(start)
-
-
-def _judge(objective: ScalarFunction, noise_free: Function | None) -> ScalarFunction | None:
-    if noise_free is not None:
-        return as_objective(noise_free)
-    if not noise_of(objective):
-        return None
-    if isinstance(f := unwrapped(objective.function), Noisy) and f.noise is not None:
-        return as_objective(f.function)
-    raise InputError(
-        f"{objective.label} draws its own noise, and a lucky value is no hit: give the function "
-        "without the noise as noise_free"
-    )
 
 
 @question("runtime")
@@ -164,6 +166,8 @@ def runtime(
     sigma: float = 1.0,
     dim: int | None = None,
     noise_free: Function | None = None,
+    restarts: str | None = None,
+    host: bool | None = None,
     chains: int | None = None,
     dtype: DType = None,
     checkpoint: str | Path | None = None,
@@ -179,7 +183,11 @@ def runtime(
         budget: The evaluations after which a run has failed; by default 10,000 times the dimension.
         starts: In place of `start`: one for each run, or a function of a key.
         noise_free: What a noisy `f` is judged on. `es.noisy(f, noise)` supplies it.
-        chains: The number of runs; by default 2,048.
+        restarts: `"independent"` or `"doubling"`. A run then begins anew when a stopping rule of
+            `minimize` ends it, with the same population or with twice the last one.
+        host: Whether to call `f` with NumPy arrays, point by point. By default only if JAX cannot
+            trace it.
+        chains: The number of runs; by default 2,048, or 64 on the host.
         dtype: By default float64, as float32 cannot tell most targets apart.
 
     The other arguments are those of `convergence_rate`.
@@ -191,21 +199,42 @@ def runtime(
     """
     refuse_tracing("runtime", "differentiable_rate", strategy, f, sigma, start, key)
     where: Document = {"starts": starts, "sigma": sigma, "dim": dim, "chains": chains}
+    where |= {"restarts": restarts, "host": host}
     problem = runtime_problem(
         strategy, f, start, targets=targets, budget=budget, noise_free=noise_free, **where
     )
-    return measure_runtime(problem, key, dtype)
+    return measure_runtime(problem, key, dtype, as_restarts(restarts))
 
 
-def measure_runtime(problem: RuntimeProblem, key: Key, dtype: DType) -> Runtime:
+def _legs(problem: RuntimeProblem, dtype: str) -> Legs:
+    race, starts, like = problem.race, problem.starts, problem.like
+
+    @functools.cache
+    def races(doublings: int) -> Race:
+        larger = grown(race.chain.rule, 2**doublings) or race.chain.rule
+        found: Race = replace(race, chain=replace(race.chain, strategy=larger.given()))
+        return found
+
+    if not problem.host:
+        return compiled_legs(races, starts, like, dtype)
+    function = race.chain.objective
+    judge = Objective(race.judge, like) if race.judge else None
+    evaluate = OnHost(Objective(function, like), judge, lambda f: costly(f, function))
+    steppers = functools.cache(lambda doublings: Stepper(races(doublings), starts, like, dtype))
+    return stepped_legs(steppers, evaluate, bar.stage("runs", starts.chains * int(race.budget), 1))
+
+
+def measure_runtime(
+    problem: RuntimeProblem, key: Key, dtype: DType, restarts: str | None = None
+) -> Runtime:
     dtype, budget = float_type(dtype or "float64"), problem.settings["budget"]
-    last = finished(problem.race, problem.starts, key=key, dtype=dtype)
-    times = np.where(last.hits > 0, last.hits, np.inf)
+    last = run_legs(_legs(problem, dtype), problem.starts.chains, budget, restarts, key)
+    times = last.times
     pairs = zip(problem.settings["targets"], times.T, strict=True)
     targets = [target_of(value, column, budget) for value, column in pairs]
     grid = np.unique(np.geomspace(1, _RESTARTS * budget, _POINTS).round())
     shares = np.mean([with_restarts(column, budget, grid) for column in times.T], 0)
-    broken = int(np.sum(last.broken & np.isinf(times).any(1)))
+    broken = int(last.broken.sum())
     remarks = []
     if missed := [target.value for target in targets if not target.evaluations]:
         remarks.append(
@@ -213,7 +242,7 @@ def measure_runtime(problem: RuntimeProblem, key: Key, dtype: DType) -> Runtime:
             f"half of them was {np.median(last.best):.6g} or less, and the least "
             f"{last.best.min():.6g}. Targets are values of the function itself."
         )
-    if broken:
+    if broken and not restarts:
         remarks.append(
             f"In {broken:,} runs the strategy's state overflowed or became NaN, as it may after "
             "stalling. They count as failures, with the whole budget."
@@ -226,7 +255,9 @@ def measure_runtime(problem: RuntimeProblem, key: Key, dtype: DType) -> Runtime:
         targets=targets,
         per_generation=problem.evaluations,
         broken=broken,
+        restarts=float(last.restarts.mean()),
         ecdf={"evaluations": grid.tolist(), "share": shares.tolist()},
         times=times,
-        settings=problem.settings | {"seed": seed_of(key), "dtype": dtype},
+        settings=problem.settings
+        | {"restarts": restarts, "host": problem.host, "seed": seed_of(key), "dtype": dtype},
     )

@@ -15,19 +15,22 @@ from jbea.engine.batching.lapack import in_small_batches
 from jbea.results import Function, PyTree
 
 
-def executable(function: Function, args: PyTree, purpose: str) -> Function:
+def executable(function: Function, args: PyTree, purpose: str, device: int = 0) -> Function:
     """Returns `function` compiled for arguments like these, for one device that has float64.
 
     Unlike `jax.jit`, it keys its programs on the trace, and so sees a change in what a user's
     function reads. `purpose` chooses the compiler's options, as in `Backend.options`.
     The compiler works on another core, and only the first call waits for it.
+
+    Args:
+        device: Its number among those of this process.
     """
     backend = local_backend("float64")
     with backend.tracing():
         trace = Trace(function, *args)
-    entry = process_cache((trace.key, backend, purpose))  # the program, and its trace
+    entry = process_cache((trace.key, backend, purpose, device))  # the program, and its trace
     if not (entry and entry[1].intact):
-        where = sharding_on(backend.devices[0])
+        where = sharding_on(backend.devices[device])
         run = in_small_batches(with_wide_callbacks(trace, [trace]), [trace], backend.devices[0])
         jitted = jax.jit(lambda x: jax.tree.leaves(run(x)), in_shardings=where, out_shardings=where)
         lowered = jitted.lower(jax.tree.leaves(shapes(args)))

@@ -59,7 +59,7 @@ class Plan:
         self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
         self.batched = kernel.batched
         self.built_in = all_ours(jax.tree.structure(setup))
-        drawn = Trace(_drawn, draw, position, WORDS)
+        drawn = Trace(drawn_start, draw, position, WORDS)
         self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)
         self.state, health = self.step.out  # so a field that init sets to 0 may become a float
         if self.state != begin.out:
@@ -152,7 +152,8 @@ def begin(kernel: Transition, position: PyTree, key: Array) -> PyTree:
         return jax.tree.map(jnp.asarray, kernel.init(position, key))
 
 
-def _drawn(draw: Function | None, position: PyTree, words: Array) -> PyTree:
+def drawn_start(draw: Function | None, position: PyTree, words: Array) -> PyTree:
+    """Returns the start of the chain whose key has these words."""
     if draw is None:
         return position
     with attributing_errors(f"starts (`{name_of(draw)}`)"):

@@ -105,9 +105,9 @@ def require_same_arrays(tree: PyTree, what: str) -> None:
 
 
 def compare_traces(traces: Iterable[Trace], name: str) -> Likeness:
-    spelled = (f"{word} ".encode() for trace in traces for word in _spelled(trace.key))
+    words = (f"{word} ".encode() for trace in traces for word in spelled(trace.key))
     cause = f"`{name}`, or a function that goes with it, now computes something else"
-    return _compare(spelled, "a trace", cause, decisive=False)
+    return _compare(words, "a trace", cause, decisive=False)
 
 
 def _compare(content: Iterator[bytes], what: str, cause: str, *, decisive: bool) -> Likeness:
@@ -127,12 +127,12 @@ def _compare(content: Iterator[bytes], what: str, cause: str, *, decisive: bool)
     return found
 
 
-def _spelled(value: object) -> Iterator[str]:
+def spelled(value: object) -> Iterator[str]:
     """In words that are the same in every process."""
     if isinstance(value, tuple):
         yield f"({len(value)}"
         for entry in value:
-            yield from _spelled(entry)
+            yield from spelled(entry)
     elif isinstance(value, jax.core.ShapedArray):
         yield f"{value.dtype}{value.shape}"
     elif isinstance(value, Primitive):
@@ -197,7 +197,7 @@ class Recognition:
         blocks: tuple[int, int],
     ) -> None:
         self._name, self._step, self._recorded = plan.name, step, 0
-        self._users, self._calls_out = not plan.built_in, any(map(_calls_out, plan.traces))
+        self._users, self._calls_out = not plan.built_in, any(map(calls_out, plan.traces))
         wanted = max(_TESTED_CHAINS // blocks[1], 1) if self._calls_out else 1
         self._blocks = sorted(set(np.linspace(0, blocks[0] - 1, wanted).astype(int).tolist()))
 
@@ -272,6 +272,6 @@ def _agree(first: Arrays, second: Arrays) -> bool:
     return shapes[0] == shapes[1] and agreement(first, second) >= _RECOGNIZED
 
 
-def _calls_out(trace: Trace) -> bool:
+def calls_out(trace: Trace) -> bool:
     """Whether it runs code that it does not show. Printing for debugging changes no value."""
     return holds(lambda equation: equation.primitive.name in _FOREIGN, trace.program)

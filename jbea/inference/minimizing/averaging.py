@@ -17,8 +17,9 @@ from jbea.core.draws import key_words, wrap
 from jbea.core.precision import cast
 from jbea.core.pytree import like
 from jbea.engine.batching.once import compiled
+from jbea.es.stopping import DIVERGED
 from jbea.inference.minimizing.noise import Draws
-from jbea.inference.minimizing.runs import DIVERGED, Minimizer, Restart
+from jbea.inference.minimizing.runs import Minimizer, Restart
 from jbea.results import PyTree
 
 _RELIABLE = 0.4  # the correlation between the two halves, below which the steps grow

@@ -7,15 +7,16 @@ import numpy as np
 
 from jbea.engine.batching.once import compiled
 from jbea.engine.questions import costly
+from jbea.es.stopping import FINEST
 from jbea.inference.minimizing.box import Box
-from jbea.inference.minimizing.runs import STOPS, Objective
+from jbea.inference.minimizing.objective import Objective
+from jbea.inference.minimizing.runs import STOPS
 from jbea.results import Document, PyTree
 
 SETTLED = ("value_tolerance", "step_tolerance", "stagnation")
 SAME_VALUE = 1e-9  # relatively; two runs into one minimum end far closer
 _AGREEING_RUNS = 4  # if others end elsewhere: two land in the widest basin too easily
-_FINEST = 1e-11  # of a coordinate's scale: the steps at which a run ends, as in pycma
-_SAME_POINT = 1e4  # times that: the root of rounding, as well as a minimum can be placed
+_SAME_POINT = 1e4  # times the finest step: the root of rounding, as well as a minimum can be placed
 _FIRST_PROBE = 1e5  # times that: a step that is well above it
 _DIGITS = 1e-12  # of a coordinate's own size, well above its rounding
 _OWN_SHARE = 1e-3  # of that size, which a scale keeps: the rest may be an offset
@@ -35,7 +36,7 @@ class EvaluationLog:
 
     def __init__(self, objective: Objective, box: Box, start: np.ndarray, host: bool) -> None:
         self.objective, self.box, self.host = objective, box, host
-        self.resolution = _FINEST * np.minimum(box.unit, np.abs(start) + (start == 0)).clip(max=1)
+        self.resolution = FINEST * np.minimum(box.unit, np.abs(start) + (start == 0)).clip(max=1)
         self.x, self.value, self.highest = start, math.inf, -math.inf
         self.evaluations = self.nan = 0
         self.spike: tuple[np.ndarray, float] | None = None
@@ -49,7 +50,7 @@ class EvaluationLog:
     @property
     def scale(self) -> np.ndarray:
         """A length for each coordinate, far above the resolution and rounding."""
-        return np.asarray(self.resolution / _FINEST + _OWN_SHARE * np.abs(self.x))
+        return np.asarray(self.resolution / FINEST + _OWN_SHARE * np.abs(self.x))
 
     def offer(self, x: np.ndarray, value: float) -> None:
         if value < self.value:

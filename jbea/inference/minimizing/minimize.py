@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jbea.core.adapters.adoption import adopt, as_strategy
-from jbea.core.adapters.audit import PastTheEndError
 from jbea.core.adapters.functions import attributing_errors, noise_of
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.constants import REAL, constant
@@ -22,9 +21,9 @@ from jbea.es.strategies.cma import CMA, cma
 from jbea.inference.minimizing.box import as_box
 from jbea.inference.minimizing.evaluation_log import EvaluationLog
 from jbea.inference.minimizing.noise import Draws
+from jbea.inference.minimizing.objective import Objective
 from jbea.inference.minimizing.repeats import NoiseError, Repeats
 from jbea.inference.minimizing.restarts import Restarts
-from jbea.inference.minimizing.runs import Objective
 from jbea.inference.minimizing.stages import Stages
 from jbea.inference.minimizing.verdict import verdict
 from jbea.results import (
@@ -119,8 +118,6 @@ def minimize(
     start, seed = cast(as_position(start), "float64"), seed_of(key)
     start = jax.tree.map(lambda leaf: leaf.astype(float), start)
     x, box, function = flat(start), as_box(start, bounds, sigma), as_objective(f)
-    if noise_of(function) and host:
-        raise InputError("es.noisy draws its noise from a JAX key, so it cannot have host=True")
     rule, objective = _as_strategy(strategy, x.size), Objective(function, start)
     until_agreed = budget is None and goal is None and restarts is None
     whole_budget, default_restarts = budget is not None or goal is not None, restarts is None
@@ -132,8 +129,7 @@ def minimize(
     require_memory(_BYTES * chains * x.size, f"the starts of {chains:,} runs", "use fewer chains")
 
     with working_in("float64"):
-        host = not (noise_of(function) or _traceable(objective)) if host is None else host
-        log = EvaluationLog(objective, box, x, host)
+        log = EvaluationLog(objective, box, x, objective.needs_host(host))
         log.evaluate(x)
         plan = Restarts(rule, chains, restarts, budget, enough, until_agreed, seed)
         steps = box.local_units(x) if sigma is None else None
@@ -206,14 +202,3 @@ def _as_strategy(given: Strategy | Function | None, dim: int) -> Evolution:
     if (strategy := as_strategy(given)).dim not in (None, dim):
         raise InputError(f"start has {dim} numbers, but the strategy has dim {strategy.dim}")
     return strategy
-
-
-def _traceable(objective: Objective) -> bool:
-    """A function that fails for another reason will fail again, with its cause, on the host."""
-    try:
-        jax.eval_shape(lambda x: objective.traced(x), flat(objective.like)[None])
-    except PastTheEndError:
-        raise
-    except InputError:
-        return False
-    return True

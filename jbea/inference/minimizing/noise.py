@@ -13,7 +13,7 @@ from jbea.core.draws import key_words, wrap
 from jbea.engine.batching.once import compiled
 from jbea.engine.questions import costly
 from jbea.inference.minimizing.evaluation_log import EvaluationLog
-from jbea.inference.minimizing.runs import Objective
+from jbea.inference.minimizing.objective import Objective
 from jbea.numerics.batches import in_batches
 from jbea.results import Estimate, mean_of
 

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.core import limits
-from jbea.core.adapters.probing import member
 from jbea.core.strategy import Evolution
 from jbea.core.streams import round_of
-from jbea.es.resizing import resized
+from jbea.es.resizing import grown
 from jbea.inference.minimizing.box import Box
 from jbea.inference.minimizing.confirmation import Confirmation, Rerun
 from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
@@ -61,7 +59,7 @@ class Restarts(NamedTuple):
             else:
                 units = Box(box.low, box.high, steps)
                 u = np.tile(units.coordinates(log.x), (self.chains, 1))
-            strategy = _grown(self.strategy, 2**round_)
+            strategy = (grown(self.strategy, 2**round_) or self.strategy).given()
             minimizer = Minimizer(strategy, units, log.resolution / units.unit, self.goal)
             key = round_of(seed, round_)
             if (
@@ -101,14 +99,6 @@ class Restarts(NamedTuple):
         doubt = confirmation.doubt(self.budget)
         stop = _best_stop(log, self.goal)  # which the test's own runs may have changed
         return (doubt or stop) if stop in SETTLED else stop
-
-
-def _grown(strategy: Evolution, factor: int) -> PyTree:
-    """Returns the strategy with a larger population, if it can be made with one."""
-    resizable = factor > 1 and strategy.constructor
-    if resizable and (population := member(strategy.given(), "population")):
-        strategy = resized(strategy, {"population": min(factor * population, limits.OFFSPRING)})
-    return strategy.given()
 
 
 def _round(

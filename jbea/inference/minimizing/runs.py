@@ -8,42 +8,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.adoption import as_strategy
-from jbea.core.adapters.functions import ScalarFunction, attributing_errors
+from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.naming import name_of
 from jbea.core.draws import fold, key_words, wrap
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast
 from jbea.core.pytree import is_float, like, pytree, replace, select, static
-from jbea.core.vectors import shaped
 from jbea.engine.backend import CPU, NARROWEST, local_backend, traced_for
 from jbea.engine.batching.once import compiled
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.es.located import Located, Location
+from jbea.es.stopping import RULES, Progress, has_diverged, no_progress, progressed
 from jbea.inference.minimizing.box import Box
-from jbea.results import InputError, PyTree
+from jbea.inference.minimizing.objective import Objective
+from jbea.results import PyTree
 
-STOPS = (
-    "budget",  # of a run that has not stopped by itself
-    "goal",
-    "diverged",
-    "breakdown",
-    "flat",
-    "value_tolerance",
-    "step_tolerance",
-    "stagnation",
-)
-_ROUNDINGS = 64  # differences of this many roundings count as none
-_LEVEL = 1e-9  # while values differ by more than this, small steps do not yet end a run
-_DEEPER = 1e-20  # until they are smaller by this further factor, as they get at a jump
-_PATIENCE = 10  # generations for which a tolerance must hold
-_CONSTANT = 96  # generations that look for any change of the value
+STOPS = ("budget", "goal", "diverged", "breakdown", *RULES)  # the first, of a run that goes on
 _WIDEST = 2  # times a closed box: a population that has spread further is begun anew
 _FIRST = 2**32 - 1  # the stream of a first state, beside those of the generations
-DIVERGED = 1e20  # times as far out as its start, a run has diverged
 
 
 class Record(NamedTuple):
@@ -65,9 +50,7 @@ class Restart(NamedTuple):
     search: PyTree
     record: Record
     asked: tuple[Array, Array]  # the candidates, as u and as x
-    converged: Array  # generations in a row within the tolerance of the values, and of steps
-    trend: Array  # a running mean of the middle values, and its least so far
-    stagnant: Array  # generations since the best value or that mean improved
+    progress: Progress
 
 
 @pytree
@@ -89,8 +72,7 @@ class Minimizer:
             candidates = jax.eval_shape(lambda: self.rule.ask(search, key)[0])
         none, far, rows = jnp.int32(0), jnp.full((), jnp.inf, u.dtype), jnp.zeros_like(candidates)
         record = Record(u, self.box.point(u), far, -far, none, none, none)
-        converged, trend = jnp.zeros(2, jnp.int32), jnp.stack([far, far])
-        return Restart(u, search, record, (rows, rows), converged, trend, none)
+        return Restart(u, search, record, (rows, rows), no_progress(u.dtype))
 
     def ask(self, state: Restart, key: Array) -> Restart:
         u, search = self.rule.ask(state.search, key)
@@ -100,50 +82,28 @@ class Minimizer:
         """Updates the strategy and the record, and tests each reason to stop."""
         (u, x), old = state.asked, state.record
         values = jnp.where(jnp.isnan(raw) | ~jnp.isfinite(x).all(1), jnp.inf, raw)
-        first, low, high = jnp.argmin(values), values.min(), values.max()
-        better = low < old.value
+        progress, ended = progressed(state.progress, state.search.mean, u, values, self.resolution)
+        first, better = jnp.argmin(values), values.min() < old.value
         record = Record(
             u=jnp.where(better, u[first], old.u),
             x=jnp.where(better, x[first], old.x),
-            value=jnp.where(better, low, old.value),
-            highest=jnp.maximum(old.highest, high),
+            value=progress.lowest,
+            highest=progress.highest,
             stop=old.stop,
             generations=old.generations + 1,
             nan=old.nan + jnp.sum(jnp.isnan(raw), dtype=jnp.int32),
         )
-        constant = record.highest == record.value  # all values so far have been the same
-        search = self._next(state, values, record, constant)
-
-        rounding = _ROUNDINGS * jnp.finfo(u.dtype).eps
-        if len(values) == 1:  # then the spread of the values is that to the best so far
-            values = jnp.append(values, old.value)
-            low, high = values.min(), values.max()
-        top = jnp.where(values < jnp.inf, values, low).max()
-        resolution = self.resolution * jnp.where(top - low > _LEVEL * (1 + abs(low)), _DEEPER, 1)
-        small = jnp.abs(u - state.search.mean) <= resolution + rounding * jnp.abs(u)
-        level = (high - low <= rounding * jnp.abs(low)) & ((high > low) | (low == record.value))
-        converged = jnp.where(jnp.stack([level, small.all()]) & ~constant, state.converged + 1, 0)
-
-        # Comparing all pairs would find the median; the mean of the ends is enough for a trend.
-        middle = (low + top) / 2
-        mean, least = state.trend
-        mean = jnp.where(jnp.isfinite(mean + middle), 0.9 * mean + 0.1 * middle, middle)
-        stagnant = jnp.where(better | (mean < least), 0, state.stagnant + 1)
-
+        search = self._next(state, values, record, progress.constant)
         floats = [leaf for leaf in jax.tree.leaves(search) if is_float(leaf)]
         reasons = [
             (record.value <= self.goal) & (self.goal > -jnp.inf),
-            (low == -jnp.inf)
-            | (jnp.abs(record.u) > DIVERGED * (1 + jnp.abs(state.position))).any(),
+            (record.value == -jnp.inf) | has_diverged(record.u, state.position),
             jnp.array([jnp.isnan(leaf).any() for leaf in floats]).any(),
-            constant & (record.generations >= _CONSTANT),
-            *(converged >= _PATIENCE),
-            ~constant & (stagnant > 100 + 100 * u.shape[1] ** 1.5 / len(u)),
+            *ended,
         ]
         record = record._replace(stop=jnp.select(reasons, list(range(1, len(STOPS))), 0))
-        trend = jnp.stack([mean, jnp.minimum(mean, least)])
         record = select(old.stop > 0, old, like(record, old))
-        new = Restart(state.position, search, record, state.asked, converged, trend, stagnant)
+        new = Restart(state.position, search, record, state.asked, progress)
         return typing.cast(Restart, jax.tree.map(_without_nan, new))
 
     def _next(self, state: Restart, values: Array, record: Record, constant: Array) -> PyTree:
@@ -175,27 +135,6 @@ class Minimizer:
 def _without_nan(leaf: Array) -> Array:
     """The engine would undo a step that ends in NaN, and with it the reason to stop."""
     return jnp.where(jnp.isnan(leaf), 0, leaf) if is_float(leaf) else leaf
-
-
-@pytree
-class Objective:
-    """A function of a pytree, as one of rows of numbers."""
-
-    function: ScalarFunction
-    like: PyTree
-
-    def traced(self, x: Array, *keys: Array) -> Array:
-        """A function that declares its noise also takes a key for each row."""
-        unravel = ravel_pytree(self.like)[1]
-        return jax.vmap(lambda row, *key: self.function(unravel(row), *key))(x, *keys)
-
-    def on_host(self, row: np.ndarray) -> float:
-        with attributing_errors(self.function.label):
-            value = np.asarray(self.function.function(shaped(row.copy(), self.like)))
-        if value.size != 1 or value.dtype.kind not in "biuf":
-            found = f"shape {value.shape}" if value.size != 1 else repr(value.item())
-            raise InputError(f"{self.function.label} must return one real number, got {found:.60}")
-        return float(value.item())
 
 
 @pytree
