@@ -10,6 +10,7 @@ import typer
 
 import jbea
 from jbea.cli import process, provenance
+from jbea.cli.commands.benchmark import benchmark
 from jbea.cli.commands.chains import (
     check_target,
     ergodicity,
@@ -38,6 +39,7 @@ for command in (
     sweep,
     tune,
     compare,
+    benchmark,
     fit,
     sample,
     minimize,

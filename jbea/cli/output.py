@@ -79,7 +79,7 @@ def answering(compute: Callable[..., Result | Answer]) -> Callable[..., None]:
     """Makes a command of a function that gives a result.
 
     An argument whose type is a dataclass becomes the flags in its fields, and all commands take
-    `--json` and `--plot`.
+    `--json`, `--plot` and `--csv`.
     """
     own = inspect.signature(compute).parameters
     groups: dict[str, PyTree] = {
@@ -87,15 +87,25 @@ def answering(compute: Callable[..., Result | Answer]) -> Callable[..., None]:
     }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
-    def command(as_json: o.Json = False, plot: o.Plot = None, **flags: object) -> None:
-        given: PyTree = {f"--{name}": value for name, value in (flags | {"plot": plot}).items()}
+    def command(as_json: o.Json = False, plot: o.Plot = None, **flags: PyTree) -> None:
+        given = {f"--{name}": value for name, value in (flags | {"plot": plot}).items()}
         outputs = {flag: given[flag] for flag in provenance.OUTPUTS if given.get(flag)}
         for name, group in groups.items():
             flags[name] = group(**{field: flags.pop(field) for field in fields[name]})
-        answer(lambda: compute(**flags), as_json, outputs)
+        table = None if "csv" in own else flags.pop("csv")
+
+        def computed() -> Answer:
+            found = compute(**flags)
+            result, files = found if isinstance(found, Answer) else (found, [])
+            return Answer(result, [*files, (table, result.to_csv)] if table else files)
+
+        answer(computed, as_json, outputs)
 
     listed = [each for name in own for each in fields.get(name, {name: own[name]}).values()]
     listed += list(inspect.signature(command).parameters.values())[:2]
+    if "csv" not in own:
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        listed.append(inspect.Parameter("csv", keyword, default=None, annotation=o.Csv))
     flags = [each.replace(kind=each.KEYWORD_ONLY) for each in listed]
     functools.update_wrapper(command, compute, ("__name__", "__doc__"))
     command.__annotations__ = {each.name: each.annotation for each in flags}

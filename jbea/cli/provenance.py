@@ -20,7 +20,7 @@ from jbea.core.files import is_stream
 from jbea.report.saved import Saved, without_folders
 from jbea.results import Document, InputError, PyTree, Result
 
-OUTPUTS = ("--plot", "--csv", "--predictive", "--checkpoint")
+OUTPUTS = ("--plot", "--csv", "--predictive", "--checkpoint", "--coco")
 _STANDARD_OUTPUT = 1  # its descriptor
 
 
@@ -38,7 +38,7 @@ class Destinations:
         self._opened: list[Path] = []
         for flag, given in outputs.items():
             path = given.expanduser()
-            if flag != "--checkpoint":  # a folder, which the engine makes and checks
+            if flag not in ("--checkpoint", "--coco"):  # folders, which their writers check
                 _require_writable(path)
             if path.is_dir() or not is_stream(path):
                 self._files[f"{flag} {given}"] = path

@@ -24,6 +24,8 @@ _RACE = ("starts", "targets", "budget", "noise_free")
 def rerun(document: Document) -> Result:
     document = migrated(document)
     question = document["question"]
+    if question == "benchmark":
+        return _benchmark(document)
     if question not in _QUESTIONS:
         raise _cannot(f"its settings do not hold all that a {question} needs")
     settings = dict(document["settings"])
@@ -88,6 +90,33 @@ def _compare(document: Document, subject: Subject) -> Result:
     entries = {entry["name"]: subject_of(entry["settings"]) for entry in document["entries"]}
     algorithms = {name: _rebuilt(entries[name].algorithm) for name in document["settings"]["names"]}
     return _call(jbea.compare, document, algorithms=algorithms, **_problem(document, subject))
+
+
+def _benchmark(document: Document) -> Result:
+    settings = document["settings"]
+
+    def by_dim(values: list[Json]) -> Function:
+        return dict(zip(settings["dims"], values, strict=True)).__getitem__
+
+    numbers = [str(each["bbob"]) for each in settings["problems"].values() if "bbob" in each]
+    problems = {
+        name: (_rebuilt(each["function"]), by_dim(each["minima"]))
+        for name, each in settings["problems"].items()
+        if "function" in each
+    }
+    made = {name: list(map(_rebuilt, each)) for name, each in settings["algorithms"].items()}
+    return _call(
+        jbea.benchmark,
+        {
+            "settings": {
+                n: x for n, x in settings.items() if n not in ("algorithms", "problems", "restarts")
+            }
+        },
+        algorithms={name: lambda dim, each=each: by_dim(each)(dim) for name, each in made.items()},
+        problems=problems or f"bbob:{','.join(numbers)}",
+        budget=by_dim(settings["budgets"]),
+        restarts=settings["restarts"],
+    )
 
 
 _QUESTIONS: dict[str, Callable[[Document, Subject], Result]] = {

@@ -81,7 +81,7 @@ def _pairs(pair: Pair) -> Iterator[Pair]:
 
 def _is_finding(pair: Pair, field: str) -> bool:
     """Fields are left out only where jbea names them: a parameter may be called `note`."""
-    ours = not pair.path or pair.path[0] in ("settings", "evidence", "points", "entries")
+    ours = not pair.path or pair.path[0] in ("settings", "evidence", "points", "entries", "cells")
     if field == "settings" and not pair.name:  # a result from Python is rerun from them
         return "command" in pair.old["settings"]
     return not (ours and field in _WORDING and "constants" not in pair.path)

@@ -1,4 +1,4 @@
-"""How a result shows itself: as plain text, as HTML, or as a figure.
+"""How a result shows itself: as plain text, as HTML, as a table or as a figure.
 
 The views load only when they are used, since they import JAX, and matplotlib takes a second.
 """
@@ -7,8 +7,9 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jbea.core.files import write_csv as write_csv
 from jbea.report.layout import Table, printable
-from jbea.results import Result, Status
+from jbea.results import Json, PyTree, Result, Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,7 +39,13 @@ def html(result: Result) -> str:
     return fragment(result)
 
 
-def figure(result: Result, path: str | Path | None) -> "Figure":
+def figure(result: Result, path: str | Path | None, ax: PyTree, kind: str | None) -> "Figure":
     from jbea.report.figure import plot
 
-    return plot(result, path)
+    return plot(result, path, ax, kind)
+
+
+def columns(result: Result) -> dict[str, list[Json]]:
+    from jbea.report.columns import columns
+
+    return columns(result)

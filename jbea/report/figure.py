@@ -3,18 +3,22 @@
 import contextlib
 import io
 import logging
+import typing
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from jbea.core.files import write_whole
+from jbea.report.canvas import Canvas
 from jbea.report.layout import literal
 from jbea.report.questions import view_of
-from jbea.results import InputError, PyTree, Result
+from jbea.results import InputError, PyTree, Result, look_up
 
 _LOG = logging.getLogger("jbea")
 
@@ -32,21 +36,40 @@ class Shown(Figure):
         return buffer.getvalue()
 
 
-def plot(result: Result, path: str | Path | None = None) -> Shown:
+def plot(
+    result: Result, path: str | Path | None = None, ax: PyTree = None, kind: str | None = None
+) -> Figure:
     view = view_of(result)
-    figure = Shown(figsize=(7.5, 4.5), dpi=120, layout="constrained")
-    FigureCanvasAgg(figure)
-    view.draw(figure)
-    if not figure.axes:
-        figure.text(0.5, 0.5, literal(f"Nothing to draw ({result.status})"), ha="center")
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(literal(view.title()), wrap=True)
-    _add_fallback_fonts(figure)
+    draw = view.draw if kind is None else look_up("kind of figure", kind, view.further_figures())
+    nothing = literal(f"Nothing to draw ({result.status})")
+    if ax is None:
+        figure: Figure = own_figure(draw, view.title(), nothing)
+    else:
+        canvas = Canvas(ax, view.main_panel())
+        draw(typing.cast(Figure, canvas))
+        first = canvas.axes[0]
+        if not canvas.used:
+            first.text(0.5, 0.5, nothing, ha="center", transform=first.transAxes)
+        _add_fallback_fonts(*canvas.axes)
+        figure = typing.cast(Figure, first.get_figure(root=True))
     if path is not None:
         check_format(Path(path))
         figure.savefig(content := io.BytesIO(), format=Path(path).suffix[1:].lower())
         write_whole(path, content.getvalue())
+    return figure
+
+
+def own_figure(draw: Callable[[Figure], None], title: str, nothing: str = "") -> Shown:
+    """`nothing` is the text of a figure in which nothing was drawn."""
+    figure = Shown(figsize=(7.5, 4.5), dpi=120, layout="constrained")
+    FigureCanvasAgg(figure)
+    draw(figure)
+    if not figure.axes:
+        figure.text(0.5, 0.5, nothing, ha="center")
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(literal(title), wrap=True)
+    _add_fallback_fonts(figure)
     return figure
 
 
@@ -56,12 +79,14 @@ def check_format(path: Path) -> None:
         raise InputError(f"the name of a plot must end in .{', .'.join(known)}; got {path.name!r}")
 
 
-def _add_fallback_fonts(figure: Figure) -> None:
+def _add_fallback_fonts(*drawn: Artist) -> None:
     """For labels in scripts that matplotlib's own font lacks, such as Japanese.
 
     Gives them installed fonts for all their characters, or says which have none.
     """
-    labels = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    labels = [
+        text for each in drawn for text in each.findobj(Text) if not text.get_text().isascii()
+    ]
     missing = {character for label in labels for character in label.get_text()} - {"\n"}
     default = font_manager.findfont(font_manager.FontProperties())
     missing -= _drawn_by(default, missing)
@@ -69,9 +94,9 @@ def _add_fallback_fonts(figure: Figure) -> None:
     for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name):
         # The font of last resort has a box for every character.
         usable = font.style == "normal" and not font.name.startswith("Last Resort")
-        if missing and usable and (drawn := _drawn_by(font.fname, missing)):
+        if missing and usable and (known := _drawn_by(font.fname, missing)):
             fallbacks.append(font.name)
-            missing -= drawn
+            missing -= known
     for label in labels:
         label.set_fontfamily([*label.get_fontfamily(), *fallbacks])
     if missing:

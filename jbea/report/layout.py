@@ -2,7 +2,7 @@
 
 import abc
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -62,6 +62,18 @@ class View(abc.ABC, Generic[R]):
     def draw(self, figure: Figure) -> None:
         """Adds axes to the figure, if there is something to draw."""
         return None
+
+    def main_panel(self) -> int:
+        """The number of the panel that is drawn if there is room for only one."""
+        return 0
+
+    def further_figures(self) -> dict[str, Callable[[Figure], None]]:
+        """By name, what draws each figure that a page has after the first."""
+        return {}
+
+    def appendices(self) -> dict[str, Table]:
+        """By their titles, long tables that only a page has."""
+        return {}
 
     def evidence(self) -> dict[str, PyTree]:
         """Further facts, which only a page lists."""

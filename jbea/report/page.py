@@ -4,9 +4,10 @@ import base64
 import json
 import re
 import shlex
+from collections.abc import Callable
 from html import escape
 
-from jbea.report.layout import COLOURS, Answer, Table, show
+from jbea.report.layout import COLOURS, Answer, Figure, Table, show
 from jbea.report.migrations import typed
 from jbea.report.questions import view_of
 from jbea.report.saved import without_folders
@@ -75,10 +76,10 @@ def fragment(result: Result, heading: str = "h4") -> str:
     return "\n".join([_tag(heading, view.title()), _lead(result, view.answer()), *tables])
 
 
-def _figure(result: Result) -> str:
-    from jbea.report.figure import plot
+def _figure(draw: Callable[[Figure], None], title: str) -> str:
+    from jbea.report.figure import own_figure
 
-    if not (figure := plot(result)).axes:
+    if not (figure := own_figure(draw, title)).axes:
         return ""
     labels = dict.fromkeys(
         f"{axes.get_ylabel()} against {axes.get_xlabel()}" for axes in figure.axes
@@ -110,13 +111,18 @@ def page(document: Document) -> str:
         f"<details>{_tag('summary', name.replace('_', ' '))}{fragment(part, 'h3')}</details>"
         for name, part in view.parts().items()
     ]
+    parts += [
+        f"<details>{_tag('summary', title)}{_table(table)}</details>"
+        for title, table in view.appendices().items()
+        if table.rows
+    ]
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(view.title())}</title><style>{_STYLE}</style></head><body>",
         fragment(result, "h1"),
-        _figure(result),
+        *(_figure(draw, view.title()) for draw in (view.draw, *view.further_figures().values())),
         _tag("h2", "Evidence"),
         _tag("p", _NATURES.get(result.nature, "") if result.status == Status.OK else _NONE),
         _facts(view.evidence()),

@@ -30,6 +30,9 @@ class Saved(Displayed):
 
         return typed(self._document)
 
+    def columns(self) -> dict[str, list[Json]]:
+        return self._typed().columns()
+
     def __getattr__(self, name: str) -> Json:
         if name.startswith("_") or name not in self._document:
             raise AttributeError(f"the saved result has no field {name!r}")

@@ -54,6 +54,7 @@ Allowance = Callable[[Pair], float]  # the largest gap
 # Records of the way that a run took, such as its length. They have no error to be held to.
 _EVERY_RUN = "burn_in health history settings *.settings *bias.clipped"
 _RECORDS = {
+    "benchmark": "differences comparisons cells.*.restarts",  # which follow from the runs
     "check_target": "excluded",  # which follows from the bias
     "compare": "ratios.*.distinct",
     "diagnostics": "rhat threshold effective_size frozen",
@@ -67,7 +68,7 @@ _RECORDS = {
     "minorization": "centre radius steps constant",
     "mixing": "lag unmet total_variation.length wasserstein.length",
     "rate": "course",
-    "runtime": "broken ecdf",
+    "runtime": "broken restarts ecdf",
     "sample": "moves evaluations generations pairs",
     "stationary_distribution": "generations skewness excess_kurtosis normal",
     "step_size_growth": "generations",
@@ -95,6 +96,8 @@ def within_chance(pair: Pair, comparisons: int) -> bool:
         return True
     if is_estimate(pair.old) and is_estimate(pair.new):
         return _estimates_agree(pair, comparisons)
+    if pair.lies_in("cells.*.targets.*.evaluations") and None in (pair.old, pair.new):
+        return True  # one of the two had no success, and the shares of success are compared
     if not all(type(number) in (int, float) for number in (pair.old, pair.new)):
         return False
     rules = _ALLOWANCES.get(pair.saved["question"], {})
@@ -129,6 +132,10 @@ def _estimates_agree(pair: Pair, comparisons: int) -> bool:
     errors = alike(stderr) & alike(width) & near(middle, allowed + np.ptp(width, 0) / 2)
     if pair.saved["question"] == "hitting_time" and pair.lies_in("quantiles success"):
         return bool(np.all(near(value, allowed)))  # their errors come in whole steps or runs
+    if pair.saved["question"] == "benchmark":  # whose few runs say little of an error
+        return bool(
+            np.all(near(value, allowed) | ((low.max(0) <= high.min(0)) & (low < high).all(0)))
+        )
     if pair.lies_in("total_variation wasserstein targets entries.*.runtime entries.*.success"):
         errors |= (np.minimum(value, np.abs(1 - value)) <= _FEW * stderr.max(0)).any(0)
     return bool(np.all(near(value, allowed) & errors))
@@ -210,6 +217,13 @@ def _mixing_time(pair: Pair) -> float:
     return max(_share(0.1, 1)(pair), undecided(pair.saved), undecided(pair.rerun))
 
 
+def _lower_end(pair: Pair) -> float:
+    """It is an end of the interval of the expected time, which is compared in its place."""
+    _, cell, _, target, _ = pair.path
+    both = (each["cells"][cell]["targets"][target] for each in (pair.saved, pair.rerun))
+    return math.inf if any(each["evaluations"] for each in both) else 0.0
+
+
 def _tuned(pair: Pair) -> float:
     """A flat optimum fixes its constants no better than they wandered on the way to it."""
     way = [step["constants"].get(pair.path[1], 0) for step in pair.rerun["history"]]
@@ -227,6 +241,7 @@ _ALLOWANCES: dict[str, dict[str, Allowance]] = {
         "curve.fitted curve.line": _share_of_range(1e-3),
         "curve.confidence curve.prediction": _share_of_range(0.05),
     },
+    "benchmark": {"cells.*.targets.*.at_least": _lower_end},
     "hitting_time": {"at_least": _share(0.5)},  # which a long tail moves far
     "minimize": {"value": _least_value, "position": _least_point},
     "mixing": {"mixing_time": _mixing_time, "unit": _share(0.25)},

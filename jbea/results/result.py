@@ -59,11 +59,17 @@ class Display(Protocol):
 
     def html(self, result: "Result") -> str: ...
 
-    def figure(self, result: "Result", path: str | Path | None) -> "Figure": ...
+    def figure(
+        self, result: "Result", path: str | Path | None, ax: PyTree, kind: str | None
+    ) -> "Figure": ...
+
+    def columns(self, result: "Result") -> dict[str, list[Json]]: ...
+
+    def write_csv(self, columns: dict[str, list[Json]], path: str | Path) -> None: ...
 
 
 class Displayed(abc.ABC):
-    """A result, new or saved, which shows itself as JSON, text, HTML and a figure."""
+    """A result, new or saved, which shows itself as JSON, text, HTML, a table and a figure."""
 
     _display: ClassVar[Display]  # the package sets it as it loads, since `report` lies above this
 
@@ -78,9 +84,25 @@ class Displayed(abc.ABC):
         """What `--json` prints."""
         return json.dumps(self.to_dict(), allow_nan=False)
 
-    def plot(self, path: str | Path | None = None) -> "Figure":
-        """A matplotlib figure of the result, saved to `path` if one is given."""
-        return self._display.figure(self._typed(), path)
+    def plot(
+        self, path: str | Path | None = None, *, ax: PyTree = None, kind: str | None = None
+    ) -> "Figure":
+        """Returns a matplotlib figure of the result, and saves it to `path` if one is given.
+
+        Args:
+            ax: Axes of your own figure to draw the main panel into, or a list of axes for the
+                first panels. Your figure is then the one that is returned.
+            kind: For a result that has further figures, the name of one.
+        """
+        return self._display.figure(self._typed(), path, ax, kind)
+
+    def columns(self) -> dict[str, list[Json]]:
+        """Returns a tidy table, as `pandas.DataFrame` takes it, with NaN for a missing number."""
+        return self._display.columns(self._typed())
+
+    def to_csv(self, path: str | Path) -> None:
+        """Writes `columns()`."""
+        self._display.write_csv(self.columns(), path)
 
     def __repr__(self) -> str:
         return self._display.text(self._typed())

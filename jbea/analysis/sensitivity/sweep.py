@@ -19,7 +19,6 @@ from jbea.core import limits
 from jbea.core.adapters.functions import expecting
 from jbea.core.constants import REAL, SIZES, Numbers, Whole, constant
 from jbea.core.draws import Key, seed_of
-from jbea.core.files import write_csv
 from jbea.core.kernel import Kernel
 from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
@@ -80,10 +79,6 @@ class Sweep(Result):
             row["status"] = point.status
             rows.append({f"{n}_" if n in row else n: v for n, v in point.constants.items()} | row)
         return {name: [row[name] for row in rows] for name in rows[0]}
-
-    def to_csv(self, path: str | Path) -> None:
-        """Writes `columns()`."""
-        write_csv(self.columns(), path)
 
 
 @question("sweep", reduce=False)

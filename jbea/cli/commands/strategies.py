@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import jbea
 from jbea.cli.output import answering
@@ -35,6 +35,8 @@ def runtime(
     targets: o.Targets = None,
     budget: o.Budget = None,
     noise_free: o.NoiseFree = None,
+    restarts: o.Restarts = None,
+    host: o.Host = False,
     chains: o.Chains = None,
     dtype: o.Dtype = None,
 ) -> Result:
@@ -43,6 +45,7 @@ def runtime(
 
     problem = problems.strategy(algorithm, flags)
     given = problem.keywords() | problems.racing(targets, budget, noise_free) | vars(run)
+    given |= {"restarts": restarts, "host": host or None}
     return jbea.runtime(problem.algorithm, chains=chains, dtype=dtype, **given)
 
 
@@ -69,9 +72,7 @@ def minimize(
     goal: Annotated[float | None, o.flag("goal", "VALUE", "A value that is good enough.")] = None,
     chains: Annotated[int | None, o.flag("chains", "N", "Runs side by side.")] = None,
     restarts: Annotated[int | None, o.flag("restarts", "N", "Further rounds of runs.")] = None,
-    host: Annotated[
-        bool, Option("--host", help="Call the function with NumPy, even if JAX can trace it.")
-    ] = False,
+    host: o.Host = False,
 ) -> Result:
     """Minimize a function without derivatives."""
     import numpy as np

@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
 import jbea
-from jbea.cli.output import Answer, answering
+from jbea.cli.output import answering
 from jbea.cli.parsing import options as o
 from jbea.results import Function, InputError, Result
 
@@ -59,11 +58,10 @@ def sweep(
     measuring: o.Measuring,
     precision: o.Precision = None,
     per: o.Per = "generation",
-    csv: Annotated[Path | None, o.flag("csv", "FILE", "Save the table.")] = None,
     targets: o.Targets = None,
     budget: o.Budget = None,
     noise_free: o.NoiseFree = None,
-) -> Answer:
+) -> Result:
     """Measure a rate, a runtime or a sampler's mean over a grid of constants and sizes."""
     from jbea.cli.parsing import problems, values
     from jbea.core.constants import SIZES
@@ -83,10 +81,9 @@ def sweep(
         start = study.start or ("1" if problem.observable == "lyapunov_exponent" else "0")
         problem = dataclasses.replace(problem, start=values.point(start, "--start"))
     given = problems.keywords(problem, targets, budget, noise_free) | vars(measuring)
-    result = jbea.sweep(
+    return jbea.sweep(
         lambda **sizes: sized(**sizes).algorithm, over=grid, per=per, precision=precision, **given
     )
-    return Answer(result, [(csv, result.to_csv)] if csv else [])
 
 
 @answering
@@ -149,10 +146,8 @@ def compare(
     for text in names:
         if text in stated:
             raise InputError(f"{text} is named twice")
-        name, _, own = text.partition(":")
-        if found := catalogue.reference(text):
-            name, own = f"{found.file}:{found.name}", found.parameters
-        constants = [*(study.constants or ()), *(own.split(",") if own else ())]
+        name, own = catalogue.with_constants(text)
+        constants = [*(study.constants or ()), *own]
         flags = dataclasses.replace(study, constants=constants)
         stated[text] = problems.studied(name, flags, simplifying, measuring.key)
     algorithms = {text: problem.algorithm for text, problem in stated.items()}

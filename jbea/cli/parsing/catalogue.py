@@ -85,6 +85,14 @@ def reference(text: str) -> Reference | None:
     return Reference(**found.groupdict("")) if found else None
 
 
+def with_constants(text: str) -> tuple[str, list[str]]:
+    """Splits `NAME:a=1,b=2`, or the same with a file, into the algorithm and its constants."""
+    name, _, own = text.partition(":")
+    if found := reference(text):
+        name, own = f"{found.file}:{found.name}", found.parameters
+    return name, own.split(",") if own else []
+
+
 def spelled(name: str) -> str:
     return name.strip().lower().replace("_", "-")
 

@@ -34,6 +34,14 @@ Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="The same seed r
 Saved = Annotated[Path, Argument(metavar="RESULT.json", help="What --json printed.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
 Plot = Annotated[Path | None, flag("plot", "FILE", "Save a figure (.png, .pdf or .svg).")]
+Csv = Annotated[Path | None, flag("csv", "FILE", "Save the result as a table.")]
+Host = Annotated[
+    bool, Option("--host", help="Call the function with NumPy, even if JAX can trace it.")
+]
+Restarts = Annotated[
+    str | None,
+    flag("restarts", "KIND", "independent or doubling: a run that has stalled begins anew."),
+]
 Target = Annotated[
     str | None,
     flag(

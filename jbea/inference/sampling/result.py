@@ -12,7 +12,6 @@ from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import as_pytree
 from jbea.core.constants import switch
 from jbea.core.draws import Key, seed_of
-from jbea.core.files import write_csv
 from jbea.core.tracing import public
 from jbea.core.vectors import entry_names, flat
 from jbea.engine.batching.once import probe
@@ -25,12 +24,10 @@ from jbea.interop.numpyro_model import NumPyroModel
 from jbea.interop.numpyro_predictive import Request, predictions
 from jbea.models.bayesian import with_priors
 from jbea.models.model import Model
-from jbea.results import UNSAVED, Estimate, InputError, Result, Status, count, one_of, result
+from jbea.results import UNSAVED, Estimate, InputError, Json, Result, Status, count, one_of, result
 from jbea.results.aliases import Document, Function, PyTree
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     import xarray
 
 
@@ -135,12 +132,17 @@ class Sample(Result):
             chosen = prior_draws(with_priors(model, self.priors), size, seed)
         return at_rows(model, chosen, rows, given, noise, seed)
 
-    def to_csv(self, path: "str | Path") -> None:
-        """Writes the draws, a row for each, with the number of its population."""
+    def columns(self) -> dict[str, list[Json]]:
+        """Returns the draws, a row for each, with the number of its population.
+
+        A saved result has no draws, and gives the posterior means in their place.
+        """
+        if self.draws is None:
+            return super().columns()
         x, names = flat(self.draws, 2), entry_names(jax.tree.map(lambda a: a[0, 0], self.draws))
         columns = dict(zip(names, x.reshape(-1, len(names)).T.tolist(), strict=True))
         index = "population_" if "population" in names else "population"
-        write_csv({index: np.arange(len(x)).repeat(x.shape[1]).tolist()} | columns, path)
+        return {index: np.arange(len(x)).repeat(x.shape[1]).tolist()} | columns
 
     @public
     def to_arviz(self, *, draws: int | None = None, key: Key = 0) -> "xarray.DataTree":

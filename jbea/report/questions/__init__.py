@@ -1,5 +1,6 @@
 """The view of each kind of result. A kind that is not in the table is shown as its fields."""
 
+from jbea.analysis.benchmark.result import Benchmark
 from jbea.analysis.density.check import TargetCheck
 from jbea.analysis.ergodicity.verdict import Ergodicity
 from jbea.analysis.exponents.lyapunov import LyapunovExponent
@@ -16,6 +17,7 @@ from jbea.inference.fitting.result import Fit
 from jbea.inference.minimizing.minimize import Minimum
 from jbea.inference.sampling.result import Sample
 from jbea.report.layout import View
+from jbea.report.questions.benchmark import BenchmarkView
 from jbea.report.questions.chains import MixingView, RunView, TargetCheckView
 from jbea.report.questions.ergodicity import PANELS, VerdictView
 from jbea.report.questions.fields import FieldsView
@@ -30,6 +32,7 @@ from jbea.results import PyTree, Result
 VIEWS: dict[type[Result], type[View[PyTree]]] = {
     Rate: RateView,
     Runtime: RuntimeView,
+    Benchmark: BenchmarkView,
     Minimum: MinimumView,
     Run: RunView,
     LyapunovExponent: ExponentView,

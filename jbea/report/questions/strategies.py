@@ -64,6 +64,9 @@ class RateView(View[Rate]):
             "evaluations": self.result.evaluations,
         }
 
+    def main_panel(self) -> int:
+        return 1 if self.result.rate else 0
+
     def draw(self, figure: Figure) -> None:
         course, rate, burn_in = self.result.course, self.result.rate, self.result.burn_in or 0
         if not course:
@@ -121,7 +124,10 @@ class RuntimeView(View[Runtime]):
         shares = (f"{float(share):.0%} by" for share in targets[0].quantiles)
         header = "target", "success (95%)", "expected evaluations (95%)", *shares
         runs = f"{show(settings['chains'])}, of at most {show(settings['budget'])} evaluations"
-        return [Table(list(map(_row, targets)), header), Table([("runs", runs)])]
+        facts = [("runs", runs)]
+        if kind := settings.get("restarts"):
+            facts.append(("restarts", f"{kind}, {self.result.restarts:.3g} in a run on average"))
+        return [Table(list(map(_row, targets)), header), Table(facts)]
 
     def draw(self, figure: Figure) -> None:
         """COCO's figure: the share of targets reached, against evaluations per dimension."""
