@@ -155,8 +155,12 @@ def constants_in(owner: PyTree, path: Route = (), *, own: bool = True) -> Iterat
                     yield Constant((*path, name, part), entry, Domain(*domains[name]), own)
         elif _is_number(value, matrix=True) or len(path) >= _DEEPEST:
             continue
-        elif ours or is_ours(value) or _variable_fields(unwrapped(value)):
+        elif ours or is_ours(value):
             yield from constants_in(value, (*path, name), own=False)
+        elif _variable_fields(unwrapped(value)):  # such as a network that is a dataclass
+            for each in constants_in(value, (*path, name), own=False):
+                inherited = _domain(domains, name) if each.domain == REAL else each.domain
+                yield each._replace(domain=inherited)
         else:
             for keys, leaf in jax.tree.leaves_with_path(value):
                 if _is_number(leaf, matrix=True) and not isinstance(leaf, int):

@@ -1,6 +1,7 @@
 """The problems of a benchmark study: the BBOB functions, or a user's own."""
 
 import functools
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -28,6 +29,8 @@ GROUPS = {  # COCO's, each with the number of its last function
     "weakly structured": 24,
 }
 _OFFSETS = (-1000.0, 1000.0)  # the range of an optimal value in COCO
+# COCO rotates these two about 0, which fixes their optimum. bbobax would draw it from the box.
+_ABOUT_THE_ORIGIN = (9, 19)
 _EXPECTED = 'problems must be "bbob", a choice such as "bbob:1,8,15-19", or a dict of functions'
 
 
@@ -69,6 +72,9 @@ class BBOB(Problem):
     def values(self, x: Array, noise: Array, instance: Array) -> tuple[Array, Array]:
         function = _suite()[self.number - 1](num_dims=len(x), f_opt_range=_OFFSETS)
         drawn = function.sample(instance)
+        if self.number in _ABOUT_THE_ORIGIN:
+            half = np.full(len(x), 0.5 / max(1, math.sqrt(len(x)) / 8))
+            drawn = drawn.replace(x_opt=drawn.r.T @ half)
         height = function.evaluate(noise, x, drawn.replace(f_opt=0.0)).fitness
         return height + drawn.f_opt, height
 

@@ -99,6 +99,7 @@ def estimands_of(
         functions, problem = _listed("f", problem[0]), problem[1:]
     elif isinstance(options.get("f"), list | tuple):
         functions = _listed("f", options.pop("f"))
+    after_f = problem[1:] if functions == [None] else problem  # a list of f has been taken out
 
     def made(entry: PyTree, function: PyTree, dim: int | None) -> Average:
         if isinstance(entry, list | tuple) and len(entry) == 2:
@@ -108,7 +109,7 @@ def estimands_of(
         elif entry is not None:
             dim = count("a problem that is no function and no pair", entry)
         rest = {n: v for n, v in options.items() if n != "f" or function is None}
-        given = problem if function is None else (function, *problem[functions == [None] :])
+        given = problem if function is None else (function, *after_f)
         return sized(algorithm, {} if dim is None else {"dim": count("dim", dim)}, given, rest)
 
     def own_dims(entry: PyTree) -> list[int | None]:

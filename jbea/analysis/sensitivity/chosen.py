@@ -14,6 +14,8 @@ from jbea.core.kernel import Transition
 from jbea.engine.varying import Grid
 from jbea.results import Document, InputError, PyTree, look_up
 
+_PROBLEM = frozenset({"objective", "target", "log_density", "model"})  # fields of no algorithm
+
 
 class Chosen(NamedTuple):
     """Some constants of a kernel. Their entries, side by side, make a vector."""
@@ -74,14 +76,16 @@ def choose(
 ) -> tuple[Chosen, np.ndarray]:
     """The constants that `wrt` names, and their values.
 
-    By default they are the algorithm's own single numbers or, if it has none, its arrays.
+    By default they are the algorithm's own single numbers or, if it has none, its arrays, or
+    else the numbers in its parts.
     """
     known, owner = kernel.constants(), owner_of(kernel)
     if wrt is None:
-        own = [n for n, c in known.items() if c.own and n != skip and not isinstance(c.value, int)]
-        wrt = [
-            name for name in own if not (np.ndim(known[name].value) or known[name].nested)
-        ] or own
+        floats = {n: c for n, c in known.items() if n != skip and not isinstance(c.value, int)}
+        own = [name for name, each in floats.items() if each.own]
+        single = [name for name in own if not (np.ndim(known[name].value) or known[name].nested)]
+        of_parts = [name for name, each in floats.items() if not _PROBLEM.intersection(each.path)]
+        wrt = single or own or of_parts
     names = [name.strip() for name in wrt.split(",")] if isinstance(wrt, str) else list(wrt)
     if not names:
         raise InputError(f"wrt names no constant of {owner}; known: {', '.join(known) or 'none'}")
