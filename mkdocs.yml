@@ -13,6 +13,7 @@ nav:
   - Measure an algorithm:
       - Convergence rate: rate.md
       - Running time: runtime.md
+      - Benchmark study: benchmark.md
       - Hitting time: hitting-time.md
       - Lyapunov exponent: lyapunov-exponent.md
       - Ergodicity: ergodicity.md
