@@ -72,8 +72,8 @@ def test_random_search_has_its_geometric_running_time_on_every_kind_of_problem()
     found = jbea.benchmark(
         [Blind], problems, key=0, dims=[2, 3], runs=600, budget=10, targets=[0.2], start=0, sigma=1
     )
-    assert len(rows := rows_of(found)) == 8
-    for row in rows:
+    assert len(rows_of(found)) == 8
+    for row in rows_of(found):
         chance = chi2.cdf(0.2, row["dim"])
         success = 1 - (1 - chance) ** (10 * row["dim"])
         assert abs(row["evaluations"] - 1 / chance) < 4 * row["stderr"] < 0.3 / chance

@@ -24,13 +24,9 @@ def agree(first, second, cap):
     return abs(first.value - second.value) < 4 * error < cap * first.value
 
 
-@pytest.mark.parametrize(
-    "restarts", ["independent", pytest.param("doubling", marks=pytest.mark.slow)]
-)
-def test_a_run_restarts_until_it_begins_in_the_right_basin(restarts):
+def test_a_run_restarts_until_it_begins_in_the_right_basin():
     options = {"key": 0, "starts": either_side, "targets": 1e-6, "chains": 1024}
-    budget = 50_000 if restarts == "independent" else 10**6
-    found = jbea.runtime(es.xnes(2), two_basins, budget=budget, restarts=restarts, **options)
+    found = jbea.runtime(es.xnes(2), two_basins, budget=50_000, restarts="independent", **options)
     assert found.targets[0].success.value == 1
     assert abs(found.restarts - 0.6 / 0.4) < 4 * (0.6**0.5 / 0.4) / 32  # a geometric number
     plain = jbea.runtime(es.xnes(2), two_basins, budget=2000, **options)
@@ -38,6 +34,14 @@ def test_a_run_restarts_until_it_begins_in_the_right_basin(restarts):
     first = np.isfinite(plain.times)
     assert (found.times[first] == plain.times[first]).all()
     assert found.times[~first].min() > np.median(plain.times[first])  # the first leg is charged
+
+
+def test_each_restart_doubles_the_population():
+    """On a constant function a leg ends after 96 generations: 384, then 768 evaluations."""
+    options = {"key": 0, "targets": 0.0, "restarts": "doubling", "chains": 2}
+    for budget, restarts in ((384 + 768, 1), (384 + 768 + 1, 2)):
+        found = jbea.runtime(es.xnes(2, population=4), lambda x: 1.0, budget=budget, **options)
+        assert found.restarts == restarts
 
 
 def test_scipys_function_on_the_host_has_the_running_time_of_ours():

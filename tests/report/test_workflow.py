@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 import jbea
 from jbea import InputError, es
 
-SAVED = sorted((Path(__file__).parents[1] / "saved").glob("*/*.json"))
+FILES = sorted((Path(__file__).parents[1] / "saved").glob("*/*.json"))
+SAVED = [path for path in FILES if path.stem not in ("interface", "steps")]  # which are no results
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
