@@ -49,6 +49,7 @@ def expectation(
     starts: PyTree = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Expectation:

@@ -88,7 +88,7 @@ def answering(compute: Callable[..., Result | Answer]) -> Callable[..., None]:
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     def command(as_json: o.Json = False, plot: o.Plot = None, **flags: PyTree) -> None:
-        given = {f"--{name}": value for name, value in (flags | {"plot": plot}).items()}
+        given: PyTree = {f"--{name}": value for name, value in (flags | {"plot": plot}).items()}
         outputs = {flag: given[flag] for flag in provenance.OUTPUTS if given.get(flag)}
         for name, group in groups.items():
             flags[name] = group(**{field: flags.pop(field) for field in fields[name]})

@@ -66,6 +66,7 @@ class Stream(enum.IntEnum):
     RUNS = 70
     INSTANCES = 71
     NOISE = 72
+    SUBSET = 73
 
 
 def stream(key: Key, part: Stream) -> int:

@@ -21,7 +21,7 @@ def flat(tree: PyTree, axes: int = 0) -> np.ndarray:
     )
 
 
-def shaped(vector: np.ndarray, like: PyTree) -> PyTree:
+def shaped(vector: np.ndarray | jax.Array, like: PyTree) -> PyTree:
     """Returns the last axis of `vector` cut into the leaves of `like`, which undoes `flat`."""
     leaves, structure = jax.tree.flatten(like)
     ends = np.cumsum([0, *(leaf.size for leaf in leaves)])

@@ -4,6 +4,7 @@ import copy
 import functools
 import operator
 import threading
+import time
 from collections.abc import Callable
 
 import jax
@@ -13,7 +14,7 @@ from jbea.core import limits
 from jbea.core.draws import Key, fold, key_words
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType, cast, float_type, working_in
-from jbea.engine import progress
+from jbea.engine import deadline, progress
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.chain import Leaves
 from jbea.engine.batching.plan import Setup, planned
@@ -22,9 +23,10 @@ from jbea.engine.blocks import Blocks, numbered, unnumbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.recognition import Recognition, compare_states, recognize
 from jbea.engine.cost import Budget
+from jbea.engine.deadline import Interrupted
 from jbea.engine.questions import scale_of
 from jbea.engine.starts import Starts
-from jbea.engine.window import Interrupted, Stretch, Tally, Window, window_of
+from jbea.engine.window import Stretch, Tally, Window, window_of
 from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
 from jbea.results.memory import require_memory
 
@@ -52,6 +54,7 @@ class Ensemble:
         local: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
+        self._pace = 0.0  # the seconds that a step took in the last stretch
         self._taken = 0  # the steps of the stretch that is under way
         # What has yet to be done to the states, since replaying a checkpoint leaves them behind.
         self._owed: list[Callable[[Ensemble], object]] = []
@@ -232,6 +235,16 @@ class Ensemble:
         self.steps += steps
         return window_of(self.plan, steps, self._blocks.whole(own), self.dtype)
 
+    def affordable(self, steps: int) -> int:
+        """Returns as many of these further `steps` as the time limit leaves room for.
+
+        Steps that a checkpoint holds cost nothing.
+        """
+        if journal.upcoming() or (found := deadline.affordable(steps, self._pace)) == steps:
+            return steps
+        journal.leave()
+        return found
+
     def _repeat(self, stretch: Stretch) -> None:
         with journal.repeating(stretch.steps):
             self._advance(stretch)
@@ -269,9 +282,12 @@ class Ensemble:
                 done += size
                 report(size)
 
-        # Blocks wait for each other only where a checkpoint may be saved.
+        # Blocks wait for each other only where a checkpoint may be saved, or time run out.
         work = self.plan.cost.in_type(self.dtype) * length * flags.size
         leg = length * max(int(self.backend.leg_work / work), 1) if journal.active() else steps
+        if deadline.is_set():
+            leg = min(leg, length * max(int(self.backend.chunk_work / work), 1))
+        began = time.monotonic()
         for done in range(first, steps, leg):
             self._taken = done
             if journal.pause(done, tally.arrays, before):
@@ -283,6 +299,7 @@ class Ensemble:
             blocks.each(
                 functools.partial(advance, done, min(done + leg, steps)), self.backend.workers()
             )
+        self._pace = (time.monotonic() - began) / max(steps - first, 1)
         if before:
             after, moved = self.snapshot(), flags.ravel()
             self.restore({n: np.where(moved, x.T, before[n].T).T for n, x in after.items()})

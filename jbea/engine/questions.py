@@ -4,6 +4,7 @@ Nothing outside the engine knows whether its work is being saved or replayed.
 """
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator
@@ -18,15 +19,17 @@ from jbea.engine.backend import Backend, local_backend
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.parts import Parts as Parts
 from jbea.engine.checkpoint.recognition import require_same_arrays
-from jbea.engine.checkpoint.resuming import resume
+from jbea.engine.checkpoint.resuming import Incomplete, resume
 from jbea.engine.checkpoint.schema import Schema
 from jbea.engine.checkpoint.store import Folder
 from jbea.engine.checkpoint.tape import Tape
+from jbea.engine.deadline import Interrupted, check, limited
 from jbea.engine.progress import showing
-from jbea.results import Arrays, Json, PyTree
+from jbea.results import Arrays, Json, PyTree, Result, Status
 
 P = ParamSpec("P")
 R = TypeVar("R")
+A = TypeVar("A", bound=Result)
 Evaluation = Callable[[np.ndarray], float]
 
 _MOST = 2**20  # chains, past which the host's work on their statistics takes longer than they do
@@ -34,7 +37,7 @@ _NUMBERS = 2**27  # in the states of all chains, which the host holds too; one m
 
 
 def question(name: str, **before: Json) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Makes a public function act on its arguments `checkpoint` and `progress`.
+    """Makes a public function act on its arguments `time_limit`, `checkpoint` and `progress`.
 
     Args:
         name: Under which it is stored, whatever the function is called.
@@ -47,14 +50,37 @@ def question(name: str, **before: Json) -> Callable[[Callable[P, R]], Callable[P
 
         @functools.wraps(function)
         def call(*args: P.args, **options: P.kwargs) -> PyTree:
-            with showing(options.get("progress")):
-                if (folder := options.get("checkpoint")) is None:
+            def work() -> PyTree:
+                bound = functools.partial(schema.signature.bind, *args, **options)
+                if (folder := options.get("checkpoint")) is not None:
+                    return resume(function, schema, bound(), folder)
+                try:
                     return function(*args, **options)
-                return resume(function, schema, schema.signature.bind(*args, **options), folder)
+                except Interrupted as stop:
+                    if options.get("time_limit") is None:  # it is an outer call's
+                        raise
+                    settings = schema.settings(bound())
+                    return Incomplete(
+                        status=Status.INCOMPLETE, message=stop.message, settings=settings
+                    )
+
+            with showing(options.get("progress")):
+                return within(options.get("time_limit"), work)
 
         return public(call)
 
     return decorate
+
+
+def within(time_limit: object, work: Callable[[], A]) -> A:
+    """Returns the result of the work, with a note if the time limit bore on it."""
+    with limited(time_limit) as deadline:
+        found = work()
+    if deadline is None or not (deadline.passed or deadline.shortened):
+        return found
+    effect = "passed" if deadline.passed else "cut a measurement short"
+    note = f"The time limit of {deadline.limit:g} s {effect}."
+    return dataclasses.replace(found, message=f"{note} {found.message}".strip())
 
 
 @contextlib.contextmanager
@@ -72,10 +98,14 @@ def declare_input(value: PyTree, what: str) -> None:
 
 def costly(evaluate: Evaluation, function: object) -> Evaluation:
     """`evaluate`, which calls a user's `function` on the host, with values that are not lost."""
-    if (kept := journal.current()) is None:
-        return evaluate
-    tape = Tape(kept, function)
-    return lambda x: tape.value(x, lambda: evaluate(x))
+    kept = journal.current()
+    tape = Tape(kept, function) if kept else None
+
+    def in_time(x: np.ndarray) -> float:
+        check()
+        return evaluate(x)
+
+    return (lambda x: tape.value(x, lambda: in_time(x))) if tape else in_time
 
 
 def checked(label: str, compute: Callable[[], Arrays]) -> Arrays:

@@ -98,6 +98,7 @@ def run(
     keep_state: bool = True,
     dtype: DType = None,
     batching: str | None = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Run:
@@ -124,6 +125,8 @@ def run(
         dtype: `"float32"` or `"float64"`; by default JAX's default, or float64 if rounding in
             float32 would decide the steps.
         batching: `"chains_last"` (the default on a CPU) or `"vmap"`, the reference.
+        time_limit: Seconds after which to return what can be supported by then. That may be a
+            wider interval, or the status `incomplete`.
         checkpoint: A folder to save to as the run goes, and to resume from. With it, Ctrl-C saves
             and returns the status `incomplete`.
         progress: Whether to show a bar; by default, if standard error is a terminal.

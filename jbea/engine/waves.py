@@ -12,10 +12,11 @@ from jbea.core.vectors import flat
 from jbea.engine.batching.plan import Plan
 from jbea.engine.blocks import gathered, numbered
 from jbea.engine.checkpoint import journal
+from jbea.engine.deadline import Interrupted
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.rounding import RoundingMonitor, merged, spread_in_roundings
 from jbea.engine.starts import Starts
-from jbea.engine.window import Interrupted, Window
+from jbea.engine.window import Window
 from jbea.numerics.moments import Moments
 from jbea.numerics.tails import heavy_tailed
 from jbea.results import Arrays, Estimate, InputError, PyTree, with_error

@@ -80,14 +80,6 @@ def _side_by_side(arrays: list[PyTree]) -> PyTree:
     return arrays[0].__array_namespace__().concatenate([x.reshape(len(x), -1) for x in arrays], 1)
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, after a save. `window` covers the steps of the unfinished stretch, if any."""
-
-    def __init__(self, steps: int, window: Window | None) -> None:
-        self.steps, self.window = steps, window
-        self.message = f"Interrupted after {steps:,} steps of the present ensemble, and saved."
-
-
 def window_of(plan: Plan, steps: int, rows: Arrays, dtype: str) -> Window:
     moments = (plan.unpack(rows[name]) for name in _MOMENTS)
     return Window(

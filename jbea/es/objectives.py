@@ -14,6 +14,7 @@ from jbea.core.adapters.probing import as_pytree, unwrapped
 from jbea.core.constants import NON_NEGATIVE, POSITIVE, Domain, constant, switch
 from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static
+from jbea.numerics.arrays import array_module
 from jbea.results import Function, InputError, PyTree, look_up
 from jbea.results.memory import require_memory
 
@@ -180,8 +181,12 @@ class Noisy:
         key = jax.random.key(0) if key is None else key
         if self.noise is None:
             return self.function(x, key)
-        value, noise = self.function(x), self.noise * jax.random.normal(key)
-        return value + noise if self.additive else value * jnp.exp(noise)
+        return self.disturbed(self.function(x), jax.random.normal(key))
+
+    def disturbed(self, value: PyTree, normal: PyTree) -> PyTree:
+        """Returns a noisy value, from the one without noise and a standard normal draw."""
+        noise = self.noise * normal
+        return value + noise if self.additive else value * array_module(noise).exp(noise)
 
 
 def noisy(

@@ -12,7 +12,7 @@ from jbea.core.adapters.functions import attributing_errors
 from jbea.core.precision import cast, working_in
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backend import local_backend
-from jbea.engine.batching.once import compiled
+from jbea.engine.batching.once import compiled, program_of
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
 from jbea.models.regression import Regression
@@ -25,6 +25,7 @@ _SLIGHT = 0.01  # the same for a tenth. Past this, rounding gets less than the w
 _LEAST_SAFETY_FACTOR = 2
 _EPS = float(np.finfo(float).eps)
 _FEW_ROWS = 256  # of a curve, up to which a call for its derivatives costs more than they do
+_MANY_ROWS = 10**5  # from which the points that only fill a batch cost more than its call
 _SPACINGS = 10  # of the floats, that a spread must cover to pass for continuous
 _TRIAL_STEPS = 4.0 ** np.arange(16)  # in spacings: a parameter that feels none has digits to spare
 
@@ -58,18 +59,25 @@ class Surface:
 
     def __init__(self, model: Model, like: PyTree, spread: np.ndarray, *, with_prior: bool) -> None:
         self.model, self.like, self.spread, self.with_prior = model, like, spread, with_prior
-        self.evaluations = 0
+        self.evaluations, self._programs = 0, dict[tuple[Function, int], Function]()
         self._batch = 32 if isinstance(model, Regression) and model.rows <= _FEW_ROWS else 4
+        self._most = 4 if model.rows > _MANY_ROWS else 2**31  # points in a call for their values
         with working_in("float64"):
             device = local_backend("float64").devices[0]
             self._placed = jax.device_put(cast(model, "float64"), device)
+            self._like = jax.device_put(cast(like, "float64"), device)
             self.low, self.high = map(flat, _bounds(self._placed.prior, like))
 
-    def _batched(self, function: Function, size: int, *arrays: np.ndarray) -> PyTree:
-        """Calls `function(model, points, *others)` in batches. The points are the first array."""
+    def _batched(
+        self, function: Function, size: int, *arrays: np.ndarray, shared: PyTree = ()
+    ) -> PyTree:
+        """Calls `function(model, like, points, *others, *shared)` on batches of the arrays."""
 
         def on_batch(x: np.ndarray, *others: np.ndarray) -> PyTree:
-            return function(self._placed, shaped(x, self.like), *others)
+            given = self._placed, self._like, x, *others, *shared
+            if (function, size) not in self._programs:
+                self._programs[function, size] = program_of(function, given)
+            return self._programs[function, size](*given)
 
         self.evaluations += len(arrays[0]) * self.model.rows
         with working_in("float64"):
@@ -77,7 +85,7 @@ class Surface:
 
     def log_densities(self, x: np.ndarray, batch: int = 32) -> LogDensities:
         """A likelihood that is NaN or infinite counts as 0."""
-        prior, origin, likelihood = self._batched(_log_densities, batch, x)
+        prior, origin, likelihood = self._batched(_log_densities, min(batch, self._most), x)
         return LogDensities(prior, origin, np.where(likelihood < np.inf, likelihood, -np.inf))
 
     def log_likelihood_at(self, point: np.ndarray) -> float:
@@ -97,7 +105,7 @@ class Surface:
         prior_weight = np.float64(1) if self.with_prior else None
 
         def by(method: Function) -> PyTree:
-            return self._batched(lambda *args: method(*args, prior_weight), self._batch, x, bases)
+            return self._batched(method, self._batch, x, bases, shared=(prior_weight,))
 
         found = by(_ordinary_derivatives)
         if not all(np.isfinite(part).all() for part in found):
@@ -153,14 +161,20 @@ def _bounds(prior: Distribution, like: PyTree) -> PyTree:
     return prior.bounds(like)
 
 
-@compiled
-def _log_densities(model: Model, population: PyTree) -> tuple[Array, Array, Array]:
+def _log_densities(model: Model, like: PyTree, x: Array) -> tuple[Array, Array, Array]:
+    population = shaped(x, like)
     prior, origin = (jax.vmap(part.log_prob)(population) for part in (model.prior, model.origin))
     return prior, origin, model.totals(population, model.rows)
 
 
 def _derivatives(
-    model: Model, population: PyTree, bases: Array, prior_weight: Array | None, *, robust: bool
+    model: Model,
+    like: PyTree,
+    points: Array,
+    bases: Array,
+    prior_weight: Array | None,
+    *,
+    robust: bool,
 ) -> tuple[Array, Array]:
     def at_one(parameters: PyTree, basis: Array) -> tuple[Array, Array]:
         x, unravel = ravel_pytree(parameters)
@@ -178,15 +192,13 @@ def _derivatives(
             gradient += prior_weight * prior_gradient(zero)
             return gradient, curvature - prior_weight * prior_hessian
 
-    return jax.vmap(at_one)(population, bases)
+    return jax.vmap(at_one)(shaped(points, like), bases)
 
 
-@compiled
 def _ordinary_derivatives(*arguments: PyTree) -> tuple[Array, Array]:
     return _derivatives(*arguments, robust=False)
 
 
-@compiled
 def _robust_derivatives(*arguments: PyTree) -> tuple[Array, Array]:
     """They are slower, but stay finite where a formula passes through 0 or infinity."""
     return _derivatives(*arguments, robust=True)

@@ -1,19 +1,23 @@
 """Any prior, or a dict of them, behind one interface."""
 
+import itertools
 from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jbea.core.adapters.distributions import is_distribution, is_proper, log_prob_of
 from jbea.core.adapters.functions import attributing_errors
 from jbea.core.adapters.naming import Described
-from jbea.core.adapters.probing import as_pytree, unwrapped
-from jbea.core.pytree import pytree, static
+from jbea.core.adapters.probing import all_ours, as_pytree, unwrapped
+from jbea.core.pytree import kind_of, pytree, static
 from jbea.mcmc.proposals import Sampled
 from jbea.models.priors import support_ends
 from jbea.results import Function, InputError, PyTree
+
+_FEW = 4  # parts of one kind, up to which each is drawn by itself
 
 
 @pytree
@@ -41,8 +45,25 @@ class Distribution(Described, Sampled):
             return jax.tree.map(function, self.parts, *trees, is_leaf=_is_part)
 
     def sample(self, key: Array) -> PyTree:
-        keys = iter(jax.random.split(key, len(self._leaves())))
-        return self.each(lambda part: _arrays(part.sample(next(keys))))
+        """Parts of ours that differ only in their numbers are drawn together, to compile less."""
+        parts, keys = self._leaves(), jax.random.split(key, len(self._leaves()))
+        alike: dict[object, list[int]] = {}
+        for index, part in enumerate(parts):
+            leaves, structure = jax.tree.flatten(part)
+            kind = structure, *map(kind_of, leaves)
+            alike.setdefault(kind if all_ours(structure) else index, []).append(index)
+        drawn: dict[int, Array] = {}
+        for indices in (each for each in alike.values() if len(each) > _FEW):
+            stacked = jax.tree.map(lambda *x: jnp.stack(x), *(parts[i] for i in indices))
+            rows = jax.vmap(lambda part, key: part.sample(key))(stacked, keys[np.array(indices)])
+            drawn |= dict(zip(indices, rows, strict=True))
+        places = itertools.count()
+
+        def draw(part: PyTree) -> PyTree:
+            index = next(places)
+            return drawn[index] if index in drawn else _arrays(part.sample(keys[index]))
+
+        return self.each(draw)
 
     def log_prob(self, x: PyTree) -> Array:
         """-inf outside the support, and never NaN."""

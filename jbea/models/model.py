@@ -44,6 +44,10 @@ class Source(NamedTuple):
     settings: Document
 
 
+def _summed(terms: PyTree) -> PyTree:
+    return jax.tree.map(lambda x: jnp.sum(x, 0), terms)
+
+
 @jax.tree_util.register_pytree_node_class
 class Model(HasPosterior, Described):
     """What the Bayesian evolutionary algorithms work on.
@@ -130,36 +134,46 @@ class Model(HasPosterior, Described):
         """Returns the model that `fit` maximizes, which may have unknowns of its own."""
         return self
 
-    def shuffled(self, seed: int) -> "Model":
-        order = np.random.default_rng(seed).permutation(self.rows)
+    def of_rows(self, rows: np.ndarray) -> "Model":
         model = copy.copy(self)
-        model.data = jax.tree.map(lambda column: column[order], self.data)
+        model.data = jax.tree.map(lambda column: column[rows], self.data)
         return model
 
+    def shuffled(self, seed: int) -> "Model":
+        return self.of_rows(np.random.default_rng(seed).permutation(self.rows))
+
     def sum_rows(
-        self, term: Callable[[PyTree], PyTree], stop: int | Array, first: int | Array = 0
+        self,
+        term: Callable[[PyTree], PyTree],
+        stop: int | Array,
+        first: int | Array = 0,
+        summed: Callable[[PyTree], PyTree] = _summed,
     ) -> PyTree:
         """The sum of `term(row)` over the rows from `first` up to `stop`.
 
         The loop over blocks ends at `stop`, which may be traced, so later rows cost nothing.
+
+        Args:
+            summed: Makes a block's part of the sum from its terms, if that is not just their sum.
+                The terms of a row that is not wanted are 0.
         """
         size = min(self.rows, _BLOCK)
 
-        def add(index: Array, totals: PyTree) -> PyTree:
+        def part(index: Array) -> PyTree:
             begin = jnp.minimum(index * size, self.rows - size)
             block = jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, begin, size), self.data)
             row = begin + jnp.arange(size)
             wanted = (row >= jnp.maximum(first, index * size)) & (row < stop)
 
-            def total(before: Array, terms: Array) -> Array:
-                return before + jnp.sum(
-                    jnp.where(wanted.reshape(-1, *[1] * before.ndim), terms, 0), 0
-                )
+            def masked(terms: Array) -> Array:
+                return jnp.where(wanted.reshape(-1, *[1] * (terms.ndim - 1)), terms, 0)
 
-            return jax.tree.map(total, totals, jax.vmap(term)(block))
+            return summed(jax.tree.map(masked, jax.vmap(term)(block)))
 
-        one = jax.eval_shape(term, jax.tree.map(lambda x: x[0], self.data))
-        zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), one)
+        def add(index: Array, totals: PyTree) -> PyTree:
+            return jax.tree.map(jnp.add, totals, part(index))
+
+        zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), jax.eval_shape(part, 0))
         blocks = (stop + size - 1) // size * (stop > first)
         return lax.fori_loop(first // size, blocks, add, zeros)
 

@@ -188,12 +188,20 @@ class ScoredRegression(Regression):
     def derivatives(self, x: Array, unravel: Function, *, robust: bool) -> tuple[Array, Array]:
         """They are always robust. The curvature is Fisher's, which is never indefinite."""
 
-        def term(row: PyTree) -> tuple[Array, Array]:
+        def term(row: PyTree) -> tuple[Array, Array, Array]:
             mean, slope = value_and_slopes(lambda x: self.response.mean(unravel(x), row["x"]), x)
-            weighted = slope / self.family.variance(mean) * row.get("weight", 1.0)
-            return (row["y"] - mean) * weighted, jnp.outer(weighted, slope)
+            return (
+                row["y"] - mean,
+                slope / self.family.variance(mean) * row.get("weight", 1.0),
+                slope,
+            )
 
-        gradient, curvature = self.sum_rows(term, self.rows)
+        def summed(terms: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            """As products of matrices. A sum of outer products would compute each slope anew."""
+            residuals, weighted, slopes = jax.lax.optimization_barrier(terms)
+            return residuals @ weighted, weighted.T @ slopes
+
+        gradient, curvature = self.sum_rows(term, self.rows, summed=summed)
         return gradient, curvature
 
 

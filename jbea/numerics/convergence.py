@@ -48,7 +48,9 @@ def correlated(before: PyTree, after: PyTree, dtype: str = "float32") -> PyTree:
     It stops doing so once a stretch is several relaxation times long. So this sees a slow chain
     whose drift is still within the noise, and chains that are trapped in different places.
     """
-    varied = (before.std(0) > _rounding(before, dtype)) & (after.std(0) > _rounding(after, dtype))
+    roundings = _rounding(before, dtype), _rounding(after, dtype)
+    before, after = before - before[:1], after - after[:1]  # or many equal numbers would scatter
+    varied = (before.std(0) > roundings[0]) & (after.std(0) > roundings[1])
     covariance = ((before - before.mean(0)) * (after - after.mean(0))).mean(0)
     noise = math.sqrt((2 + 2 * math.log(max(before.shape[1], 1))) / len(before))
     return (varied & (covariance > (_REMEMBERED + noise) * before.std(0) * after.std(0))).any()

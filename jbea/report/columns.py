@@ -60,8 +60,8 @@ def _numbers(path: str, value: PyTree) -> Iterator[tuple[str, Estimate | float |
 def _target(value: float, target: Expected | None) -> Document:
     return {
         "target": value,
-        **_estimate("success", target and target.success, "success_"),
-        **_estimate("evaluations", target and target.evaluations),
+        **_estimate("success", target.success if target else None, "success_"),
+        **_estimate("evaluations", target.evaluations if target else None),
         "at_least": target.at_least if target else math.nan,
     }
 

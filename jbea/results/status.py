@@ -31,7 +31,7 @@ class Status(enum.StrEnum):
     # Of any question.
     INCOMPLETE = (
         "incomplete",
-        "You pressed Ctrl-C.",
+        "You pressed Ctrl-C, or the `time_limit` passed.",
         "Repeat the call. With the same `checkpoint`, it goes on where it stopped.",
     )
     UNCONVERGED = (

@@ -68,11 +68,12 @@ def test_random_search_has_its_geometric_running_time_on_every_kind_of_problem()
         "raised": (lambda x: x @ x + len(x), lambda dim: dim),
         "host": on_host,
         "noisy": es.noisy(es.sphere, 1.0, additive=True),
+        "noisy host": es.noisy(on_host, 1.0, additive=True),
     }
     found = jbea.benchmark(
         [Blind], problems, key=0, dims=[2, 3], runs=600, budget=10, targets=[0.2], start=0, sigma=1
     )
-    assert len(rows_of(found)) == 8
+    assert len(rows_of(found)) == 10
     for row in rows_of(found):
         chance = chi2.cdf(0.2, row["dim"])
         success = 1 - (1 - chance) ** (10 * row["dim"])
@@ -195,6 +196,42 @@ def test_a_checkpoint_serves_a_larger_study_and_no_edited_one(tmp_path, computed
     again = jbea.benchmark({"a": Blind}, problems, **options)
     assert "2 of its cells were damaged" in again.message and all(map(os.path.exists, before))
     np.testing.assert_equal(again.columns(), edited.columns())
+
+
+def test_a_checkpoint_sees_edits_that_no_trace_and_no_few_values_show(tmp_path):
+    floor, shift = [0.0], [0.0]
+
+    class Calling(Blind):
+        def ask(self, state, key):
+            x = super().ask(state, key)[0]
+            moved = jax.pure_callback(lambda x: x + shift[0], x, x, vmap_method="expand_dims")
+            return moved, state
+
+    def successes():
+        problems = {"f": lambda x: max(on_host(x), floor[0])}
+        options = SMALL | {"start": 0, "sigma": 1e-4, "targets": 1e-6, "checkpoint": tmp_path}
+        return jbea.benchmark([Calling], problems, **options).columns()["success"]
+
+    assert successes() == [1]
+    floor[0] = 1e-5
+    assert successes() == [0]
+    floor[0], shift[0] = 0.0, 100.0
+    assert successes() == [0]
+
+
+def test_winning_most_pairs_of_runs_is_not_enough_for_a_claim():
+    quick = np.where(np.arange(200) < 150, 1, np.inf)[:, None]
+    times = {("quick", "f", 2): quick, ("sure", "f", 2): np.full((200, 1), 2.0)}
+    assert summaries.differences(times, {2: 2000}, np.array([1.0])) == ([], 1)
+
+
+def test_a_candidate_that_is_nan_is_no_hit():
+    class Broken(Blind):
+        def ask(self, state, key):
+            return super().ask(state, key)[0] * jnp.nan, state
+
+    found = jbea.benchmark([Broken], {"steps": lambda x: jnp.sum(jnp.abs(x) > 0.5)}, **SMALL)
+    assert found.status == "not_finite"
 
 
 def test_ctrl_c_keeps_the_cells_that_have_ended():

@@ -77,6 +77,16 @@ def test_noise_on_the_host_is_refused_unless_the_function_without_it_is_given():
     assert jbea.runtime(es.xnes(2), noisy, noise_free=es.sphere, **options).status == "not_reached"
 
 
+def test_declared_noise_is_the_same_on_the_host():
+    options = {"key": 0, "targets": 1e-3, "budget": 600, "chains": 256}
+    found = [
+        jbea.runtime(es.xnes(2), es.noisy(es.sphere, noise), host=host, **options).targets[0]
+        for noise, host in ((1.0, True), (1.0, False), (0.0, False))
+    ]
+    assert agree(found[0].evaluations, found[1].evaluations, cap=0.4)
+    assert found[0].evaluations.interval[0] > found[2].evaluations.interval[1]
+
+
 def test_a_population_that_cannot_double_is_refused():
     with pytest.raises(InputError, match="no population that jbea can double"):
         jbea.runtime(es.one_plus_one(2), key=0, restarts="doubling")

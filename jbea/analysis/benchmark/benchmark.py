@@ -22,7 +22,7 @@ from jbea.core.constants import REAL, constant
 from jbea.core.draws import Key, seed_of
 from jbea.core.tracing import public
 from jbea.engine.progress import showing
-from jbea.engine.questions import in_parts
+from jbea.engine.questions import in_parts, within
 from jbea.results import Document, Fault, Function, InputError, Json, PyTree, Status, count
 from jbea.results.memory import require_memory
 
@@ -46,6 +46,7 @@ def benchmark(
     starts: Function | None = None,
     sigma: float = 2.0,
     host: bool | None = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Benchmark:
@@ -68,6 +69,7 @@ def benchmark(
             coordinate is uniform between -4 and 4.
         sigma: The first step size.
         host: As in `runtime`.
+        time_limit: Seconds after which to return the cells that have ended.
         checkpoint: A folder that keeps each finished cell. A later study, also one with more
             algorithms, problems or dimensions, computes only the cells that it lacks.
 
@@ -117,9 +119,13 @@ def benchmark(
         "seed": design.seed,
         "dtype": "float64",
     }
-    with showing(progress), in_parts(checkpoint) as parts:
+
+    def work() -> Benchmark:
         done = Schedule(design, entries, known, parts).run()
         return parts.finished(_summarized(done, design, known, settings))
+
+    with showing(progress), in_parts(checkpoint) as parts:
+        return within(time_limit, work)
 
 
 def _budget(budget: int | Function, dim: int) -> int:
@@ -172,7 +178,7 @@ def _checked(end: Runs | Fault, heights: np.ndarray) -> Runs | Fault:
     if isinstance(end, Fault):
         return end
     if (lowest := end.best.min()) == np.inf:
-        return Fault(Status.NOT_FINITE, "Every value was NaN or infinite.")
+        return Fault(Status.NOT_FINITE, "Every candidate, or its value, was NaN or infinite.")
     if lowest < -max(heights.min(), _ROUNDING):
         return Fault(
             Status.WRONG_OPTIMUM,

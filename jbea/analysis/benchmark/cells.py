@@ -13,8 +13,8 @@ from jax import Array
 
 from jbea.analysis.benchmark.algorithms import Algorithm
 from jbea.analysis.benchmark.instances import Instances, traced
-from jbea.analysis.benchmark.problems import Problem
-from jbea.analysis.runtime.host import OnHost
+from jbea.analysis.benchmark.problems import OnTheHost, Problem
+from jbea.analysis.runtime.host import OnHost, with_noise
 from jbea.analysis.runtime.race import Race, evaluated_outside, per_generation
 from jbea.analysis.runtime.restarts import Runs, run_legs
 from jbea.analysis.runtime.stepping import Evaluate, Stepper, stepped_legs
@@ -27,13 +27,12 @@ from jbea.engine.questions import Parts
 from jbea.engine.starts import Starts
 from jbea.es.chains import chain
 from jbea.es.objectives import sphere
-from jbea.inference.minimizing.objective import Objective
 from jbea.results import Function, InputError, PyTree
 
 _GROUP = 256  # runs whose instances are held at a time
 _PROBES = 8  # points at which a function on the host is compared with a checkpoint's
 _WIDTH = 4.0  # of the box about 0 that starts are drawn from, as is usual in COCO
-_DECLARE = "give it as es.noisy(f, noise), or measure it with runtime and noise_free"
+_DECLARE = "give es.noisy(f, noise) with an f that has none, or use runtime with noise_free"
 
 
 def uniform_start(key: Array, dim: int) -> Array:
@@ -99,7 +98,7 @@ class Cells:
         drawn = None if design.start is not None else _Drawn(as_pytree(design.starts), dim)
         self._starts = Starts(None if drawn else self._start, None, drawn, self._group)
         self._lock, self._steppers = threading.RLock(), dict[PyTree, Stepper | None]()
-        self._problems = dict[str, Trace | tuple[Objective, float]]()
+        self._problems = dict[str, Trace | OnTheHost]()
         self._instances = functools.lru_cache(2 * jax.local_device_count() + 4)(self._compiled)
 
     def task(self, algorithm: Algorithm, name: str, problem: Problem, parts: Parts) -> Task:
@@ -134,18 +133,19 @@ class Cells:
 
         steppers = [each for each in (first, second) if each]
         traces = [trace for each in steppers for trace in each.traces]
-        numbers = [
+        numbers: list[PyTree] = [
             design.runs,
             str(design.seed),
             str(restarts),
             [each.numbers for each in steppers],
         ]
         if isinstance(function, Trace):
-            digest = parts.digest(numbers, [*traces, function], [algorithm.given, problem.code])
+            digest = parts.digest(numbers, [*traces, function], (algorithm.given, problem.code))
         else:
             points = np.random.default_rng(0).uniform(-1, 1, (_PROBES, dim)) + self._start
-            objective, minimum = function
-            code = [algorithm.given, problem.code]
+            objective, minimum, noisy = function
+            numbers.append(noisy and (noisy.noise, noisy.additive))
+            code = (algorithm.given, problem.code)
             digest = parts.digest(
                 [numbers, minimum], traces, code, lambda: list(map(objective.on_host, points))
             )
@@ -160,13 +160,12 @@ class Cells:
             if rule and doublings:
                 usual = per_generation(self._race(rule, rule.elitist, False), self._start)
                 rule = algorithm.larger(self._dim, 2**doublings, usual)
-            self._steppers[key] = rule and Stepper(
-                self._race(rule, rule.elitist and not reevaluates, algorithm.restarts is not None),
-                self._starts,
-                self._start,
-                "float64",
-                device,
-            )
+            if rule is None:
+                self._steppers[key] = None
+            else:
+                remembers, restarting = rule.elitist and not reevaluates, bool(algorithm.restarts)
+                race = self._race(rule, remembers, restarting)
+                self._steppers[key] = Stepper(race, self._starts, self._start, "float64", device)
         return self._steppers[key]
 
     def _race(self, rule: Evolution, remembers: bool, restarting: bool) -> Race:
@@ -183,15 +182,15 @@ class Cells:
     def _evaluate(self, names: tuple[str, str, int], first_run: int, device: int) -> Evaluate:
         """All algorithms meet the same instances, and each has noise of its own."""
         design, function = self._design, self._problems[names[1]]
+        noise = design.seed_of(Stream.NOISE, *names, first_run)
         if isinstance(function, Trace):
             with self._lock:
                 instances = self._instances(names[1], device)
-            seed = design.seed_of(Stream.INSTANCES, *names[1:], first_run)
-            return instances.drawn(seed, design.seed_of(Stream.NOISE, *names, first_run))
-        on_host, minimum = OnHost(function[0], advice=_DECLARE), function[1]
+            return instances.drawn(design.seed_of(Stream.INSTANCES, *names[1:], first_run), noise)
+        on_host = with_noise(OnHost(function.objective, advice=_DECLARE), function.noisy, noise)
 
         def evaluate(runs: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            values = on_host(runs, x)[0]
-            return values, values - minimum
+            values, judged = on_host(runs, x)
+            return values, judged - function.minimum
 
         return evaluate

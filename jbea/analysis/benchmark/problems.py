@@ -6,17 +6,19 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.analysis.runtime.race import judge_of
+from jbea.analysis.runtime.race import added_noise, judge_of
 from jbea.core import limits
 from jbea.core.adapters.functions import ScalarFunction, attributing_errors, noise_of
 from jbea.core.adapters.naming import describe
 from jbea.core.constants import REAL, constant
 from jbea.es.chains import as_objective
+from jbea.es.objectives import Noisy
 from jbea.inference.minimizing.objective import Objective
 from jbea.results import Function, InputError, Json, PyTree, count
 
@@ -32,6 +34,14 @@ _OFFSETS = (-1000.0, 1000.0)  # the range of an optimal value in COCO
 # COCO rotates these two about 0, which fixes their optimum. bbobax would draw it from the box.
 _ABOUT_THE_ORIGIN = (9, 19)
 _EXPECTED = 'problems must be "bbob", a choice such as "bbob:1,8,15-19", or a dict of functions'
+
+
+class OnTheHost(NamedTuple):
+    """A function without its noise, its minimum, and what adds the noise."""
+
+    objective: Objective
+    minimum: float
+    noisy: Noisy | None
 
 
 class Problem(ABC):
@@ -50,8 +60,8 @@ class Problem(ABC):
     @abstractmethod
     def described(self, dims: list[int]) -> Json: ...
 
-    def on_host(self, dim: int) -> tuple[Objective, float] | None:
-        """Returns the function and its minimum, if the host must call it."""
+    def on_host(self, dim: int) -> OnTheHost | None:
+        """Returns None unless the host must call it."""
         return None
 
     @property
@@ -110,9 +120,11 @@ class Own(Problem):
     def described(self, dims: list[int]) -> Json:
         return {"function": describe(self.function), "minima": list(map(self._minimum, dims))}
 
-    def on_host(self, dim: int) -> tuple[Objective, float] | None:
-        objective = Objective(self.function, np.zeros(dim))
-        return (objective, self._minimum(dim)) if objective.needs_host(self.host) else None
+    def on_host(self, dim: int) -> OnTheHost | None:
+        objective = Objective(self.judge or self.function, np.zeros(dim))
+        if not objective.needs_host(self.host):
+            return None
+        return OnTheHost(objective, self._minimum(dim), added_noise(self.function))
 
     @property
     def reevaluates(self) -> bool:
@@ -147,8 +159,6 @@ def _own(entry: PyTree, host: bool | None) -> Own:
     paired = isinstance(entry, tuple | list) and len(entry) == 2 and callable(entry[0])
     f, minimum = entry if paired else (entry, 0.0)
     function = as_objective(f)
-    if noise_of(function):
-        Objective(function, None).needs_host(host)
     return Own(function, judge_of(function, None, "give it as es.noisy(f, noise)"), minimum, host)
 
 

@@ -12,7 +12,7 @@ from jbea.analysis.benchmark.algorithms import Algorithm
 from jbea.analysis.benchmark.cells import Cells, Design, Task
 from jbea.analysis.benchmark.problems import Problem
 from jbea.analysis.runtime.restarts import Runs
-from jbea.engine import progress
+from jbea.engine import deadline, progress
 from jbea.engine.backend import cores, local_backend
 from jbea.engine.questions import Parts
 from jbea.results import Fault, InputError, Status, first_line
@@ -67,6 +67,7 @@ class Schedule:
         """Returns the cells that are left to compute, and takes in all others."""
         cells, tasks = Cells(self._design, dim), {}
         for name, problem in self._problems.items():
+            deadline.check()
             for algorithm in self._algorithms:
                 place = algorithm.name, name, dim
                 task = _attempt(
@@ -92,8 +93,12 @@ class Schedule:
         compiled = iter([each for each in tasks.items() if not each[1].on_host])
 
         def serve(device: int) -> None:
-            for place, task in compiled:
-                self._compute(place, task, device)
+            try:
+                for place, task in compiled:
+                    self._compute(place, task, device)
+            except BaseException:
+                self._stop.set()
+                raise
 
         with ThreadPoolExecutor(workers) as pool:
             try:
@@ -130,4 +135,6 @@ def _attempt(work: Callable[[], T]) -> T | Fault:
             return work()
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else first_line(error)
-        return Fault(Status.FAILED, f"{cause[:1].upper()}{cause[1:]}.")
+        return Fault(
+            Status.FAILED, f"{cause[:1].upper()}{cause[1:]}" + ("" if cause[-1:] in ".?" else ".")
+        )

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -57,8 +57,8 @@ class Difference:
 
 def _shared(times: Times, dim: int) -> tuple[list[str], list[str]]:
     """Returns the algorithms that have numbers, and the problems on which all of them have."""
-    places = [place for place in times if place[2] == dim]
-    algorithms, problems = (list(dict.fromkeys(p[axis] for p in places)) for axis in (0, 1))
+    algorithms = list(dict.fromkeys(a for a, _, d in times if d == dim))
+    problems = dict.fromkeys(p for _, p, d in times if d == dim)
     return algorithms, [p for p in problems if all((a, p, dim) in times for a in algorithms)]
 
 
@@ -102,6 +102,11 @@ def area(times: np.ndarray, budget: int) -> np.ndarray:
     return np.asarray(np.log((budget + 1) / np.minimum(times, budget + 1)).mean(1))
 
 
+def _successes_each(times: np.ndarray, budget: int) -> float:
+    """Returns the successes for each evaluation, which is 1 over the expected running time."""
+    return float(np.isfinite(times).sum() / np.minimum(times, budget).sum())
+
+
 def differences(
     times: Times, budgets: dict[int, int], targets: np.ndarray
 ) -> tuple[list[Difference], int]:
@@ -112,12 +117,15 @@ def differences(
         largest = max(largest, (len(tested) - rank) * each.p_value)
         if largest > ALARM:
             break
-        claims.append(Difference(**vars(each) | {"p_value": largest}))
+        claims.append(replace(each, p_value=largest))
     return claims, len(tested)
 
 
 def _tested(times: Times, dim: int, budget: int, targets: np.ndarray) -> Iterator[Difference]:
-    """Two algorithms meet the same instances, which only makes a test for two samples safer."""
+    """Two algorithms meet the same instances, which only makes a test for two samples safer.
+
+    One that wins most pairs of runs may yet be worse in the mean. Then nothing is claimed.
+    """
     algorithms, lowest = _shared(times, dim)[0], [int(targets.argmin())]
     criteria: dict[float | None, list[int] | slice] = {None: slice(None)}
     criteria |= {float(targets.min()): lowest} if len(targets) > 1 else {}
@@ -136,7 +144,11 @@ def _tested(times: Times, dim: int, budget: int, targets: np.ndarray) -> Iterato
                 continue
             test = scipy.stats.mannwhitneyu(first, second)
             better, worse = pair if 2 * test.statistic > first.size * second.size else pair[::-1]
-            p_value = float(test.pvalue)
+            agreed = (first.mean() > second.mean()) == (better == pair[0])
+            if problem is not None and target is not None:
+                own, other = (times[a, problem, dim][:, lowest] for a in (better, worse))
+                agreed &= _successes_each(own, budget) > _successes_each(other, budget)
+            p_value = float(test.pvalue) if agreed else 1.0
             yield Difference(
                 better=better, worse=worse, dim=dim, problem=problem, target=target, p_value=p_value
             )

@@ -66,6 +66,7 @@ def check_target(
     *,
     key: Key,
     starts: PyTree = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> TargetCheck:

@@ -165,13 +165,16 @@ class Driver:
         burn_ins = self.taken.tolist()
         self._monitor.look()
         steps = goal.first(int(self.taken[points].max()))
+        if not goal.sample_size.steps:
+            steps = max(self.ensemble.affordable(steps), goal.first(0))
         with spanning(steps):
             first = self.advance(points, steps - steps // 2, "measuring")
             second = self.advance(points, steps // 2, "measuring") if steps > 1 else first
         while True:
             whole = {p: first[p].then(second[p]) for p in points} if steps > 1 else first
             sound = {p: self.samples(w, goal) for p, w in whole.items() if not self.fault(w)}
-            if goal.sample_size.steps or not sound or not (more := goal.more(sound, steps)):
+            more = 0 if goal.sample_size.steps or not sound else goal.more(sound, steps)
+            if not more or (more := self.ensemble.affordable(more)) < steps // 4:
                 break
             first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
         self._monitor.look()

@@ -45,6 +45,7 @@ def ergodicity(
     *,
     key: Key,
     starts: PyTree = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Ergodicity:

@@ -84,6 +84,7 @@ def lyapunov_exponent(
     precision: float | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> LyapunovExponent:

@@ -79,6 +79,7 @@ def hitting_time(
     chains: int | None = None,
     precision: float | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> HittingTime:

@@ -106,6 +106,7 @@ def mixing(
     chains: int | None = None,
     steps: int | None = None,
     dtype: DType = "float64",
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Mixing:

@@ -98,6 +98,7 @@ def convergence_rate(
     max_burn_in: int | None = None,
     dtype: DType = None,
     batching: str | None = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Rate:
@@ -122,7 +123,7 @@ def convergence_rate(
         max_burn_in: The generations after which to give up waiting for the chains to settle.
         dtype: By default float32. It is float64 if rounding would show, if the chain is reduced,
             or if the state is not just a mean and a sigma.
-        batching, checkpoint, progress: As in `jbea.run`.
+        batching, time_limit, checkpoint, progress: As in `jbea.run`.
 
     >>> from jbea import es
     >>> round(convergence_rate(es.xnes(10), es.sphere, key=0).rate.value, 3)

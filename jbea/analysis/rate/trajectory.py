@@ -8,9 +8,10 @@ import numpy as np
 from jbea.analysis.driver.driver import Reading
 from jbea.analysis.driver.sample_size import Goal
 from jbea.analysis.rate.estimand import RateDriver, RateOf
+from jbea.engine.deadline import Interrupted
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.progress import spanning
-from jbea.engine.window import Interrupted, Window
+from jbea.engine.window import Window
 from jbea.results import Fault, Json, PyTree, Status
 
 _MARKS = 4  # points of the course in each stretch

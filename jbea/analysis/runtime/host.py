@@ -1,11 +1,11 @@
 """The values of a function that JAX cannot trace, point by point."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from jbea.analysis.runtime.race import NOISE_FREE, lucky
-from jbea.engine.questions import Evaluation
+from jbea.analysis.runtime.stepping import Evaluate
+from jbea.engine.questions import costly
+from jbea.es.objectives import Noisy
 from jbea.inference.minimizing.objective import Objective
 
 _ROUNDING = 1e-13  # relatively: what another order of summation may change
@@ -19,7 +19,6 @@ class OnHost:
 
     Args:
         judge: The function without its noise, if that is another.
-        kept: Wraps a function of one point, so that a checkpoint keeps its values.
         advice: What to do about noise.
     """
 
@@ -27,10 +26,10 @@ class OnHost:
         self,
         objective: Objective,
         judge: Objective | None = None,
-        kept: Callable[[Evaluation], Evaluation] = lambda f: f,
         advice: str = NOISE_FREE,
     ) -> None:
-        self._value, self._judge, self._judged = kept(objective.on_host), judge, judge or objective
+        self._value = costly(objective.on_host, objective.function)
+        self._judge, self._judged = judge, judge or objective
         self._generations, self._advice = 0, advice
 
     def __call__(self, runs: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,3 +43,16 @@ class OnHost:
             if not np.isclose(again, judged[best], _ROUNDING, 0, equal_nan=True):
                 raise lucky(self._judged.function, self._advice)
         return values, judged
+
+
+def with_noise(evaluate: Evaluate, noisy: Noisy | None, seed: int) -> Evaluate:
+    """Returns `evaluate` with the noise of `es.noisy` on the values that a strategy sees."""
+    random = np.random.default_rng(seed)
+
+    def disturbed(runs: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, judged = evaluate(runs, points)
+        if noisy:
+            values = np.asarray(noisy.disturbed(values, random.standard_normal(len(values))))
+        return values, judged
+
+    return disturbed

@@ -118,7 +118,8 @@ class Race(Transition[Raced]):
     ) -> Raced:
         size = len(values)
         spent, order = state.generations * (size - self.remembers), lax.iota(np.int32, size) + 1
-        judged = jnp.where((spent + order <= state.allowed) & ~jnp.isnan(judged), judged, jnp.inf)
+        counts = (spent + order <= state.allowed) & jnp.isfinite(candidates).all(1)
+        judged = jnp.where(counts & ~jnp.isnan(judged), judged, jnp.inf)
         first = jnp.where(judged[None] <= self.targets[:, None], order[None], size + 1).min(1)
         new = (state.hits == 0) & (first <= size)
         at_first = jnp.where(order[None] == first[:, None], judged[None], jnp.inf).min(1)
@@ -193,6 +194,12 @@ def _no_function(x: PyTree) -> Array:
     return jnp.zeros(())
 
 
+def added_noise(objective: ScalarFunction) -> Noisy | None:
+    """Returns the objective if it is `es.noisy(f, noise)`, whose `f` has no noise."""
+    found = unwrapped(objective.function)
+    return found if isinstance(found, Noisy) and found.noise is not None else None
+
+
 def judge_of(
     objective: ScalarFunction, noise_free: Function | None, advice: str = NOISE_FREE
 ) -> ScalarFunction | None:
@@ -201,8 +208,8 @@ def judge_of(
         return as_objective(noise_free)
     if not noise_of(objective):
         return None
-    if isinstance(f := unwrapped(objective.function), Noisy) and f.noise is not None:
-        return as_objective(f.function)
+    if noisy := added_noise(objective):
+        return as_objective(noisy.function)
     raise lucky(objective, advice)
 
 

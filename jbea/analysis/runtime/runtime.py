@@ -12,23 +12,31 @@ import numpy as np
 from jbea.analysis.driver.sample_size import refuse_tracing
 from jbea.analysis.rate.problem import dim_of
 from jbea.analysis.runtime.expected import Target, as_targets, target_of, with_restarts
-from jbea.analysis.runtime.host import OnHost
-from jbea.analysis.runtime.race import Race, evaluated_outside, judge_of, per_generation
+from jbea.analysis.runtime.host import OnHost, with_noise
+from jbea.analysis.runtime.race import (
+    Race,
+    added_noise,
+    evaluated_outside,
+    judge_of,
+    per_generation,
+)
 from jbea.analysis.runtime.restarts import Legs, as_restarts, compiled_legs, run_legs
 from jbea.analysis.runtime.stepping import Stepper, stepped_legs
 from jbea.core import limits
 from jbea.core.adapters.adoption import as_strategy
-from jbea.core.adapters.functions import attributing_errors, noise_of
+from jbea.core.adapters.functions import ScalarFunction, attributing_errors, noise_of
 from jbea.core.adapters.naming import describe, name_of
+from jbea.core.adapters.probing import unwrapped
 from jbea.core.draws import Key, seed_of
 from jbea.core.precision import DType, float_type
 from jbea.core.pytree import replace
 from jbea.core.strategy import Strategy
+from jbea.core.streams import Stream, stream
 from jbea.core.vectors import flat, is_single
 from jbea.engine import progress as bar
-from jbea.engine.questions import costly, filled, question
+from jbea.engine.questions import filled, question
 from jbea.engine.starts import Starts, as_starts
-from jbea.es.chains import chain
+from jbea.es.chains import as_objective, chain
 from jbea.es.objectives import sphere
 from jbea.es.resizing import grown
 from jbea.inference.minimizing.objective import Objective
@@ -120,10 +128,10 @@ def runtime_problem(
             f"`{name_of(kernel.strategy)}` has no population that jbea can double: use "
             'restarts="independent", or give it the members `population` and `constructor`'
         )
-    functions = filter(None, (kernel.objective, judge))
+    functions = filter(None, (_without_added_noise(kernel.objective), judge))
     host = any(Objective(each, first).needs_host(host) for each in functions)
-    if host and noise_of(kernel.objective):
-        raise InputError("es.noisy draws its noise from a JAX key, so noise_free must be traceable")
+    if host and noise_of(_without_added_noise(kernel.objective)):
+        raise InputError("the function draws its noise from a JAX key, so noise_free must be JAX's")
     where = where._replace(chains=_ON_HOST) if host and by_default else where
     budget = count("budget", _BUDGET * dim if budget is None else budget, most=limits.EVALUATIONS)
     settings = {
@@ -142,6 +150,11 @@ def runtime_problem(
     race = Race(kernel, judge, values, limit, kernel.remembers, restarts is not None)
     evaluations = per_generation(evaluated_outside(race) if host else race, first)
     return RuntimeProblem(race, where, evaluations, settings, first, host)
+
+
+def _without_added_noise(objective: ScalarFunction) -> ScalarFunction:
+    noisy = added_noise(objective)
+    return as_objective(noisy.function) if noisy else objective
 
 
 def _first(starts: Starts) -> PyTree:
@@ -170,6 +183,7 @@ def runtime(
     host: bool | None = None,
     chains: int | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Runtime:
@@ -206,7 +220,7 @@ def runtime(
     return measure_runtime(problem, key, dtype, as_restarts(restarts))
 
 
-def _legs(problem: RuntimeProblem, dtype: str) -> Legs:
+def _legs(problem: RuntimeProblem, key: Key, dtype: str) -> Legs:
     race, starts, like = problem.race, problem.starts, problem.like
 
     @functools.cache
@@ -217,9 +231,12 @@ def _legs(problem: RuntimeProblem, dtype: str) -> Legs:
 
     if not problem.host:
         return compiled_legs(races, starts, like, dtype)
-    function = race.chain.objective
-    judge = Objective(race.judge, like) if race.judge else None
-    evaluate = OnHost(Objective(function, like), judge, lambda f: costly(f, function))
+    function, noisy = _without_added_noise(race.chain.objective), added_noise(race.chain.objective)
+    apart = race.judge and unwrapped(race.judge.function) is not unwrapped(function.function)
+    judge = Objective(race.judge, like) if race.judge and apart else None
+    evaluate = with_noise(
+        OnHost(Objective(function, like), judge), noisy, stream(key, Stream.NOISE)
+    )
     steppers = functools.cache(lambda doublings: Stepper(races(doublings), starts, like, dtype))
     return stepped_legs(steppers, evaluate, bar.stage("runs", starts.chains * int(race.budget), 1))
 
@@ -228,7 +245,7 @@ def measure_runtime(
     problem: RuntimeProblem, key: Key, dtype: DType, restarts: str | None = None
 ) -> Runtime:
     dtype, budget = float_type(dtype or "float64"), problem.settings["budget"]
-    last = run_legs(_legs(problem, dtype), problem.starts.chains, budget, restarts, key)
+    last = run_legs(_legs(problem, key, dtype), problem.starts.chains, budget, restarts, key)
     times = last.times
     pairs = zip(problem.settings["targets"], times.T, strict=True)
     targets = [target_of(value, column, budget) for value, column in pairs]

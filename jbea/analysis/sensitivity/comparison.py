@@ -93,6 +93,7 @@ def compare(
     reduce: bool | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
     **options: PyTree,

@@ -76,6 +76,7 @@ def rate_gradient(
     noise_free: Function | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Gradient:
@@ -123,6 +124,7 @@ def expectation_gradient(
     max_steps: int | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Gradient:

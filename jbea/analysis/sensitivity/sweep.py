@@ -94,6 +94,7 @@ def sweep(
     reduce: bool | None = None,
     max_burn_in: int | None = None,
     dtype: DType = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
     **options: PyTree,

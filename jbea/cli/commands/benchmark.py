@@ -42,6 +42,7 @@ def benchmark(
     host: o.Host = False,
     coco: Annotated[Path | None, o.flag("coco", "DIR", "Save what cocopp reads.")] = None,
     key: o.Seed = 0,
+    time_limit: o.TimeLimit = None,
     checkpoint: Annotated[Path | None, Option(metavar="DIR", help=_CHECKPOINT)] = None,
 ) -> Answer:
     """Compare strategies on the BBOB functions or on your own, in several dimensions."""
@@ -67,6 +68,7 @@ def benchmark(
         start=start,
         sigma=sigma,
         host=host or None,
+        time_limit=time_limit,
         checkpoint=checkpoint,
         **chosen,
     )

@@ -35,6 +35,10 @@ Saved = Annotated[Path, Argument(metavar="RESULT.json", help="What --json printe
 Json = Annotated[bool, Option("--json", help="Print one JSON object in place of the text.")]
 Plot = Annotated[Path | None, flag("plot", "FILE", "Save a figure (.png, .pdf or .svg).")]
 Csv = Annotated[Path | None, flag("csv", "FILE", "Save the result as a table.")]
+TimeLimit = Annotated[
+    float | None,
+    flag("time-limit", "SECONDS", "After which to give what can be supported by then."),
+]
 Host = Annotated[
     bool, Option("--host", help="Call the function with NumPy, even if JAX can trace it.")
 ]
@@ -176,6 +180,7 @@ class Run:
 
     key: Seed = 0
     checkpoint: Annotated[Path | None, flag("checkpoint", "DIR", _CHECKPOINT)] = None
+    time_limit: TimeLimit = None
 
 
 _MODEL = (

@@ -9,6 +9,7 @@ from jax.stages import Compiled
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import shapes
 from jbea.core.tracing import Trace, once, process_cache
+from jbea.engine import deadline
 from jbea.engine.backend import local_backend, threads
 from jbea.engine.batching.callbacks import with_wide_callbacks
 from jbea.engine.batching.lapack import in_small_batches
@@ -43,7 +44,16 @@ def executable(function: Function, args: PyTree, purpose: str, device: int = 0) 
         backend.require_room(found)
         return found
 
-    return lambda *args: jax.tree.unflatten(structure, program()(jax.tree.leaves(args)))
+    def call(*args: PyTree) -> PyTree:
+        deadline.check()
+        return jax.tree.unflatten(structure, program()(jax.tree.leaves(args)))
+
+    return call
+
+
+def program_of(function: Function, args: PyTree, purpose: str = "plain") -> Function:
+    """Returns the `executable` for such arguments, which is made once for each kind of them."""
+    return once(function, args, lambda: executable(function, args, purpose))
 
 
 def compiled(function: Function, purpose: str = "plain") -> Function:
@@ -51,7 +61,7 @@ def compiled(function: Function, purpose: str = "plain") -> Function:
 
     @functools.wraps(function)
     def call(*args: PyTree) -> PyTree:
-        return once(function, args, lambda: executable(function, args, purpose))(*args)
+        return program_of(function, args, purpose)(*args)
 
     return call
 

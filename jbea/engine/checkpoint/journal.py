@@ -19,6 +19,7 @@ from typing import Protocol
 
 import numpy as np
 
+from jbea.engine import deadline
 from jbea.engine.checkpoint.store import Part, Save, Store, StoredResult
 from jbea.results import Arrays
 
@@ -130,6 +131,16 @@ def _suspended() -> Iterator[None]:
             journal.suspensions -= 1
 
 
+def leave() -> None:
+    """Saves, and journals nothing more: what follows depends on the clock, and is not to replay."""
+    if journal := current():
+        if not journal.pending:
+            living = [Part(n, e.snapshot()) for n, e in journal.living.items() if not e.behind]
+            journal.pending = [Part("left", {}), *living]
+            journal.save(*journal.pending)
+        journal.suspensions += 1
+
+
 def repeating(steps: int) -> contextlib.AbstractContextManager[None]:
     """For steps that the journal holds, which are taken again for the sake of their states."""
     if journal := _JOURNAL.get():
@@ -206,13 +217,17 @@ def resume() -> tuple[int, Arrays, Arrays] | None:
     for name, ensemble in journal.living.items():
         if name in parts:
             ensemble.restore(parts[name])
+    if "tally" not in parts:  # it was left between two stretches
+        return None
     return int(parts["progress"]["steps"]), parts["tally"], parts["before"]
 
 
 def pause(steps: int, tally: Arrays, before: Arrays) -> bool:
     """Saves if it is time to, and returns whether to stop."""
-    journal = current()
-    if journal is None or not ((stopping := journal.stopping) or time.monotonic() >= journal.due):
+    journal, late = current(), deadline.expires()
+    if journal is None:
+        return late
+    if not ((stopping := journal.stopping or late) or time.monotonic() >= journal.due):
         return False
     living = {name: each for name, each in journal.living.items() if not each.behind}
     for ensemble in living.values():

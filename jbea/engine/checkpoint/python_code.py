@@ -69,7 +69,7 @@ def _variables(owner: object) -> Iterator[tuple[str, object]]:
         attributes = member(owner, "__dict__")
         yield from list(attributes.items()) if isinstance(attributes, dict) else ()
         yield "class", type(owner)
-        if isinstance(owner, tuple):
+        if isinstance(owner, tuple | list):
             yield "entries", tuple(owner)
 
 

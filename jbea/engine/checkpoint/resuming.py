@@ -8,7 +8,7 @@ import logging
 from jbea.engine.checkpoint import finished, journal, recognition
 from jbea.engine.checkpoint.schema import Schema, corrected
 from jbea.engine.checkpoint.store import RESULT, Part, Save, Store, UnsavedError
-from jbea.engine.window import Interrupted
+from jbea.engine.deadline import Interrupted
 from jbea.results import Function, InputError, Result, Status, result
 
 _LOG = logging.getLogger("jbea")
@@ -111,7 +111,7 @@ class _Call:
         if kept.repeated:
             note = f"{kept.repeated:,} steps were taken again"
             found = _noting(found, f"{note}, since the checkpoint did not hold their states.")
-        if found.status in (Status.INCOMPLETE, Status.FAILED):
+        if found.status in (Status.INCOMPLETE, Status.FAILED) or kept.suspensions:
             return _noting(found, "Repeat the call, with the same checkpoint, to go on.")
         return found
 

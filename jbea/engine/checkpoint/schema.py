@@ -27,7 +27,7 @@ from jbea.engine.checkpoint.store import Save
 from jbea.results import AnyArray, Document, Json, PyTree
 from jbea.results.result import plain
 
-_UNSTORED = ("checkpoint", "progress")
+_UNSTORED = ("checkpoint", "progress", "time_limit")
 _USERS = (".built_in", ".rows")  # end a setting of a user's object, and of a model
 _LOG = logging.getLogger("jbea")
 

@@ -14,7 +14,7 @@ from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.python_code import code_digests
 from jbea.engine.checkpoint.recognition import OtherComputationError
 from jbea.engine.checkpoint.store import Part
-from jbea.engine.window import Interrupted
+from jbea.engine.deadline import Interrupted
 
 _SAME = 1e-9  # relatively: another machine's rounding stays below it, unless terms cancel
 _CANCELLED = 1e-12  # of the largest value: what rounding may leave where they do

@@ -40,6 +40,7 @@ def fit(
     profile: bool = False,
     chains: int = 4,
     population: int | None = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Fit:

@@ -30,6 +30,7 @@ from jbea.inference.fitting.search import (
     refine_descents,
     refine_populations,
 )
+from jbea.inference.fitting.subsets import search_on_subsets
 from jbea.models.model import Model
 from jbea.models.parameters import given_bounds, near_open_ends, open_ranges, widened
 from jbea.models.regression import Regression
@@ -37,7 +38,7 @@ from jbea.models.supports import Chart, chart_of, freed
 from jbea.results import PyTree, Status
 
 TEMPERS = {"ml": "likelihood", "map": "posterior"}  # what each method raises to a power
-_MOST_ROWS = 10_000  # past which populations, that see most rows only at their end, are quicker
+_MOST_ROWS = 10_000  # past which the descents search on a subset
 _WIDENINGS = 2  # of a range without bounds, before the optimum is taken to be at infinity
 
 
@@ -115,11 +116,14 @@ def find_optimum(model: Model, options: FitOptions) -> Optimum:
 
 def _within_ranges(model: Model, options: FitOptions) -> Optimum:
     """In an open range, descents run beside the populations, which can miss the right scale."""
-    can_descend = isinstance(model, Regression) and options.polish and model.rows <= _MOST_ROWS
-    descents = None
-    if can_descend and (open_ranges(model) or not options.always_evolve):
-        descents = descend(model, options.seed)
-    if descents and not options.always_evolve and (best := _by_descents(model, descents)):
+    descents = search = None
+    if isinstance(model, Regression) and options.polish:
+        if model.rows > _MOST_ROWS:
+            search = None if options.always_evolve else search_on_subsets(model, options.seed)
+        elif open_ranges(model) or not options.always_evolve:
+            descents = descend(model, options.seed)
+            search = None if options.always_evolve else refine_descents(descents)
+    if search and (best := _by_descents(model, search)):
         return best
     best = _by_populations(model, options, descents)
     return best if best.status == Status.OK else _on_asymptote(best, options) or best
@@ -150,10 +154,8 @@ def _on_asymptote(best: Optimum, options: FitOptions) -> Optimum | None:
     )
 
 
-def _by_descents(model: Model, descents: Descents) -> Optimum | None:
-    """Returns None unless the descents agree on a smooth peak inside the box."""
-    if not (search := refine_descents(descents)):
-        return None
+def _by_descents(model: Model, search: Search) -> Optimum | None:
+    """Returns None unless the point that descents agree on is a smooth peak inside the box."""
     modes = distinct_modes(search)
     x = search.candidates.x[modes[0]]
     if not (covariance := from_curvature(search.surface, x, search.rounding)):

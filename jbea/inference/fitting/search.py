@@ -148,8 +148,8 @@ def refine_populations(
     )
 
 
-def distinct_modes(search: Search) -> list[int]:
-    """Returns the indices of the distinct optima that are nearly as good as the best.
+def distinct_modes(search: Search, gap: float = _NEARLY_AS_GOOD) -> list[int]:
+    """Returns the indices of the distinct optima whose log likelihood is within `gap` of the best.
 
     Two are distinct if the surface dips between them. Equally good ones are in the order of the
     first parameter in which they differ, so that the first does not depend on the seed.
@@ -157,7 +157,7 @@ def distinct_modes(search: Search) -> list[int]:
     x, values, converged = search.candidates
     surface, best = search.surface, values[0]
     tolerance = search.rounding.tolerance
-    close = (best - values) * surface.unit_power(best) < _NEARLY_AS_GOOD
+    close = (best - values) * surface.unit_power(best) < gap
     left = np.union1d([0], np.flatnonzero(close & converged))
     chosen = []
     while left.size:

@@ -85,6 +85,7 @@ def minimize(
     chains: int | None = None,
     restarts: int | None = None,
     host: bool | None = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Minimum:

@@ -50,6 +50,7 @@ def sample(
     grow: bool = True,
     passes: int = 2,
     moves: str = "auto",
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> Sample:

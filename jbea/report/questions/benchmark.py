@@ -183,11 +183,11 @@ class BenchmarkView(View[Benchmark]):
         chosen = list(panels.items())[:_DRAWN]
         for index, axes in enumerate(_panels(figure, len(chosen), _FUNCTIONS_ACROSS, (2.5, 2.4))):
             problem, cells = chosen[index]
-            target, lines, labels = _common_target(cells), [], []
+            target, lines = _common_target(cells), {}
             for algorithm, own in itertools.groupby(cells, lambda cell: cell.algorithm):
                 by_dim = {cell.dim: cell.targets[target] for cell in own}
                 _draw_times(axes, by_dim, literal(algorithm), self._style(algorithm))
-                lines, labels = [*lines, axes.lines[-1]], [*labels, literal(algorithm)]
+                lines[literal(algorithm)] = axes.lines[-1]
             dims = self.settings["dims"]
             axes.set(xscale="log", yscale="log", xlabel="dimension", ylabel="expected evaluations")
             axes.set_xticks(dims, list(map(str, dims)))
@@ -195,7 +195,7 @@ class BenchmarkView(View[Benchmark]):
             title = f"{literal(problem)}, to {cells[0].targets[target].value:.2g}"
             axes.set_title(title, fontsize="medium")
             if index == 0:
-                axes.legend(lines, labels, frameon=False, fontsize="small")
+                axes.legend(lines.values(), lines, frameon=False, fontsize="small")
 
 
 def _panels(figure: Figure, panels: int, across: int, size: tuple[float, float]) -> list[Axes]:

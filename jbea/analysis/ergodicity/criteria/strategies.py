@@ -11,7 +11,7 @@ from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
 from jbea.core.streams import Stream, stream
 from jbea.core.vectors import flat, shaped
-from jbea.engine.window import Interrupted
+from jbea.engine.deadline import Interrupted
 from jbea.es.rescaled_chain import Rescaled
 from jbea.results import Status
 

@@ -121,6 +121,7 @@ def geometric_rate(
     *,
     key: Key,
     starts: PyTree = None,
+    time_limit: float | None = None,
     checkpoint: str | Path | None = None,
     progress: bool | None = None,
 ) -> GeometricRate:

@@ -1,0 +1,31 @@
+"""Regressions with many rows, which are searched on some of them."""
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+
+import jbea
+
+X = np.linspace(0, 5, 200_000)
+NOISE = np.random.default_rng(0).normal(size=X.size)
+
+
+def test_the_estimates_and_errors_are_those_of_all_rows():
+    y = 3 * np.exp(-0.7 * X) + 0.1 * NOISE
+    model = jbea.formula_model("y = a*exp(-k*x)", {"x": X, "y": y}, {"a": (0, 10), "k": (0, 5)})
+    found = jbea.fit(model, key=0)
+    values, covariance = curve_fit(lambda x, a, k: a * np.exp(-k * x), X, y, [3, 1], xtol=1e-14)
+    assert found.status == "ok" and found.route == "descents"
+    assert [each.value for each in found.parameters.values()] == pytest.approx(values, rel=1e-7)
+    assert found.covariance == pytest.approx(covariance, rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_narrow_peak_between_the_rows_of_the_subset_beats_a_wide_one():
+    """Five rows hold a sum of squares of 50,000 and more, and the wide peak one of 10,000."""
+    y = 0.5 * np.exp(-(((X - 1) / 0.8) ** 2)) + 150 * np.exp(-(((X - 4) / 5e-5) ** 2)) + NOISE
+    bounds = {"a": (0.01, 500), "m": (0, 5), "s": (1e-5, 5)}
+    found = jbea.fit(
+        jbea.formula_model("y = a*exp(-((x - m)/s)**2)", {"x": X, "y": y}, bounds), key=0
+    )
+    assert found.status == "ok" and found.position["m"] == pytest.approx(4, abs=1e-4)
