@@ -81,7 +81,7 @@ class Located(Evolution):
         assert state.candidates is not None, "tell follows ask"
         own = self.strategy.tell(state.own, values)
         by_mean = self._by_mean and has_mean(own, state.mean)
-        mean = field_of(own, "mean") if by_mean else _best(state.candidates, values)
+        mean = field_of(own, "mean") if by_mean else best_row(state.candidates, values)
         mean, sigma = like((mean, _spread(state, state.candidates)), (state.mean, state.sigma))
         return Location(mean, sigma, own)
 
@@ -107,8 +107,10 @@ def located(strategy: Evolution) -> Evolution:
     return strategy if isinstance(strategy, Sampling | Float32Draws) else Located(strategy)
 
 
-def _best(candidates: Array, values: Array) -> Array:
-    first = jnp.arange(len(values)) == jnp.argmin(values)
+def best_row(candidates: Array, values: Array) -> Array:
+    """Returns the first candidate with the least value, in a way that vectorizes over chains."""
+    index = jnp.arange(len(values))
+    first = index == jnp.where(values == values.min(), index, len(values)).min()
     return jnp.sum(jnp.where(first[:, None], candidates, 0), 0)
 
 

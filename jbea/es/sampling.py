@@ -71,6 +71,11 @@ class Float32Draws(Evolution):
         return self.strategy.tell(state, values)
 
 
+def with_float32_draws(strategy: Evolution) -> Evolution:
+    """Returns the strategy with the cheaper table of draws, if it has a table."""
+    return Float32Draws(strategy) if isinstance(strategy, Sampling) else strategy
+
+
 def in_pairs(rows: Array, size: int, sign: int = -1) -> Array:
     """Returns each row followed by `sign` times itself. If `size` is odd, the last is alone."""
     return jnp.stack([rows, sign * rows], 1).reshape(-1, *rows.shape[1:])[:size]

@@ -15,6 +15,7 @@ from jbea.analysis.driver.sample_size import (
     as_sample_size,
     refuse_tracing,
 )
+from jbea.analysis.driver.survey import LEAST_CHAINS
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.estimand import RateOf, invariances
 from jbea.analysis.rate.plain_runs import extent
@@ -108,7 +109,7 @@ def convergence_rate(
         strategy: A built-in strategy, or any object with `init`, `ask` and `tell`.
         f: A function of one point, scaling-invariant about `optimum` or, with `local`, smooth.
         key: A JAX key or an integer.
-        chains: By default 4,096 (more on an accelerator), or as few as 256 if the burn-in is long.
+        chains: By default 4,096 (more on an accelerator), or as few as 64 if the burn-in is long.
         steps: Generations to measure, after the burn-in, which is chosen from the data.
         precision: In place of `steps`: the standard error to reach, as a share of the rate. By
             default 0.001, if some seconds of work reach it.
@@ -195,6 +196,9 @@ def _measure(
 ) -> tuple[TrajectoryDriver, Reading]:
     driver = TrajectoryDriver(estimand, FEWEST, **options)
     driver.ensemble.require_memory(sample_size.chains or CHAINS)
+    affordable = driver.ensemble.budget.chains_for(estimand.patience)
+    if affordable < FEWEST and not sample_size.chains:  # nearly all the time will be burn-in
+        driver = TrajectoryDriver(estimand, max(affordable // 2, LEAST_CHAINS), **options)
     if estimand.needs_growth and not estimand.grows(slope):
         driver.advance([0], _SHOWN, "burn-in")
         if not growth.pinned(estimand.problem, options["key"]):

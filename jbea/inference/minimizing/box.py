@@ -44,10 +44,11 @@ class Box:
         left, right = self.low - a, self.high + a
         y = jnp.where(y < left, 2 * left - y, y)
         # Only past the first mirror image, since a far bound takes the digits of a near one.
-        y = jnp.where(2 * right - y < left, left + (y - left) % (2 * (right - left)), y)
+        period = 2 * (right - left)  # `%` would not vectorize
+        y = jnp.where(2 * right - y < left, y - period * jnp.floor((y - left) * (1 / period)), y)
         y = jnp.where(y > right, 2 * right - y, y)
-        x = jnp.where(y < self.low + a, self.low + (y - left) ** 2 / (4 * a), y)
-        x = jnp.where(y > self.high - a, self.high - (right - y) ** 2 / (4 * a), x)
+        x = jnp.where(y < self.low + a, self.low + (y - left) ** 2 * (0.25 / a), y)
+        x = jnp.where(y > self.high - a, self.high - (right - y) ** 2 * (0.25 / a), x)
         return jnp.clip(x, self.low, self.high)
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:

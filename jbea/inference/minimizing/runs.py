@@ -20,7 +20,8 @@ from jbea.engine.backend import CPU, NARROWEST, local_backend, traced_for
 from jbea.engine.batching.once import compiled
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
-from jbea.es.located import Located, Location
+from jbea.es.located import Located, Location, best_row
+from jbea.es.sampling import with_float32_draws
 from jbea.es.stopping import RULES, Progress, has_diverged, no_progress, progressed
 from jbea.inference.minimizing.box import Box
 from jbea.inference.minimizing.objective import Objective
@@ -64,7 +65,7 @@ class Minimizer:
 
     @property
     def rule(self) -> Located:
-        return Located(as_strategy(self.strategy))
+        return Located(with_float32_draws(as_strategy(self.strategy)))
 
     def init(self, u: Array, key: Array) -> Restart:
         with attributing_errors(f"the strategy `{name_of(self.strategy)}`"):
@@ -76,17 +77,19 @@ class Minimizer:
 
     def ask(self, state: Restart, key: Array) -> Restart:
         u, search = self.rule.ask(state.search, key)
-        return state._replace(search=search, asked=(u, self.box.point(u)))
+        u = lax.optimization_barrier(u)
+        return state._replace(search=search, asked=(u, lax.optimization_barrier(self.box.point(u))))
 
     def tell(self, state: Restart, raw: Array) -> Restart:
         """Updates the strategy and the record, and tests each reason to stop."""
         (u, x), old = state.asked, state.record
         values = jnp.where(jnp.isnan(raw) | ~jnp.isfinite(x).all(1), jnp.inf, raw)
+        values = lax.optimization_barrier(values)
         progress, ended = progressed(state.progress, state.search.mean, u, values, self.resolution)
-        first, better = jnp.argmin(values), values.min() < old.value
+        better = values.min() < old.value
         record = Record(
-            u=jnp.where(better, u[first], old.u),
-            x=jnp.where(better, x[first], old.x),
+            u=jnp.where(better, best_row(u, values), old.u),
+            x=jnp.where(better, best_row(x, values), old.x),
             value=progress.lowest,
             highest=progress.highest,
             stop=old.stop,
@@ -117,7 +120,7 @@ class Minimizer:
         scale = 2.0 ** (record.generations % 8 - 2)
         # Steps wider than a closed box only land on its mirror images, and would grow unchecked.
         room = (self.box.high - self.box.low) / self.box.unit
-        spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) / room) ** 2))
+        spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) * (1 / room)) ** 2))
         sigma = search.sigma / jnp.where(jnp.isfinite(room).all(), jnp.maximum(4 * spread, 1), 1)
         mean = jnp.select([constant, lost], [state.position, record.u], search.mean)
         sigma = jnp.select([constant, lost], [scale, state.search.sigma / 2], sigma)
@@ -137,6 +140,12 @@ def _without_nan(leaf: Array) -> Array:
     return jnp.where(jnp.isnan(leaf), 0, leaf) if is_float(leaf) else leaf
 
 
+def _without_candidates(state: Restart) -> Restart:
+    """Keeps only their number, so that the engine need not copy and check them in each step."""
+    none = state.asked[0][:, :0]
+    return state._replace(asked=(none, none))
+
+
 @pytree
 class Minimizing(Transition[Restart]):
     name = "minimize"
@@ -153,11 +162,12 @@ class Minimizing(Transition[Restart]):
         return state.position
 
     def init(self, position: Array, key: Array) -> Restart:
-        return self.minimizer.init(position, key)
+        return _without_candidates(self.minimizer.init(position, key))
 
     def step(self, state: Restart, key: Array) -> Restart:
         state = self.minimizer.ask(state, key)
-        return self.minimizer.tell(state, self.objective.traced(state.asked[1]))
+        values = self.objective.traced(state.asked[1])
+        return _without_candidates(self.minimizer.tell(state, values))
 
     def observe(self, state: Restart) -> Array:
         return state.record.stop
