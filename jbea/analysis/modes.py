@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jbea.analysis.pilot import Pilot
 from jbea.core.pytree import Bound
 from jbea.inference.modes.density import Density
-from jbea.inference.modes.search import MOST_COORDINATES, Known, find_modes
+from jbea.inference.modes.search import Known, find_modes
 from jbea.numerics.preconditioning import covariance_root
 from jbea.results import Arrays, Function, PyTree
 
@@ -49,8 +49,6 @@ def modes_of(
     """Returns the fields of `Modes`, as a checkpoint stores them."""
     cloud, spread, dim = pilot.cloud, pilot.spread, len(start)
     none = {"draws": np.empty((0, _DRAWS, dim)), "lacks": np.zeros(())}
-    if dim > MOST_COORDINATES:
-        return none
     density = Density(Bound(_of_vector, (log_density, like)), start, scale=spread)
     gradients = np.nan_to_num(density.with_gradient(cloud)[1], posinf=0, neginf=0)
     varied = (cloud != cloud[0]).mean(0).min() > 1 / 2

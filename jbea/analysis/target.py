@@ -29,6 +29,7 @@ from jbea.engine.ensemble import Ensemble
 from jbea.engine.questions import checked
 from jbea.engine.starts import Starts, as_starts
 from jbea.engine.window import Window
+from jbea.inference.modes.search import MOST_COORDINATES
 from jbea.mcmc.constrained import Constrained
 from jbea.numerics.batches import in_batches
 from jbea.results import Document, Fault, Function, PyTree
@@ -228,7 +229,7 @@ class Target:
     def modes(self) -> Modes:
         """What a search of the density finds, if there is one and the chains fill its space."""
         pilot, density = self.pilot(), self.density
-        if not density or pilot.escaped or pilot.collapsed or self.on_a_lattice:
+        if not (density and self._searchable):
             return Modes(np.empty((0, 0, self.dim)), 0.0)
         random = self.random(Stream.MODE_SEARCH)
         with one_blas_thread():
@@ -238,9 +239,14 @@ class Target:
         return Modes(found["draws"], float(found["lacks"]))
 
     @property
+    def _searchable(self) -> bool:
+        pilot, small = self.pilot(), self.dim <= MOST_COORDINATES
+        return small and not (pilot.escaped or pilot.collapsed or self.on_a_lattice)
+
+    @property
     def unseen(self) -> str:
         """The sentence on modes that ends the message of a bound."""
-        if self.density and not self.on_a_lattice:
+        if self.density and self._searchable:
             return self.modes.remark or "The density was searched for other modes."
         return "A mode that no start reaches cannot be seen."
 

@@ -94,6 +94,28 @@ def test_any_pytree_holds_constants_and_a_part_of_it_can_be_named():
 
 
 @jbea.pytree
+class Layer:
+    weights: jax.Array
+
+
+@jbea.pytree
+class Layered:
+    domains: ClassVar = {"layer": jbea.Domain(0, 2)}
+    layer: Layer
+
+    def init(self, position, key):
+        return position
+
+    def step(self, state, key):
+        return self.layer.weights * jax.random.normal(key, state.shape)
+
+
+def test_the_numbers_of_a_module_vary_by_default_and_have_its_domain():
+    chosen, values = choose(as_kernel(Layered(Layer(np.array([0.5, 1.5])))), None)
+    assert values.tolist() == [0.5, 1.5] and chosen.domains == (jbea.Domain(0, 2),)
+
+
+@jbea.pytree
 class Draw:
     a: float
 

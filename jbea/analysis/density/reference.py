@@ -87,7 +87,7 @@ class Reference(Transition[MetropolisState]):
     moves: tuple[_SmoothMoves | _LatticeMoves, ...]
 
     def _value(self, x: Array) -> Array:
-        parts = jax.tree.map(lambda a, b: a.astype(b.dtype), shaped(x, self.like), self.like)  # type: ignore[arg-type]
+        parts = jax.tree.map(lambda a, b: a.astype(b.dtype), shaped(x, self.like), self.like)
         return jnp.asarray(self.density(parts), float)
 
     def init(self, position: PyTree, key: Array) -> MetropolisState:

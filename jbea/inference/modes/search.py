@@ -200,7 +200,7 @@ class _Search:
     def _is_missed(self, peak: Peak) -> bool:
         """Whether a place that may be no peak, but only a curved ridge, has mass and no draws."""
         masses = [peak.log_mass, *(each.log_mass for each in self.peaks), self.known.log_mass]
-        return peak.lacking(self.known.draws, max(filter(None, masses))) > _MISSED
+        return peak.lacking(self.known.draws, max(x for x in masses if x is not None)) > _MISSED
 
     def _apart(self, peak: Peak, ascents: Ascents, left: np.ndarray) -> np.ndarray:
         """Returns which of the ends that are `left` do not belong to this peak."""
