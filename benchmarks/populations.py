@@ -43,7 +43,7 @@ def scipy_slope(strategy, runs, first, last):
             polish=False,
             updating="deferred",
             vectorized=True,
-            rng=random,
+            seed=random,
             callback=lambda intermediate_result: logs.append(np.log(intermediate_result.fun) / 2),
         )
         return (logs[first - 1] - logs[last - 1]) / (last - first)

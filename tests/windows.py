@@ -28,6 +28,9 @@ class Chains:
         self.step, self.x, self.chains, self.steps = step, np.array(start, float), len(start), 0
         self.random = np.random.default_rng(0)
 
+    def affordable(self, steps):
+        return steps
+
     def advance(self, steps, *, label, active):
         path = np.empty((self.chains, steps))
         for t in range(steps):

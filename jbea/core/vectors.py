@@ -110,4 +110,6 @@ def log_norm(position: PyTree) -> jax.Array:
     """Returns ln|x|, without squaring a number that is near the limits of its type."""
     x = ravel_pytree(position)[0]
     top = jnp.maximum(jnp.max(jnp.abs(x)), jnp.finfo(x.dtype).tiny)
-    return jnp.log(top * jnp.sqrt(jnp.maximum(jnp.sum((x * (1 / top)) ** 2), 1)))
+    # If x is a constant 0, the compiler would square the factor alone, and 0 times infinity is NaN.
+    factor = 1 / jnp.where(top > jnp.finfo(x.dtype).tiny, top, 1)
+    return jnp.log(top * jnp.sqrt(jnp.maximum(jnp.sum((x * factor) ** 2), 1)))

@@ -65,11 +65,11 @@ class Chain(Transition[ChainState]):
         log_eta = jnp.log(after.search.sigma / state.sigma)
         return self._packed(after.state, after.search, log_eta), after.candidates, after.values
 
-    def ask(self, state: ChainState, key: Array) -> tuple[Array, PyTree]:
-        """Returns the candidates of the raw chain's next step, and what `tell` needs of them."""
+    def begin_step(self, state: ChainState, key: Array) -> tuple[Array, PyTree]:
+        """Returns the candidates of the raw chain's next step, and what its end needs of them."""
         return self.evolution.ask(self._search(state, state.sigma), key)
 
-    def tell(self, state: ChainState, asked: PyTree, values: Array) -> ChainState:
+    def end_step(self, state: ChainState, asked: PyTree, values: Array) -> ChainState:
         """Ends that step, with values that were found outside the chain."""
         told = self.evolution.tell(asked, jnp.where(jnp.isnan(values), jnp.inf, values))
         return self._packed(state, told, jnp.log(told.sigma / state.sigma))
@@ -126,7 +126,7 @@ class Chain(Transition[ChainState]):
     def candidates(self, position: PyTree) -> int:
         """Returns how many points the strategy ranks in each generation."""
         state = self.init(position, jax.random.key(0))
-        return len(self.ask(state, jax.random.key(0))[0])
+        return len(self.begin_step(state, jax.random.key(0))[0])
 
     def _start(self, state: ChainState) -> PyTree:
         return state.position

@@ -28,6 +28,7 @@ def from_evosax(algorithm: PyTree, params: PyTree = None) -> Evosax | EvosaxPopu
         algorithm: An instance, such as `CMA_ES(population_size=10, solution=jnp.zeros(10))`.
         params: By default `algorithm.default_params`. Its numbers are the strategy's constants.
 
+    >>> import jax.numpy as jnp
     >>> from evosax.algorithms import SNES
     >>> strategy = from_evosax(SNES(population_size=10, solution=jnp.zeros(5)))
     >>> list(strategy.constants())

@@ -87,7 +87,7 @@ CASES = {  # the check, a window that passes, one that fails, and then its statu
         of_a_rate(),
         of_a_rate(2 + NOISE + 30 * ONE[:, None], NOISE - 1),
         "unstable",
-        "runs away in 0.4% of the chains: ln sigma falls by",
+        "runs away in 0.391% of 256 runs (95%: 0.069% to 2.18%): ln sigma falls by",
     ),
     "a flight": (
         rate.StaysNear(23),

@@ -49,7 +49,7 @@ def upgrade(monkeypatch):
     def upgrade(*, retraced):
         monkeypatch.setattr(recognition, "_versions", lambda: "a later version")
         if retraced:
-            monkeypatch.setattr(recognition, "_spelled", lambda key: ["another trace"])
+            monkeypatch.setattr(recognition, "spelled", lambda key: ["another trace"])
 
     return upgrade
 

@@ -100,12 +100,13 @@ def test_a_normalize_that_is_given_scales_what_no_test_can():
 @pytest.mark.parametrize("f", [es.sphere, es.transformed(es.sphere, "cube"), lambda x: 1 + x @ x])
 def test_the_rescaled_run_is_the_plain_one(f):
     """Its values are scaled on the first two functions, and evaluated anew on the last."""
-    strategy, keys = es.particle_swarm(2, population=5), jax.random.split(jax.random.key(0), 60)
+    strategy = es.particle_swarm(2, population=5)
 
     def logs(kernel, measure):
         def step(state, key):
             return (state := kernel.step(state, key)), measure(state)
 
+        keys = jax.random.split(jax.random.key(0), 60)
         return jax.lax.scan(step, kernel.init(jnp.ones(2), jax.random.key(1)), keys)[1]
 
     rescaled, plain = es.normalized(strategy, f), es.chain(strategy, es.sphere)

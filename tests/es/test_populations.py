@@ -11,8 +11,6 @@ from jbea.core.adapters.adoption import as_strategy
 from jbea.es.resizing import resized
 from jbea.results import mean_of
 
-KEYS = jax.random.split(jax.random.key(0), 4096)
-
 
 def evaluated(strategy, points, values):
     """The state after the first generation, which is the first population itself."""
@@ -24,7 +22,8 @@ def evaluated(strategy, points, values):
 
 
 def asked(strategy, state):
-    return np.asarray(jax.jit(jax.vmap(lambda key: strategy.ask(state, key)[0]))(KEYS))
+    keys = jax.random.split(jax.random.key(0), 4096)
+    return np.asarray(jax.jit(jax.vmap(lambda key: strategy.ask(state, key)[0]))(keys))
 
 
 def test_a_mutant_is_made_of_three_distinct_other_members_with_equal_chances():

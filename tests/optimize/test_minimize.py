@@ -62,7 +62,10 @@ def test_compiled_restarts_grow_until_the_global_minimum_is_found_and_repeat_exa
     first, again = (jbea.minimize(es.rastrigin, [3] * 4, key=0, **options) for _ in range(2))
     assert first.stop == "goal" and first.value < 1e-9 and not first.settings["host"]
     assert first.to_json() == again.to_json()
-    assert first.evaluations == 1 + sum(run["evaluations"] for run in first.runs)
+    # Outside the runs are the start and, between rounds, a few steps along each of the 8 half axes.
+    outside = first.evaluations - sum(run["evaluations"] for run in first.runs)
+    later_rounds = len({run["population"] for run in first.runs}) - 1
+    assert 1 + 8 * later_rounds <= outside <= 1 + 32 * later_rounds
 
 
 def test_a_numpy_function_of_a_pytree_stays_within_bounds_and_budget():

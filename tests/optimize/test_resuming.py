@@ -67,9 +67,14 @@ def test_a_change_of_what_it_loads_is_refused_though_it_spares_the_start(tmp_pat
 
 def test_an_edit_of_its_code_that_few_stored_points_meet_is_computed_again(tmp_path):
     options = {"key": 0, "host": True, "bounds": (-6, 6), "budget": 1500, "checkpoint": tmp_path}
-    jbea.minimize(lambda x: bowl(x + 2), [3.0, 3.0], **options)
-    found = jbea.minimize(lambda x: bowl(x + 2) - 100 * max(0, x[0] - 5.5), [3.0, 3.0], **options)
-    assert found.value == pytest.approx(-25, abs=1e-3) and "has changed" in found.message
+    before = jbea.minimize(lambda x: bowl(x + 2), [3.0, 3.0], **options)
+
+    def edited(x):
+        return bowl(x + 2) - 100 * max(0, x[0] - 5.5)
+
+    found = jbea.minimize(edited, [3.0, 3.0], **options)
+    fresh = jbea.minimize(edited, [3.0, 3.0], **options | {"checkpoint": None})
+    assert found.runs == fresh.runs != before.runs and "has changed" in found.message
 
 
 def test_a_function_that_cannot_be_tested_is_evaluated_again_and_nothing_is_deleted(tmp_path):

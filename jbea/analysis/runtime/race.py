@@ -104,13 +104,13 @@ class Race(Transition[Raced]):
 
     def ask(self, state: Raced) -> tuple[Array, PyTree]:
         """Returns the candidates, and the strategy's state that goes with them."""
-        return self._chain.ask(state.inner, _key_of(state))
+        return self._chain.begin_step(state.inner, _key_of(state))
 
     def tell(
         self, state: Raced, asked: tuple[Array, PyTree], values: Array, judged: Array
     ) -> Raced:
         """The strategy sees the `values`, and the targets are compared with those `judged`."""
-        inner = self._chain.tell(state.inner, asked[1], values)
+        inner = self._chain.end_step(state.inner, asked[1], values)
         return self._counted(state, inner, asked[0], values, judged)
 
     def _counted(
