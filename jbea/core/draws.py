@@ -1,4 +1,4 @@
-"""Keys, and normal draws at about half the cost of `jax.random.normal`."""
+"""Keys, and normal draws that cost far less than those of `jax.random.normal`."""
 
 import contextlib
 import functools
@@ -13,29 +13,17 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
+from jbea.core.box_muller import QUARTER, cosine, radius
 from jbea.core.devices import traced_for_accelerator
+from jbea.core.former_normals import FORMER_NORMALS, former_normals
+from jbea.core.generators import U32, splitmix, threefry
 from jbea.core.pytree import is_key
 from jbea.results import InputError, PyTree, count
 
 Key = int | np.integer | np.ndarray | Array  # as users give it
 
 THREEFRY = "threefry2x32"
-U32 = np.uint32
 _COARSE = ContextVar("coarse", default=False)
-_TURNS = ((13, 15, 26, 6), (17, 29, 16, 24))
-
-
-def threefry(key0: PyTree, key1: PyTree, x0: PyTree, x1: PyTree) -> tuple[PyTree, PyTree]:
-    """Threefry-2x32-20 (Salmon and others, 2011), unrolled: JAX's CPU loop cannot be fused."""
-    schedule = (key0, key1, key0 ^ key1 ^ U32(0x1BD11BDA))
-    x0, x1 = x0 + key0, x1 + key1
-    for group in range(1, 6):
-        for turn in _TURNS[(group - 1) % 2]:
-            x0 = x0 + x1
-            x1 = x0 ^ ((x1 << U32(turn)) | (x1 >> U32(32 - turn)))
-        x0 = x0 + schedule[group % 3]
-        x1 = x1 + (schedule[(group + 1) % 3] + U32(group))
-    return x0, x1
 
 
 def is_threefry(key: Key) -> bool:
@@ -82,8 +70,8 @@ def wrap(words: PyTree) -> Array:
 def normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Returns standard normal draws.
 
-    In float32 both words of each Threefry block are used, where JAX keeps one, and go through
-    the Box-Muller transform. The tails reach 6.6 standard deviations.
+    In float32 the key seeds SplitMix64, and each output gives two draws by the Box-Muller
+    transform. The tails reach 7.5 standard deviations.
     """
     drawn = _normal(key, shape, np.float32 if _COARSE.get() else dtype, traced_for_accelerator())
     return jnp.asarray(drawn, dtype)
@@ -106,12 +94,16 @@ def _normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike, fused: bool) -
         return jnp.asarray(lax.optimization_barrier(jax.random.normal(key, shape, dtype)))
     words = lax.optimization_barrier(jax.random.key_data(key))
     half = (size + 1) // 2
-    if fused:  # the same draws. Each pair is computed twice, and so is never written
+    if FORMER_NORMALS.value:
+        draws = former_normals(words, size)
+    elif fused:  # the same draws. Each radius is computed twice, and so is never written
         index = lax.iota(U32, size)
-        pair = box_muller(*threefry(words[0], words[1], U32(1), index % U32(half)))
-        return jnp.asarray(lax.optimization_barrier(jnp.where(index < half, *pair)).reshape(shape))
-    bits = threefry(words[0], words[1], U32(1), lax.iota(U32, half))
-    draws = jnp.concatenate(lax.optimization_barrier(box_muller(*bits)))
+        high, low = splitmix(words[0], words[1], index % U32(half))
+        draws = radius(high, low) * cosine(low + index // U32(half) * QUARTER)
+    else:
+        high, low = splitmix(words[0], words[1], lax.iota(U32, half))
+        lengths, low = lax.optimization_barrier((radius(high, low), low))
+        draws = (lengths[None] * cosine(low[None] + (lax.iota(U32, 2) * QUARTER)[:, None])).ravel()
     return jnp.asarray(lax.optimization_barrier(draws[:size]).reshape(shape))
 
 
@@ -123,20 +115,3 @@ def normal_and_exponential(key: Array, size: int, dtype: DTypeLike) -> tuple[Arr
     """
     draws = normal(key, (size + 2,), dtype)
     return draws[:size], (draws[size] ** 2 + draws[size + 1] ** 2) / 2
-
-
-def box_muller(first: Array, second: Array) -> tuple[Array, Array]:
-    """Returns two independent float32 normals, made from two uniform 32-bit words."""
-    odd = lax.bitcast_convert_type((first >> U32(1)) | U32(1), jnp.int32)  # never 0
-    radius = jnp.sqrt(jnp.abs(2 * jnp.log(odd.astype(jnp.float32) * 2.0**-31)))
-
-    # Thirty bits give an angle within 45 degrees of 0, where short series are exact to float32
-    # (XLA's sine does not vectorize). The top two bits turn it by a multiple of 90 degrees.
-    signed = lax.bitcast_convert_type((second << U32(2)) | U32(2), jnp.int32)
-    angle = signed.astype(jnp.float32) * (math.pi / 4 * 2.0**-31)
-    s = angle * angle
-    sine = angle * (1 + s * (-1 / 6 + s * (1 / 120 + s * (-1 / 5040 + s * (1 / 362880)))))
-    cosine = 1 + s * (-1 / 2 + s * (1 / 24 + s * (-1 / 720 + s * (1 / 40320))))
-    quarter = (second & U32(1 << 30)) != 0
-    radius = jnp.where((second >> U32(31)) != 0, -radius, radius)
-    return radius * jnp.where(quarter, -sine, cosine), radius * jnp.where(quarter, cosine, sine)

@@ -28,6 +28,7 @@ from jax.extend.core import (
 from jax.interpreters import partial_eval
 
 from jbea.core.adapters.probing import Identity, all_ours, member
+from jbea.core.former_normals import FORMER_NORMALS
 from jbea.core.precision import TracedError, float_type, own_switches
 from jbea.core.pytree import is_key, kind_of, shapes
 from jbea.results import Function, PyTree
@@ -92,7 +93,7 @@ def once(purpose: Hashable, tree: PyTree, make: Callable[[], T]) -> T:
     The value is kept to the end of the public call, and beyond it if all that code is ours.
     """
     leaves, structure = jax.tree.flatten(tree)
-    modes = float_type(None), jax.threefry_partitionable.value
+    modes = float_type(None), jax.threefry_partitionable.value, FORMER_NORMALS.value
     key: PyTree = (purpose, structure, *map(kind_of, leaves), *modes)
     cache = _call_cache()
     if key not in cache:

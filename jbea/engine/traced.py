@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jbea.core.draws import U32, Key, key_words, threefry
+from jbea.core.draws import Key, key_words
+from jbea.core.generators import U32, threefry
 from jbea.core.kernel import Transition
 from jbea.core.pytree import is_key, pytree, static
 from jbea.engine.batching import chain

@@ -13,7 +13,8 @@ from jbea.core.adapters.functions import ScalarFunction, noise_of, scalar_functi
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import Constant, Parametrized, by_short_name, constant, constants_in
-from jbea.core.draws import U32, wrap
+from jbea.core.draws import wrap
+from jbea.core.generators import U32
 from jbea.core.kernel import Info, StrategyParts, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree, replace
 from jbea.core.strategy import Evolution, Strategy

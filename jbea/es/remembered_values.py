@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jbea.core.draws import U32
+from jbea.core.generators import U32
 from jbea.core.pytree import is_float, pytree, replace, static
 from jbea.core.strategy import Evolution
 from jbea.core.tracing import dependence

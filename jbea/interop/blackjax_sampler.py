@@ -15,7 +15,8 @@ from jbea.core.adapters.functions import ScalarFunction, attributing_errors
 from jbea.core.adapters.naming import Described
 from jbea.core.adapters.probing import Foreign, Route, fields_of, unwrapped
 from jbea.core.constants import Constant
-from jbea.core.draws import U32, wrap
+from jbea.core.draws import wrap
+from jbea.core.generators import U32
 from jbea.core.kernel import FreeDensity, HasPosterior, Info, Transition
 from jbea.core.precision import own_switches
 from jbea.core.pytree import as_floats, is_key, pytree, replace, select, static

@@ -6,7 +6,8 @@ from jax import Array
 
 from jbea.analysis.benchmark.problems import Problem
 from jbea.analysis.runtime.stepping import Evaluate
-from jbea.core.draws import U32, fold, key_words, wrap
+from jbea.core.draws import fold, key_words, wrap
+from jbea.core.generators import U32
 from jbea.core.precision import working_in
 from jbea.core.streams import round_of
 from jbea.core.tracing import Trace, inputs_of

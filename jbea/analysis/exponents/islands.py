@@ -13,7 +13,7 @@ from jax import Array
 
 from jbea.analysis.exponents.rescaled import Grown, Rescaled, length
 from jbea.analysis.wrapping import Wrapping
-from jbea.core.draws import U32
+from jbea.core.generators import U32
 from jbea.core.kernel import Info
 from jbea.core.pytree import is_float, pytree, select, static
 from jbea.numerics.resampling import systematic_resampling

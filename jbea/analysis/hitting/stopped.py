@@ -11,7 +11,8 @@ from jbea.analysis.mean import of_position
 from jbea.analysis.wrapping import Wrapping
 from jbea.core.adapters.functions import guarded
 from jbea.core.adapters.naming import name_of
-from jbea.core.draws import U32, wrap
+from jbea.core.draws import wrap
+from jbea.core.generators import U32
 from jbea.core.kernel import Transition
 from jbea.core.pytree import is_float, is_key, pytree, select
 from jbea.engine.batching.plan import checked_step, derived_leaves

@@ -12,7 +12,8 @@ from jbea.core.adapters.functions import ScalarFunction, noise_of
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import unwrapped
 from jbea.core.constants import Constant
-from jbea.core.draws import U32, wrap
+from jbea.core.draws import wrap
+from jbea.core.generators import U32
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import is_float, like, pytree, replace, select, static

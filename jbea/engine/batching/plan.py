@@ -16,7 +16,8 @@ from jax.typing import ArrayLike
 from jbea.core.adapters.functions import attributing_errors, require_same_shapes
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import all_ours, as_pytree, is_ours, member
-from jbea.core.draws import U32, wrap
+from jbea.core.draws import wrap
+from jbea.core.generators import U32
 from jbea.core.kernel import Transition
 from jbea.core.precision import cast, working_in
 from jbea.core.pytree import as_floats, is_float, is_key, like, shapes

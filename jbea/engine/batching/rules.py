@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jbea.core.draws import U32, is_threefry, threefry, wrap
+from jbea.core.draws import is_threefry, wrap
+from jbea.core.generators import U32, threefry
 from jbea.core.tracing import aval_of
 from jbea.engine.batching.interpreter import bind
 

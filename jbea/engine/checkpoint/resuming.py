@@ -5,6 +5,9 @@ import dataclasses
 import inspect
 import logging
 
+import numpy as np
+
+from jbea.core.former_normals import FORMER_NORMALS
 from jbea.engine.checkpoint import finished, journal, recognition
 from jbea.engine.checkpoint.schema import Schema, corrected
 from jbea.engine.checkpoint.store import RESULT, Part, Save, Store, UnsavedError
@@ -95,7 +98,10 @@ class _Call:
 
     def _attempt(self, save: Save) -> Result:
         settings = self.schema.settings(self.call)
-        with journal.keeping(self.store, save._replace(settings=settings)) as kept:
+        with (
+            journal.keeping(self.store, save._replace(settings=settings)) as kept,
+            FORMER_NORMALS(_has_former_normals(save)),
+        ):
             self._compare_arguments()
             try:
                 found: Result = self.function(*self.call.args, **self.call.kwargs)
@@ -121,6 +127,12 @@ class _Call:
                 recognition.require_same_arrays(value, name)
         except journal.InapplicableError as error:
             raise _OtherNumbersError(str(error)) from None
+
+
+def _has_former_normals(save: Save) -> bool:
+    """Work that was stored without a note on its normals is from a release that drew otherwise."""
+    unnoted = {"former": np.array(any(map(journal.is_work, save.finished)))}
+    return bool(journal.noted("the normals", lambda: unnoted)["former"])
 
 
 def _unknown_data(saved: Save) -> str:
