@@ -45,9 +45,10 @@ _WIDE: Options = {
     # Sums fuse with what they add up, and are not handed to a library.
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
+# Level 1 compiles a long step in half the time of the default, and the code is as fast.
+_BRISK: Options = _WIDE | {"xla_backend_optimization_level": 1}
 # JAX 0.10 otherwise drops optimization barriers before it fuses, and runs 2.5 times slower.
-_FAST: Options = _WIDE | {"xla_disable_hlo_passes": "cse_barrier_expander"}
-_BRISK: Options = _WIDE | {"xla_backend_optimization_level": 1}  # as fast for a whole population
+_FAST: Options = _BRISK | {"xla_disable_hlo_passes": "cse_barrier_expander"}
 _QUICK: Options = {"xla_backend_optimization_level": 0}
 _CHECK = _QUICK | {"xla_cpu_use_fusion_emitters": False}  # compiles sooner, but rounds otherwise
 

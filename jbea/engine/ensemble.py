@@ -39,6 +39,7 @@ class Ensemble:
         streams: Which stream of draws each chain takes, if not its own: chains with one stream
             share their random numbers.
         local: Whether this process runs all the chains, in place of its share.
+        traced: Whether some stretches will keep a trace. Their program then serves the others too.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Ensemble:
         observe: Function | None = None,
         streams: np.ndarray | None = None,
         local: bool = False,
+        traced: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
         self._pace = 0.0  # the seconds that a step took in the last stretch
@@ -61,7 +63,7 @@ class Ensemble:
         self._remember: Callable[[str, Callable[[], Arrays]], Arrays] = journal.remembered
         if batching is not None:
             one_of("batching", batching, BATCHINGS)
-        self.kernel, self.starts = kernel, starts
+        self.kernel, self.starts, self._traced = kernel, starts, traced
         root, self.backend = key_words(key), local_backend(self.dtype)
         self.plan, setup = planned(kernel, starts, observe, self.dtype, self.backend)
         self._hosts, self._devices = 1 if local else jax.process_count(), len(self.backend.devices)
@@ -265,7 +267,8 @@ class Ensemble:
         sizes = program.sizes(length + steps % length if steps > length else steps, length)
         with working_in(self.dtype):
             trial = self._shared, self._states[0], self._words[0]
-            compiled = {size: program.chunk(*trial, size, traced=bool(thin)) for size in sizes}
+            traced = bool(thin) or self._traced
+            compiled = {size: program.chunk(*trial, size, traced=traced) for size in sizes}
         for each in compiled.values():
             self.backend.require_room(each, min(blocks.count, self.backend.workers()))
         report = progress.stage(label, steps - first, int(flags.any(1).sum()))

@@ -60,6 +60,10 @@ class Stopping(Transition[Clocked]):
     def observe(self, state: Clocked) -> Array:
         return state.stopped
 
+    def goes_on(self, observed: np.ndarray) -> np.ndarray:
+        """Which chains have not stopped, by what was last observed of them."""
+        return np.asarray(observed == 0)
+
 
 def until_stopped(
     ensemble: Ensemble,
@@ -73,13 +77,14 @@ def until_stopped(
     Args:
         awaited: Which of the chains that are flagged as going on are still worth the wait.
     """
-    going = np.ones(ensemble.chains, bool)
+    kernel, going = ensemble.kernel, np.ones(ensemble.chains, bool)
+    assert isinstance(kernel, Stopping)
     while ensemble.steps < most and going.any():
         more = max(ensemble.steps // 4, max(earliest - ensemble.steps, 0) + _LEAST_STRETCH)
         window = ensemble.advance(
             min(more, most - ensemble.steps), label=label, active=going, hold=False
         )
-        going = awaited(going & (window.moments.last == 0))
+        going = awaited(going & kernel.goes_on(window.moments.last))
     return Clocked(*ensemble.state)
 
 

@@ -128,6 +128,18 @@ def test_generated_programs_match_vmap(names, seed):
 
 
 @pytest.mark.internals
+@pytest.mark.parametrize("shape", [(13,), (97,), (1000,), (5, 5), (29, 3, 14), (0, 20)])
+def test_a_reduction_in_stages_takes_each_term_once(shape):
+    def program(_, x):
+        least = jnp.min(x, initial=99), jnp.max(x, -1), jnp.any(x == 7), jnp.all(x != 9, 0)
+        return x.sum(), x.sum(0), x.ravel() @ x.ravel(), *least
+
+    x = np.random.default_rng(0).integers(-500, 500, (*shape, CHAINS)).astype("float32") // 8
+    found, expected = jax.jit(chains_last(program))((), x), jax.vmap(program, (None, -1), -1)((), x)
+    jax.tree.map(np.testing.assert_array_equal, found, expected)
+
+
+@pytest.mark.internals
 def test_draws_match_in_float64():
     with jax.enable_x64(True):
         compare(["normal", "while", "keys"], 0)

@@ -1,5 +1,6 @@
 """Coupled pairs, run until they meet or have contracted; or why some do not."""
 
+import typing
 from typing import NamedTuple
 
 import jax
@@ -34,6 +35,8 @@ CONTRACTED = 1e-6  # of the least spread of a coordinate
 _WIDEST = 30  # how much more widely than the chains the dispersed starts are spread
 _BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
 BURN_INS = 64  # or, if they can only contract, after so many times the pilot's burn-in
+_QUIET = 64  # times the steps to the last meeting, after which no more are expected
+_MANY, _EXPECTED = 16, 4  # pairs that must be left for that; meetings that must be overdue
 _STILL = 256  # steps, before which no chain counts as frozen
 _COARSE = 4  # dimensions, from which draws in float64 would take most of the time
 OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
@@ -175,7 +178,7 @@ class Pairing(NamedTuple):
         met = Met(np.array(lag, np.int32), tuple(self.hidden), None if self.meets else within)
         kernel = Distant(self.kernel, met, unit, coarse=self.coarse)
         key = stream(self.target.seed, origin.part)
-        return Ensemble(kernel, self.starts(x, y), key=key, dtype=self.dtype)
+        return Ensemble(kernel, self.starts(x, y), key=key, dtype=self.dtype, traced=True)
 
     def contact(self, most: int | None) -> Meetings:
         """Pairs from one start would all meet inside one mode. These take one side from far out."""
@@ -197,19 +200,25 @@ class Pairing(NamedTuple):
         """Runs the pairs, and tests the two laws of a coupling that is not our own."""
         target, starts, claimed = self.target, self.starts(x, y), self.kernel.coupling().claimed
         hidden = self.hidden
-        within = (
-            None if self.meets else np.full(target.dim, CONTRACTED * target.pilot().spread.min())
-        )
-        kernel = lagged(self.kernel, lag, tuple(hidden), within, coarse=self.coarse)
         key = stream(target.seed, origin.part)
-        ensemble = Ensemble(kernel, starts, key=key, dtype=self.dtype)
+        if self.meets:
+            kernel = lagged(self.kernel, lag, tuple(hidden), coarse=self.coarse)
+            ensemble = Ensemble(kernel, starts, key=key, dtype=self.dtype)
+        else:  # the program that will measure their distances
+            within = np.full(target.dim, CONTRACTED * target.pilot().spread.min())
+            ensemble = self.distant(x, y, lag, origin, within, np.ones(target.dim))
+            kernel = typing.cast(Distant, ensemble.kernel)
+        awaited = np.asarray if most else None
         most = most or self.patience(ensemble.budget, len(x), contracting=not self.meets)
+        awaited = awaited or _Standstill(ensemble, most)
         watch = _FrozenFollowers(
             self,
             ensemble,
             watching=origin == OVERDISPERSED and bool(target.density) and not target.discrete,
         )
-        pairs = until_stopped(ensemble, lag, lag + most, "coupling", watch)
+        pairs = until_stopped(
+            ensemble, lag, lag + most, "coupling", lambda going: awaited(watch(going))
+        )
         waits, unmet = np.asarray(pairs.steps) - lag, ~pairs.stopped & ~watch.frozen
         waits, fault = waits[~watch.frozen], None
         if claimed:
@@ -260,6 +269,25 @@ class Pairing(NamedTuple):
                 "steps read: a coupled_step must make the whole states equal."
             )
         return fault
+
+
+class _Standstill:
+    """Gives up the last pairs once it is plain that not all will meet within `most` steps.
+
+    That is so if most pairs have met, and then for a long time none, though so many are left that
+    several would have, at any steady rate that lets them all meet in time.
+    """
+
+    def __init__(self, ensemble: Ensemble, most: int) -> None:
+        self.ensemble, self.most = ensemble, most
+        self.left, self.last = ensemble.chains, 0
+
+    def __call__(self, going: np.ndarray) -> np.ndarray:
+        left, steps = int(going.sum()), self.ensemble.steps
+        if left < self.left:
+            self.left, self.last = left, steps
+        overdue = left * steps >= _EXPECTED * self.most and steps >= _QUIET * self.last
+        return np.zeros_like(going) if overdue and _MANY <= left <= len(going) / 2 else going
 
 
 class _FrozenFollowers:

@@ -103,16 +103,14 @@ class Distant(Lagged):
         gap = jnp.maximum(jnp.linalg.norm((x - y) / self.unit), jnp.finfo(x.dtype).tiny)
         return jnp.where(state.stopped, 0, gap)
 
+    def goes_on(self, observed: np.ndarray) -> np.ndarray:
+        return np.asarray(observed != 0)
+
 
 def lagged(
-    kernel: Transition,
-    lag: int,
-    hidden: tuple[int, ...] = (),
-    within: np.ndarray | None = None,
-    *,
-    coarse: bool = False,
+    kernel: Transition, lag: int, hidden: tuple[int, ...] = (), *, coarse: bool = False
 ) -> Lagged:
-    return Lagged(kernel, Met(np.array(lag, np.int32), hidden, within), coarse=coarse)
+    return Lagged(kernel, Met(np.array(lag, np.int32), hidden), coarse=coarse)
 
 
 class PairDistances(NamedTuple):

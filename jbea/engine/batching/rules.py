@@ -17,6 +17,7 @@ from jbea.core.draws import is_threefry, wrap
 from jbea.core.generators import U32, threefry
 from jbea.core.tracing import aval_of
 from jbea.engine.batching.interpreter import bind
+from jbea.engine.batching.reductions import REDUCTIONS, reduced
 
 T = TypeVar("T")
 
@@ -107,9 +108,9 @@ def _costly(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
     return barrier(bind(eqn, values[0].array))
 
 
-@rule("reduce_sum reduce_max reduce_min reduce_and reduce_or", "axes")
+@rule(" ".join(REDUCTIONS), "axes")
 def _reduce(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    return barrier(bind(eqn, values[0].array))
+    return [reduced(eqn.primitive.name, values[0].array, eqn.params["axes"])]
 
 
 @rule("broadcast_in_dim", "shape broadcast_dimensions")
@@ -167,7 +168,7 @@ def _dot(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
         ordered = lax.transpose(array, (*fixed, *own, array.ndim - 1))
         factors.append(lax.broadcast_in_dim(ordered, shape, places))
         free += len(own)
-    return [barrier(jnp.sum(factors[0] * factors[1], tuple(range(len(summed)))))]
+    return [reduced("reduce_sum", factors[0] * factors[1], tuple(range(len(summed))))]
 
 
 @rule("optimization_barrier")

@@ -31,7 +31,7 @@ from jbea.es.selection import weights_by_rank
 from jbea.es.strategies.csa import cumulation
 from jbea.results import PyTree, count
 
-_ELIMINATED = 24  # up to this dimension a loop over rows, which vectorizes over chains, is used
+_ELIMINATED = 48  # up to this dimension a loop over rows, which vectorizes over chains, is used
 
 
 class CMAState(NamedTuple):
