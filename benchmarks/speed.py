@@ -48,14 +48,35 @@ def strategies(steps=200):
 def covariances(chains=1024, steps=200):
     print(f"CMA-ES on the sphere: n = 10, 10 offspring, {chains} runs, {steps} steps, float32\n")
     calls = {"jbea.run": workloads.jbea_strategy(es.cma, chains, steps)}
+    calls["jbea.run, float64"] = workloads.jbea_strategy(es.cma, chains, steps, dtype="float64")
     calls["jbea.minimize, float64"] = workloads.jbea_minimize(chains, steps)
     if installed("evosax"):
         calls["evosax"] = workloads.evosax("CMA_ES", chains, steps)
     compare("generations", {name: (c, chains * steps) for name, c in calls.items()}, ["evosax"])
 
 
+def larger_dimensions():
+    print("On the sphere, in thousands of generations a second; pycma has one run\n")
+    if not installed("evosax", "cma"):
+        return
+    rows = []
+    for make, peer, dim, population, chains in [
+        (es.xnes, "SimpleES", 100, 10, 1024),
+        (es.cma, "CMA_ES", 40, 15, 128),
+        (es.cma, "CMA_ES", 100, 17, 32),
+    ]:
+        calls = [
+            (workloads.jbea_strategy(make, chains, 200, dim, population), chains * 200),
+            (workloads.evosax(peer, chains, 100, dim, population), chains * 100),
+            (workloads.pycma(200, dim, population, make is es.cma), 200),
+        ]
+        rates = [f"{throughput(*call, 3)[0] / 1e3:.3g}" for call in calls]
+        rows.append((make.__name__, dim, population, chains, *rates))
+    table(["", "n", "offspring", "chains", "jbea", "evosax", "pycma"], rows)
+
+
 def linearity():
-    rows, sizes = [], [(8192, 200), (81_920, 200), (8192, 2000)]
+    rows, sizes = [], [(4096, 200), (10**6, 200), (4096, 2000)]
     for chains, steps in sizes:
         rate, _ = throughput(workloads.jbea_strategy(es.xnes, chains, steps), chains * steps, 3)
         rows.append((chains, steps, f"{1e9 / rate:.1f}"))
@@ -146,5 +167,6 @@ if __name__ == "__main__":
     samplers()
     gradient_samplers()
     covariances()
+    larger_dimensions()
     linearity()
     sweeping()

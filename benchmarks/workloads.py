@@ -11,10 +11,10 @@ from jbea import bea, es, interop, mcmc
 from jbea.core.draws import normal
 
 
-def jbea_strategy(make, chains, steps, dim=10, population=10, batching=None):
+def jbea_strategy(make, chains, steps, dim=10, population=10, batching=None, dtype=None):
     kernel = es.normalized(make(dim, population=population), es.sphere)
     options = {"key": 0, "chains": chains, "steps": steps, "batching": batching}
-    return lambda: jbea.run(kernel, 1.0, **options, progress=False).state.position
+    return lambda: jbea.run(kernel, 1.0, **options, dtype=dtype, progress=False).state.position
 
 
 def jbea_minimize(chains, steps, dim=10):
@@ -53,12 +53,12 @@ def evosax(name, chains, steps, dim=10, population=10):
     return _ensemble(lambda key: strategy.init(key, jnp.ones(dim), constants), step, chains, steps)
 
 
-def pycma(steps, dim=10, population=10):
+def pycma(steps, dim=10, population=10, covariance=False):
     """One chain, since pycma has no batching."""
     import cma
 
     def call():
-        options = {"popsize": population, "CMA_on": 0, "verbose": -9, "seed": 1}
+        options = {"popsize": population, "CMA_on": int(covariance), "verbose": -9, "seed": 1}
         strategy = cma.CMAEvolutionStrategy(np.ones(dim), 1.0, options)
         for _ in range(steps):
             candidates = strategy.ask()

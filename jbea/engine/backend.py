@@ -122,9 +122,8 @@ class Backend(ABC):
     def options(self, purpose: str) -> Options:
         """Returns the compiler's options for a purpose.
 
-        That is `fast` for chains last, `population` for a chain that fills a core by itself,
-        `quick` for a program that runs once, `check` for the comparison with `jax.vmap`, or else
-        `plain`.
+        That is `fast` for chains last, `quick` for a program that runs once, `check` for the
+        comparison with `jax.vmap`, or else `plain`.
         """
         return {}
 
@@ -192,8 +191,8 @@ class CPU(Backend):
         return cores() // len(self.devices)
 
     def options(self, purpose: str) -> Options:
-        known = {"fast": _FAST, "population": _BRISK, "quick": _QUICK, "check": _CHECK}
-        return supported(known.get(purpose, {}))
+        known = {"fast": _FAST, "quick": _QUICK, "check": _CHECK}
+        return supported(known.get(purpose, _BRISK))
 
     def require_memory(self, needed: float, what: str, advice: str) -> None:
         require_memory(needed * len(self.devices), what, advice)

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 class _Display:
     bar: "Progress | None"  # None if the outermost call shows nothing
     span: int | None = None  # inside `spanning`, the steps of the whole stage
+    later: int = 0  # the steps that are expected after the present stage
     begun: bool = False  # whether the bar already shows that stage
 
 
@@ -42,7 +43,7 @@ def _new_bar() -> "Progress":
         progress.TimeElapsedColumn(),
         "gone,",
         progress.TimeRemainingColumn(),
-        "left{task.fields[scope]}",
+        "{task.fields[left]}",
     )
     return progress.Progress(
         *columns, console=stderr, transient=stderr.is_terminal, redirect_stdout=False
@@ -56,7 +57,7 @@ def showing(progress: object) -> Iterator[None]:
         yield
     elif sys.stderr and (sys.stderr.isatty() if progress is None else progress):
         with _new_bar() as bar, _using(_Display(bar)):
-            bar.add_task("compiling", total=None, scope=" of this stage")
+            bar.add_task("compiling", total=None, left="or more left")
             yield
     else:
         with _using(_Display(None)):
@@ -68,8 +69,16 @@ def spanning(steps: int) -> Iterator[None]:
     """Joins the stages inside into one of so many steps, with one estimate of the time left."""
     display = _DISPLAY.get()
     if display is not None and display.span is None:
-        display = _Display(display.bar, span=steps)
+        display = replace(display, span=steps)
     with _using(display):
+        yield
+
+
+@contextlib.contextmanager
+def followed_by(steps: int) -> Iterator[None]:
+    """Counts so many further steps, which are expected after the stage inside, in the time left."""
+    display = _DISPLAY.get()
+    with _using(display and replace(display, later=max(steps, 0))):
         yield
 
 
@@ -94,7 +103,7 @@ def whole(label: str, total: int) -> Whole:
     display = _DISPLAY.get()
     if bar := display and display.bar:
         bar.speed_estimate_period = math.inf  # the parts of such work differ much in their speed
-        bar.update(bar.task_ids[0], description=label, total=total, scope="")
+        bar.update(bar.task_ids[0], description=label, total=total, left="left")
     return Whole(bar or None, total)
 
 
@@ -104,9 +113,8 @@ def stage(label: str, steps: int, blocks: int) -> Callable[[int], None]:
     if display is None or (bar := display.bar) is None:
         return lambda done: None
     (task,) = bar.task_ids
-    if display.span is None:
-        bar.reset(task, description=label, total=steps)
-    elif not display.begun:
-        bar.reset(task, description=label, total=display.span)
-        display.begun = True
+    if not display.begun:
+        began = bar.tasks[0].start_time  # of the question, which a new stage would forget
+        bar.reset(task, description=label, total=(display.span or steps) + display.later)
+        bar.tasks[0].start_time, display.begun = began, display.span is not None
     return lambda done: bar.advance(task, done / blocks)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from support import GAMMA, agrees, refused
 import jbea
 from jbea import bea
 from jbea.analysis.mixing.forgetting import extremes_come_together, relaxation_of
+from jbea.analysis.mixing.meetings import _Standstill
 from jbea.analysis.target import Target
 from jbea.engine.backend import Backend
 
@@ -65,6 +68,25 @@ def test_two_modes_that_are_never_crossed_give_no_mixing_time(monkeypatch):
     result = jbea.mixing(kernel, starts=[-20.0, 20.0], key=0, steps=2000)
     assert (result.status, result.mixing_time, result.total_variation) == ("stuck", None, [])
     assert result.unmet > 0
+
+
+@pytest.mark.parametrize(
+    ("meetings", "given_up_at"),
+    [
+        ({100: 900}, 6400),  # 64 times as long without a meeting
+        ({10: 950}, 5300),  # until several of the 50 would have met, if all were to meet in time
+        ({100: 900, 5000: 1}, None),  # a late meeting shows that they still do
+        ({100: 990}, None),  # too few are left to tell
+        ({}, None),  # all may still be on their way
+    ],
+)
+def test_pairs_are_given_up_early_only_after_a_long_standstill(meetings, given_up_at):
+    ensemble, going = SimpleNamespace(chains=1000, steps=0), np.ones(1000, bool)
+    awaited, found = _Standstill(ensemble, 2**16), None
+    for ensemble.steps in (10, *range(100, 2**16, 100)):
+        going[np.flatnonzero(going)[: meetings.get(ensemble.steps, 0)]] = False
+        found = found or (None if awaited(going).any() else ensemble.steps)
+    assert found == given_up_at
 
 
 def test_total_variation_needs_a_coupled_step():

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from rich.progress import Progress
 from support import agrees, compiling_nothing, refused
 
 import jbea
@@ -154,6 +155,21 @@ def test_progress_goes_to_standard_error(capsys):
     jbea.run(AR1(0.5), 0.0, key=0, steps=10, progress=True)
     out, err = capsys.readouterr()
     assert (out, "100%" in err) == ("", True)
+
+
+def test_the_time_left_counts_the_measurement_that_is_still_to_come(monkeypatch):
+    totals, reset = [], Progress.reset
+
+    def recording(bar, task, **options):
+        totals.append(options["total"])
+        reset(bar, task, **options)
+
+    monkeypatch.setattr(Progress, "reset", recording)
+    options = {"key": 0, "chains": 256, "precision": 2e-4, "progress": True}
+    found = jbea.expectation(AR1(0.5), 0.0, lambda x: x**2, **options)
+    # No stretch is over three times all before it, so the first of 256 steps is followed by 768.
+    assert totals[totals.index(256, -8) + 1] == pytest.approx(found.settings["steps"], rel=0.5)
+    assert found.settings["steps"] > 20 * 768
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ RELEASE = Path(__file__).parents[1] / "saved/release-0.1.0"
 REVISION_2 = RELEASE.with_name("revision-2-analyses")
 REMOVED = ("decay", "jbea.decay")  # as the changelog says
 UNTESTABLE = ("ergodicity", "fit", "sample")  # of a user's function, and stored without a digest
+REDESIGNED = ("rate_gradient", "expectation_gradient", "tune")  # they run other chains now
 
 
 @functools.cache
@@ -83,7 +84,7 @@ def test_a_run_of_the_first_release_saves_all_its_steps(tmp_path):
     [
         name if name in ("expectation", "sweep") else pytest.param(name, marks=pytest.mark.slow)
         for name in RESUMABLE
-        if name not in ("run", *UNTESTABLE)
+        if name not in ("run", *UNTESTABLE, *REDESIGNED)
     ],
 )
 def test_an_analysis_of_the_first_release_takes_again_the_steps_to_states_it_checks(name, tmp_path):
@@ -93,12 +94,12 @@ def test_an_analysis_of_the_first_release_takes_again_the_steps_to_states_it_che
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", UNTESTABLE)
-def test_a_released_checkpoint_that_cannot_be_tested_is_kept_and_computed_again(name, tmp_path):
+@pytest.mark.parametrize("name", [*UNTESTABLE, *REDESIGNED])
+def test_a_released_checkpoint_that_cannot_be_used_is_kept_and_computed_again(name, tmp_path):
     call, stored = RESUMABLE[name][1], RELEASE / "checkpoints" / name
     found = call(checkpoint=(folder := shutil.copytree(stored, tmp_path / "c")))
     cause = "has other moves" if name == "sample" else "an earlier release stored nothing to"
-    assert cause in found.message
+    assert ("first step" if name in REDESIGNED else cause) in found.message
     (kept,) = folder.glob("earlier-*")
     assert contents(kept) == contents(stored)
     assert not compare(found.to_dict(), call().to_dict() | {"versions": {}}).differences

@@ -11,6 +11,7 @@ from support import refused
 
 import jbea
 from jbea import bea
+from jbea.core.former_normals import FORMER_NORMALS
 from jbea.report.comparison import Reproduction
 from jbea.report.page import page
 from jbea.report.questions.fields import Untyped
@@ -60,7 +61,8 @@ def test_a_saved_checkpoint_resumes(tmp_path):
     with counting_steps() as steps:
         resumed = jbea.run(walk, 0.0, key=0, **options, checkpoint=tmp_path / "saves")
     assert 0 < steps() < 1000
-    fresh = jbea.run(walk, 0.0, key=0, **options)
+    with FORMER_NORMALS(True):
+        fresh = jbea.run(walk, 0.0, key=0, **options)
     assert resumed.mean["accepted"].value == pytest.approx(fresh.mean["accepted"].value, abs=1e-3)
 
 

@@ -12,7 +12,7 @@ from jbea.analysis.driver.estimand import Estimand
 from jbea.analysis.driver.sample_size import Doubling, Goal
 from jbea.analysis.driver.state_drift import StateDriftMonitor
 from jbea.engine.ensemble import Ensemble
-from jbea.engine.progress import spanning
+from jbea.engine.progress import followed_by, spanning
 from jbea.engine.window import Window
 from jbea.results import Estimate, Fault, PyTree, Status, mean_of
 
@@ -101,7 +101,8 @@ class Driver:
         while points:
             self.before_last |= {point: self.last[point] for point in points}
             earlier, steps = self.before_last, 2 * int(self.taken[points].max())
-            self.last |= self.advance(points, steps // 2, f"burn-in to {steps:,}")
+            with followed_by(steps // 2):  # the shortest measurement
+                self.last |= self.advance(points, steps // 2, f"burn-in to {steps:,}")
             self._monitor.look()
             for point in points:
                 found = self._progress(point, earlier[point], self.last[point], steps, doubling)
@@ -176,7 +177,8 @@ class Driver:
             more = 0 if goal.sample_size.steps or not sound else goal.more(sound, steps)
             if not more or (more := self.ensemble.affordable(more)) < steps // 4:
                 break
-            first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
+            with followed_by(goal.expected(sound, steps) - steps - more):
+                first, second, steps = whole, self.advance(points, more, "measuring"), steps + more
         self._monitor.look()
         for point in points:
             window = self.measured[point] = self.completed(point, whole[point])

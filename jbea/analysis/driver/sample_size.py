@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jbea.core import limits
 from jbea.core.adapters.probing import member
 from jbea.core.constants import PROBABILITY, constant
 from jbea.results import InputError, PyTree, count, score
@@ -88,8 +89,18 @@ class Goal:
     def first(self, burn_in: int) -> int:
         return self.sample_size.steps or max(min(burn_in // 2, self.budget), _SHORTEST)
 
+    def expected(self, samples: Samples, steps: int) -> int:
+        """Returns the steps that the whole measurement should take, by the error after `steps`."""
+        if self.sample_size.steps or not samples:
+            return 0
+        needed = float(np.nan_to_num(steps * min(self.excess(samples), limits.STEPS) ** 2))
+        return int(min(needed, self.most(samples), limits.STEPS))
+
+    def most(self, samples: Samples) -> float:
+        return self.budget * (_ASKED if self.sample_size.precision else 1)
+
     def more(self, samples: Samples, steps: int) -> int:
-        budget = self.budget * (_ASKED if self.sample_size.precision else 1)
+        budget = int(self.most(samples))
         return min(self.wanted(samples, steps), max(budget - steps, steps // 4)) * (steps < budget)
 
     def wanted(self, samples: Samples, steps: int) -> int:
@@ -104,6 +115,9 @@ class RequestedPrecision(Goal):
     def first(self, burn_in: int) -> int:
         return self.sample_size.steps or max(burn_in // 2, _SHORTEST)
 
-    def more(self, samples: Samples, steps: int) -> int:
+    def most(self, samples: Samples) -> float:
         insists = self.sample_size.precision and abs(score(samples[0])) > _NONZERO
-        return self.wanted(samples, steps) if insists or steps < self.budget else 0
+        return math.inf if insists else self.budget
+
+    def more(self, samples: Samples, steps: int) -> int:
+        return self.wanted(samples, steps) if steps < self.most(samples) else 0

@@ -113,7 +113,7 @@ class Stepper:
         with working_in(self._dtype):
             self._programs = (
                 executable(begin, of_begin, "quick", self._device),
-                executable(advance, of_advance, "population", self._device),
+                executable(advance, of_advance, "plain", self._device),
             )
 
     def leg(

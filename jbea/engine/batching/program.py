@@ -189,8 +189,7 @@ class Program:
     def under_vmap(self, size: int, *, traced: bool) -> Future[Compiled]:
         """Begins to compile the executable for `size` steps that `jax.vmap` batches."""
         rows, fixed = self.rows if traced else 0, size if self.backend.fixed_chunks else 0
-        purpose = "plain" if self.plan.batched else "population"
-        return self._compile(self.staged_chunk, purpose, "vmap", rows, fixed)
+        return self._compile(self.staged_chunk, "plain", "vmap", rows, fixed)
 
     def _reference(self) -> Future[Compiled]:
         return self._compile(self.staged_chunk, "check", "vmap", 0, 0)

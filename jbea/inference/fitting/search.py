@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.core.draws import Key
+from jbea.inference.fitting.linear import linear_coordinates, solved
 from jbea.inference.fitting.polish import Candidates, polish
 from jbea.inference.fitting.populations import Populations
 from jbea.inference.fitting.scan import Scan, knots_of, scan
@@ -18,6 +19,7 @@ from jbea.models.parameters import open_ranges
 _ENOUGH = 0.75  # of the descents, whose agreement ends the rest
 _DRAWS = 2048  # as many as the populations begin with
 _STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at the right scales
+_SOLVED_ROWS = 2**19  # rows times draws, for which the linear parameters are solved
 
 _SCANS = 4  # each from the better point that the last has found
 _NEARLY_AS_GOOD = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
@@ -31,14 +33,25 @@ class Descents(NamedTuple):
 
 
 def descend(model: Model, key: Key) -> Descents:
-    """Polishes some random draws: the best ones, and as many from all over the better half."""
+    """Polishes some random draws: the best ones, and as many from all over the better half.
+
+    Parameters that enter linearly are solved for first.
+    """
     draws, like = first_draws(model, _DRAWS, key)
     spread = np.abs(draws - draws.mean(0)).mean(0)
     surface = Surface(model, like, np.where(spread > 0, spread, 1), with_prior=False)
-    order = np.argsort(-(heights := surface(draws)))
     half = (_OPEN_STARTS if open_ranges(model) else _STARTS) // 2
+    tried = draws.copy()
+    linear = linear_coordinates(surface, *draws[np.argsort(-(heights := surface(draws)))[:2]])
+    if linear.all():  # there is one optimum
+        half = _STARTS // 2
+    if linear.any():
+        some = slice(half if linear.all() else _SOLVED_ROWS // model.rows)
+        tried[some] = solved(surface, draws[some], linear)
+        heights[some] = surface(tried[some])
+    order = np.argsort(-heights)
     others = np.linspace(half, max(np.isfinite(heights).sum() // 2, 2 * half), half).astype(int)
-    starts = draws[order[[*range(half), *others]]]
+    starts = tried[order[[*range(half), *others]]]
     return Descents(surface, draws, polish(surface, starts, enough=_ENOUGH))
 
 

@@ -60,10 +60,10 @@ class Density:
         batch = self.function, *(np.zeros((len(x), self._batch)) for x in point)
         with working_in("float64"):
             try:  # one program serves for values too, since compiling takes longer than they do
-                self._program = executable(_values_and_gradients, batch, "population")
+                self._program = executable(_values_and_gradients, batch, "plain")
                 self.differentiable = True
             except _NoGradientError:
-                self._program, self.differentiable = executable(_values, batch, "population"), False
+                self._program, self.differentiable = executable(_values, batch, "plain"), False
 
     @property
     def work(self) -> float:

@@ -1,0 +1,41 @@
+"""The parameters that enter a curve linearly."""
+
+import numpy as np
+import pytest
+
+import jbea
+from jbea.inference.fitting.linear import linear_coordinates, solved
+from jbea.inference.islands import first_draws
+from jbea.inference.surface import Surface
+
+X = np.linspace(1, 5, 40)
+Y = np.random.default_rng(0).normal(2 + 3 * np.exp(-X), 0.1)
+
+
+def surface_and_draws(formula, **options):
+    bounds = {"a": (-50, 50), "b": (-50, 50), "k": (0.5, 2)}
+    model = jbea.formula_model(formula, {"x": X, "y": Y}, bounds, **options).for_maximum()
+    draws, like = first_draws(model, 8, 0)
+    return Surface(model, like, np.ones(3), with_prior=False), draws
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "expected"),
+    [
+        ("y = a + b*exp(-k*x)", {}, [True, True, False]),
+        ("y = a + b*x + k*x^2", {"errors": 0.1}, [True, True, True]),
+        ("y = a*b*x^k", {}, [True, False, False]),  # each is linear, but not both together
+        ("y = a + b*x + k*x^2", {"family": "student_t", "errors": 0.1}, [False] * 3),
+    ],
+)
+def test_they_are_found_by_test(formula, options, expected):
+    surface, draws = surface_and_draws(formula, **options)
+    assert linear_coordinates(surface, *draws[:2]).tolist() == expected
+
+
+def test_they_get_the_values_of_linear_least_squares():
+    surface, draws = surface_and_draws("y = a + b*exp(-k*x)")
+    found = solved(surface, draws, np.array([True, True, False]))
+    for (a, b, k), start in zip(found, draws, strict=True):
+        exact = np.linalg.lstsq(np.c_[np.ones_like(X), np.exp(-k * X)], Y)[0]
+        assert (a, b, k) == pytest.approx((*exact, start[2]), abs=1e-7)
