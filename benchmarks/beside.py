@@ -8,11 +8,11 @@ python benchmarks/beside.py FOLDER
 import os
 import subprocess
 import sys
+import timeit
 from pathlib import Path
 
 import numpy as np
 import workloads
-from timing import describe_machine, seconds, table
 
 from jbea import es
 
@@ -29,7 +29,7 @@ def serve():
     """Prints each workload's millions of steps in a second, for each line that it reads."""
     calls = [(make(steps), CHAINS * steps / 1e6) for make, steps in WORK.values()]
     for _ in sys.stdin:
-        print(*(millions / seconds(call) for call, millions in calls), flush=True)
+        print(*(millions / timeit.timeit(call, number=1) for call, millions in calls), flush=True)
 
 
 def server(folder):
@@ -48,6 +48,8 @@ if __name__ == "__main__":
         sys.exit(serve())
     if len(sys.argv) != 2 or not (Path(sys.argv[1]) / "jbea").is_dir():
         sys.exit(__doc__)
+    from timing import describe_machine, table  # which needs this checkout's jbea
+
     describe_machine()
     with server(Path(__file__).parents[1]) as own, server(sys.argv[1]) as other:
         rates = np.median([[turn(own), turn(other)] for _ in range(TURNS + 1)][1:], 0)

@@ -2,8 +2,7 @@
 
 python benchmarks/scaling.py
 
-Each row runs in a process of its own, so that its peak memory is its own. The machine's limit is
-the rate at which it draws the normals alone.
+Each row runs in a process of its own, so that its peak memory is its own.
 """
 
 import resource
@@ -29,7 +28,6 @@ HEADER = [
     "million generations/s",
     "times vmap",
     "times evosax",
-    "share of the limit",
     "compile, s",
     "peak MB",
 ]
@@ -52,11 +50,10 @@ def row(chains, dim, population):
     own, compiling = rate(workloads.jbea_strategy(es.xnes, chains, steps, dim, population))
     peak, peer = peak_megabytes(), float("nan")
     plain, _ = rate(workloads.jbea_strategy(es.xnes, chains, steps, dim, population, "vmap"))
-    limit, _ = rate(workloads.normals(chains, steps, size))
     if installed("evosax"):
         peer, _ = rate(workloads.evosax("SimpleES", chains, steps, dim, population))
     figures = (f"{x:.3g}" for x in (own / 1e6, own / plain, own / peer))
-    cells = chains, dim, population, steps, *figures, f"{own / limit:.0%}", f"{compiling:.1f}"
+    cells = chains, dim, population, steps, *figures, f"{compiling:.1f}"
     print("| " + " | ".join(map(str, (*cells, round(peak)))) + " |", flush=True)
 
 

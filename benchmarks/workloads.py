@@ -8,7 +8,6 @@ import numpy as np
 
 import jbea
 from jbea import bea, es, interop, mcmc
-from jbea.core.draws import normal
 
 
 def jbea_strategy(make, chains, steps, dim=10, population=10, batching=None, dtype=None):
@@ -21,12 +20,6 @@ def jbea_minimize(chains, steps, dim=10):
     """No run converges within this budget, so all take every step."""
     options = {"chains": chains, "budget": 10 * chains * steps + 2 * dim + 1, "progress": False}
     return lambda: jbea.minimize(es.sphere, np.ones(dim), key=0, **options).position
-
-
-def normals(chains, steps, size):
-    """A kernel that does nothing but draw, as the strategies do. Its barrier keeps all draws."""
-    kernel = jbea.kernel(lambda x, key: x + normal(key, (size,), x.dtype)[0])
-    return lambda: jbea.run(kernel, 0.0, key=0, chains=chains, steps=steps, progress=False).state
 
 
 def _ensemble(init, step, chains, steps):

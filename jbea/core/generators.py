@@ -30,9 +30,16 @@ def splitmix(seed0: Array, seed1: Array, index: Array) -> tuple[Array, Array]:
     and passes BigCrush. It costs two multiplications, where Threefry has twenty rounds.
     """
     with jax.enable_x64():
-        seed = seed0.astype(_U64) << _U64(32) | seed1.astype(_U64)
-        z = seed + (index.astype(_U64) + _U64(1)) * _U64(0x9E3779B97F4A7C15)
+        z = joined(seed0, seed1) + (index.astype(_U64) + _U64(1)) * _U64(0x9E3779B97F4A7C15)
         z = (z ^ (z >> _U64(30))) * _U64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> _U64(27))) * _U64(0x94D049BB133111EB)
-        z = z ^ (z >> _U64(31))
-        return lax.convert_element_type(z >> _U64(32), U32), lax.convert_element_type(z, U32)
+        return halves(z ^ (z >> _U64(31)))
+
+
+def joined(high: Array, low: Array) -> Array:
+    """Returns two 32-bit words as one of 64, where JAX has that type."""
+    return lax.convert_element_type(high, _U64) << _U64(32) | lax.convert_element_type(low, _U64)
+
+
+def halves(word: Array) -> tuple[Array, Array]:
+    return lax.convert_element_type(word >> _U64(32), U32), lax.convert_element_type(word, U32)

@@ -208,9 +208,9 @@ class Pairing(NamedTuple):
             within = np.full(target.dim, CONTRACTED * target.pilot().spread.min())
             ensemble = self.distant(x, y, lag, origin, within, np.ones(target.dim))
             kernel = typing.cast(Distant, ensemble.kernel)
-        awaited = np.asarray if most else None
+        as_asked = bool(most)
         most = most or self.patience(ensemble.budget, len(x), contracting=not self.meets)
-        awaited = awaited or _Standstill(ensemble, most)
+        awaited: Function = np.asarray if as_asked else _Standstill(ensemble, most)
         watch = _FrozenFollowers(
             self,
             ensemble,

@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from jbea.core.draws import is_threefry, wrap
-from jbea.core.generators import U32, threefry
+from jbea.core.generators import U32, halves, joined, threefry
 from jbea.core.tracing import aval_of
 from jbea.engine.batching.interpreter import bind
 from jbea.engine.batching.reductions import REDUCTIONS, reduced
@@ -201,7 +201,10 @@ def _hash(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array] | None:
 
 
 def _key(words: tuple[Array, Array]) -> Array:
-    return wrap(jnp.stack(barrier(words), -1))
+    """The two words are stored as one number, or each would have a loop that computes both."""
+    with jax.enable_x64():
+        both = halves(barrier(joined(*words)))
+    return wrap(jnp.stack(both, -1))
 
 
 @rule("random_bits", "bit_width shape", num_streams=1)
@@ -211,7 +214,7 @@ def _bits(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
         return None
     if eqn.params["bit_width"] == 32:
         return [barrier(words[0] ^ words[1])]
-    return [barrier(words[0].astype(jnp.uint64) << 32 | words[1].astype(jnp.uint64))]
+    return [barrier(joined(*words))]
 
 
 @rule("random_split", "shape")
