@@ -19,13 +19,13 @@ from jbea.engine.backend import Backend, local_backend
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.parts import Parts as Parts
 from jbea.engine.checkpoint.recognition import require_same_arrays
-from jbea.engine.checkpoint.resuming import Incomplete, resume
+from jbea.engine.checkpoint.resuming import incomplete, resume
 from jbea.engine.checkpoint.schema import Schema
 from jbea.engine.checkpoint.store import Folder
 from jbea.engine.checkpoint.tape import Tape
 from jbea.engine.deadline import Interrupted, check, limited
 from jbea.engine.progress import showing
-from jbea.results import Arrays, Json, PyTree, Result, Status
+from jbea.results import Arrays, Json, PyTree, Result
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,10 +59,7 @@ def question(name: str, **before: Json) -> Callable[[Callable[P, R]], Callable[P
                 except Interrupted as stop:
                     if options.get("time_limit") is None:  # it is an outer call's
                         raise
-                    settings = schema.settings(bound())
-                    return Incomplete(
-                        status=Status.INCOMPLETE, message=stop.message, settings=settings
-                    )
+                    return incomplete(stop, schema, bound())
 
             with showing(options.get("progress")):
                 return within(options.get("time_limit"), work)

@@ -52,6 +52,12 @@ def test_a_mean_gets_a_wider_interval_and_its_checkpoint_goes_on_to_the_same_end
     assert spent < clock.now - began - spent
 
 
+def test_a_question_without_an_answer_in_time_has_none_in_its_fields(clock):
+    cut = jbea.mixing(WALK, 0.0, key=0, time_limit=0.01)
+    assert (cut.status, cut.mixing_time, cut.total_variation) == ("incomplete", None, None)
+    assert not hasattr(cut, "rate") and "awaited" not in cut.to_dict()
+
+
 def test_a_run_reports_its_steps_so_far_and_goes_on_from_its_checkpoint(clock, tmp_path):
     options = {"key": 0, "chains": 4096, "steps": 50_000}
     cut = jbea.run(WALK, 0.0, time_limit=10, checkpoint=tmp_path, **options)

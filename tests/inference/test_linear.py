@@ -39,3 +39,15 @@ def test_they_get_the_values_of_linear_least_squares():
     for (a, b, k), start in zip(found, draws, strict=True):
         exact = np.linalg.lstsq(np.c_[np.ones_like(X), np.exp(-k * X)], Y)[0]
         assert (a, b, k) == pytest.approx((*exact, start[2]), abs=1e-7)
+
+
+@pytest.mark.parametrize("rows", [150, 3000])
+def test_an_optimum_with_its_amplitude_on_a_bound_beats_a_worse_one_inside(rows):
+    x = np.linspace(0, 10, rows)
+    dip, peak = (np.exp(-((x - centre) ** 2) / 0.1) for centre in (3, 7))
+    y = np.random.default_rng(3).normal(2 + peak - 6 * dip, 0.1)
+    bounds = {"a": (-0.3, 5), "m": (0, 10)}
+    model = jbea.formula_model("y = a*exp(-(x - m)^2/0.1) + c", {"x": x, "y": y}, bounds)
+    found = jbea.fit(model, key=0)
+    assert found.status == "on_bound" and found.position["m"] == pytest.approx(3, abs=0.01)
+    assert found.residual_sum_of_squares <= rows * np.var(y + 0.3 * dip)

@@ -13,6 +13,7 @@ from jbea.engine.checkpoint.schema import Schema, corrected
 from jbea.engine.checkpoint.store import RESULT, Part, Save, Store, UnsavedError
 from jbea.engine.deadline import Interrupted
 from jbea.results import Function, InputError, Result, Status, result
+from jbea.results.result import UNSAVED
 
 _LOG = logging.getLogger("jbea")
 _LISTED = 4  # settings that a refusal names
@@ -20,9 +21,31 @@ _LISTED = 4  # settings that a refusal names
 
 @result
 class Incomplete(Result):
-    """An interrupted analysis that had no number yet."""
+    """An interrupted analysis that had no number yet.
+
+    Attributes:
+        awaited: The class of the result that was asked for. Its fields are None here.
+    """
 
     question = "incomplete"
+
+    awaited: object = dataclasses.field(default=None, metadata=UNSAVED)
+
+    def __getattr__(self, name: str) -> None:
+        awaited = vars(self).get("awaited")
+        fields = dataclasses.fields(awaited) if dataclasses.is_dataclass(awaited) else ()
+        derived = isinstance(inspect.getattr_static(awaited, name, None), property)
+        if not (derived or name in (each.name for each in fields)):
+            raise AttributeError(f"an incomplete result has no {name!r}")
+
+
+def incomplete(stop: Interrupted, schema: Schema, call: inspect.BoundArguments) -> Incomplete:
+    return Incomplete(
+        status=Status.INCOMPLETE,
+        message=stop.message,
+        settings=schema.settings(call),
+        awaited=schema.signature.return_annotation,
+    )
 
 
 class _OtherNumbersError(journal.InapplicableError):
@@ -106,9 +129,7 @@ class _Call:
             try:
                 found: Result = self.function(*self.call.args, **self.call.kwargs)
             except Interrupted as stop:
-                found = Incomplete(
-                    status=Status.INCOMPLETE, message=stop.message, settings=settings
-                )
+                found = incomplete(stop, self.schema, self.call)
             try:
                 kept.close(finished.stored(found, self.schema.arguments(self.call)))
             except UnsavedError as error:

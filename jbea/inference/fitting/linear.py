@@ -33,7 +33,17 @@ def linear_coordinates(surface: Surface, first: np.ndarray, second: np.ndarray) 
 
 @np.errstate(all="ignore")
 def solved(surface: Surface, x: np.ndarray, linear: np.ndarray) -> np.ndarray:
-    """Returns the points with the best values of those coordinates, where these are in the box."""
-    step = local_model(surface, x, pinned=~linear)[0].damped_step(_DAMPING)
-    better = x + np.where(linear, step, 0)
-    return np.where(surface.contains(better).all(1, keepdims=True), better, x)
+    """Returns the points with the best values of those coordinates.
+
+    One that would leave the box stays on its bound, and the others are solved for again.
+    """
+    x, free = x.copy(), np.tile(linear, (len(x), 1))
+    rows = np.arange(len(x))
+    while rows.size:
+        step = local_model(surface, x[rows], pinned=~free[rows])[0].damped_step(_DAMPING)
+        wanted = x[rows] + np.where(free[rows], np.nan_to_num(step), 0)
+        x[rows] = np.clip(wanted, surface.low, surface.high)
+        held = x[rows] != wanted
+        free[rows] &= ~held
+        rows = rows[held.any(1) & free[rows].any(1)]
+    return x

@@ -20,6 +20,7 @@ _ENOUGH = 0.75  # of the descents, whose agreement ends the rest
 _DRAWS = 2048  # as many as the populations begin with
 _STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at the right scales
 _SOLVED_ROWS = 2**19  # rows times draws, for which the linear parameters are solved
+_SOLVED_STARTS = 4
 
 _SCANS = 4  # each from the better point that the last has found
 _NEARLY_AS_GOOD = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
@@ -35,24 +36,26 @@ class Descents(NamedTuple):
 def descend(model: Model, key: Key) -> Descents:
     """Polishes some random draws: the best ones, and as many from all over the better half.
 
-    Parameters that enter linearly are solved for first.
+    The draws that are best once their linear parameters are solved for are polished too. They lie
+    close together, so their agreement shows nothing, and they count only where they end higher.
     """
     draws, like = first_draws(model, _DRAWS, key)
     spread = np.abs(draws - draws.mean(0)).mean(0)
     surface = Surface(model, like, np.where(spread > 0, spread, 1), with_prior=False)
-    half = (_OPEN_STARTS if open_ranges(model) else _STARTS) // 2
-    tried = draws.copy()
-    linear = linear_coordinates(surface, *draws[np.argsort(-(heights := surface(draws)))[:2]])
-    if linear.all():  # there is one optimum
-        half = _STARTS // 2
-    if linear.any():
-        some = slice(half if linear.all() else _SOLVED_ROWS // model.rows)
-        tried[some] = solved(surface, draws[some], linear)
-        heights[some] = surface(tried[some])
-    order = np.argsort(-heights)
+    order = np.argsort(-(heights := surface(draws)))
+    linear = linear_coordinates(surface, *draws[order[:2]])
+    half = (_OPEN_STARTS if open_ranges(model) and not linear.all() else _STARTS) // 2
     others = np.linspace(half, max(np.isfinite(heights).sum() // 2, 2 * half), half).astype(int)
-    starts = tried[order[[*range(half), *others]]]
-    return Descents(surface, draws, polish(surface, starts, enough=_ENOUGH))
+    starts = draws[order[[*range(half), *others]]]
+    ends = polish(
+        surface, solved(surface, starts, linear) if linear.all() else starts, enough=_ENOUGH
+    )
+    if linear.any() and not linear.all():
+        more = solved(surface, draws[: _SOLVED_ROWS // model.rows], linear)
+        rivals = polish(surface, more[np.argsort(-surface(more))[:_SOLVED_STARTS]])
+        level = ends.highest + surface.rounding(rivals.best).tolerance
+        ends = ends.joined(rivals.chosen(rivals.values > level))
+    return Descents(surface, draws, ends)
 
 
 class Scans(NamedTuple):
