@@ -133,7 +133,7 @@ def test_a_strategys_chain_forgets_at_the_rate_of_its_autocorrelation():
     def direction(state):
         return state.position / jnp.linalg.norm(state.position)
 
-    options = {"chains": 1024, "burn_in": 300, "steps": 600, "thin": 4, "observe": direction}
+    options = {"chains": 4096, "burn_in": 300, "steps": 600, "thin": 4, "observe": direction}
     x = jbea.run(kernel, 1.0, key=1, **options).trace
     lagged = [(x[:, n:] * x[:, : 150 - n]).reshape(16, -1).mean(1) for n in range(5)]
     early, late = (mean_of((lagged[n + 1] / lagged[n]) ** (1 / 4)) for n in (0, 3))

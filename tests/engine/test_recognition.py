@@ -12,6 +12,7 @@ from support import refused
 
 import jbea
 from jbea import mcmc
+from jbea.core.former_normals import FORMER_NORMALS
 from jbea.engine.checkpoint import recognition
 from jbea.engine.checkpoint.python_code import code_digests
 
@@ -123,7 +124,8 @@ def test_other_data_with_an_upgrade_are_computed_again(tmp_path, upgrade):
 def test_a_released_checkpoint_of_a_users_function_is_known_by_its_trace(tmp_path, stored, cut):
     """Another version of JAX may trace it otherwise, and the release stored no other sign."""
     found = walk(traced(cut), shutil.copytree(stored, tmp_path / "c"))
-    assert found.variance == pytest.approx(walk(traced(cut)).variance, rel=0.02)
+    with FORMER_NORMALS("began again" not in found.message):
+        assert found.variance == pytest.approx(walk(traced(cut)).variance, rel=0.02)
     if cut == 1.0:
         assert "began again" in found.message
     elif stored.name == f"jax-{jax.__version__}":

@@ -16,6 +16,7 @@ from jbea.results import Function, InputError, Result, Status, result
 from jbea.results.result import UNSAVED
 
 _LOG = logging.getLogger("jbea")
+_NORMALS = "the normals"  # the label of a note
 _LISTED = 4  # settings that a refusal names
 
 
@@ -112,7 +113,8 @@ class _Call:
         kept += f", with the earlier {RESULT}." if saved.result else "."
         if any(map(journal.is_work, valid)):
             with contextlib.suppress(journal.InapplicableError):
-                found = self._attempt(Save({}, valid, []))
+                normals = [part for part in saved.finished if _NORMALS in part.label]
+                found = self._attempt(Save({}, [*valid, *normals], []))
                 note = f"Only the beginning of the checkpoint applies ({cause})"
                 return _noting(found, f"{note}, so this went on from there. {kept}")
         found = self._attempt(Save({}, [], []))
@@ -153,7 +155,7 @@ class _Call:
 def _has_former_normals(save: Save) -> bool:
     """Work that was stored without a note on its normals is from a release that drew otherwise."""
     unnoted = {"former": np.array(any(map(journal.is_work, save.finished)))}
-    return bool(journal.noted("the normals", lambda: unnoted)["former"])
+    return bool(journal.noted(_NORMALS, lambda: unnoted)["former"])
 
 
 def _unknown_data(saved: Save) -> str:
