@@ -202,8 +202,8 @@ def test_runs_that_stall_are_counted_and_not_averaged(dim, size, weight):
 
 @slow
 def test_rare_stalls_leave_the_rate_of_the_other_runs():
-    strategy = es.differential_evolution(2, population=8)
-    found = convergence_rate(strategy, **FEW | {"chains": 1024})
+    strategy = es.differential_evolution(2, population=10)
+    found = convergence_rate(strategy, **FEW | {"chains": 4096})
     first, middle, last = plain_logs(strategy, 1024, (100, 600, 1000), np.random.default_rng(0))
     truth = mean_of((first - middle)[middle - last > 40] / 500)
     agrees(found.rate, truth.value, truth_stderr=truth.stderr, cap=truth.value / 200)

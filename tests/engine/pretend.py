@@ -47,7 +47,7 @@ CALLS = {
         jbea.expectation_gradient, WALK, X, "accepted", wrt="scale", **FEW
     ),
     "sweep": partial(jbea.sweep, WALK, X, "accepted", over={"scale": [1, 2]}, **FEW),
-    "tune": partial(jbea.tune, WALK, X, "accepted", iterations=2, **FEW),
+    "tune": partial(jbea.tune, WALK, X, "squared_jump", iterations=2, **FEW),
     "compare": partial(jbea.compare, [WALK, MALA], X, "accepted", **FEW),
     "differentiable_rate": lambda: jax.grad(
         lambda c: jbea.differentiable_rate(es.xnes(2, c_sigma=c), key=0, chains=64)

@@ -101,9 +101,12 @@ class Search(NamedTuple):
         up = xp.minimum(xp.minimum(up, xp.sqrt(step * large)), longest)
         down = xp.maximum(step * xp.where(valid, 2.5, 4) ** run, xp.sqrt(step * small))
 
-        ended = confirmed | ~(grows | shrinks) | (large < 2.1 * small)
+        # No precision is spent on a step that is to grow, so it is measured again if it cannot.
+        returns = shrinks & (large < 2.1 * small) & (step > small) & ~self.confirming & alone
+        ended = (confirmed | ~(grows | shrinks) | (large < 2.1 * small)) & ~returns
         confirming = ended & ~confirmed & (quality == _SOUND) & alone
-        step = xp.where(confirming, _FINER * taken, xp.where(grows, up, down))
+        moved = xp.where(returns, small, xp.where(grows, up, down))
+        step = xp.where(confirming, _FINER * taken, moved)
         return Search(
             step, small, large, run, confirming, ended & ~confirming, quality, taken, *found
         )
