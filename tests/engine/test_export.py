@@ -96,12 +96,12 @@ def test_the_differentiable_rate_lowers():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("part", [0, 1])
+@pytest.mark.parametrize("part", range(4))
 def test_no_analysis_sends_an_accelerator_what_it_is_bad_at(part):
     here = Path(__file__).parent
     flags = "--xla_force_host_platform_device_count=2 --xla_backend_optimization_level=1"
     env = os.environ | {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(here.parent)}
-    command = [sys.executable, here / "pretend.py", str(part), "2"]
+    command = [sys.executable, here / "pretend.py", str(part), "4"]
     programs = json.loads(subprocess.check_output(command, env=env))
     card, host = ([each for each in programs if each["on"] == on] for on in ("card", "host"))
     assert card and any(each["float64"] for each in host) and any(e["products"] for e in programs)
