@@ -134,4 +134,6 @@ def test_a_saved_result_agrees_with_its_rerun_from_another_seed(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("question", [partial(jbea.fit, profile=True), jbea.sample])
 def test_a_fit_and_a_posterior_agree_with_those_from_another_seed(question):
-    agrees_with_other_random_numbers(question(line(), key=0).to_dict(), question(line(), key=1))
+    """A straight line would be solved for, and so have the same digits from any seed."""
+    model = jbea.formula_model("y = a + exp(b)*x", LINE, {"a": (-5, 5), "b": (-2, 4)})
+    agrees_with_other_random_numbers(question(model, key=0).to_dict(), question(model, key=1))
