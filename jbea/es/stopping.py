@@ -11,6 +11,7 @@ from jbea.results import PyTree
 RULES = ("flat", "value_tolerance", "step_tolerance", "stagnation")
 FINEST = 1e-11  # of a coordinate's scale: the steps at which a run ends, as in pycma
 DIVERGED = 1e20  # times as far out as its start, a run has diverged
+_CLEAR = 1e3  # times the finest step, from which a coordinate is clearly not 0
 _ROUNDINGS = 64  # differences of this many roundings count as none
 _LEVEL = 1e-9  # while values differ by more than this, small steps do not yet end a run
 _DEEPER = 1e-20  # until they are smaller by this further factor, as they get at a jump
@@ -56,6 +57,9 @@ def progressed(
         values = jnp.append(values, old.lowest)
     low, high = values.min(), values.max()
     top = jnp.where(values < jnp.inf, values, low).max()
+    # A coordinate that is small, but clearly not 0, shows a finer scale than the start did.
+    own = jnp.minimum(resolution, FINEST * jnp.abs(mean))
+    resolution = jnp.where(jnp.abs(mean) > _CLEAR * resolution, own, resolution)
     resolution = resolution * jnp.where(top - low > _LEVEL * (1 + abs(low)), _DEEPER, 1)
     small = jnp.abs(candidates - mean[None]) <= resolution + rounding * jnp.abs(candidates)
     level = (high - low <= rounding * jnp.abs(low)) & ((high > low) | (low == lowest))

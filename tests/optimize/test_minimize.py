@@ -68,6 +68,12 @@ def test_compiled_restarts_grow_until_the_global_minimum_is_found_and_repeat_exa
     assert 1 + 8 * later_rounds <= outside <= 1 + 32 * later_rounds
 
 
+def test_a_start_at_0_does_not_hide_that_the_minimum_lies_on_a_far_finer_scale():
+    centre = 1e-9 * (np.array([0.3, -1.2, 0.7]) - 7e4)
+    found = jbea.minimize(lambda x: 1e-8 * (((x - centre) / 1e-9) ** 2).sum(), np.zeros(3), key=0)
+    assert found.status == "ok" and np.abs(found.position - centre).max() < 1e-5 * 1e-9
+
+
 def test_a_numpy_function_of_a_pytree_stays_within_bounds_and_budget():
     seen = []
 
