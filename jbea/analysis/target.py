@@ -22,6 +22,7 @@ from jbea.core.pytree import Bound, is_float
 from jbea.core.streams import Stream, stream
 from jbea.core.tracing import dependence
 from jbea.core.vectors import flat, shaped
+from jbea.engine.ahead_of_time import compile_ahead
 from jbea.engine.backend import local_backend, one_blas_thread
 from jbea.engine.batching.once import probe
 from jbea.engine.batching.plan import begin, planned
@@ -163,7 +164,13 @@ class Target:
     def ensemble(self, starts: Starts, part: Stream, streams: np.ndarray | None = None) -> Ensemble:
         key = stream(self.seed, part)
         return Ensemble(
-            self.kernel, starts, key=key, dtype="float64", observe=_vector, streams=streams
+            self.kernel,
+            starts,
+            key=key,
+            dtype="float64",
+            observe=_vector,
+            streams=streams,
+            brief=True,
         )
 
     def positions(self, x: np.ndarray) -> PyTree:
@@ -204,6 +211,10 @@ class Target:
     def vectors(self, ensemble: Ensemble) -> np.ndarray:
         """Where the chains of one of this kernel's ensembles are."""
         return flat(self.kernel.position(ensemble.state), 1)
+
+    def prepare_pilot(self) -> None:
+        """Begins to compile what the `pilot` will run."""
+        compile_ahead(self.kernel, self.starts(PILOT), dtype="float64", observe=_vector, brief=True)
 
     def pilot(self) -> Pilot:
         """Where `chains` go. The first call burns them in."""

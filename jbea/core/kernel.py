@@ -4,13 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol
 
+import jax
+import jax.numpy as jnp
 from jax import Array
+from jax.extend.core import jaxpr_as_fun
 from jax.typing import ArrayLike
 from typing_extensions import TypeVar
 
 from jbea.core.constants import Parametrized
 from jbea.core.proposal import ProposalFacts
 from jbea.core.strategy import Evolution
+from jbea.core.tracing import calls_out
 from jbea.results import Function, PyTree
 
 State = TypeVar("State", default=PyTree)
@@ -165,7 +169,17 @@ class Transition(Parametrized, ABC, Generic[State]):
         """Returns the kernel's own coupling, or else that by a common key, which need not meet."""
         if self.coupled_step:
             return Coupling(self.coupled_step, meets=True)
-        return Coupling(lambda x, y, key: (self.step(x, key), self.step(y, key)), meets=False)
+        return Coupling(self._with_common_key, meets=False)
+
+    def _with_common_key(self, first: State, second: State, key: Array) -> tuple[State, State]:
+        """Steps both as one batch, so that the step is compiled once and draws once."""
+        step, out = jax.make_jaxpr(lambda *given: self.step(*given), return_shape=True)(first, key)
+        if not self.batched or calls_out(step):  # which may count on a single batch axis
+            return self.step(first, key), self.step(second, key)
+        both = jax.tree.leaves(jax.tree.map(lambda *x: jnp.stack(x), first, second))
+        leaves = jax.vmap(lambda state: jaxpr_as_fun(step)(*state, key))(both)
+        pair = jax.tree.unflatten(jax.tree.structure(out), leaves)
+        return jax.tree.map(lambda x: x[0], pair), jax.tree.map(lambda x: x[1], pair)
 
     def meeting_form(self) -> "tuple[Transition, str] | None":
         """Returns a similar kernel whose pairs can meet, and its description in words.

@@ -39,6 +39,7 @@ T = TypeVar("T")
 
 # Parameters that do not bear on a program's values: traces are never differentiated.
 _IGNORED = {"name", "jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"}
+_FOREIGN = ("pure_callback", "io_callback", "buffer_callback", "ffi_call", "custom_vmap_call")
 _KEPT = 256  # traces and small programs, of which the least recently used are dropped
 
 _EPOCH = jax.make_user_context()  # a part of the key of JAX's own caches
@@ -157,6 +158,16 @@ def nested(program: Jaxpr | ClosedJaxpr) -> Iterator[Jaxpr | ClosedJaxpr]:
             yield from nested(inner)
 
 
+def holds(wanted: Callable[[JaxprEqn], bool], program: Jaxpr | ClosedJaxpr) -> bool:
+    """Whether an operation that is `wanted` is anywhere in the program."""
+    return any(wanted(eqn) for each in nested(program) for eqn in jaxpr_and_consts(each)[0].eqns)
+
+
+def calls_out(program: Jaxpr | ClosedJaxpr) -> bool:
+    """Whether it runs code that it does not show. Printing for debugging changes no value."""
+    return holds(lambda equation: equation.primitive.name in _FOREIGN, program)
+
+
 def programs_in(eqn: JaxprEqn) -> Iterable[Jaxpr | ClosedJaxpr]:
     """Returns the programs that an equation holds, such as the branches of a `cond`."""
     program = expansion(eqn)
@@ -170,8 +181,11 @@ def expansion(eqn: JaxprEqn) -> ClosedJaxpr | None:
     """
     if eqn.primitive.name != "call_hi_primitive":
         return None
-    expand = functools.partial(member(eqn.primitive, "to_lojax"), **eqn.params)
-    return jax.make_jaxpr(expand)(*map(aval_of, eqn.invars))
+    known = _call_cache().setdefault((expansion, id(eqn), float_type(None)), [])
+    if not known:
+        expand = functools.partial(member(eqn.primitive, "to_lojax"), **eqn.params)
+        known += jax.make_jaxpr(expand)(*map(aval_of, eqn.invars)), eqn  # which keeps its id
+    return typing.cast(ClosedJaxpr, known[0])
 
 
 def _unchanged(value: PyTree) -> PyTree:

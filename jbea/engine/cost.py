@@ -8,11 +8,18 @@ from jax.extend.core import ClosedJaxpr, Jaxpr
 
 from jbea.core.tracing import aval_of, jaxpr_and_consts, programs_in
 
+# For each element of the result. A loop of unknown length is taken to make that many turns.
 _PRICES = {"random_bits": 100, "erf_inv": 100, "sort": 500, "pow": 200, "sin": 200, "cos": 200}
+_PRICES |= {"random_gamma": 1000, "while": 16}
 _PRICES |= {"eigh": 2000, "qr": 2000}  # LAPACK takes the matrices one by one
-_TURNS = 16  # that a loop of unknown length is taken to make
+# The parts of those prices on which chains last saves time.
+_SAVINGS = {"random_bits": 100, "erf_inv": 100, "random_gamma": 200, "while": 2}
 _OVERHEAD = 256  # operations that the engine adds to a step, for its key and its statistics
 _IDLE = 128  # chains that a laptop steps in the time that a GPU needs for its launches
+# The work in which chains last saves the time of its compilation: for any program, and for each
+# operation in it. Over the strategies and samplers of `benchmarks/questions.py` that is right
+# within a factor of about 3.
+_COMPILING, _COMPILING_EACH = 2**32, 2**25
 _DOUBLE = 3  # how many times dearer float64 is, with its slower draws
 
 
@@ -28,20 +35,28 @@ class Cost(NamedTuple):
         return _OVERHEAD + self.work * (_DOUBLE if dtype == "float64" else 1)
 
 
-def cost_of(program: Jaxpr | ClosedJaxpr) -> Cost:
+def cost_of(program: Jaxpr | ClosedJaxpr, prices: dict[str, int] = _PRICES) -> Cost:
     largest, work, operations = 1, 1.0, 1
     for eqn in jaxpr_and_consts(program)[0].eqns:
         arrays = (v.aval for v in eqn.outvars if isinstance(v.aval, jax.core.ShapedArray))
         size = max((aval.size for aval in arrays), default=0)
-        inner = [cost_of(jaxpr) for jaxpr in programs_in(eqn)]
-        turns = eqn.params.get("length", _TURNS if eqn.primitive.name == "while" else 1)
+        inner = [cost_of(jaxpr, prices) for jaxpr in programs_in(eqn)]
+        price, turns = prices.get(eqn.primitive.name, 1), eqn.params.get("length", 1)
+        if eqn.primitive.name == "while":
+            price, turns = 1, price
         largest = max([largest, size, *(cost.largest for cost in inner)])
-        work += size * _PRICES.get(eqn.primitive.name, 1) + turns * sum(cost.work for cost in inner)
+        work += size * price + turns * sum(cost.work for cost in inner)
         operations += 1 + sum(cost.operations for cost in inner)
         if eqn.primitive.name == "dot_general":
             summed = eqn.params["dimension_numbers"][0][0]
             work += size * math.prod(aval_of(eqn.invars[0]).shape[axis] for axis in summed)
     return Cost(largest, work, operations)
+
+
+def break_even(step: Jaxpr | ClosedJaxpr, dtype: str) -> float:
+    """Returns the steps, of all chains together, from which it pays to compile chains last."""
+    cost = cost_of(step, _SAVINGS)
+    return (_COMPILING + _COMPILING_EACH * cost.operations) / cost.in_type(dtype)
 
 
 class Budget(NamedTuple):

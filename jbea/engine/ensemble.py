@@ -22,7 +22,7 @@ from jbea.engine.batching.program import BATCHINGS, Program
 from jbea.engine.blocks import Blocks, numbered, unnumbered
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.recognition import Recognition, compare_states, recognize
-from jbea.engine.cost import Budget
+from jbea.engine.cost import Budget, break_even
 from jbea.engine.deadline import Interrupted
 from jbea.engine.questions import scale_of
 from jbea.engine.starts import Starts
@@ -40,6 +40,8 @@ class Ensemble:
             share their random numbers.
         local: Whether this process runs all the chains, in place of its share.
         traced: Whether some stretches will keep a trace. Their program then serves the others too.
+        brief: Whether the run may well be short. It then runs under `jax.vmap`, which takes one
+            compilation and not two, until its steps are so many that chains last would have paid.
     """
 
     def __init__(
@@ -54,6 +56,7 @@ class Ensemble:
         streams: np.ndarray | None = None,
         local: bool = False,
         traced: bool = False,
+        brief: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
         self._pace = 0.0  # the seconds that a step took in the last stretch
@@ -74,9 +77,11 @@ class Ensemble:
         # It may depend on the memory of the machine that began a checkpoint.
         self.width = int(journal.noted("a width", lambda: {"width": np.array(width)})["width"])
         self.require_memory(self.chains)
+        brief = brief and not batching
         batching = batching or self.backend.batching(self.width)
         streams = np.arange(self.chains) if streams is None else streams
         with working_in(self.dtype):
+            self._break_even = break_even(self.plan.step.program, self.dtype) if brief else 0
             self._program = program = Program(self.plan, self.width, batching, self.backend)
             self._blocks = Blocks(self.chains, self.width, program.split, self.dtype, local=local)
             self._shared = jax.device_put(tuple(map(jax.tree.leaves, setup[:2])), program.shared)
@@ -268,7 +273,10 @@ class Ensemble:
         with working_in(self.dtype):
             trial = self._shared, self._states[0], self._words[0]
             traced = bool(thin) or self._traced
-            compiled = {size: program.chunk(*trial, size, traced=traced) for size in sizes}
+            if (start + steps) * self.chains < self._break_even:
+                compiled = {n: program.under_vmap(n, traced=traced).result() for n in sizes}
+            else:
+                compiled = {n: program.chunk(*trial, n, traced=traced) for n in sizes}
         for each in compiled.values():
             self.backend.require_room(each, min(blocks.count, self.backend.workers()))
         report = progress.stage(label, steps - first, int(flags.any(1).sum()))

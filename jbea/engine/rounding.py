@@ -115,7 +115,7 @@ class RoundingMonitor:
         """By how much each part changes in so many steps from these states."""
         ensemble, states = self.ensemble, self.ensemble.unnumbered(leaves)
         starts = ensemble.starts.repeated(len(leaves["0"]))
-        precise = Ensemble(ensemble.kernel, starts, key=0, dtype="float64", local=True)
+        precise = Ensemble(ensemble.kernel, starts, key=0, dtype="float64", local=True, brief=True)
         precise.state = jax.tree.map(
             lambda x, like: x.astype(like.dtype) if isinstance(x, np.ndarray) else x,
             states,

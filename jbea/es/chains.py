@@ -18,6 +18,7 @@ from jbea.core.generators import U32
 from jbea.core.kernel import Info, StrategyParts, Transition
 from jbea.core.pytree import Scalar, as_floats, pytree, replace
 from jbea.core.strategy import Evolution, Strategy
+from jbea.core.tracing import once
 from jbea.core.vectors import as_position, is_single, log_norm
 from jbea.es.located import located, with_draws
 from jbea.es.objectives import ellipsoid, p_norm, star
@@ -152,7 +153,11 @@ class Chain(Transition[ChainState]):
         state = self._packed(
             ChainState(position, zero, zero, None, health, parent_noise), search, zero
         )
-        later = jax.eval_shape(lambda: self._generation(state, search, jax.random.key(0))[0])
+
+        def generation() -> PyTree:
+            return self._generation(state, search, jax.random.key(0)).search
+
+        later = once(Chain._first, (self, state, search), lambda: jax.eval_shape(generation))
         return self._packed(state, with_draws(search, later), zero)
 
     def _search(self, state: ChainState, sigma: Array) -> PyTree:

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
-from jbea.core.tracing import aval_of, interpret
-from jbea.engine.batching.interpreter import bind, called, encloses, holds, scan_sizes
+from jbea.core.tracing import aval_of, holds, interpret
+from jbea.engine.batching.interpreter import bind, called, encloses, scan_sizes
 from jbea.results import Function, PyTree
 
 Counted = tuple[list[Array], Array]  # outputs, and the gradients that they took

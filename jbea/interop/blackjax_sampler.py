@@ -20,6 +20,7 @@ from jbea.core.generators import U32
 from jbea.core.kernel import FreeDensity, HasPosterior, Info, Transition
 from jbea.core.precision import own_switches
 from jbea.core.pytree import as_floats, is_key, pytree, replace, select, static
+from jbea.core.tracing import once
 from jbea.interop.blackjax_arguments import (
     MASS,
     checked_arguments,
@@ -146,7 +147,11 @@ class BlackJAX(Transition[BlackJAXState], Described):
 
     def _with_health(self, state: BlackJAXState) -> BlackJAXState:
         """Returns a first state with a 0 for each count that its steps will report."""
-        health = jax.eval_shape(lambda state: self.step(state, jax.random.key(0)).health, state)
+
+        def counts(state: BlackJAXState) -> dict[str, Array]:
+            return self.step(state, jax.random.key(0)).health
+
+        health = once(BlackJAX._with_health, (self, state), lambda: jax.eval_shape(counts, state))
         return state._replace(health=jax.tree.map(jnp.zeros_like, health))
 
     def step(self, state: BlackJAXState, key: Array) -> BlackJAXState:

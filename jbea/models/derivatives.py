@@ -6,7 +6,8 @@ from jax import Array
 from jax.extend.core import JaxprEqn
 
 from jbea.core.pytree import is_float
-from jbea.engine.batching.interpreter import bind, bind_through, holds, rerun
+from jbea.core.tracing import holds
+from jbea.engine.batching.interpreter import bind, bind_through, rerun
 from jbea.engine.batching.slopes import with_slopes
 from jbea.results import Function
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jbea.results.aliases import PyTree
 
-_MANY = 250  # degrees of freedom, from which a series gives Student's quantile to 12 digits
+_MANY = 60  # degrees of freedom, from which a series gives Student's quantile to 9 digits
 
 
 @dataclass(frozen=True)

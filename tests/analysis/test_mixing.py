@@ -10,7 +10,7 @@ from support import GAMMA, agrees, refused
 import jbea
 from jbea import bea
 from jbea.analysis.mixing.forgetting import extremes_come_together, relaxation_of
-from jbea.analysis.mixing.meetings import _Standstill
+from jbea.analysis.mixing.giving_up import Standstill
 from jbea.analysis.target import Target
 from jbea.engine.backend import Backend
 
@@ -82,7 +82,7 @@ def test_two_modes_that_are_never_crossed_give_no_mixing_time(monkeypatch):
 )
 def test_pairs_are_given_up_early_only_after_a_long_standstill(meetings, given_up_at):
     ensemble, going = SimpleNamespace(chains=1000, steps=0), np.ones(1000, bool)
-    awaited, found = _Standstill(ensemble, 2**16), None
+    awaited, found = Standstill(ensemble, 2**16), None
     for ensemble.steps in (10, *range(100, 2**16, 100)):
         going[np.flatnonzero(going)[: meetings.get(ensemble.steps, 0)]] = False
         found = found or (None if awaited(going).any() else ensemble.steps)

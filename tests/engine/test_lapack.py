@@ -11,9 +11,8 @@ from scipy import stats
 
 import jbea
 from jbea import mcmc
-from jbea.core.tracing import Trace
+from jbea.core.tracing import Trace, holds
 from jbea.engine.batching import lapack
-from jbea.engine.batching.interpreter import holds
 
 ROUTINES = {
     "cholesky": jnp.linalg.cholesky,

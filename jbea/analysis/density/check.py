@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from jbea.analysis.density.bias import Bias, bias_of
-from jbea.analysis.density.handover import Outcome, hand_over
+from jbea.analysis.density.handover import Outcome, hand_over, prepare_handover
 from jbea.analysis.density.reference import NoMoves, moves_in, with_declared_ends
 from jbea.analysis.target import Target
 from jbea.core.adapters.naming import name_of
@@ -98,6 +98,13 @@ def density_check(target: Target) -> DensityCheck:
     return _for_an_analysis(target.kernel, _measured(target))
 
 
+def prepare_density_check(target: Target) -> None:
+    """Begins to compile the chains of `density_check`, those of the pilot first."""
+    target.prepare_pilot()
+    if needs_check(target.kernel):
+        prepare_handover(target)
+
+
 def density_check_apart(kernel: Transition, make_target: Callable[[], Target]) -> DensityCheck:
     """For an analysis that has no target of its own, so that all the work is only a check."""
     if not needs_check(kernel):
@@ -123,6 +130,7 @@ def _text(words: str) -> np.ndarray:
 
 def _measured(target: Target) -> Arrays:
     """In arrays, which a checkpoint can hold: what `hand_over` finds, or why it is `untested`."""
+    prepare_density_check(target)
     pilot = target.pilot()
     if pilot.fault:
         return {"untested": _text(pilot.fault.message), "status": _text(pilot.fault.status)}

@@ -22,6 +22,7 @@ from jbea.analysis.target import PILOT, Target
 from jbea.core.kernel import Transition
 from jbea.core.pytree import pytree
 from jbea.core.streams import Stream, stream
+from jbea.engine.ahead_of_time import compile_ahead
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.engine.window import Window
@@ -83,6 +84,12 @@ class _Settling(Estimand):
         return Fault(Status.UNCONVERGED, "The reference sampler had not settled.")
 
 
+def prepare_handover(target: Target) -> None:
+    """Begins to compile the kernel's own side of `hand_over`. It needs no pilot."""
+    watch = _Statistics(np.zeros(target.dim + 1), np.ones(target.dim + 1), target.density)
+    compile_ahead(target.kernel, target.starts(PILOT), dtype="float64", observe=watch, brief=True)
+
+
 def hand_over(target: Target, moves: PyTree, deviations: np.ndarray) -> Arrays:
     """The `outcome`, whether the reference `settled`, and the `shifts`. The pilot has settled."""
     assert target.density
@@ -99,7 +106,7 @@ def hand_over(target: Target, moves: PyTree, deviations: np.ndarray) -> Arrays:
     def ensemble(kernel: Transition, starts: Starts, part: Stream) -> Ensemble:
         watch = _Statistics(centre, units, target.density if kernel is target.kernel else None)
         key = stream(target.seed, part)
-        return Ensemble(kernel, starts, key=key, dtype="float64", observe=watch)
+        return Ensemble(kernel, starts, key=key, dtype="float64", observe=watch, brief=True)
 
     own = ensemble(target.kernel, target.starts(PILOT), Stream.BEFORE_HANDOVER)
     own.state = target.chains.state

@@ -151,7 +151,8 @@ def resampled_ratios(
         """The logarithm of each island's product, by point, and its variance at each point."""
         starts = target.starts_at(np.repeat(points, _ISLANDS, 0))
         kernel, key = _Island(target.kernel, log_v, size), stream(target.seed, Stream.ISLANDS)
-        window = Ensemble(kernel, starts, key=key, dtype="float64").advance(steps, label="drift")
+        islands = Ensemble(kernel, starts, key=key, dtype="float64", brief=True)
+        window = islands.advance(steps, label="drift")
         logs, unevenness = window.moments.last.T.reshape(2, len(points), _ISLANDS)
         overflowed = window.health["undone"].reshape(logs.shape).any(1)
         return logs, np.where(overflowed, np.inf, np.maximum(logs.var(1), unevenness.mean(1)))

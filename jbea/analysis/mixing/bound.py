@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.analysis.density.bias import Bias
-from jbea.analysis.density.check import DensityCheck, density_check
-from jbea.analysis.mixing.choice import first_contact
+from jbea.analysis.density.check import DensityCheck, density_check, prepare_density_check
+from jbea.analysis.mixing.choice import first_contact, prepare_pairs
 from jbea.analysis.mixing.lagged import by_distances, by_meetings
 from jbea.analysis.mixing.meetings import (
     CHAINS,
@@ -157,6 +157,8 @@ def mixing_of(target: Target, request: Request, check: Callable[[Target], Densit
     def without_bound(fault: Fault, unmet: int = 0) -> Mixing:
         return Mixing(**fault._asdict(), unmet=unmet, lag=lag, nature="bound", settings=settings)
 
+    prepare_density_check(target)
+    prepare_pairs(target, request.distance, dtype)
     pilot = target.pilot()
     if pilot.fault and (pilot.escaped or (not pilot.moving and target.frozen())):
         return without_bound(pilot.fault)

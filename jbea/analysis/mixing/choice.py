@@ -30,6 +30,15 @@ class Contact(NamedTuple):
     remark: str
 
 
+def prepare_pairs(target: Target, distance: str | None, dtype: DType) -> None:
+    """Begins to compile the pairs that `first_contact` will choose, where no trial decides that."""
+    form = distance != "wasserstein" and target.kernel.meeting_form()
+    kernel = form[0] if form else target.kernel
+    meets = kernel.coupling().meets
+    if not kernel.has_couplings_to_try and (meets or not target.discrete):
+        Pairing(target, kernel, meets and distance != "wasserstein", dtype).prepare()
+
+
 def first_contact(target: Target, distance: str | None, dtype: DType, most: int | None) -> Contact:
     """Chooses the pairs for a `distance`, and runs them from overdispersed starts."""
     kernel, remark = target.kernel, ""

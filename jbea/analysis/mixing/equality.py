@@ -92,7 +92,7 @@ def _trial(pairing: Pairing, most: int | None) -> Arrays:
         met = Met(np.array(0, np.int32), tuple(pairing.hidden))
         kernel = _Watched(pairing.kernel, met, target.pilot().spread)
         key = stream(target.seed, Stream.EQUALITY)
-        ensemble = Ensemble(kernel, pairing.starts(x, y), key=key, dtype="float64")
+        ensemble = Ensemble(kernel, pairing.starts(x, y), key=key, dtype="float64", brief=True)
         steps = most or pairing.patience(ensemble.budget, 2 * PILOT, contracting=True)
         pairs = until_stopped(ensemble, 0, steps, "coupling")
         return {"stopped": np.asarray(pairs.stopped), "nearly": np.asarray(pairs.inner[2])}

@@ -11,11 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.analysis.checks.spread import LEAST_SHARING
-from jbea.analysis.mixing.meetings import (
-    CONTRACTED,
-    FROM_THE_START,
-    Pairing,
-)
+from jbea.analysis.mixing.meetings import FROM_THE_START, Pairing
 from jbea.analysis.mixing.pairs import GROUPS, PairDistances, of_distances, of_waits, with_rounding
 from jbea.analysis.pilot import Pilot
 from jbea.core.precision import float_type
@@ -56,8 +52,7 @@ def by_meetings(pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: 
 def by_distances(pairing: Pairing, x: np.ndarray, y: np.ndarray, lag: int, most: int) -> Bounds:
     if len(x) < GROUPS:
         raise InputError(f"chains must be at least {GROUPS} for a Wasserstein bound")
-    spread = pairing.target.pilot().spread
-    within = np.full_like(spread, CONTRACTED * spread.min())
+    spread, within = pairing.target.pilot().spread, pairing.within
     ensemble = pairing.distant(x, y, lag, FROM_THE_START, within, np.ones_like(spread))
     course, unmet = of_distances(ensemble, lag, most, 1, lambda course: False)
     if unmet:

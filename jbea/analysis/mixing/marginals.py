@@ -99,7 +99,7 @@ def marginal_fault(
     """Follows pairs from `starts` until they meet, or for `most` steps."""
 
     audited = _Audited(kernel.kernel, kernel.stop_when)
-    ensemble = Ensemble(audited, starts.repeated(_PAIRS), key=key, dtype=dtype)
+    ensemble = Ensemble(audited, starts.repeated(_PAIRS), key=key, dtype=dtype, brief=True)
     sums = np.asarray(until_stopped(ensemble, 0, most, "testing the coupling").inner[2], float)
     found = np.abs(sums.sum(0)) / np.sqrt(np.sum(sums**2, 0) + 1)
     if found.max() <= alarm_level(_WRONG, found.size):

@@ -1,43 +1,34 @@
 """Coupled pairs, run until they meet or have contracted; or why some do not."""
 
-import typing
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.flatten_util import ravel_pytree
 
+from jbea.analysis.mixing.exploration import explored
+from jbea.analysis.mixing.giving_up import RUN_OFF, FrozenFollowers, Standstill
 from jbea.analysis.mixing.marginals import marginal_fault
-from jbea.analysis.mixing.pairs import Distant, Met, lagged
+from jbea.analysis.mixing.pairs import Distant, Lagged, Met, lagged
 from jbea.analysis.mixing.ridges import along_ridges
 from jbea.analysis.target import PILOT, Target
-from jbea.core.draws import normal_and_exponential
 from jbea.core.kernel import Transition
 from jbea.core.precision import DType
-from jbea.core.pytree import is_key, pytree
+from jbea.core.pytree import is_key
 from jbea.core.streams import Stream, stream
 from jbea.core.tracing import inputs_of
 from jbea.core.vectors import flat
+from jbea.engine.ahead_of_time import compile_ahead
 from jbea.engine.cost import Budget
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import Starts
 from jbea.engine.stopping import until_stopped
-from jbea.mcmc.metropolis import MetropolisState, decide, metropolis_state
-from jbea.results import Arrays, Fault, Function, PyTree, Status
-
-_SCALES = 1e-3, 10.0  # of the target's spread
-_FEWEST, _MOST = 2**10, 2**14  # steps
+from jbea.results import Fault, Function, Status
 
 CHAINS = 32768
 CONTRACTED = 1e-6  # of the least spread of a coordinate
 _WIDEST = 30  # how much more widely than the chains the dispersed starts are spread
 _BUDGETS, _LEAST_WAIT = 4, 1024  # after so many budgets, and steps, the first pairs are given up
 BURN_INS = 64  # or, if they can only contract, after so many times the pilot's burn-in
-_QUIET = 64  # times the steps to the last meeting, after which no more are expected
-_MANY, _EXPECTED = 16, 4  # pairs that must be left for that; meetings that must be overdue
-_STILL = 256  # steps, before which no chain counts as frozen
 _COARSE = 4  # dimensions, from which draws in float64 would take most of the time
 OUTLIER = 16  # times the longest wait of the first pairs, after which a later pair is given up
 _NARROW = (
@@ -49,52 +40,10 @@ _WEAK = (
     " Or the chain mixes well, and a maximal coupling does not draw far chains together: then "
     "write a coupled_step that does, for jbea.kernel."
 )
-_RUN_OFF = 1e9  # spreads from the centre
 _OUTSIDE = (
     " Or those starts are no states of the chain: give the kernel a log_density that is -inf "
     "outside its space, or an integer start if that space is finite."
 )
-
-
-@pytree
-class _MultiscaleWalk(Transition[MetropolisState]):
-    """A random walk in one coordinate or in all, at a scale that each step draws anew."""
-
-    target: Function
-    spread: np.ndarray
-
-    def init(self, position: PyTree, key: Array) -> MetropolisState:
-        return metropolis_state(position, self.target(position))
-
-    def step(self, state: MetropolisState, key: Array) -> MetropolisState:
-        (x, unravel), (first, second) = ravel_pytree(state.position), jax.random.split(key)
-        z, threshold = normal_and_exponential(first, x.size, x.dtype)
-        size, lot = jax.random.uniform(second, (2,))
-        axis = jnp.floor(2 * x.size * lot)
-        scale = _SCALES[0] * (_SCALES[1] / _SCALES[0]) ** size * self.spread
-        y = unravel(x + scale * z * ((axis >= x.size) | (axis == jnp.arange(x.size))))
-        return decide(state, y, self.target(y), 1.0, 0.0, threshold)
-
-    def position(self, state: MetropolisState) -> PyTree:
-        return state.position
-
-
-def explored(target: Target, frozen: np.ndarray, size: int) -> np.ndarray:
-    """Where the target has mass, as seen from the rows of `frozen` and from the pilot's chains."""
-    assert target.density
-    x = np.vstack(
-        [np.resize(part, (size // 2, target.dim)) for part in (frozen, target.pilot().cloud)]
-    )
-    starts, key = (
-        Starts(None, target.positions(x), None, len(x)),
-        stream(target.seed, Stream.EXPLORATION),
-    )
-    ensemble = Ensemble(
-        _MultiscaleWalk(target.density, target.pilot().spread), starts, key=key, dtype="float64"
-    )
-    ensemble.advance(min(max(ensemble.budget.over(size), _FEWEST), _MOST), label="exploring")
-    ends = flat(ensemble.state.position, 1)
-    return np.where(target.inside(ends)[:, None], ends, x)
 
 
 class Origin(NamedTuple):
@@ -165,6 +114,21 @@ class Pairing(NamedTuple):
     def starts(self, x: np.ndarray, y: np.ndarray) -> Starts:
         return Starts(None, (self.target.positions(x), self.target.positions(y)), None, len(x))
 
+    @property
+    def within(self) -> np.ndarray:
+        """The distance in each coordinate at which a pair that can only contract is let go."""
+        return np.full(self.target.dim, CONTRACTED * self.target.pilot().spread.min())
+
+    def _distant(self, lag: int, within: np.ndarray, unit: np.ndarray) -> Distant:
+        met = Met(np.array(lag, np.int32), tuple(self.hidden), None if self.meets else within)
+        return Distant(self.kernel, met, unit, coarse=self.coarse)
+
+    def _lagged(self, lag: int, within: np.ndarray) -> Lagged:
+        """Pairs that can only contract take the program that will measure their distances."""
+        if self.meets:
+            return lagged(self.kernel, lag, tuple(self.hidden), coarse=self.coarse)
+        return self._distant(lag, within, np.ones(self.target.dim))
+
     def distant(
         self,
         x: np.ndarray,
@@ -175,10 +139,16 @@ class Pairing(NamedTuple):
         unit: np.ndarray,
     ) -> Ensemble:
         """Pairs that are let go once they are `within` a distance or, if they can, have met."""
-        met = Met(np.array(lag, np.int32), tuple(self.hidden), None if self.meets else within)
-        kernel = Distant(self.kernel, met, unit, coarse=self.coarse)
-        key = stream(self.target.seed, origin.part)
-        return Ensemble(kernel, self.starts(x, y), key=key, dtype=self.dtype, traced=True)
+        kernel, key = self._distant(lag, within, unit), stream(self.target.seed, origin.part)
+        return Ensemble(
+            kernel, self.starts(x, y), key=key, dtype=self.dtype, traced=True, brief=True
+        )
+
+    def prepare(self) -> None:
+        """Begins to compile what `meet` will run. It needs no pilot."""
+        x = self.target.first[None].astype(float)
+        kernel, starts = self._lagged(0, x[0]), self.starts(x, x)
+        compile_ahead(kernel, starts, dtype=self.dtype, traced=not self.meets, brief=True)
 
     def contact(self, most: int | None) -> Meetings:
         """Pairs from one start would all meet inside one mode. These take one side from far out."""
@@ -199,20 +169,16 @@ class Pairing(NamedTuple):
     ) -> Meetings:
         """Runs the pairs, and tests the two laws of a coupling that is not our own."""
         target, starts, claimed = self.target, self.starts(x, y), self.kernel.coupling().claimed
-        hidden = self.hidden
-        key = stream(target.seed, origin.part)
-        if self.meets:
-            kernel = lagged(self.kernel, lag, tuple(hidden), coarse=self.coarse)
-            ensemble = Ensemble(kernel, starts, key=key, dtype=self.dtype)
-        else:  # the program that will measure their distances
-            within = np.full(target.dim, CONTRACTED * target.pilot().spread.min())
-            ensemble = self.distant(x, y, lag, origin, within, np.ones(target.dim))
-            kernel = typing.cast(Distant, ensemble.kernel)
+        kernel, key = self._lagged(lag, self.within), stream(target.seed, origin.part)
+        ensemble = Ensemble(
+            kernel, starts, key=key, dtype=self.dtype, traced=not self.meets, brief=True
+        )
         as_asked = bool(most)
         most = most or self.patience(ensemble.budget, len(x), contracting=not self.meets)
-        awaited: Function = np.asarray if as_asked else _Standstill(ensemble, most)
-        watch = _FrozenFollowers(
-            self,
+        awaited: Function = np.asarray if as_asked else Standstill(ensemble, most)
+        watch = FrozenFollowers(
+            target,
+            self.kernel,
             ensemble,
             watching=origin == OVERDISPERSED and bool(target.density) and not target.discrete,
         )
@@ -231,7 +197,7 @@ class Pairing(NamedTuple):
         if unmet.any() and not fault:
             ends = np.array([flat(self.kernel.position(side), 1)[unmet] for side in pairs.inner])
             fault = self.unmet(len(ends[0]), len(x), int(waits.max()), origin)
-            fault = self._cause(fault, ends, list(hidden.values()))
+            fault = self._cause(fault, ends, list(self.hidden.values()))
         return Meetings(waits, int(unmet.sum()), ensemble.budget, fault, watch.places[watch.frozen])
 
     def unmet(self, unmet: int, size: int, steps: int, origin: Origin) -> Fault:
@@ -256,9 +222,7 @@ class Pairing(NamedTuple):
 
     def _cause(self, fault: Fault, ends: np.ndarray, hidden: list[str]) -> Fault:
         seen = fault.message.partition(" bound.")[0] + " bound."
-        if (
-            np.abs(ends - self.target.pilot().centre) / _RUN_OFF > self.target.pilot().spread
-        ).any():
+        if (np.abs(ends - self.target.pilot().centre) / RUN_OFF > self.target.pilot().spread).any():
             return Fault(
                 Status.UNSTABLE, f"{seen} Chains ran off: see whether the kernel is transient."
             )
@@ -269,48 +233,3 @@ class Pairing(NamedTuple):
                 "steps read: a coupled_step must make the whole states equal."
             )
         return fault
-
-
-class _Standstill:
-    """Gives up the last pairs once it is plain that not all will meet within `most` steps.
-
-    That is so if most pairs have met, and then for a long time none, though so many are left that
-    several would have, at any steady rate that lets them all meet in time.
-    """
-
-    def __init__(self, ensemble: Ensemble, most: int) -> None:
-        self.ensemble, self.most = ensemble, most
-        self.left, self.last = ensemble.chains, 0
-
-    def __call__(self, going: np.ndarray) -> np.ndarray:
-        left, steps = int(going.sum()), self.ensemble.steps
-        if left < self.left:
-            self.left, self.last = left, steps
-        overdue = left * steps >= _EXPECTED * self.most and steps >= _QUIET * self.last
-        return np.zeros_like(going) if overdue and _MANY <= left <= len(going) / 2 else going
-
-
-class _FrozenFollowers:
-    """Gives up the pairs whose far chain has frozen, as MALA's does on a light tail."""
-
-    def __init__(self, pairing: Pairing, ensemble: Ensemble, *, watching: bool) -> None:
-        self.pairing, self.ensemble, self.watching = pairing, ensemble, watching
-        self.frozen = np.zeros(ensemble.chains, bool)
-        self.places = np.zeros((ensemble.chains, pairing.target.dim))
-        self.before: Arrays | None = None
-
-    def _followers(self, states: PyTree) -> Arrays:
-        return {"x": flat(self.pairing.kernel.position(states.inner[1]), 1)}
-
-    def __call__(self, going: np.ndarray) -> np.ndarray:
-        if not (self.watching and going.any() and self.ensemble.steps >= _STILL):
-            return going
-        target, before = self.pairing.target, self.before
-        self.before = now = self.ensemble.glimpse(np.arange(len(going)), self._followers)
-        if before and now and (still := going & (before["x"] == now["x"]).all(1)).any():
-            near = (
-                np.abs(now["x"] - target.pilot().centre) / _RUN_OFF < target.pilot().spread
-            ).all(1)
-            self.frozen |= still & near
-            self.places[still] = now["x"][still]
-        return np.asarray(going & ~self.frozen)

@@ -16,8 +16,9 @@ from jbea.core.draws import Key, seed_of
 from jbea.core.pytree import pytree
 from jbea.core.strategy import Strategy
 from jbea.core.tracing import public
+from jbea.engine.ahead_of_time import compile_ahead
 from jbea.engine.ensemble import Ensemble
-from jbea.engine.starts import as_starts
+from jbea.engine.starts import Starts, as_starts
 from jbea.engine.varying import Grid
 from jbea.engine.window import Window
 from jbea.es.chains import ChainState, as_objective
@@ -112,13 +113,25 @@ def linear_growth(
 ) -> list[Estimate]:
     """E[ln eta] at each point, over the last stretch that its sign needed or was allowed."""
     chains = _CHAINS if grid.size == 1 else _CHAINS // 4
-    kernel = slope_of(problem.kernel, f)
-    starts, dtype = as_starts(np.zeros(problem.dim), None, chains), problem.dtype or "float32"
-    ensemble = grid.ensemble(kernel, starts, None, key=key, dtype=dtype, batching=batching)
+    kernel, starts, dtype = _on_a_slope(problem, f, chains)
+    ensemble = grid.ensemble(
+        kernel, starts, None, key=key, dtype=dtype, batching=batching, brief=True
+    )
     longest = max(_LONGEST, _LONGEST_EACH * problem.size) * _CHAINS // chains
     driver, points = Driver(ensemble, _GrowthSign(), grid.size), list(range(grid.size))
     driver.settle(points, Doubling(_SHORTEST, 2 * longest))
     return [mean_of(driver.last[point].moments.mean) for point in points]
+
+
+def _on_a_slope(problem: Problem, f: Function, chains: int) -> tuple[Normalized, Starts, str]:
+    starts = as_starts(np.zeros(problem.dim), None, chains)
+    return slope_of(problem.kernel, f), starts, problem.dtype or "float32"
+
+
+def prepare_linear_growth(problem: Problem, batching: str | None) -> None:
+    """Begins to compile what `linear_growth` will run for this one problem."""
+    kernel, starts, dtype = _on_a_slope(problem, linear, _CHAINS)
+    compile_ahead(*Grid().varied(kernel, starts, None), dtype=dtype, batching=batching, brief=True)
 
 
 def _pure_noise(x: jax.Array, key: jax.Array) -> jax.Array:
@@ -212,7 +225,9 @@ def step_size_growth(
             if name != "translation":
                 message = explain_field(name_of(strategy), name, example)
                 return Growth(status=Status.NOT_INVARIANT, message=message, settings=settings)
-    ensemble = Ensemble(kernel, starts, key=key, dtype="float64" if rescaled else "float32")
+    ensemble = Ensemble(
+        kernel, starts, key=key, dtype="float64" if rescaled else "float32", traced=True
+    )
     Driver(ensemble, _Growing()).settle([0], Doubling(_SHORTEST, _LONGEST))
     window = ensemble.advance(_SERIES, thin=1, label="linear function")
     if window.health["undone"].any():

@@ -1,36 +1,27 @@
 """Does a strategy only rank, and is it free of a scale and an origin of its own?"""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jbea.analysis.rate.paths import (
-    GENERATIONS,
     View,
     counterexample,
     departs,
     departures,
-    first_state,
     first_states,
-    normalized_chain,
-    normalized_path,
-    raw_chain,
-    raw_path,
+    from_the_start,
 )
 from jbea.analysis.rate.problem import dim_of
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.adapters.strategies import ForeignStrategy
-from jbea.core.draws import Key, key_words, seed_of, wrap
+from jbea.core.draws import Key, seed_of
 from jbea.core.strategy import Evolution, Strategy
 from jbea.core.tracing import public
-from jbea.engine.batching.once import probe
 from jbea.es.normalization import degrees_of
 from jbea.es.normalized_chain import Normalized
 from jbea.es.rescaled_chain import Rescaled
 from jbea.es.scaling.counterexamples import explain_field
-from jbea.results import Document, PyTree, Result, result
+from jbea.results import Document, Result, result
 
 _FOLLOWED = 192  # generations for which a user's strategy is followed from its start
 _VIEWS = {
@@ -129,8 +120,7 @@ def _of_mean_and_sigma(rule: Evolution, dim: int, key: Key) -> dict[str, Documen
     start = np.random.default_rng(seed_of(key)).standard_normal(dim)
     cases = [("plain", View())] + [(name, v) for name, views in _VIEWS.items() for v in views]
     sigmas = np.array([0.3, 0.003])
-    views = View(*np.array([view for _, view in cases]).T)
-    raw, normal = _trajectories(rule.given(), start, sigmas, views, key_words(key))
+    normal, raw = from_the_start(rule, start, sigmas, [view for _, view in cases], key)
 
     examples: dict[str, Document] = {}
     trials = [*zip(cases, raw, strict=True), (("normalization", View()), normal)]
@@ -146,28 +136,6 @@ def _of_mean_and_sigma(rule: Evolution, dim: int, key: Key) -> dict[str, Documen
     for example in examples.values() if rule.normalize else ():
         example["normalizes"] = True
     return examples
-
-
-@probe
-def _trajectories(
-    strategy: PyTree, start: Array, sigmas: Array, views: View, words: Array
-) -> PyTree:
-    """Rows of (mean, sigma) in the plain view's terms, by view, start and generation."""
-    keys = jax.random.split(wrap(words), GENERATIONS)
-
-    def raw(view: View, sigma: Array) -> Array:
-        kernel = raw_chain(strategy, view, sigma)
-        first = first_state(kernel, view.shift + view.scale * start, keys[0])
-        # A first sigma of the strategy's own choice is only another start.
-        own = first_state(raw_chain(strategy, View(), 1.0), start / sigma, keys[0]).sigma
-        return raw_path(kernel, first._replace(sigma=own * kernel.sigma), keys, view)
-
-    def normal(sigma: Array) -> Array:
-        kernel = normalized_chain(strategy, sigma)
-        first = first_state(kernel, start, keys[0])
-        return normalized_path(kernel, first, keys)[1] * jnp.exp(first.log_eta)
-
-    return jax.vmap(jax.vmap(raw, (None, 0)), (0, None))(views, sigmas), jax.vmap(normal)(sigmas)
 
 
 def explain(strategy: str, name: str, example: Document) -> str:

@@ -3,6 +3,7 @@
 The normalized chain is followed, and again and again raw chains set out from where it is.
 """
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -13,8 +14,9 @@ from jax import Array, lax
 
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.functions import ScalarFunction
-from jbea.core.draws import key_words, wrap
-from jbea.core.pytree import Scalar, is_float, like, pytree, replace
+from jbea.core.adapters.strategies import ForeignStrategy
+from jbea.core.draws import Key, key_words, wrap
+from jbea.core.pytree import Scalar, is_float, is_key, like, pytree, replace, select
 from jbea.core.strategy import Evolution
 from jbea.core.vectors import by_name, flat
 from jbea.engine.batching.once import probe
@@ -135,6 +137,9 @@ def departures(
 ) -> dict[str, Document]:
     """Counterexamples, by invariance, within so many generations from normalized `states`."""
     states = states._replace(position=flat(states.position, 1), parent_noise=None)
+    first = first_states(rule, states.position[0])
+    # A count is narrower in a run in float32, and would have `_paths` compiled again.
+    states = jax.tree.map(lambda x, y: x if is_key(x) else x.astype(y.dtype), states, first)
     size = sum(leaf.size for leaf in jax.tree.leaves(states)) // len(states.sigma)
     views = View(*np.array([View(), *(view for _, view in _CASES)]).T)
     cases, misses = [("normalization", View()), *_CASES], Counter[str]()
@@ -142,7 +147,8 @@ def departures(
         norms = np.hypot.reduce(states.position, 1, keepdims=True)
         starts = states.position / np.maximum(norms / _FARTHEST, 1)
         before = states._replace(position=starts)
-        states, rows, spreads = _paths(rule.given(), before, views, key_words(path))
+        onward = _Start(False, starts[0], np.ones(len(starts)))
+        states, rows, spreads = _paths(rule.given(), before, onward, views, key_words(path))
         if not _NARROWED < (spread := float(np.median(spreads))) < _WIDENED and spread >= 0:
             fields = _scale_fields(first_states(rule, starts[0]), before, spread)
             return {"normalization": _told(rule, {"spread": spread, "fields": fields})}
@@ -165,45 +171,85 @@ def _told(rule: Evolution, example: Document) -> Document:
     return example | ({"normalizes": True} if rule.normalize else {})
 
 
+def from_the_start(
+    rule: Evolution, start: np.ndarray, sigmas: np.ndarray, views: list[View], key: Key
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows of paths that begin with the strategy's own `init`, one for each sigma.
+
+    First come those of the normalized chain, and then those of the raw chain in each view.
+    """
+    states, size = first_states(rule, start), len(_CASES) + 1
+    begun = _Start(True, start, np.resize(sigmas, _CHAINS))
+    found = [
+        _paths(rule.given(), states, begun, View(*part.T), key_words(key))[1][:, : len(sigmas)]
+        for part in np.resize(views, (math.ceil(len(views) / size), size, len(View._fields)))
+    ]
+    return found[0][0], np.concatenate([rows[1:] for rows in found])[: len(views)]
+
+
+class _Start(NamedTuple):
+    """If `anew`, paths begin at `position`. It is traced, so that one program serves both kinds."""
+
+    anew: PyTree
+    position: PyTree
+    sigma: PyTree  # of each chain
+
+
 @probe
-def _paths(strategy: PyTree, states: ChainState, views: View, words: Array) -> PyTree:
-    """The next states; rows by view (the normalized first), chain and generation; and the spread
-    of each chain's candidates, as a multiple of a first state's."""
-    rule, kernel = as_strategy(strategy), normalized_chain(strategy, 1.0)
+def _paths(
+    strategy: PyTree, states: ChainState, start: _Start, views: View, words: Array
+) -> PyTree:
+    """Follows the normalized chains from `states` or from `start`, and raw chains beside them.
+
+    Returns:
+        The next states; the rows by view (the normalized first), chain and generation; and the
+        spread of each chain's candidates, as a multiple of a first state's.
+    """
+    rule = as_strategy(strategy)
 
     def spread(search: PyTree, key: Array) -> Array:
-        search = replace(search, mean=jnp.zeros_like(states.position[0]), sigma=jnp.ones(()))
+        search = replace(search, mean=jnp.zeros_like(start.position), sigma=jnp.ones(()))
         return jnp.std(rule.ask(search, key)[0], 0).mean()
 
-    def one(state: ChainState, key: Array) -> PyTree:
-        keys = jax.random.split(key, GENERATIONS)
+    def one(state: ChainState, sigma: Array, key: Array) -> PyTree:
+        keys, kernel = jax.random.split(key, GENERATIONS), normalized_chain(strategy, sigma)
+        position = jnp.where(start.anew, start.position, state.position)
+        fresh = like(begin(kernel, position, key), state)
+        # A first sigma of the strategy's own choice is only another start.
+        own = begin(raw_chain(strategy, View(), 1.0), position / sigma, key).sigma
 
         def raw(view: View) -> Array:
-            search = state.search
-            if normalize := rule.normalize:  # from a sigma of 1 / a, it scales fields by a
-                scaled = normalize(replace(search, mean=state.position, sigma=1 / view.scale))
-                search = like(replace(scaled, mean=None, sigma=None), search)
-            position = view.shift + view.scale * state.position
-            first = state._replace(position=position, sigma=view.scale, search=search)
-            chain = raw_chain(strategy, view, 1.0)
-            if (
-                remembered := state.remembered
-            ):  # a raw chain is handed the values once, in its own terms
-                first = first._replace(
-                    remembered=remembered.moved(lambda x: view.shift + view.scale * x)
-                )
-                first = first._replace(
-                    search=chain.with_remembered_values(first, search), remembered=None
-                )
-            return raw_path(chain, first, keys, view)
+            chain = raw_chain(strategy, view, sigma)
+            later = _in_view(chain, state, view)
+            first = like(begin(chain, view.shift + view.scale * position, key), later)
+            first = first._replace(sigma=own * chain.sigma)
+            return raw_path(chain, select(start.anew, first, later), keys, view)
 
-        last, normal = normalized_path(kernel, state, keys)
-        fresh = first_state(kernel, state.position, key).search
+        last, normal = normalized_path(kernel, select(start.anew, fresh, state), keys)
+        normal *= jnp.where(start.anew, jnp.exp(fresh.log_eta), 1)
         rows = jnp.concatenate([normal[None], jax.vmap(raw)(views)])
-        return last, rows, spread(state.search, key) / spread(fresh, key)
+        if not isinstance(rule, ForeignStrategy):  # ours keep their scale in sigma
+            return last, rows, jnp.ones(())
+        both = jax.tree.map(lambda *x: jnp.stack(x), state.search, fresh.search)
+        return last, rows, jnp.divide(*jax.vmap(spread, (0, None))(both, key))
 
     keys = jax.random.split(wrap(words), len(states.sigma))
-    return jax.vmap(one, out_axes=(0, 1, 0))(states, keys)
+    return jax.vmap(one, out_axes=(0, 1, 0))(states, start.sigma, keys)
+
+
+def _in_view(chain: Chain, state: ChainState, view: View) -> ChainState:
+    """Returns the state of a raw chain in that view, for a state of the normalized chain."""
+    search = state.search
+    if normalize := chain.rule.normalize:  # from a sigma of 1 / a, it scales fields by a
+        scaled = normalize(replace(search, mean=state.position, sigma=1 / view.scale))
+        search = like(replace(scaled, mean=None, sigma=None), search)
+    position = view.shift + view.scale * state.position
+    raw = state._replace(position=position, sigma=view.scale, search=search)
+    if not state.remembered:
+        return raw
+    # A raw chain is handed the values once, in its own terms.
+    raw = raw._replace(remembered=state.remembered.moved(lambda x: view.shift + view.scale * x))
+    return raw._replace(search=chain.with_remembered_values(raw, search), remembered=None)
 
 
 def _scale_fields(first: ChainState, now: ChainState, spread: float) -> list[str]:

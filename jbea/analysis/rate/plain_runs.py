@@ -19,6 +19,7 @@ from jbea.core.adapters.probing import unwrapped
 from jbea.core.adapters.strategies import ForeignStrategy
 from jbea.core.pytree import pytree
 from jbea.core.strategy import PeerStrategy
+from jbea.engine.ahead_of_time import compile_ahead
 from jbea.engine.questions import checked
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
@@ -72,6 +73,19 @@ def is_altered(problem: Problem) -> bool:
     return isinstance(rule, ForeignStrategy) and bool(rule.normalize or clamps_of(problem))
 
 
+def _plain_run(problem: Problem) -> PlainRun:
+    kernel, own = problem.kernel, unwrapped(problem.kernel.strategy)
+    strategy = own.unaltered() if isinstance(own, PeerStrategy) else kernel.strategy
+    return PlainRun(strategy, kernel.objective, kernel.sigma, kernel.optimum, kernel.radius)
+
+
+def prepare_plain_runs(problem: Problem) -> None:
+    """Begins to compile what `confirmed` will run for this one problem."""
+    if is_altered(problem):
+        varied = Grid().varied(_plain_run(problem), as_starts(problem.start, None, _RUNS), None)
+        compile_ahead(*varied, dtype="float64", brief=True)
+
+
 def confirmed(problem: Problem, point: Grid, reading: Reading) -> Reading:
     """Returns the reading at one point of a grid, or a fault if plain runs do not show its rate."""
     if not (is_altered(problem) and reading.steps):
@@ -122,7 +136,9 @@ class _Runs:
 
         def follow() -> Arrays:
             starts = as_starts(self.problem.start, None, _RUNS)
-            ensemble = self.point.ensemble(self._kernel(), starts, None, key=0, dtype="float64")
+            ensemble = self.point.ensemble(
+                _plain_run(self.problem), starts, None, key=0, dtype="float64", brief=True
+            )
             logs = np.zeros((0, _RUNS))
             while len(logs) < marks and not _out_of_range(logs):
                 window = ensemble.advance(self.spacing, label="plain runs")
@@ -132,11 +148,6 @@ class _Runs:
             return {"logs": logs}
 
         return checked(f"plain runs to {marks} marks, {self.spacing} apart", follow)["logs"]
-
-    def _kernel(self) -> PlainRun:
-        kernel, own = self.problem.kernel, unwrapped(self.problem.kernel.strategy)
-        strategy = own.unaltered() if isinstance(own, PeerStrategy) else kernel.strategy
-        return PlainRun(strategy, kernel.objective, kernel.sigma, kernel.optimum, kernel.radius)
 
     def _slope(self, logs: np.ndarray) -> Estimate:
         """Returns the fall in each generation, from the first mark to the last."""

@@ -18,7 +18,7 @@ from jbea.analysis.driver.sample_size import (
 from jbea.analysis.driver.survey import LEAST_CHAINS
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.estimand import RateOf, invariances
-from jbea.analysis.rate.plain_runs import extent
+from jbea.analysis.rate.plain_runs import extent, prepare_plain_runs
 from jbea.analysis.rate.problem import Problem
 from jbea.analysis.rate.rescaled import rate_estimand
 from jbea.analysis.rate.simplification import UNSTATED, rate_of
@@ -27,7 +27,9 @@ from jbea.core.draws import Key, seed_of
 from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
 from jbea.core.streams import Stream, stream
+from jbea.engine.ahead_of_time import compile_ahead
 from jbea.engine.questions import question
+from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
 from jbea.es.objectives import sphere
 from jbea.numerics.convergence import FEWEST
@@ -151,11 +153,17 @@ def measure_rate(
     float_type(dtype)
     settings = problem.settings() | sample_size._asdict() | {"seed": seed_of(key)}
     known: Document = {"evaluations": problem.evaluations, "settings": settings}
+    dtype = dtype or problem.dtype
+    if not problem.fault:
+        growth.prepare_linear_growth(problem, batching)
+        starts = as_starts(problem.start, None, FEWEST)
+        compile_ahead(problem.kernel, starts, dtype=dtype, batching=batching)
     fault, known["counterexample"] = invariances(problem)
     if fault:
         return Rate(**fault._asdict(), **known), None
 
-    estimand, dtype = rate_estimand(problem), dtype or problem.dtype
+    prepare_plain_runs(problem)
+    estimand = rate_estimand(problem)
     (slope,) = growth.linear_growth(
         problem, Grid(), key=stream(key, Stream.PRELIMINARY), batching=batching
     )

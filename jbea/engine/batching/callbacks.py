@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from jbea.core.tracing import Trace, aval_of
-from jbea.engine.batching.interpreter import bind, bind_through, encloses, holds, rerun
+from jbea.core.tracing import Trace, aval_of, holds
+from jbea.engine.batching.interpreter import bind, bind_through, encloses, rerun
 from jbea.results import Function, PyTree
 
 _CALLBACKS = {"pure_callback", "io_callback", "debug_callback"}

@@ -93,7 +93,9 @@ def _values(arrays: Sequence[Array], flags: Sequence[bool]) -> list[Value]:
 
 
 def _where(flag: Array, chosen: Array, other: Array) -> Array:
-    return lax.select(lax.broadcast(flag, chosen.shape[:-1]), chosen, other)
+    """`flag` has the chain axis, and any leading axes of the arrays."""
+    axes = (*range(flag.ndim - 1), chosen.ndim - 1)
+    return lax.select(lax.broadcast_in_dim(flag, chosen.shape, axes), chosen, other)
 
 
 @rule("while", "cond_nconsts cond_jaxpr body_nconsts body_jaxpr")
@@ -104,6 +106,8 @@ def _while(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
     for_test, for_body, carry = values[:first], values[first:second], values[second:]
     flags = _batched_carry(body, _flags(for_body), _flags(carry), [])
     (uneven,) = _depends(test, _flags(for_test) + flags)
+    if not uneven and test.out_avals[0].shape:  # a loop under the step's own `vmap`
+        return None
     if uneven:  # chains that stop early keep their values, but an unused counter may run on
         used = [not isinstance(variable, DropVar) for variable in eqn.outvars]
         kept = [flag or is_used for flag, is_used in zip(flags, used, strict=True)]

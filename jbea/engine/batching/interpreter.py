@@ -6,7 +6,7 @@ import jax
 from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
-from jbea.core.tracing import expansion, interpret, jaxpr_and_consts, nested, programs_in
+from jbea.core.tracing import expansion, holds, interpret, programs_in
 from jbea.results import Function, PyTree
 
 Apply = Callable[..., list[Array]]  # `eqn, *values`, in place of `bind`
@@ -69,11 +69,6 @@ def rerun(apply: Apply, function: Function, *args: PyTree) -> PyTree:
     program, out = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*args)
     leaves = interpret(apply, program, jax.tree.leaves(args))
     return jax.tree.unflatten(jax.tree.structure(out), leaves)
-
-
-def holds(wanted: Callable[[JaxprEqn], bool], program: Jaxpr | ClosedJaxpr) -> bool:
-    """Whether an operation that is `wanted` is anywhere in the program."""
-    return any(wanted(eqn) for each in nested(program) for eqn in jaxpr_and_consts(each)[0].eqns)
 
 
 def encloses(wanted: Callable[[JaxprEqn], bool], eqn: JaxprEqn) -> bool:

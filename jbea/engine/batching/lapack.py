@@ -14,8 +14,8 @@ from jax import Array, Device, lax
 from jax.extend.core import JaxprEqn
 
 from jbea.core.devices import platform_of
-from jbea.core.tracing import Trace, aval_of
-from jbea.engine.batching.interpreter import bind, bind_through, encloses, holds, rerun
+from jbea.core.tracing import Trace, aval_of, holds
+from jbea.engine.batching.interpreter import bind, bind_through, encloses, rerun
 from jbea.results import Function
 
 HANGS = jax.__version_info__ < (0, 11, 1)

@@ -170,10 +170,9 @@ class Program:
 
         Until the chains-last path has matched `jax.vmap` in a step from `states`, it is on trial.
         """
-        rows = self.rows if traced else 0
         if self.batching == "chains_last":
             try:
-                fast = self._compile(self.staged_chunk, "fast", self.batching, rows, 0)
+                fast = self._fast(traced=traced)
                 fault = None if self._programs.trusted else self._fault(fast, shared, states, words)
                 if fault is None:
                     return fast.result()
@@ -186,6 +185,17 @@ class Program:
             warnings.warn(f"{message} ({fault})", BatchingWarning, stacklevel=2)
         return self.under_vmap(size, traced=traced).result()
 
+    def prepare(self, *, traced: bool, brief: bool) -> None:
+        """Begins to compile what `chunk` needs on a CPU or, if `brief`, what `under_vmap` does."""
+        if brief or self.batching == "vmap":
+            self.under_vmap(1, traced=traced)
+        else:
+            self._fast(traced=traced)
+            self._any_reference()
+
+    def _fast(self, *, traced: bool) -> Future[Compiled]:
+        return self._compile(self.staged_chunk, "fast", "chains_last", self.rows * traced, 0)
+
     def under_vmap(self, size: int, *, traced: bool) -> Future[Compiled]:
         """Begins to compile the executable for `size` steps that `jax.vmap` batches."""
         rows, fixed = self.rows if traced else 0, size if self.backend.fixed_chunks else 0
@@ -193,6 +203,13 @@ class Program:
 
     def _reference(self) -> Future[Compiled]:
         return self._compile(self.staged_chunk, "check", "vmap", 0, 0)
+
+    def _any_reference(self) -> Future[Compiled]:
+        """Returns a program under `jax.vmap`. That of a brief run will do."""
+        known = self._programs.compiled
+        return (
+            next((known[name] for name in known if name[0] == "plain"), None) or self._reference()
+        )
 
     def trial(
         self, shared: PyTree, states: Leaves, words: Array, compiled: Future[Compiled] | None = None
@@ -210,14 +227,15 @@ class Program:
         self, fast: Future[Compiled], shared: PyTree, states: Leaves, words: Array
     ) -> str | None:
         """Returns how the chains-last path differs from `jax.vmap`, or None if it may be used."""
-        expected = self.trial(shared, states, words)
+        reference = self._any_reference()
+        expected = self.trial(shared, states, words, reference)
         share = agreement(self.trial(shared, states, words, fast), expected)
         self._programs.trusted = share > _AGREEING
         if self._programs.trusted:
             return None
         # Some states are so sensitive that any rounding changes the step. Those decide nothing.
         nudged = jax.tree.map(lambda x: x * (1 + 4 * _eps(x)) if is_float(x) else x, states)
-        if share < agreement(self.trial(shared, nudged, words), expected) - _WORSE:
+        if share < agreement(self.trial(shared, nudged, words, reference), expected) - _WORSE:
             return f"only {share:.0%} of chains agree after one step"
         return None
 

@@ -9,7 +9,8 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from jbea.core.pytree import is_float
-from jbea.engine.batching.interpreter import bind, bind_through, encloses, holds, rerun
+from jbea.core.tracing import holds
+from jbea.engine.batching.interpreter import bind, bind_through, encloses, rerun
 from jbea.results import Function, PyTree
 
 _EXPONENTIALS = {"exp", "exp2", "expm1", "sinh", "cosh", "pow", "logistic", "erfc"}

@@ -20,9 +20,9 @@ import jax
 import numpy as np
 
 from jbea.core.files import write_whole
-from jbea.core.tracing import Trace
+from jbea.core.tracing import Trace, calls_out
 from jbea.engine.checkpoint.python_code import code_digests
-from jbea.engine.checkpoint.recognition import calls_out, spelled
+from jbea.engine.checkpoint.recognition import spelled
 from jbea.engine.checkpoint.store import Folder
 from jbea.results import Arrays, InputError, PyTree, Result, Status
 
@@ -66,7 +66,9 @@ class Parts:
         """
         if not self._folder:
             return ""
-        constant = code_digests(code) if probe or any(map(calls_out, traces)) else set()
+        constant = (
+            code_digests(code) if probe or any(calls_out(t.program) for t in traces) else set()
+        )
         if probe:  # what a call changes, such as a count of calls, is no constant
             numbers, constant = (numbers, probe()), constant & code_digests(code)
         arrays = map(np.asarray, jax.tree.leaves((_FORMAT, numbers, sorted(constant))))

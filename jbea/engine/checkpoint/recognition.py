@@ -22,8 +22,7 @@ import numpy as np
 from jax.extend.core import Primitive
 
 from jbea.core.adapters.probing import Identity
-from jbea.core.tracing import Trace
-from jbea.engine.batching.interpreter import holds
+from jbea.core.tracing import Trace, calls_out
 from jbea.engine.batching.plan import Plan, Setup
 from jbea.engine.batching.program import agreement
 from jbea.engine.blocks import Blocks, numbered
@@ -40,7 +39,6 @@ _RECOGNIZED = 0.98  # the share of chains that repeat a step unless edited; roun
 _ROUNDINGS = 64  # by which another processor's step may differ, in units of the last place
 _SAME_STATES = 1e-6  # relatively: the rounding of what the host computes stays below it
 _TESTED_CHAINS = 1024  # whose steps are stored, of a kernel with a callback
-_FOREIGN = ("pure_callback", "io_callback", "buffer_callback", "ffi_call", "custom_vmap_call")
 
 Step = Callable[[int, Arrays], Arrays | None]  # of a block from these states, if they fit it
 
@@ -197,7 +195,10 @@ class Recognition:
         blocks: tuple[int, int],
     ) -> None:
         self._name, self._step, self._recorded = plan.name, step, 0
-        self._users, self._calls_out = not plan.built_in, any(map(calls_out, plan.traces))
+        self._users, self._calls_out = (
+            not plan.built_in,
+            any(calls_out(t.program) for t in plan.traces),
+        )
         wanted = max(_TESTED_CHAINS // blocks[1], 1) if self._calls_out else 1
         self._blocks = sorted(set(np.linspace(0, blocks[0] - 1, wanted).astype(int).tolist()))
 
@@ -270,8 +271,3 @@ class Recognition:
 def _agree(first: Arrays, second: Arrays) -> bool:
     shapes = [[x.shape for x in arrays.values()] for arrays in (first, second)]
     return shapes[0] == shapes[1] and agreement(first, second) >= _RECOGNIZED
-
-
-def calls_out(trace: Trace) -> bool:
-    """Whether it runs code that it does not show. Printing for debugging changes no value."""
-    return holds(lambda equation: equation.primitive.name in _FOREIGN, trace.program)

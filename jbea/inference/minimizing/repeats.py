@@ -8,7 +8,7 @@ import math
 import jax
 import numpy as np
 
-from jbea.engine.batching.interpreter import holds
+from jbea.core.tracing import holds
 from jbea.inference.minimizing.evaluation_log import EvaluationLog
 
 _ROUNDING = 1e-13  # relatively: what another order of summation may change

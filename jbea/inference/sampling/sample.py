@@ -139,7 +139,9 @@ def _draw(
         posterior, bounds = flat_posterior(model, options.power, unbounded=unbounded)
         if unbounded:
             kernel = ByGradients(posterior, np.ones(dim), options.passes).kernel()
-            compile_ahead(kernel, Starts(np.zeros((size, dim)), None, None, 1), "float64")
+            compile_ahead(
+                kernel, Starts(np.zeros((size, dim)), None, None, 1), dtype="float64", traced=True
+            )
         first = stream(key, Stream.PRELIMINARY)
         origin = origin_of(posterior, bounds, options.chains * size, first, unbounded=unbounded)
         return Run(origin, chart, options, starts, key)
