@@ -63,7 +63,7 @@ def larger_dimensions():
     for make, peer, dim, population, chains in [
         (es.xnes, "SimpleES", 100, 10, 1024),
         (es.cma, "CMA_ES", 40, 15, 128),
-        (es.cma, "CMA_ES", 100, 17, 32),
+        (es.cma, "CMA_ES", 100, 17, 128),
     ]:
         calls = [
             (workloads.jbea_strategy(make, chains, 200, dim, population), chains * 200),

@@ -28,6 +28,8 @@ Options = dict[str, Json]
 LONGEST = 256  # steps in a chunk, over which float32 sums keep about six digits
 WIDEST = 128  # chains in a CPU block
 NARROWEST = 16  # one AVX-512 vector of float32; below this, chains last gains nothing
+_LEAST_WIDTH = 32  # of a block: LLVM unrolls a loop over 16 chains, and then does not vectorize it
+_LIGHT = 2**14  # the work of a step, up to which the calls of its parts cost as much as they do
 _WAVE = 2**17  # chains that a CPU runs at a time
 _WAVE_BYTES = 2**29  # or fewer, by a rule that is the same on any machine with 4 GB or more
 _BLOCK_ELEMENTS = 2**16  # two of the largest arrays of a block should fit in the second-level cache
@@ -104,8 +106,13 @@ class Backend(ABC):
     devices: tuple[Device, ...]
 
     @abstractmethod
-    def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """Returns how many chains make a block, on a device that has `chains` in all."""
+    def block_width(self, cost: Cost, chains: int, *, alone: bool, many: bool = False) -> int:
+        """Returns how many chains make a block, on a device that has `chains` in all.
+
+        Args:
+            alone: Whether each chain should run by itself.
+            many: Whether all devices together have enough chains to fill many wide blocks.
+        """
 
     @abstractmethod
     def ranking(self, population: int) -> str:
@@ -172,11 +179,12 @@ class Backend(ABC):
 class CPU(Backend):
     chunk_work, leg_work = 2**32, 2**35
 
-    def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
-        """Returns a width that depends on the kernel alone, so that a chain's bits do too."""
+    def block_width(self, cost: Cost, chains: int, *, alone: bool, many: bool = False) -> int:
+        """Returns a width that does not depend on the machine, so that a chain's bits do not."""
         if alone or cost.largest > _HEAVY:
             return 1
-        return min(max(1 << int(math.log2(_BLOCK_ELEMENTS / cost.largest)), NARROWEST), WIDEST)
+        widest = 2 * WIDEST if many and cost.work < _LIGHT else WIDEST
+        return min(max(1 << int(math.log2(_BLOCK_ELEMENTS / cost.largest)), _LEAST_WIDTH), widest)
 
     def ranking(self, population: int) -> str:
         # XLA fuses no sum of more than 32 terms, and would write all pairs to memory.
@@ -211,7 +219,7 @@ class Accelerator(Backend):
     def scale(self) -> int:
         return _FILLING * len(self.devices) * int(jax.process_count())
 
-    def block_width(self, cost: Cost, chains: int, *, alone: bool) -> int:
+    def block_width(self, cost: Cost, chains: int, *, alone: bool, many: bool = False) -> int:
         """Returns a width that takes all chains, if the arrays inside a step leave room."""
         if alone:
             return 1

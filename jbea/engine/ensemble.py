@@ -21,7 +21,7 @@ from jbea.engine.batching.plan import Setup, planned
 from jbea.engine.batching.program import BATCHINGS, Program
 from jbea.engine.blocks import Blocks, numbered, unnumbered
 from jbea.engine.checkpoint import journal
-from jbea.engine.checkpoint.recognition import Recognition, compare_states, recognize
+from jbea.engine.checkpoint.recognition import Recognition, compare_states, recognize, stored_width
 from jbea.engine.cost import Budget, break_even
 from jbea.engine.deadline import Interrupted
 from jbea.engine.questions import scale_of
@@ -42,6 +42,7 @@ class Ensemble:
         traced: Whether some stretches will keep a trace. Their program then serves the others too.
         brief: Whether the run may well be short. It then runs under `jax.vmap`, which takes one
             compilation and not two, until its steps are so many that chains last would have paid.
+        many: As in `Backend.block_width`. Wider blocks take a program of their own.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Ensemble:
         local: bool = False,
         traced: bool = False,
         brief: bool = False,
+        many: bool = False,
     ) -> None:
         self.dtype, self.chains, self.steps = float_type(dtype), starts.chains, 0
         self._pace = 0.0  # the seconds that a step took in the last stretch
@@ -72,9 +74,12 @@ class Ensemble:
         self._hosts, self._devices = 1 if local else jax.process_count(), len(self.backend.devices)
         each = -(-self.chains // (self._hosts * self._devices))
         with self.backend.tracing():
-            width = self.backend.block_width(self.plan.cost, each, alone=not kernel.batched)
+            width = self.backend.block_width(
+                self.plan.cost, each, alone=not kernel.batched, many=many
+            )
         self.scale = scale_of(self.backend)
-        # It may depend on the memory of the machine that began a checkpoint.
+        # A checkpoint keeps its own, which another machine or release may have chosen otherwise.
+        width = stored_width() or width
         self.width = int(journal.noted("a width", lambda: {"width": np.array(width)})["width"])
         self.require_memory(self.chains)
         brief = brief and not batching

@@ -39,6 +39,7 @@ from jbea.results import (
 )
 from jbea.results.memory import require_memory
 
+_MANY = 4096  # chains, which fill 16 of the widest blocks
 ROUNDED = 0.01  # the share of steps that rounding may decide before it biases a mean
 _DROPPED = Fault(
     Status.IMPRECISE,
@@ -156,7 +157,15 @@ def run(
         advice = "use fewer chains, or " + ("a larger thin" if thin else "keep_state=False")
         require_memory(len(own) * plan.footprint(steps // thin if thin else 0), what, advice)
     count("chains", where.chains, most=limits.CHAINS)
-    make = partial(Ensemble, transition, key=key, dtype=dtype, batching=batching, observe=watch)
+    make = partial(
+        Ensemble,
+        transition,
+        key=key,
+        dtype=dtype,
+        batching=batching,
+        observe=watch,
+        many=where.chains >= _MANY,
+    )
     if wave_size := stored_chains():
         advice = "resume it on a larger machine, or use a new folder"
         require_memory(wave_size * plan.footprint(0), "a wave of the checkpoint", advice)

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jbea.core.precision import product
 from jbea.engine.backend import traced_for
 
 _GROUP = 16  # values that one turn of the counting loop compares with all others
@@ -66,6 +67,12 @@ def weights_by_rank(values: Array, weights: Array) -> Array:
         return jnp.asarray(lax.optimization_barrier(padded.at[place].get(mode="promise_in_bounds")))
     chosen = lax.iota(np.int32, len(weights))[:, None] == place[None, :]
     return jnp.sum(jnp.where(chosen, weights[:, None], 0), 0)
+
+
+def best_rows(rows: Array, values: Array, count: int) -> Array:
+    """Returns the rows that have the `count` least values, in the order of their ranks."""
+    chosen = ranks(values)[:, None] == lax.iota(np.int32, count)[None]
+    return product(chosen.T.astype(rows.dtype), rows)
 
 
 def ties(values: Array, points: Array | None = None) -> Array:

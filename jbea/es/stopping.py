@@ -61,7 +61,8 @@ def progressed(
     own = jnp.minimum(resolution, FINEST * jnp.abs(mean))
     resolution = jnp.where(jnp.abs(mean) > _CLEAR * resolution, own, resolution)
     resolution = resolution * jnp.where(top - low > _LEVEL * (1 + abs(low)), _DEEPER, 1)
-    small = jnp.abs(candidates - mean[None]) <= resolution + rounding * jnp.abs(candidates)
+    steps = jnp.abs(candidates - mean[None]) - rounding * jnp.abs(candidates)
+    small = steps.max(0) <= resolution
     level = (high - low <= rounding * jnp.abs(low)) & ((high > low) | (low == lowest))
     converged = jnp.where(jnp.stack([level, small.all()]) & ~constant, old.converged + 1, 0)
 

@@ -1,12 +1,10 @@
 """Any prior, or a dict of them, behind one interface."""
 
-import itertools
 from functools import partial
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jbea.core.adapters.distributions import is_distribution, is_proper, log_prob_of
 from jbea.core.adapters.functions import attributing_errors
@@ -17,7 +15,7 @@ from jbea.mcmc.proposals import Sampled
 from jbea.models.priors import support_ends
 from jbea.results import Function, InputError, PyTree
 
-_FEW = 4  # parts of one kind, up to which each is drawn by itself
+_FEW = 4  # parts of one kind, up to which each is taken by itself
 
 
 @pytree
@@ -44,30 +42,35 @@ class Distribution(Described, Sampled):
         with attributing_errors(f"the {self.role}"):
             return jax.tree.map(function, self.parts, *trees, is_leaf=_is_part)
 
-    def sample(self, key: Array) -> PyTree:
-        """Parts of ours that differ only in their numbers are drawn together, to compile less."""
-        parts, keys = self._leaves(), jax.random.split(key, len(self._leaves()))
+    def _each_in_groups(self, function: Function, shares: list[PyTree]) -> list[PyTree]:
+        """Returns `function(part, its share)` for each part.
+
+        Parts of ours that differ only in their numbers are taken together, to compile less.
+        """
+        pairs = list(zip(self._leaves(), shares, strict=True))
         alike: dict[object, list[int]] = {}
-        for index, part in enumerate(parts):
-            leaves, structure = jax.tree.flatten(part)
+        for index, pair in enumerate(pairs):
+            leaves, structure = jax.tree.flatten(pair)
             kind = structure, *map(kind_of, leaves)
             alike.setdefault(kind if all_ours(structure) else index, []).append(index)
-        drawn: dict[int, Array] = {}
-        for indices in (each for each in alike.values() if len(each) > _FEW):
-            stacked = jax.tree.map(lambda *x: jnp.stack(x), *(parts[i] for i in indices))
-            rows = jax.vmap(lambda part, key: part.sample(key))(stacked, keys[np.array(indices)])
-            drawn |= dict(zip(indices, rows, strict=True))
-        places = itertools.count()
+        found: dict[int, PyTree] = {}
+        with attributing_errors(f"the {self.role}"):
+            for indices in (each for each in alike.values() if len(each) > _FEW):
+                stacked = jax.tree.map(lambda *x: jnp.stack(x), *(pairs[i] for i in indices))
+                rows = lax.optimization_barrier(jax.vmap(function)(*stacked))
+                found |= dict(zip(indices, rows, strict=True))
+            return [found[n] if n in found else function(*pair) for n, pair in enumerate(pairs)]
 
-        def draw(part: PyTree) -> PyTree:
-            index = next(places)
-            return drawn[index] if index in drawn else _arrays(part.sample(keys[index]))
-
-        return self.each(draw)
+    def sample(self, key: Array) -> PyTree:
+        keys = jax.random.split(key, len(self._leaves()))
+        draws = iter(self._each_in_groups(lambda part, key: _arrays(part.sample(key)), list(keys)))
+        return self.each(lambda part: next(draws))
 
     def log_prob(self, x: PyTree) -> Array:
         """-inf outside the support, and never NaN."""
-        total = sum(jax.tree.leaves(self.each(log_prob_of, x)))
+        shares: list[PyTree] = []
+        self.each(lambda part, share: shares.append(share), x)
+        total = sum(self._each_in_groups(log_prob_of, shares))
         return jnp.where(jnp.isnan(total), -jnp.inf, total).astype(float)
 
     def bounds(self, like: PyTree) -> tuple[PyTree, PyTree]:

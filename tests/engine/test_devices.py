@@ -103,7 +103,7 @@ def test_float64_leaves_a_tpu_for_its_host(monkeypatch):
         assert jax.config.jax_default_matmul_precision == "highest"
 
 
-@pytest.mark.parametrize(("largest", "width"), [(10, 128), (2**11, 32), (2**15, 16), (2**16, 1)])
+@pytest.mark.parametrize(("largest", "width"), [(10, 128), (2**11, 32), (2**15, 32), (2**16, 1)])
 def test_a_cpus_block_fits_the_cache_whatever_the_number_of_chains(largest, width):
     cpu, cost = backend.CPU(tuple(jax.local_devices())), Cost(largest, 1.0, 1)
     assert {cpu.block_width(cost, chains, alone=False) for chains in (1, 10**6)} == {width}

@@ -18,6 +18,7 @@ from jbea.analysis.sensitivity.stationarity import Standing
 from jbea.core.draws import Key
 from jbea.core.precision import DType
 from jbea.core.streams import round_of
+from jbea.engine.batching.once import compiled
 from jbea.results import Document, Status
 
 CHAINS, CHAINS_OF_MANY = 128, 256  # at each point, if entries move alone and if they move together
@@ -160,5 +161,7 @@ class Tuner:
 def _adam(pace: float, iterations: int) -> Optimizer:
     import optax
 
-    adam: Optimizer = optax.adam(optax.cosine_decay_schedule(pace, iterations), b1=0.6, b2=0.9)
-    return adam
+    adam = optax.adam(optax.cosine_decay_schedule(pace, iterations), b1=0.6, b2=0.9)
+    # As one program, where each of its twenty operations would be compiled by itself.
+    whole: Optimizer = adam._replace(update=compiled(adam.update, "quick"))
+    return whole

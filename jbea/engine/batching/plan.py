@@ -10,12 +10,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
+from jax import Array, lax
 
 from jbea.core.adapters.functions import attributing_errors, require_same_shapes
 from jbea.core.adapters.naming import name_of
 from jbea.core.adapters.probing import all_ours, as_pytree, is_ours, member
+from jbea.core.devices import traced_for_accelerator
 from jbea.core.draws import wrap
 from jbea.core.generators import U32
 from jbea.core.kernel import Transition
@@ -30,6 +30,7 @@ from jbea.engine.starts import Starts
 from jbea.results import Function, InputError, PyTree
 
 WORDS = jax.ShapeDtypeStruct((2,), U32)
+_MOVED, _SPOILED = np.int32(1), np.int32(2)  # what a step does to a number; the greater counts
 
 
 class Setup(NamedTuple):
@@ -238,20 +239,27 @@ def _change(
     position = {id(leaf) for leaf in jax.tree.leaves(kernel.position(new))}
     derived = derived_leaves(new)
 
-    def spoils(a: Array, b: Array) -> ArrayLike:
-        if not is_float(a):
-            return False
+    def spoils(a: Array, b: Array) -> Array:
         return ~jnp.isfinite(a) if id(a) in position else jnp.isnan(a) & ~jnp.isnan(b)
 
-    def anywhere(test: Function, *trees: PyTree) -> Array:
-        pairs = zip(*map(jax.tree.leaves, trees), strict=True)
-        flags = [jnp.any(test(a, b)) for a, b in pairs if not is_key(a) and id(a) not in derived]
-        return functools.reduce(jnp.logical_or, flags, jnp.zeros((), bool))
+    def pairs(*trees: PyTree) -> list[tuple[Array, Array]]:
+        both = zip(*map(jax.tree.leaves, trees), strict=True)
+        return [(a, b) for a, b in both if not is_key(a) and id(a) not in derived]
 
-    spoiled = anywhere(spoils, new, old)
     places = (jax.tree.leaves(kernel.position(state)) for state in (new, old))
-    moved = anywhere(jnp.not_equal, *(list(compress(x, shows_movement)) for x in places)) & ~spoiled
-    return spoiled, moved, kernel.stopped(old)
+    moving = pairs(*(list(compress(x, shows_movement)) for x in places))
+    events = [_SPOILED * spoils(a, b) for a, b in pairs(new, old) if is_float(a)]
+    gravest = _greatest([*events, *(_MOVED * (a != b) for a, b in moving)])
+    return gravest == _SPOILED, gravest == _MOVED, kernel.stopped(old)
+
+
+def _greatest(arrays: list[Array]) -> Array:
+    """Returns the greatest entry, or 0. Arrays of one shape share a reduction, which is dear."""
+    by_shape = {(): jnp.zeros((), np.int32)}
+    for x in arrays:
+        by_shape[x.shape] = jnp.maximum(by_shape.get(x.shape, x), x)
+    greatest = functools.reduce(jnp.maximum, (x.max(initial=0) for x in by_shape.values()))
+    return greatest if traced_for_accelerator() else lax.optimization_barrier(greatest)
 
 
 def _observed(kernel: Transition, observe: Function | None, state: PyTree) -> PyTree:

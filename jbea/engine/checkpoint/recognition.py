@@ -177,6 +177,13 @@ def stored_chains() -> int | None:
     return int(found[1]) if found else None
 
 
+def stored_width() -> int | None:
+    """The width of that ensemble's blocks, which is the last axis of its stored first step."""
+    if not (stored_chains() and (kept := journal.current())):
+        return None
+    return next((x.shape[-1] for x in kept.entries[kept.cursor].arrays.values()), None)
+
+
 class Recognition:
     """Made with the ensemble, before any stored step is used.
 

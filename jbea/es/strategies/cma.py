@@ -11,14 +11,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.linalg import solve_triangular
 from jax.typing import DTypeLike
 
 from jbea.core import limits
 from jbea.core.constants import switch
-from jbea.core.devices import traced_for_accelerator
 from jbea.core.precision import product
 from jbea.core.pytree import Scalar, pytree, static
+from jbea.es.cholesky import is_low_rank, updated
 from jbea.es.covariance import CovarianceAdapting, learning_rates
 from jbea.es.recombining import (
     Weights,
@@ -27,11 +26,9 @@ from jbea.es.recombining import (
     recombination,
     recombine,
 )
-from jbea.es.selection import weights_by_rank
+from jbea.es.selection import best_rows, weights_by_rank
 from jbea.es.strategies.csa import cumulation
 from jbea.results import PyTree, count
-
-_ELIMINATED = 48  # up to this dimension a loop over rows, which vectorizes over chains, is used
 
 
 class CMAState(NamedTuple):
@@ -79,11 +76,14 @@ class CMA(CovarianceAdapting):
             worst = weights_by_rank(self.selection_values(state, values), self._penalties(z.dtype))
             weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
         kept = 1 + self.c_1 * lost - self.c_1 - self.c_mu * total
-        rank_one, rank_mu = jnp.outer(path_c, path_c), product(z.T * weights[None], z)
-        change = kept * jnp.eye(n, dtype=z.dtype) + self.c_1 * rank_one + self.c_mu * rank_mu
-        root, path_c = _factorized(change, path_c)  # (47), as C' = A change A^T
+        if not self.active and is_low_rank(len(self.weights) + 1, n):  # only the parents count
+            z, weights = (
+                best_rows(z, self.selection_values(state, values), len(self.weights)),
+                self.shares(),
+            )
+        vectors, rates = jnp.vstack([path_c, z]), jnp.append(self.c_1, self.c_mu * weights)
+        factor, path_c = updated(state.factor, kept, vectors, rates.astype(z.dtype))  # (47)
 
-        factor = product(state.factor, root)
         log_scale = jnp.mean(jnp.log(jnp.sum(factor * jnp.eye(n, dtype=z.dtype), 0)))
         shrink, eta = lax.optimization_barrier(jnp.exp(jnp.stack([-log_scale, log_eta])))
         return CMAState(mean, state.sigma * eta / shrink, factor * shrink, path_sigma, path_c, fade)
@@ -102,24 +102,6 @@ class CMA(CovarianceAdapting):
             (1 - self.c_1 - c_mu) / (self.dim * c_mu),
         ]
         return (jnp.maximum(jnp.array(limits).min(), 0) * jnp.asarray(sizes, dtype)).astype(dtype)
-
-
-def _factorized(matrix: Array, vector: Array) -> tuple[Array, Array]:
-    """Returns the Cholesky factor L of `matrix`, and L^-1 `vector`."""
-    n = len(vector)
-    if n > _ELIMINATED or traced_for_accelerator():  # which would pay for each turn of the loop
-        root = lax.linalg.cholesky(matrix)
-        return root, solve_triangular(root, vector, lower=True)
-
-    def eliminate(rest: Array, unit: Array) -> tuple[Array, Array]:
-        row = jnp.sum(unit[:, None] * rest, 0)
-        row = lax.optimization_barrier(row * lax.rsqrt(jnp.sum(unit * row[:n])))
-        return rest - row[:n, None] * row[None], row
-
-    _, rows = lax.scan(
-        eliminate, jnp.column_stack([matrix, vector]), jnp.eye(n, dtype=vector.dtype)
-    )
-    return jnp.tril(rows[:, :n].T), rows[:, n]
 
 
 def cma(

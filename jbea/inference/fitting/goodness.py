@@ -25,8 +25,6 @@ def goodness_of_fit(model: Regression, means: np.ndarray, freedom: float) -> Goo
     Args:
         freedom: That of the estimated size of the errors. If it is finite there is no test.
     """
-    from scipy.special import chdtrc
-
     if not isinstance(model, ScoredRegression) or math.isfinite(freedom):
         return Goodness()
     family, y, freedom = model.family, model.data["y"], model.freedom
@@ -35,6 +33,8 @@ def goodness_of_fit(model: Regression, means: np.ndarray, freedom: float) -> Goo
     counts = isinstance(family, Counting)
     if not freedom or (counts and np.all(family.variance(y) < 1e-9)):
         return Goodness(chi_square)  # outcomes of 0 and 1 say nothing of their own scatter
+
+    from scipy.special import chdtrc
 
     # With few counts in a row, its square scatters more than a normal's does.
     excess = float(np.mean(family.excess(means, model.weights)))

@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 
 from jbea.core.constants import constant
-from jbea.core.pytree import pytree
+from jbea.core.pytree import pytree, static
 from jbea.core.vectors import entry_names, flat, is_single
 from jbea.numerics.bounds import OVERFLOWING, as_numbers, as_pair
 from jbea.results import InputError, PyTree
@@ -28,11 +28,13 @@ class Box:
 
     Attributes:
         unit: The first step size in each coordinate.
+        bounded: False if no bound is finite.
     """
 
     low: PyTree
     high: PyTree
     unit: PyTree
+    bounded: bool = static(default=True)
 
     @property
     def margin(self) -> PyTree:
@@ -41,6 +43,8 @@ class Box:
     def point(self, u: Array) -> Array:
         """Returns the point within the bounds that has the coordinates `u`."""
         a, y = self.margin, u * self.unit
+        if not self.bounded:
+            return jnp.asarray(y)
         left, right = self.low - a, self.high + a
         y = jnp.where(y < left, 2 * left - y, y)
         # Only past the first mirror image, since a far bound takes the digits of a near one.
@@ -119,7 +123,7 @@ def as_box(start: PyTree, bounds: PyTree, sigma: PyTree) -> Box:
         unit = np.where(_has_two_bounds(low, high, x), (high - low) / 4, _own_size(x))
     else:
         unit = constant("sigma", _as_vector("sigma", sigma, start, np.nan), array=True)
-    return Box(low, high, unit)
+    return Box(low, high, unit, bool(np.isfinite([low, high]).any()))
 
 
 def _by_end(bounds: PyTree, start: np.ndarray) -> PyTree:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jbea.core.pytree import replace
 from jbea.core.strategy import Evolution
 from jbea.core.streams import round_of
 from jbea.es.resizing import grown
-from jbea.inference.minimizing.box import Box
 from jbea.inference.minimizing.confirmation import Confirmation, Rerun
 from jbea.inference.minimizing.evaluation_log import SETTLED, EvaluationLog
 from jbea.inference.minimizing.runs import CompiledRuns, HostRuns, Minimizer
@@ -57,7 +57,7 @@ class Restarts(NamedTuple):
                 if round_ == 0:
                     u[0] = box.coordinates(start)
             else:
-                units = Box(box.low, box.high, steps)
+                units = replace(box, unit=steps)
                 u = np.tile(units.coordinates(log.x), (self.chains, 1))
             strategy = (grown(self.strategy, 2**round_) or self.strategy).given()
             minimizer = Minimizer(strategy, units, log.resolution / units.unit, self.goal)
@@ -82,7 +82,7 @@ class Restarts(NamedTuple):
         numbers = itertools.count(self.restarts + 1)
 
         def rerun(steps: np.ndarray, decided: Callable[[PyTree], bool]) -> tuple[PyTree, bool]:
-            units = Box(log.box.low, log.box.high, steps)
+            units = replace(log.box, unit=steps)
             u = np.tile(units.coordinates(log.x), (self.chains, 1))
             minimizer = Minimizer(self.strategy.given(), units, log.resolution / steps, self.goal)
             key = round_of(self.seed, next(numbers))

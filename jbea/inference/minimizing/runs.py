@@ -117,7 +117,7 @@ class Minimizer:
         """
         search = self.rule.tell(state.search, values)
         lost = (values.min() == values.max()) & (values.min() > record.value) & (len(values) > 1)
-        scale = 2.0 ** (record.generations % 8 - 2)
+        scale = (1 << (record.generations % 8)) / 4
         # Steps wider than a closed box only land on its mirror images, and would grow unchecked.
         room = (self.box.high - self.box.low) / self.box.unit
         spread = jnp.sqrt(jnp.mean(((state.asked[0] - state.search.mean) * (1 / room)) ** 2))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from jbea.core.pytree import replace
 from jbea.core.streams import round_of
 from jbea.es.strategies.cma import cma
 from jbea.inference.minimizing.averaging import AveragingRun
@@ -68,7 +69,7 @@ class Stages:
     def _best_first_stage(self, starts: int, steps: np.ndarray | None) -> AveragingRun:
         """Further runs may use up to half of the budget. Fresh draws choose among them."""
         log, random = self._log, np.random.default_rng(self._seed)
-        start, box = log.x, log.box if steps is None else Box(log.box.low, log.box.high, steps)
+        start, box = log.x, log.box if steps is None else replace(log.box, unit=steps)
         runs = [self._first_stage(box, box.coordinates(start), self._spendable)]
         while len(runs) < starts and log.evaluations < self._spendable // 3:
             if runs[-1].stop in ("goal", "diverged"):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from jbea.models.tables.cells import is_value
 from jbea.models.tables.grid import Grid, Reading, require_room_for_bytes, require_room_for_cells
@@ -33,6 +32,8 @@ def readings(path: Path, separator: str | None, sheet: str | None) -> list[Readi
     if separator is not None and len(separator) != 1:
         raise InputError(f"--separator takes one character, tab or space; got {separator!r}")
     require_room_for_bytes(path, path.stat().st_size)
+    from bs4 import UnicodeDammit
+
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if text is None or "\0" in text or path.suffix.lower() in _OTHERS:
         raise InputError(f"{path} is not a text table: save it as .xlsx, or as CSV in UTF-8")
