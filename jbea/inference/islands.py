@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from jbea.bea._canonical import canonical
 from jbea.core.draws import Key, fold, key_words, wrap
 from jbea.core.pytree import is_float
 from jbea.core.streams import Stream, stream
-from jbea.core.vectors import flat
+from jbea.core.vectors import flat, shaped
 from jbea.engine.batching.once import probe
 from jbea.engine.ensemble import Ensemble
 from jbea.engine.starts import as_starts
@@ -36,16 +38,17 @@ def no_likelihood_error(model: Model, points: int) -> InputError:
 
 
 @probe
-def _draws_from(origin: Distribution, words: jax.Array) -> PyTree:
-    return jax.vmap(lambda each: origin.sample(wrap(each)))(words)
+def _draws_from(origin: Distribution, words: jax.Array) -> jax.Array:
+    return jnp.asarray(jax.vmap(lambda each: ravel_pytree(origin.sample(wrap(each)))[0])(words))
 
 
 def first_draws(model: Model, size: int, key: Key) -> tuple[np.ndarray, PyTree]:
     """Returns rows from the starting distribution, and one set of parameters, for its shape."""
-    drawn = _draws_from(model.origin, fold(key_words(key), np.arange(size)).T)
-    if not all(map(is_float, jax.tree.leaves(drawn))):
+    kinds = parameter_shapes(model)
+    if not all(map(is_float, jax.tree.leaves(kinds))):
         raise InputError("the prior must be continuous: use bea.annealed on a finite space")
-    return flat(drawn, 1), jax.tree.map(lambda leaf: leaf[0], drawn)
+    draws = _draws_from(model.origin, fold(key_words(key), np.arange(size)).T).astype(float)
+    return draws, shaped(draws[0].copy(), kinds)
 
 
 class Islands:

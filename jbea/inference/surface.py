@@ -1,5 +1,6 @@
 """What a fit maximizes, as a function of flat vectors on the host."""
 
+import copy
 from typing import NamedTuple
 
 import jax
@@ -9,12 +10,14 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jbea.core.adapters.functions import attributing_errors
+from jbea.core.adapters.probing import is_ours
 from jbea.core.precision import cast, working_in
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.once import compiled, program_of
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
+from jbea.models.priors import Flat, Uniform
 from jbea.models.regression import Regression
 from jbea.numerics.batches import in_batches
 from jbea.results import Function, PyTree
@@ -67,14 +70,20 @@ class Surface:
             self._placed = jax.device_put(cast(model, "float64"), device)
             self._like = jax.device_put(cast(like, "float64"), device)
             self.low, self.high = map(flat, _bounds(self._placed.prior, like))
+        # Where the prior is only a box, the programs need none of it, and are much smaller.
+        self._boxed = not with_prior and _is_a_box(model.prior)
+        self._needed = self._placed
+        if self._boxed:
+            self._needed = copy.copy(self._placed)
+            self._needed.prior, self._needed.initial = Distribution(Flat(), "prior"), None
 
     def _batched(
-        self, function: Function, size: int, *arrays: np.ndarray, shared: PyTree = ()
+        self, function: Function, model: Model, size: int, *arrays: np.ndarray, shared: PyTree = ()
     ) -> PyTree:
         """Calls `function(model, like, points, *others, *shared)` on batches of the arrays."""
 
         def on_batch(x: np.ndarray, *others: np.ndarray) -> PyTree:
-            given = self._placed, self._like, x, *others, *shared
+            given = model, self._like, x, *others, *shared
             if (function, size) not in self._programs:
                 self._programs[function, size] = program_of(function, given)
             return self._programs[function, size](*given)
@@ -85,13 +94,22 @@ class Surface:
 
     def log_densities(self, x: np.ndarray, batch: int = 32) -> LogDensities:
         """A likelihood that is NaN or infinite counts as 0."""
-        prior, origin, likelihood = self._batched(_log_densities, min(batch, self._most), x)
-        return LogDensities(prior, origin, np.where(likelihood < np.inf, likelihood, -np.inf))
+        size = min(batch, self._most)
+        prior, origin, likelihood = self._batched(_log_densities, self._placed, size, x)
+        return LogDensities(prior, origin, _finite_above(likelihood))
+
+    def log_likelihoods(self, x: np.ndarray, batch: int = 32) -> np.ndarray:
+        if not self._boxed:
+            return self.log_densities(x, batch).likelihood
+        return _finite_above(self._batched(_totals, self._needed, min(batch, self._most), x))
 
     def log_likelihood_at(self, point: np.ndarray) -> float:
-        return float(self.log_densities(point[None]).likelihood[0])
+        return float(self.log_likelihoods(point[None])[0])
 
     def __call__(self, x: np.ndarray, batch: int = 32) -> np.ndarray:
+        if self._boxed:
+            inside = ((self.low <= x) & (x <= self.high)).all(1)
+            return np.where(inside, self.log_likelihoods(x, batch), -np.inf)
         prior, _, likelihood = self.log_densities(x, batch)
         return np.where(prior > -np.inf, likelihood + (prior if self.with_prior else 0), -np.inf)
 
@@ -105,7 +123,9 @@ class Surface:
         prior_weight = np.float64(1) if self.with_prior else None
 
         def by(method: Function) -> PyTree:
-            return self._batched(method, self._batch, x, bases, shared=(prior_weight,))
+            return self._batched(
+                method, self._needed, self._batch, x, bases, shared=(prior_weight,)
+            )
 
         found = by(_ordinary_derivatives)
         if not all(np.isfinite(part).all() for part in found):
@@ -142,10 +162,7 @@ class Surface:
         value, dim = self.log_likelihood_at(point), len(point)
         unit = self.unit_power(value)
         steps = _TRIAL_STEPS[:, None, None] * np.diag(_EPS * np.abs(point))
-        sides = [
-            self.log_densities((point + sign * steps).reshape(-1, dim)).likelihood
-            for sign in (1, -1)
-        ]
+        sides = [self.log_likelihoods((point + sign * steps).reshape(-1, dim)) for sign in (1, -1)]
         falls = unit * (value - np.maximum(*sides)).reshape(len(_TRIAL_STEPS), dim)
         felt = (falls > 0.5) & (falls < np.inf)
         first = felt.argmax(0)
@@ -159,6 +176,20 @@ class Surface:
 @compiled
 def _bounds(prior: Distribution, like: PyTree) -> PyTree:
     return prior.bounds(like)
+
+
+def _is_a_box(prior: Distribution) -> bool:
+    """Whether its density is positive exactly between its ends, which belong to it."""
+    parts = prior.parts.values() if isinstance(prior.parts, dict) else [prior.parts]
+    return all(isinstance(part, Uniform) and is_ours(part) for part in parts)
+
+
+def _finite_above(log_likelihoods: np.ndarray) -> np.ndarray:
+    return np.where(log_likelihoods < np.inf, log_likelihoods, -np.inf)
+
+
+def _totals(model: Model, like: PyTree, x: Array) -> Array:
+    return model.totals(shaped(x, like), model.rows)
 
 
 def _log_densities(model: Model, like: PyTree, x: Array) -> tuple[Array, Array, Array]:

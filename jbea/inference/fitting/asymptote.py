@@ -48,7 +48,7 @@ def find_asymptote(
     falls *= max(1, SAFETY_FACTOR * rounding.error / falls[0])
 
     def losses(points: np.ndarray) -> np.ndarray:
-        return np.asarray(value - surface.log_densities(points).likelihood)
+        return np.asarray(value - surface.log_likelihoods(points))
 
     for way in _ways_out(surface, x, value, curved):
         outward = losses(way.path(_OUTWARD))
