@@ -1,10 +1,12 @@
 """The time to a first answer: everyday questions, each in a fresh process with an empty cache.
 
-python benchmarks/questions.py [TEXT ...] [--runs 1]
+python benchmarks/questions.py [TEXT ...] [--runs 3]
 
-A floor is the time to import JAX and to compile one addition, in the same run.
+A floor is the time to import JAX and to compile one addition, in the same run. jbea's source is
+first compiled to bytecode, as an installation does, and as JAX's is.
 """
 
+import compileall
 import os
 import runpy
 import statistics
@@ -13,6 +15,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -103,26 +106,56 @@ QUESTIONS = [own_rate, own_verdict, evosax_rate, cma_40, yardstick_1000, gibbs_m
 QUESTIONS += [nuts_mixing, tune_walk, fit_million_rows, fit_30_columns]
 
 
-def timed(code, runs):
-    """Returns the median of the seconds, and what the last run printed."""
-    seconds = []
-    for _ in range(runs):
-        with tempfile.TemporaryDirectory() as cache:
-            began, env = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": cache}
-            command = [sys.executable, "-c", code]
-            printed = subprocess.check_output(
-                command, env=env, cwd=Path(__file__).parent, text=True
-            )
-            seconds.append(time.perf_counter() - began)
-    return statistics.median(seconds), printed.strip()
+def by_hand():
+    """A peer for `own_rate`: the mean of ln eta in one plain JAX program, with no checks."""
+    strategy = own_strategy()
+
+    def step(state, key):
+        candidates, state = strategy.ask(state, key)
+        state = strategy.tell(state, jax.vmap(es.sphere)(candidates))
+        return state._replace(mean=state.mean / state.sigma, sigma=1.0, draws=None), state.sigma
+
+    def chain(key):
+        first = strategy.init(jnp.ones(5), 1.0)._replace(draws=None)
+        return jnp.log(jax.lax.scan(step, first, jax.random.split(key, 384))[1][64:]).mean()
+
+    rates = -np.asarray(jax.jit(jax.vmap(chain))(jax.random.split(jax.random.key(0), 4096)))
+    return SimpleNamespace(status=f"{rates.mean():.4f}")
+
+
+def report(name):
+    """Prints the status, and how many programs JAX compiled: in all, and large ones."""
+    durations = []
+
+    def note(event, seconds, **_):
+        if event.endswith("backend_compile_duration"):
+            durations.append(seconds)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    print(globals()[name]().status, len(durations), sum(each > 0.25 for each in durations))
+
+
+def timed(code):
+    """Returns the seconds with an empty cache, and what was printed."""
+    with tempfile.TemporaryDirectory() as cache:
+        began, env = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": cache}
+        command = [sys.executable, "-c", code]
+        printed = subprocess.check_output(command, env=env, cwd=Path(__file__).parent, text=True)
+        return time.perf_counter() - began, printed.split()
 
 
 if __name__ == "__main__":
     from timing import chosen_cases, table
 
-    wanted, runs = chosen_cases(__doc__, "runs", 1)
-    floor, rows = timed(FLOOR, 3)[0], []
-    for name in filter(wanted, (each.__name__ for each in QUESTIONS)):
-        seconds, status = timed(f"import questions; print(questions.{name}().status)", runs)
-        rows.append((name, f"{seconds:.1f}", f"{seconds / floor:.1f}", status))
-    table(["question", "seconds", f"floors of {floor:.2f} s", "status"], rows)
+    wanted, runs = chosen_cases(__doc__, "runs", 3)
+    compileall.compile_dir(Path(jbea.__file__).parent, quiet=1)
+    names = list(filter(wanted, (each.__name__ for each in [*QUESTIONS, by_hand])))
+    floors, found = [], {name: [] for name in names}
+    for name in names * runs:  # in turns, so that a slow minute of the machine falls on all
+        floors.append(timed(FLOOR)[0])
+        found[name].append(timed(f"import questions; questions.report({name!r})"))
+    floor, rows = statistics.median(floors), []
+    for name, each in found.items():
+        seconds = statistics.median(seconds for seconds, _ in each)
+        rows.append((name, f"{seconds:.1f}", f"{seconds / floor:.1f}", *each[-1][1]))
+    table(["question", "seconds", f"floors of {floor:.2f} s", "status", "programs", "large"], rows)

@@ -1,8 +1,8 @@
 """The Box-Muller transform in float32, by polynomials that a CPU computes in its vector lanes.
 
 A pair of normals is `radius * cosine(low)` and `radius * cosine(low + QUARTER)`, for the two
-uniform words `high` and `low`. XLA's own sine does not vectorize, and its logarithm spends half of
-its time on arguments that cannot occur here.
+uniform words `high` and `low`. XLA's own sine does not vectorize, and its logarithm also provides
+for arguments that cannot occur here.
 """
 
 import math
@@ -16,7 +16,7 @@ from jbea.core.generators import U32
 from jbea.results import Function
 
 QUARTER = U32(2**30)  # of a turn
-_FINE = 9  # bits of the low word, which only the last place of the angle feels, refine the radius
+_FINE = 9  # bits of the low word also refine the radius. They turn the angle by under 1e-6
 _MANTISSA = 23
 _ROOT_HALF = np.float32(0.5**0.5).view(np.int32)
 

@@ -77,6 +77,12 @@ PIECES = {
     "switch": lambda x, k, a: lax.switch(random_index(k), [jnp.sin, jnp.abs, jnp.flip], x),
     "scan": scanned,
     "while": uneven_loop,
+    "loops in a batch": lambda x, k, a: jax.vmap(uneven_loop, (0, 0, None))(
+        jnp.outer(x, x), jax.random.split(k, SIZE), a
+    ).mean(0),
+    "shared loops in a batch": lambda x, k, a: jax.vmap(
+        lambda n, y: lax.while_loop(lambda c: c[0] < n, lambda c: (c[0] + 1, c[1] / 2), (0, y))[1]
+    )(jnp.arange(SIZE), x),
     "fori": lambda x, k, a: lax.fori_loop(
         0, jnp.int32(a[0, 0] * 0 + 3), lambda i, y: y + x[i], a[2]
     ),

@@ -154,3 +154,18 @@ def test_new_names_spoil_nothing(tmp_path, replaying):
     assert walk(tmp_path, Autoregression(0.5), observe=square).mean == expected
     with refused("kernel.pull was 0.5"):
         walk(tmp_path, Autoregression(0.6), observe=square)
+
+
+def test_a_checkpoint_without_a_note_of_its_width_keeps_that_of_its_first_step(
+    tmp_path, monkeypatch
+):
+    """As those of the first release, whose blocks could be narrower than today's."""
+    noted, options = journal.noted, {"key": 0, "chains": 40, "steps": 8, "checkpoint": tmp_path}
+    walk = bea.random_walk(bea.normal_target, 1.0)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(backend.CPU, "block_width", lambda *_, **__: 16)
+        earlier.setattr(journal, "noted", lambda n, f: f() if n == "a width" else noted(n, f))
+        first = jbea.run(walk, 0.0, **options)
+    again = jbea.run(walk, 0.0, **options)
+    assert again.message == first.message
+    np.testing.assert_array_equal(again.state.position, first.state.position)

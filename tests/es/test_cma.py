@@ -33,7 +33,9 @@ def tutorial(strategy, mean, sigma, covariance, p_sigma, p_c, x, values, generat
     return mean + sigma * step, sigma * eta, covariance, p_sigma, p_c
 
 
-@pytest.mark.parametrize(("dim", "active"), [(1, False), (5, False), (5, True), (30, True)])
+@pytest.mark.parametrize(
+    ("dim", "active"), [(1, False), (5, False), (5, True), (30, True), (30, False), (60, True)]
+)
 def test_it_follows_the_tutorials_equations(dim, active):
     strategy = es.cma(dim, active=active)
     ask, tell = jax.jit(strategy.ask), jax.jit(strategy.tell)

@@ -91,8 +91,6 @@ class Goal:
 
     def expected(self, samples: Samples, steps: int) -> int:
         """Returns the steps that the whole measurement should take, by the error after `steps`."""
-        if self.sample_size.steps or not samples:
-            return 0
         needed = float(np.nan_to_num(steps * min(self.excess(samples), limits.STEPS) ** 2))
         return int(min(needed, self.most(samples), limits.STEPS))
 

@@ -201,6 +201,11 @@ def added_noise(objective: ScalarFunction) -> Noisy | None:
     return found if isinstance(found, Noisy) and found.noise is not None else None
 
 
+def without_added_noise(objective: ScalarFunction) -> ScalarFunction:
+    noisy = added_noise(objective)
+    return as_objective(noisy.function) if noisy else objective
+
+
 def judge_of(
     objective: ScalarFunction, noise_free: Function | None, advice: str = NOISE_FREE
 ) -> ScalarFunction | None:
@@ -209,8 +214,8 @@ def judge_of(
         return as_objective(noise_free)
     if not noise_of(objective):
         return None
-    if noisy := added_noise(objective):
-        return as_objective(noisy.function)
+    if added_noise(objective):
+        return without_added_noise(objective)
     raise lucky(objective, advice)
 
 

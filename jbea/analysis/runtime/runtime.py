@@ -19,12 +19,13 @@ from jbea.analysis.runtime.race import (
     evaluated_outside,
     judge_of,
     per_generation,
+    without_added_noise,
 )
 from jbea.analysis.runtime.restarts import Legs, as_restarts, compiled_legs, run_legs
 from jbea.analysis.runtime.stepping import Stepper, stepped_legs
 from jbea.core import limits
 from jbea.core.adapters.adoption import as_strategy
-from jbea.core.adapters.functions import ScalarFunction, attributing_errors, noise_of
+from jbea.core.adapters.functions import attributing_errors, noise_of
 from jbea.core.adapters.naming import describe, name_of
 from jbea.core.adapters.probing import unwrapped
 from jbea.core.draws import Key, seed_of
@@ -36,7 +37,7 @@ from jbea.core.vectors import flat, is_single
 from jbea.engine import progress as bar
 from jbea.engine.questions import filled, question
 from jbea.engine.starts import Starts, as_starts
-from jbea.es.chains import as_objective, chain
+from jbea.es.chains import chain
 from jbea.es.objectives import sphere
 from jbea.es.resizing import grown
 from jbea.inference.minimizing.objective import Objective
@@ -128,9 +129,9 @@ def runtime_problem(
             f"`{name_of(kernel.strategy)}` has no population that jbea can double: use "
             'restarts="independent", or give it the members `population` and `constructor`'
         )
-    functions = filter(None, (_without_added_noise(kernel.objective), judge))
+    functions = filter(None, (without_added_noise(kernel.objective), judge))
     host = any(Objective(each, first).needs_host(host) for each in functions)
-    if host and noise_of(_without_added_noise(kernel.objective)):
+    if host and noise_of(without_added_noise(kernel.objective)):
         raise InputError("the function draws its noise from a JAX key, so noise_free must be JAX's")
     where = where._replace(chains=_ON_HOST) if host and by_default else where
     budget = count("budget", _BUDGET * dim if budget is None else budget, most=limits.EVALUATIONS)
@@ -150,11 +151,6 @@ def runtime_problem(
     race = Race(kernel, judge, values, limit, kernel.remembers, restarts is not None)
     evaluations = per_generation(evaluated_outside(race) if host else race, first)
     return RuntimeProblem(race, where, evaluations, settings, first, host)
-
-
-def _without_added_noise(objective: ScalarFunction) -> ScalarFunction:
-    noisy = added_noise(objective)
-    return as_objective(noisy.function) if noisy else objective
 
 
 def _first(starts: Starts) -> PyTree:
@@ -231,7 +227,7 @@ def _legs(problem: RuntimeProblem, key: Key, dtype: str) -> Legs:
 
     if not problem.host:
         return compiled_legs(races, starts, like, dtype)
-    function, noisy = _without_added_noise(race.chain.objective), added_noise(race.chain.objective)
+    function, noisy = without_added_noise(race.chain.objective), added_noise(race.chain.objective)
     apart = race.judge and unwrapped(race.judge.function) is not unwrapped(function.function)
     judge = Objective(race.judge, like) if race.judge and apart else None
     evaluate = with_noise(

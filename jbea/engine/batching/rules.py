@@ -173,16 +173,7 @@ def _dot(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
 
 @rule("optimization_barrier")
 def _barrier(eqn: JaxprEqn, values: list[Value], width: int) -> Outputs:
-    """XLA's CPU loops have one output each, so what two outputs share is computed twice.
-
-    Two float32 arrays are therefore stored as one complex array, by one loop.
-    """
-    arrays = [v.wide(width) for v in values]
-    kinds = {(array.shape, array.dtype) for array in arrays}
-    if len(arrays) == 2 and len(kinds) == 1 and arrays[0].dtype == jnp.float32:
-        pair = barrier(lax.complex(*arrays))
-        return [lax.real(pair), lax.imag(pair)]
-    return barrier(arrays)
+    return list(map(Value, barrier([v.array for v in values]), (v.batched for v in values)))
 
 
 def _hash(key: Array, shape: tuple[int, ...]) -> tuple[Array, Array] | None:

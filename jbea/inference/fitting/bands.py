@@ -1,5 +1,6 @@
 """The confidence and prediction bands of a fitted curve, to first order in its parameters."""
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import jax
@@ -85,13 +86,11 @@ def prediction(
     Args:
         weight: That of the new response, from `absolute_weight`.
     """
-    from scipy.special import ndtri
-
     spread = np.sqrt(stderr**2 + family.variance(mean) / weight)
     if isinstance(family, NormalErrors):
         return with_error(mean, spread, freedom)
     widening = with_error(0, 1, freedom).interval[1] / with_error(0, 1).interval[1]
-    nodes = ndtri((np.arange(_NODES)[:, None, None] + 0.5) / _NODES)
+    nodes = np.vectorize(NormalDist().inv_cdf)((np.arange(_NODES)[:, None, None] + 0.5) / _NODES)
     levels = np.array([[0.025], [0.975]])
     with np.errstate(all="ignore"):
         means = family.moved(mean, nodes * stderr)
