@@ -92,14 +92,15 @@ def _normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike, fused: bool) -
     size = math.prod(shape)
     if jnp.dtype(dtype) != jnp.float32 or not is_threefry(key) or size < 2:
         return jnp.asarray(lax.optimization_barrier(jax.random.normal(key, shape, dtype)))
-    words = lax.optimization_barrier(jax.random.key_data(key))
+    words = jax.random.key_data(key)
     half = (size + 1) // 2
     if FORMER_NORMALS.value:
         draws = former_normals(words, size)
     elif fused:  # the same draws. Each radius is computed twice, and so is never written
         index = lax.iota(U32, size)
-        high, low = splitmix(words[0], words[1], index % U32(half))
-        draws = radius(high, low) * cosine(low + index // U32(half) * QUARTER)
+        second = (index >= half).astype(U32)
+        high, low = splitmix(words[0], words[1], index - second * U32(half))
+        draws = radius(high, low) * cosine(low + second * QUARTER)
     else:
         high, low = splitmix(words[0], words[1], lax.iota(U32, half))
         lengths, low = lax.optimization_barrier((radius(high, low), low))

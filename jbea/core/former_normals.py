@@ -15,6 +15,7 @@ FORMER_NORMALS = jax.make_user_context(False)  # JAX's caches of traces are keye
 
 
 def former_normals(words: Array, size: int) -> Array:
+    words = lax.optimization_barrier(words)
     bits = threefry(words[0], words[1], U32(1), lax.iota(U32, (size + 1) // 2))
     return jnp.concatenate(lax.optimization_barrier(_box_muller(*bits)))[:size]
 

@@ -30,7 +30,8 @@ def splitmix(seed0: Array, seed1: Array, index: Array) -> tuple[Array, Array]:
     and passes BigCrush. It costs two multiplications, where Threefry has twenty rounds.
     """
     with jax.enable_x64():
-        z = joined(seed0, seed1) + (index.astype(_U64) + _U64(1)) * _U64(0x9E3779B97F4A7C15)
+        seed = lax.optimization_barrier(joined(seed0, seed1))
+        z = seed + (index.astype(_U64) + _U64(1)) * _U64(0x9E3779B97F4A7C15)
         z = (z ^ (z >> _U64(30))) * _U64(0xBF58476D1CE4E5B9)
         z = (z ^ (z >> _U64(27))) * _U64(0x94D049BB133111EB)
         return halves(z ^ (z >> _U64(31)))

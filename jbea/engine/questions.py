@@ -18,7 +18,7 @@ from jbea.core.tracing import public
 from jbea.engine.backend import Backend, local_backend
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.parts import Parts as Parts
-from jbea.engine.checkpoint.recognition import require_same_arrays
+from jbea.engine.checkpoint.recognition import require_same_arrays, stored_chains
 from jbea.engine.checkpoint.resuming import incomplete, resume
 from jbea.engine.checkpoint.schema import Schema
 from jbea.engine.checkpoint.store import Folder
@@ -113,6 +113,14 @@ def checked(label: str, compute: Callable[[], Arrays]) -> Arrays:
 def scale_of(backend: Backend) -> int:
     """The factor on a laptop's sizes. A call keeps the one that it began with, on any machine."""
     return int(journal.noted("a scale", lambda: {"value": np.array(backend.scale)})["value"])
+
+
+def next_chains(wanted: int | None) -> int | None:
+    """The size of an ensemble that may come next, or None if none does.
+
+    A checkpoint keeps its own choice, which another release may have made by other estimates.
+    """
+    return stored_chains() if journal.upcoming() else wanted
 
 
 def filled(chains: int, dtype: DType, *, dim: int = 1, points: int = 1) -> int:

@@ -21,15 +21,17 @@ def is_low_rank(rows: int, dim: int) -> bool:
     return _LOW_RANK * rows <= dim and not traced_for_accelerator()  # which pays for each turn
 
 
-def updated(factor: Array, kept: Scalar, vectors: Array, weights: Array) -> tuple[Array, Array]:
-    """Returns A L, and L^-1 times the first of the `vectors`. D has the `weights`."""
-    vectors, weights = lax.optimization_barrier((vectors, weights))
-    if is_low_rank(*vectors.shape):
-        return _by_columns(factor, kept, vectors, weights)
-    identity = jnp.eye(len(factor), dtype=factor.dtype)
-    change = kept * identity + product(vectors.T * weights[None], vectors)
-    root, first = _factorized(change, vectors[0])
-    return product(factor, root), first
+def updated(
+    factor: Array, kept: Scalar, path: Array, rate: Scalar, steps: Array, rates: Array
+) -> tuple[Array, Array]:
+    """Returns A L and L^-1 `path`. The rows of V are `path` and `steps`, and D has their rates."""
+    if is_low_rank(1 + len(steps), len(path)):
+        both = jnp.vstack([path, steps]), jnp.append(rate, rates).astype(path.dtype)
+        return _by_columns(factor, kept, *lax.optimization_barrier(both))
+    rank_one, rank_mu = jnp.outer(path, path), product(steps.T * rates[None], steps)
+    change = kept * jnp.eye(len(path), dtype=path.dtype) + rate * rank_one + rank_mu
+    root, path = _factorized(change, path)
+    return product(factor, root), path
 
 
 def _by_columns(factor: Array, kept: Scalar, vectors: Array, weights: Array) -> tuple[Array, Array]:

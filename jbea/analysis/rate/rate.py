@@ -28,7 +28,7 @@ from jbea.core.precision import DType, float_type
 from jbea.core.strategy import Strategy
 from jbea.core.streams import Stream, stream
 from jbea.engine.ahead_of_time import compile_ahead
-from jbea.engine.questions import question
+from jbea.engine.questions import next_chains, question
 from jbea.engine.starts import as_starts
 from jbea.engine.varying import Grid
 from jbea.es.objectives import sphere
@@ -204,9 +204,12 @@ def _measure(
 ) -> tuple[TrajectoryDriver, Reading]:
     driver = TrajectoryDriver(estimand, FEWEST, **options)
     driver.ensemble.require_memory(sample_size.chains or CHAINS)
-    affordable = driver.ensemble.budget.chains_for(estimand.patience)
-    if affordable < FEWEST and not sample_size.chains:  # nearly all the time will be burn-in
-        driver = TrajectoryDriver(estimand, max(affordable // 2, LEAST_CHAINS), **options)
+    # A coarse precision is soon reached. Nearly all the time is then burn-in, which fewer shorten.
+    spare = driver.ensemble.budget.times(min(PRECISION / (sample_size.precision or PRECISION), 1))
+    affordable = spare.chains_for(estimand.patience)
+    dear = affordable < FEWEST and not sample_size.chains
+    if fewer := next_chains(max(affordable // 2, LEAST_CHAINS) if dear else None):
+        driver = TrajectoryDriver(estimand, fewer, **options)
     if estimand.needs_growth and not estimand.grows(slope):
         driver.advance([0], _SHOWN, "burn-in")
         if not growth.pinned(estimand.problem, options["key"]):
@@ -221,10 +224,10 @@ def _measure(
     needed = driver.ensemble.steps
     most_chains = estimand.filled(sample_size, CHAINS, options["dtype"]).chains or CHAINS
     stalling = sample_size.chains and driver.latest and estimand.stalled(driver.latest)
-    if (
-        (ready or (stalling and stalling.value))  # whose share is then asked of all chains
-        and (chains := sample_size.chains or min(most_chains, budget.chains_for(4 * needed)))
-        > FEWEST
+    wanted = sample_size.chains or min(most_chains, spare.chains_for(4 * needed))
+    # The share of the runs that stall is asked of all chains too.
+    if (ready or (stalling and stalling.value)) and (
+        chains := next_chains(wanted if wanted > FEWEST else None)
     ):
         driver = TrajectoryDriver(estimand, chains, **options)
         ready = driver.settle([0], Doubling(_FIRST, max(most, 2 * needed), needed))

@@ -248,18 +248,27 @@ def _change(
 
     places = (jax.tree.leaves(kernel.position(state)) for state in (new, old))
     moving = pairs(*(list(compress(x, shows_movement)) for x in places))
-    events = [_SPOILED * spoils(a, b) for a, b in pairs(new, old) if is_float(a)]
-    gravest = _greatest([*events, *(_MOVED * (a != b) for a, b in moving)])
-    return gravest == _SPOILED, gravest == _MOVED, kernel.stopped(old)
+    spoiling = [spoils(a, b) for a, b in pairs(new, old) if is_float(a)]
+    return *_spoiled_or_moved(spoiling, [a != b for a, b in moving]), kernel.stopped(old)
 
 
-def _greatest(arrays: list[Array]) -> Array:
-    """Returns the greatest entry, or 0. Arrays of one shape share a reduction, which is dear."""
-    by_shape = {(): jnp.zeros((), np.int32)}
-    for x in arrays:
+def _spoiled_or_moved(spoiling: list[Array], moving: list[Array]) -> tuple[Array, Array]:
+    """Returns whether any flag of the first kind is set, and whether only some of the second are.
+
+    On a CPU, all flags of one shape share a reduction. An accelerator would pay a launch for that.
+    """
+    if traced_for_accelerator():
+        spoiled, moved = (
+            functools.reduce(jnp.logical_or, map(jnp.any, flags), jnp.zeros((), bool))
+            for flags in (spoiling, moving)
+        )
+        return spoiled, moved & ~spoiled
+    by_shape: dict[tuple[int, ...], Array] = {(): jnp.zeros((), np.int32)}
+    for x in [*(_SPOILED * x for x in spoiling), *(_MOVED * x for x in moving)]:
         by_shape[x.shape] = jnp.maximum(by_shape.get(x.shape, x), x)
-    greatest = functools.reduce(jnp.maximum, (x.max(initial=0) for x in by_shape.values()))
-    return greatest if traced_for_accelerator() else lax.optimization_barrier(greatest)
+    gravest = functools.reduce(jnp.maximum, (x.max(initial=0) for x in by_shape.values()))
+    gravest = lax.optimization_barrier(gravest)
+    return gravest == _SPOILED, gravest == _MOVED
 
 
 def _observed(kernel: Transition, observe: Function | None, state: PyTree) -> PyTree:

@@ -3,7 +3,8 @@
 The covariance is C = A A^T, with A triangular and of determinant 1: its scale moves into sigma in
 every generation, which changes no candidate. C is updated in the coordinates in which it is the
 identity, so an ill-conditioned C loses no digits. The path of sigma is whitened by A, as by
-Krause, Arbones and Igel (2016), where the tutorial takes the symmetric root of C.
+Krause, Arbones and Igel (2016), where the tutorial takes the symmetric root of C. In high
+dimensions A is updated directly, so no matrix is ever decomposed.
 """
 
 from typing import NamedTuple
@@ -77,12 +78,10 @@ class CMA(CovarianceAdapting):
             weights, total = weights - worst * n / jnp.sum(z**2, 1), 1 - jnp.sum(worst)  # (46)
         kept = 1 + self.c_1 * lost - self.c_1 - self.c_mu * total
         if not self.active and is_low_rank(len(self.weights) + 1, n):  # only the parents count
-            z, weights = (
-                best_rows(z, self.selection_values(state, values), len(self.weights)),
-                self.shares(),
-            )
-        vectors, rates = jnp.vstack([path_c, z]), jnp.append(self.c_1, self.c_mu * weights)
-        factor, path_c = updated(state.factor, kept, vectors, rates.astype(z.dtype))  # (47)
+            z = best_rows(z, self.selection_values(state, values), len(self.weights))
+            weights = self.shares().astype(z.dtype)
+        rates = self.c_mu * weights
+        factor, path_c = updated(state.factor, kept, path_c, self.c_1, z, rates)  # (47)
 
         log_scale = jnp.mean(jnp.log(jnp.sum(factor * jnp.eye(n, dtype=z.dtype), 0)))
         shrink, eta = lax.optimization_barrier(jnp.exp(jnp.stack([-log_scale, log_eta])))
