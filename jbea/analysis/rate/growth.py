@@ -262,13 +262,16 @@ def _correlation(series: np.ndarray) -> float:
 def _exponent(sums: np.ndarray) -> tuple[Estimate | None, float]:
     """Bisects for the first a at which the mean of exp(-a sums) is 1, or rests on few draws."""
 
+    above_least = sums - sums.min()
+
     def terms(a: float) -> np.ndarray:
         return np.asarray(np.exp(np.clip(-a * sums, -100, 100)))
 
     def passes(log_a: float) -> bool:
         a = np.exp(log_a)
-        shared = kish_ess(np.exp(-a * (sums - sums.min())).ravel()) > _LEAST_KISH_ESS
-        return bool(terms(a).mean() < 1 and shared)
+        return bool(
+            terms(a).mean() < 1 and kish_ess(np.exp(-a * above_least).ravel()) > _LEAST_KISH_ESS
+        )
 
     low, high = np.exp(bisect(passes, np.log(1e-6), np.log(1e6), 24)).tolist()
     values = terms(high)

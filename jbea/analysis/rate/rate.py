@@ -140,6 +140,14 @@ def convergence_rate(
     return measure_rate(problem, sample_size, key, dtype=dtype, batching=batching)[0]
 
 
+def prepare_rate(problem: Problem, dtype: DType, batching: str | None = None) -> None:
+    """Begins to compile the chains of `measure_rate`, while the invariances are being tested."""
+    if not problem.fault:
+        growth.prepare_linear_growth(problem, batching)
+        starts = as_starts(problem.start, None, FEWEST)
+        compile_ahead(problem.kernel, starts, dtype=dtype, batching=batching)
+
+
 def measure_rate(
     problem: Problem,
     sample_size: SampleSize,
@@ -154,10 +162,7 @@ def measure_rate(
     settings = problem.settings() | sample_size._asdict() | {"seed": seed_of(key)}
     known: Document = {"evaluations": problem.evaluations, "settings": settings}
     dtype = dtype or problem.dtype
-    if not problem.fault:
-        growth.prepare_linear_growth(problem, batching)
-        starts = as_starts(problem.start, None, FEWEST)
-        compile_ahead(problem.kernel, starts, dtype=dtype, batching=batching)
+    prepare_rate(problem, dtype, batching)
     fault, known["counterexample"] = invariances(problem)
     if fault:
         return Rate(**fault._asdict(), **known), None

@@ -17,7 +17,7 @@ REDUCTIONS: dict[str, tuple[Function, Function]] = {  # over axes, and of two ar
     "reduce_and": (lax.reduce_and, lax.bitwise_and),
     "reduce_or": (lax.reduce_or, lax.bitwise_or),
 }
-_WHOLE, _STAGE = 12, 8  # the most terms of a reduction in one stage; of each stage of a longer one
+_WHOLE, _STAGE = 12, 10  # the most terms of a reduction in one stage; of each stage of a longer one
 
 
 def reduced(name: str, x: Array, axes: tuple[int, ...]) -> Array:

@@ -5,6 +5,7 @@ from jbea.analysis.ergodicity.criteria.criterion import Condition, Finding, Prov
 from jbea.analysis.ergodicity.drift import strategy_drift
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.invariance import counterexamples_of, explain, invariance
+from jbea.analysis.rate.rate import prepare_rate
 from jbea.analysis.rate.scaling import scaling_invariance
 from jbea.analysis.rate.stationary import stationary_of
 from jbea.analysis.target import Target
@@ -26,6 +27,7 @@ _INVARIANCES = {
 @criterion(StrategyCase, Proves.PREMISE)
 def markov_chain(case: StrategyCase) -> Finding:
     problem = case.problem
+    prepare_rate(problem, problem.dtype)
     own = invariance(problem.kernel.strategy, key=0, dim=problem.dim)
     rescaled = isinstance(problem.kernel, Rescaled)
     examples = counterexamples_of(problem.kernel, problem.dim) if rescaled else own.counterexamples
