@@ -180,9 +180,11 @@ def from_the_start(
     """
     states, size = first_states(rule, start), len(_CASES) + 1
     begun = _Start(True, start, np.resize(sigmas, _CHAINS))
+    shape = math.ceil(len(views) / size), size, len(View._fields)
+    parts: np.ndarray = np.resize(views, shape)
     found = [
         _paths(rule.given(), states, begun, View(*part.T), key_words(key))[1][:, : len(sigmas)]
-        for part in np.resize(views, (math.ceil(len(views) / size), size, len(View._fields)))
+        for part in parts
     ]
     return found[0][0], np.concatenate([rows[1:] for rows in found])[: len(views)]
 

@@ -58,7 +58,7 @@ class _SharedPrograms:
     plan: Plan  # the first of them, from which all are compiled
     batching: str
     trusted: bool
-    compiled: dict[Hashable, Future[Compiled]] = field(default_factory=dict)
+    compiled: dict[tuple[Hashable, ...], Future[Compiled]] = field(default_factory=dict)
 
 
 @functools.lru_cache(maxsize=_KEPT)
