@@ -69,6 +69,13 @@ def is_set() -> bool:
     return _DEADLINE.get() is not None
 
 
+def require(seconds: float) -> None:
+    """Ends the time now, if work that cannot be cut off would take it well past its end."""
+    deadline, now = _DEADLINE.get(), time.monotonic()
+    if deadline and now + seconds > deadline.end + _GRACE:
+        deadline.end = min(deadline.end, now)
+
+
 def expires() -> bool:
     """Returns whether the time is up. The caller must then interrupt the work."""
     if (deadline := _DEADLINE.get()) is None or (now := time.monotonic()) < deadline.end:

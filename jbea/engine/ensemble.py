@@ -30,6 +30,8 @@ from jbea.engine.window import Stretch, Tally, Window, window_of
 from jbea.results import Arrays, Function, InputError, PyTree, count, one_of
 from jbea.results.memory import require_memory
 
+_LEG = 0.25  # seconds
+
 
 class Ensemble:
     """Independent chains of one kernel. All analyses are written in terms of `advance`.
@@ -257,6 +259,20 @@ class Ensemble:
         journal.leave()
         return found
 
+    def _leg(self, length: int, chains: int, *, timed: bool) -> int:
+        """Returns the steps after which all blocks wait, for a save or a look at the time limit.
+
+        Args:
+            length: The steps in a chunk, of which a leg has a whole number.
+            timed: Whether a leg of this stretch has shown its pace.
+        """
+        chunks: float = limits.STEPS
+        if journal.active():  # by the work, on which all processes agree
+            chunks = self.backend.leg_work / (self.plan.cost.in_type(self.dtype) * length * chains)
+        if deadline.is_set() or (journal.active() and self._program.on_host and self._hosts == 1):
+            chunks = min(chunks, _LEG / (self._pace * length)) if timed and self._pace else 1
+        return length * max(int(chunks), 1)
+
     def _repeat(self, stretch: Stretch) -> None:
         with journal.repeating(stretch.steps):
             self._advance(stretch)
@@ -298,24 +314,19 @@ class Ensemble:
                 done += size
                 report(size)
 
-        # Blocks wait for each other only where a checkpoint may be saved, or time run out.
-        work = self.plan.cost.in_type(self.dtype) * length * flags.size
-        leg = length * max(int(self.backend.leg_work / work), 1) if journal.active() else steps
-        if deadline.is_set():
-            leg = min(leg, length * max(int(self.backend.chunk_work / work), 1))
-        began = time.monotonic()
-        for done in range(first, steps, leg):
+        began, done = time.monotonic(), first
+        while done < steps:
             self._taken = done
+            deadline.require(self._pace)
             if journal.pause(done, tally.arrays, before):
                 self.steps += done
                 alone = done and self._hosts == 1
                 rows = blocks.whole(tally.rows()) if alone else None
                 seen = window_of(self.plan, done, rows, self.dtype) if rows else None
                 raise Interrupted(self.steps, seen)
-            blocks.each(
-                functools.partial(advance, done, min(done + leg, steps)), self.backend.workers()
-            )
-        self._pace = (time.monotonic() - began) / max(steps - first, 1)
+            end = min(done + self._leg(length, flags.size, timed=done > first), steps)
+            blocks.each(functools.partial(advance, done, end), self.backend.workers())
+            done, self._pace = end, (time.monotonic() - began) / (end - first)
         if before:
             after, moved = self.snapshot(), flags.ravel()
             self.restore({n: np.where(moved, x.T, before[n].T).T for n, x in after.items()})

@@ -75,7 +75,7 @@ def within(time_limit: object, work: Callable[[], A]) -> A:
         found = work()
     if deadline is None or not (deadline.passed or deadline.shortened):
         return found
-    effect = "passed" if deadline.passed else "cut a measurement short"
+    effect = "left no room for more" if deadline.passed else "cut a measurement short"
     note = f"The time limit of {deadline.limit:g} s {effect}."
     return dataclasses.replace(found, message=f"{note} {found.message}".strip())
 

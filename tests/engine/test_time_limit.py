@@ -4,6 +4,7 @@ import inspect
 from pathlib import Path
 from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ import jbea
 from jbea import InputError, bea, es, mcmc
 from jbea.cli.main import execute
 from jbea.engine import deadline, ensemble
+from jbea.engine.starts import as_starts
 from jbea.engine.window import Tally
 
 
@@ -67,9 +69,41 @@ def test_a_run_reports_its_steps_so_far_and_goes_on_from_its_checkpoint(clock, t
     assert (resumed.state.position == jbea.run(WALK, 0.0, **options).state.position).all()
 
 
+def walk_that_takes(clock, seconds):
+    """Returns a random walk whose density takes so long for each block."""
+
+    def on_host(x):
+        clock.now += seconds
+        return -(x**2) / 2
+
+    def log_density(x):
+        like = jax.ShapeDtypeStruct(x.shape, x.dtype)
+        return jax.pure_callback(on_host, like, x, vmap_method="broadcast_all")
+
+    return mcmc.random_walk(log_density, 2.0)
+
+
+def test_a_slow_callback_ends_near_the_limit_and_goes_on_to_the_same_end(clock, tmp_path):
+    walk, options = walk_that_takes(clock, 0.25), {"key": 0, "chains": 32, "steps": 400}
+    cut = jbea.run(walk, 0.0, time_limit=20, checkpoint=tmp_path, **options)
+    assert cut.status == "incomplete" and cut.settings["steps"] >= 40 and clock.now < 22
+    resumed = jbea.run(walk, 0.0, checkpoint=tmp_path, **options)
+    assert resumed.to_dict() == jbea.run(walk, 0.0, **options).to_dict()
+
+
+def test_a_step_that_would_end_long_after_the_limit_is_not_begun(clock):
+    chains = ensemble.Ensemble(walk_that_takes(clock, 30), as_starts(0.0, None, 32), key=0)
+    chains.advance(1)
+    clock.now = 0
+    with deadline.limited(100), pytest.raises(deadline.Interrupted):
+        for _ in range(10):
+            chains.advance(1)
+    assert chains.steps == 4 and clock.now < 100
+
+
 def test_a_question_that_has_no_number_yet_says_so(clock):
     found = jbea.convergence_rate(es.xnes(3), key=0, time_limit=0.001)
-    assert found.status == "incomplete" and "time limit of 0.001 s passed" in repr(found)
+    assert found.status == "incomplete" and "time limit of 0.001 s left no room" in repr(found)
 
 
 def test_a_minimization_gives_its_best_point_and_a_study_its_cells(clock):

@@ -29,9 +29,13 @@ def with_wide_callbacks(function: Function, traces: Iterable[Trace]) -> Function
 
     `traces` are the programs that it runs.
     """
-    if jax.enable_x64.value and any(holds(_is_callback, trace.program) for trace in traces):
+    if jax.enable_x64.value and call_the_host(traces):
         return partial(rerun, _apply, function)
     return function
+
+
+def call_the_host(traces: Iterable[Trace]) -> bool:
+    return any(holds(_is_callback, trace.program) for trace in traces)
 
 
 def _is_callback(eqn: JaxprEqn) -> bool:

@@ -16,7 +16,7 @@ from jax.stages import Compiled, Wrapped
 from jbea.core.pytree import is_float, is_key
 from jbea.engine.backend import Backend, threads
 from jbea.engine.batching import chain
-from jbea.engine.batching.callbacks import with_wide_callbacks
+from jbea.engine.batching.callbacks import call_the_host, with_wide_callbacks
 from jbea.engine.batching.chain import Leaves
 from jbea.engine.batching.chains_last import chains_last
 from jbea.engine.batching.lapack import in_small_batches
@@ -29,6 +29,7 @@ from jbea.results.memory import is_exhaustion
 
 BATCHINGS = ("chains_last", "vmap")
 _TRACE_ELEMENTS = 2**22  # the most that one chunk of one block may add to the trace
+_ON_HOST = 4  # steps in a chunk with a callback, which may take any time, and dwarfs a call
 _KEPT = 16  # plans whose programs outlive a call, at some megabytes each; an analysis needs a few
 _SHARED, _SPLIT = PartitionSpec(), PartitionSpec("chains")
 _SCHEDULE = jax.ShapeDtypeStruct((len(chain.Schedule._fields),), np.int32)
@@ -70,12 +71,19 @@ class Program:
     """The executables of one plan. Each maps `shared, own, words` to arrays of a block.
 
     Attributes:
+        on_host: Whether a step calls the host, so that its cost says nothing of its time.
+        length: The most steps in a chunk.
         shared, split: The shardings of what all chains share, and of a block.
     """
 
     def __init__(self, plan: Plan, width: int, batching: str, backend: Backend) -> None:
         self.plan, self.width, self.backend = plan, width, backend
-        self.length = backend.chunk_length(plan.cost, width)
+        self.on_host, self.length = (
+            call_the_host(plan.traces),
+            backend.chunk_length(plan.cost, width),
+        )
+        if self.on_host:
+            self.length = min(self.length, _ON_HOST)
         self.rows = min(max(_TRACE_ELEMENTS // max(plan.size * width, 1), 2), self.length + 1)
         self._mesh = Mesh(np.array(backend.devices), ("chains",))
         self.shared: Sharding = NamedSharding(self._mesh, _SHARED)
