@@ -53,9 +53,8 @@ class FrozenFollowers:
         target, before = self.target, self.before
         self.before = now = self.ensemble.glimpse(np.arange(len(going)), self._followers)
         if before and now and (still := going & (before["x"] == now["x"]).all(1)).any():
-            near = (np.abs(now["x"] - target.pilot().centre) / RUN_OFF < target.pilot().spread).all(
-                1
-            )
+            pilot = target.pilot()
+            near = (np.abs(now["x"] - pilot.centre) / RUN_OFF < pilot.spread).all(1)
             self.frozen |= still & near
             self.places[still] = now["x"][still]
         return np.asarray(going & ~self.frozen)

@@ -78,10 +78,8 @@ class Program:
 
     def __init__(self, plan: Plan, width: int, batching: str, backend: Backend) -> None:
         self.plan, self.width, self.backend = plan, width, backend
-        self.on_host, self.length = (
-            call_the_host(plan.traces),
-            backend.chunk_length(plan.cost, width),
-        )
+        self.on_host = call_the_host(plan.traces)
+        self.length = backend.chunk_length(plan.cost, width)
         if self.on_host:
             self.length = min(self.length, _ON_HOST)
         self.rows = min(max(_TRACE_ELEMENTS // max(plan.size * width, 1), 2), self.length + 1)

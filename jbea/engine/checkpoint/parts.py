@@ -66,9 +66,8 @@ class Parts:
         """
         if not self._folder:
             return ""
-        constant = (
-            code_digests(code) if probe or any(calls_out(t.program) for t in traces) else set()
-        )
+        hidden = probe or any(calls_out(trace.program) for trace in traces)
+        constant = code_digests(code) if hidden else set()
         if probe:  # what a call changes, such as a count of calls, is no constant
             numbers, constant = (numbers, probe()), constant & code_digests(code)
         arrays = map(np.asarray, jax.tree.leaves((_FORMAT, numbers, sorted(constant))))

@@ -202,10 +202,8 @@ class Recognition:
         blocks: tuple[int, int],
     ) -> None:
         self._name, self._step, self._recorded = plan.name, step, 0
-        self._users, self._calls_out = (
-            not plan.built_in,
-            any(calls_out(t.program) for t in plan.traces),
-        )
+        self._users = not plan.built_in
+        self._calls_out = any(calls_out(trace.program) for trace in plan.traces)
         wanted = max(_TESTED_CHAINS // blocks[1], 1) if self._calls_out else 1
         self._blocks = sorted(set(np.linspace(0, blocks[0] - 1, wanted).astype(int).tolist()))
 
