@@ -29,7 +29,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     for language, code in EXAMPLE.findall(page.read_text("utf-8")):
         if language == "python":
             exec(code, names)
-            assert "status:" not in capsys.readouterr().out
+            assert not re.search("status:|^None$", capsys.readouterr().out, re.M)
         for line in re.findall(r"^jbea (.*)", code, re.M):
             line, _, target = line.partition(" > ")
             assert execute(shlex.split(line)) == 0, (line, capsys.readouterr())

@@ -3,7 +3,13 @@
 from pathlib import Path
 
 from jbea.analysis.density.bias import Bias
-from jbea.analysis.driver.sample_size import PRECISION, as_sample_size, refuse_tracing, within
+from jbea.analysis.driver.sample_size import (
+    PRECISION,
+    about_precision,
+    as_sample_size,
+    refuse_tracing,
+    within,
+)
 from jbea.analysis.driver.survey import survey
 from jbea.analysis.mean import Observable
 from jbea.analysis.sensitivity.measures import measure_of
@@ -16,7 +22,6 @@ from jbea.engine.varying import Grid
 from jbea.results import Estimate, PyTree, Result, mean_of, result
 
 CHAINS = 1024
-_MISSED = "The target precision was not reached; give steps."
 
 
 @result
@@ -88,6 +93,6 @@ def expectation(
         mean=mean_of(reading.samples),
         burn_in=reading.burn_in,
         bias=reading.bias,
-        message=f"{_MISSED if missed else ''} {reading.remark}".strip(),
+        message=f"{about_precision('steps') if missed else ''} {reading.remark}".strip(),
         settings=settings | {"steps": reading.steps, "dtype": reading.dtype},
     )

@@ -69,6 +69,11 @@ def is_set() -> bool:
     return _DEADLINE.get() is not None
 
 
+def has_shortened() -> bool:
+    """Whether a measurement has ended early for the sake of the time limit."""
+    return (deadline := _DEADLINE.get()) is not None and deadline.shortened
+
+
 def require(seconds: float) -> None:
     """Ends the time now, if work that cannot be cut off would take it well past its end."""
     deadline, now = _DEADLINE.get(), time.monotonic()

@@ -90,12 +90,57 @@ class HalfNormalized(Momentum):
         return state
 
 
+class Guarded(Best):
+    """Its sigma never falls through the threshold, but a smaller one is left alone."""
+
+    def __init__(self, dim, threshold):
+        self.dim, self.floor, self.threshold = dim, 0.0, threshold
+
+    def tell(self, state, values):
+        new = super().tell(state, values)
+        held = jnp.where(state.sigma >= self.threshold, self.threshold, 0)
+        return new._replace(sigma=jnp.maximum(new.sigma, held))
+
+
+class InADict:
+    """The same strategy, with a state whose scaling must be found."""
+
+    def __init__(self, inner):
+        self.dim, self.inner = inner.dim, inner
+
+    def init(self, mean, sigma):
+        return {"x": mean, "step": sigma}
+
+    def ask(self, state, key):
+        candidates, asked = self.inner.ask(self.inner.init(state["x"], state["step"]), key)
+        return candidates, state | {"draws": asked.draws}
+
+    def tell(self, state, values):
+        asked = self.inner.init(state["x"], state["step"])._replace(draws=state["draws"])
+        return self.init(*self.inner.tell(asked, values)[:2])
+
+
+@pytest.mark.parametrize("wrapped", [lambda x: x, InADict], ids=["tuple", "dict"])
+@pytest.mark.parametrize("dim", [3, 60])
+def test_a_floor_that_acts_only_from_above_is_found_at_any_scale(wrapped, dim):
+    assert invariance(wrapped(Guarded(dim, 0.0)), key=0).holds
+    for threshold in np.geomspace(1e-2, 1e-15, 9):
+        found = invariance(wrapped(Guarded(dim, threshold)), key=0)
+        assert set(found.counterexamples) == {"scale"}, threshold
+
+
+class Forgetful(Best):
+    def tell(self, state, values):
+        return super().tell(state, values)._replace(draws=None)
+
+
 @pytest.mark.parametrize(
     ("strategy", "failures"),
     [
         (UsesValues(3), {"transform", "normalization"}),
         (Shrinks(3), {"translation"}),
         (Best(3, floor=1e-8), {"scale"}),
+        (Forgetful(3), set()),
         (Momentum(3), set()),
         (NormalizedMomentum(3), set()),
         (HalfNormalized(3), {"normalization"}),

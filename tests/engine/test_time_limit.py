@@ -47,6 +47,7 @@ def test_a_mean_gets_a_wider_interval_and_its_checkpoint_goes_on_to_the_same_end
 
     cut = measure(time_limit=20, checkpoint=tmp_path)
     assert cut.status == "ok" and "time limit of 20 s cut" in cut.message and clock.now <= 20
+    assert "give steps" not in cut.message
     assert abs(cut.mean.value - 0.5) < 4 * cut.mean.stderr < 2e-3  # (2 / pi) atan(2 / scale)
     began, resumed = clock.now, measure(checkpoint=tmp_path)
     spent, whole = clock.now - began, measure()

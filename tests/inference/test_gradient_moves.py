@@ -97,7 +97,7 @@ def ended(moves, status=None):
 def test_differences_stand_in_for_gradients_where_they_may_help(
     monkeypatch, status, options, moves
 ):
-    monkeypatch.setattr(sampling, "compile_ahead", lambda *_: None)
+    monkeypatch.setattr(sampling, "compile_ahead", lambda *_, **__: None)
     monkeypatch.setattr(sampling.Run, "by_gradients", ended("gradients", status))
     monkeypatch.setattr(sampling.Run, "by_differences", ended("differences"))
     found = jbea.sample(bea.Model(bea.normal(np.zeros(21)), [1.0], summed), key=0, **options)

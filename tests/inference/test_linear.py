@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import jbea
 from jbea.inference.fitting.linear import linear_coordinates, solved
@@ -51,3 +52,16 @@ def test_an_optimum_with_its_amplitude_on_a_bound_beats_a_worse_one_inside(rows)
     found = jbea.fit(model, key=0)
     assert found.status == "on_bound" and found.position["m"] == pytest.approx(3, abs=0.01)
     assert found.residual_sum_of_squares <= rows * np.var(y + 0.3 * dip)
+
+
+def test_least_squares_on_bounds_needs_no_populations():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 30)) + 0.7 * random.normal(size=(200, 1))
+    y = random.normal(x @ np.where(np.arange(30) % 3, 1, -0.1), 0.5)
+    bounds = {f"b{i:02}": (0, 10) for i in range(30)}
+    table = {f"x{i:02}": x[:, i] for i in range(30)} | {"y": y}
+    formula = "y = " + " + ".join(f"{name}*x{name[1:]}" for name in bounds)
+    found = jbea.fit(jbea.formula_model(formula, table, bounds), key=0)
+    assert (found.status, found.route) == ("on_bound", "descents")
+    best = [found.position[name] for name in bounds]
+    np.testing.assert_allclose(best, optimize.nnls(x, y)[0], atol=1e-9)

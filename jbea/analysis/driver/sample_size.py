@@ -11,6 +11,7 @@ import numpy as np
 from jbea.core import limits
 from jbea.core.adapters.probing import member
 from jbea.core.constants import PROBABILITY, constant
+from jbea.engine import deadline
 from jbea.results import InputError, PyTree, count, score
 
 PRECISION = 1e-3  # of a rate or a mean, by default: three digits
@@ -48,6 +49,12 @@ def as_sample_size(
         None if precision is None else constant("precision", precision, PROBABILITY),
         None if max_burn_in is None else count("max_burn_in", max_burn_in, least=LEAST_BURN_IN),
     )
+
+
+def about_precision(argument: str) -> str:
+    """Returns the remark on a precision that was not reached, which that argument may mend."""
+    advice = "" if deadline.has_shortened() else f"; give {argument} to measure more"
+    return f"The target precision was not reached{advice}."
 
 
 def refuse_tracing(name: str, instead: str, *arguments: PyTree) -> None:

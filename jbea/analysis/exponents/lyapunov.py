@@ -13,6 +13,7 @@ from jbea.analysis.driver.sample_size import (
     Excess,
     Samples,
     SampleSize,
+    about_precision,
     as_sample_size,
     refuse_tracing,
 )
@@ -46,7 +47,6 @@ _COARSER = 5  # times the default precision will do for moments and the tail ind
 _USUAL = 1 / 16  # of a budget of work, unless a precision is asked for: an exponent may be 0
 _DISTINCT = 5  # standard errors between the exponents of two starts
 _SMALLEST = 750  # factors of e, from the smallest float to 1
-_MISSED = "The target precision was not reached; give steps."
 
 
 @result
@@ -148,7 +148,8 @@ def lyapunov_exponent(
         _goal(precision)({0: r.samples}) > 1 for r in readings if not r.fault
     )
     remarks = [fault.message for fault in faults]
-    remarks += [index.remark, of_the_start, estimand.remark(key), _MISSED if missed else ""]
+    remarks += [index.remark, of_the_start, estimand.remark(key)]
+    remarks += [about_precision("steps")] if missed else []
     return LyapunovExponent(
         status=faults[0].status if faults else Status.OK,
         message=" ".join(filter(None, remarks)),

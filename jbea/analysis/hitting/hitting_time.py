@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from jbea.analysis.driver.sample_size import Goal, as_sample_size, refuse_tracing, within
+from jbea.analysis.driver.sample_size import (
+    Goal,
+    about_precision,
+    as_sample_size,
+    refuse_tracing,
+    within,
+)
 from jbea.analysis.hitting.runs import (
     FIRST_RUNS,
     LONGER,
@@ -40,7 +46,6 @@ _MOST_PRECISE = 2**22  # runs, for a precision that was asked for
 _POINTS = 200  # of the distribution that are kept
 _SURE = 4.5  # standard errors, within which the rank of a quantile lies
 _LEAST_KNOWN = 16  # steps before any run broke, from which the hits within them are worth telling
-_MISSED = "The target precision was not reached; give chains."
 
 
 @result
@@ -130,7 +135,7 @@ def hitting_time(
     }
     settings |= {"precision": precision, "seed": seed_of(key), "dtype": runs.dtype}
     del settings["observable"]
-    return _answer(runs, settings, _MISSED if missed else "")
+    return _answer(runs, settings, about_precision("chains") if missed else "")
 
 
 def _fill(runs: Runs, asked: int | None, usual: int) -> None:

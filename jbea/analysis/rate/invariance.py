@@ -9,6 +9,7 @@ from jbea.analysis.rate.paths import (
     departures,
     first_states,
     from_the_start,
+    threshold,
 )
 from jbea.analysis.rate.problem import dim_of
 from jbea.core.adapters.adoption import as_strategy
@@ -21,6 +22,7 @@ from jbea.es.normalization import degrees_of
 from jbea.es.normalized_chain import Normalized
 from jbea.es.rescaled_chain import Rescaled
 from jbea.es.scaling.counterexamples import explain_field
+from jbea.es.scaling.thresholds import may_have_a_threshold
 from jbea.results import Document, Result, result
 
 _FOLLOWED = 192  # generations for which a user's strategy is followed from its start
@@ -132,7 +134,10 @@ def _of_mean_and_sigma(rule: Evolution, dim: int, key: Key) -> dict[str, Documen
                 view, np.append(start, sigmas[trial]), generation, *ends
             )
     if examples.keys() <= {"translation"} and isinstance(rule, ForeignStrategy):
-        examples = departures(rule, first_states(rule, start), _FOLLOWED, *examples) | examples
+        first = first_states(rule, start)
+        examples = departures(rule, first, _FOLLOWED, *examples) | examples
+        if examples.keys() <= {"translation"} and may_have_a_threshold(rule.given()):
+            examples = threshold(rule, first) | examples
     for example in examples.values() if rule.normalize else ():
         example["normalizes"] = True
     return examples

@@ -5,6 +5,7 @@ The normalized chain is followed, and again and again raw chains set out from wh
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -23,6 +24,7 @@ from jbea.engine.batching.once import probe
 from jbea.engine.batching.plan import begin, checked_step
 from jbea.es.chains import Chain, ChainState
 from jbea.es.normalized_chain import Normalized
+from jbea.es.scaling.thresholds import at_a_threshold
 from jbea.numerics.convergence import ROUNDING
 from jbea.results import Document, PyTree
 
@@ -140,10 +142,9 @@ def departures(
     first = first_states(rule, states.position[0])
     # A count is narrower in a run in float32, and would have `_paths` compiled again.
     states = jax.tree.map(lambda x, y: x if is_key(x) else x.astype(y.dtype), states, first)
-    size = sum(leaf.size for leaf in jax.tree.leaves(states)) // len(states.sigma)
     views = View(*np.array([View(), *(view for _, view in _CASES)]).T)
     cases, misses = [("normalization", View()), *_CASES], Counter[str]()
-    for path in range(max(min(generations // GENERATIONS, _NUMBERS // size), 1)):
+    for path in range(max(min(generations // GENERATIONS, _NUMBERS // _size(states)), 1)):
         norms = np.hypot.reduce(states.position, 1, keepdims=True)
         starts = states.position / np.maximum(norms / _FARTHEST, 1)
         before = states._replace(position=starts)
@@ -153,18 +154,52 @@ def departures(
             fields = _scale_fields(first_states(rule, starts[0]), before, spread)
             return {"normalization": _told(rule, {"spread": spread, "fields": fields})}
         expected = rows[1]
-        sound = (expected[..., -1] > 1 / _STEADY) & (expected[..., -1] < _STEADY)
         for (name, view), found in zip(cases, rows[[0, *range(2, len(rows))]], strict=True):
-            wrong = departs(found, expected, view) & np.logical_and.accumulate(sound, 1)
+            wrong = departs(found, expected, view) & _sound(expected)
             chains = int(wrong.any(1).sum())
             misses[str(view) + name] += chains
             often = misses[str(view) + name] > max(_OFTEN, _SHARE * len(wrong) * (path + 1))
             if name not in ignored and chains and (often or 2 * chains > len(wrong)):
-                generation, chain = np.argwhere(wrong.T)[0]
-                ends = expected[chain, generation], found[chain, generation]
-                example = counterexample(view, np.append(starts[chain], 1), generation, *ends)
+                example = _first_departure(view, starts, wrong, expected, found)
                 return {name: _told(rule, example | {"later": True})}
     return {}
+
+
+def threshold(rule: Evolution, states: ChainState) -> dict[str, Document]:
+    """A counterexample that only a path through one certain sigma shows."""
+    starts = states.position
+    onward = _Start(False, starts[0], np.ones(len(starts)))
+
+    def twins(near: float, factors: Sequence[float], key: int) -> tuple[Document | None, float]:
+        views = View(*np.array([View(scale=near * factor) for factor in (1, *factors)]).T)
+        _, expected, *others = _paths(rule.given(), states, onward, views, key_words(key))[1]
+        with np.errstate(all="ignore"):
+            reach = float(np.median(np.abs(np.log2(expected[..., -1])).max(1)))
+        for factor, found in zip(factors, others, strict=True):
+            view = View(scale=factor)
+            if (wrong := departs(found, expected, view) & _sound(expected)).any():
+                return _first_departure(view, starts, wrong, expected, found), reach
+        return None, reach
+
+    example = at_a_threshold(twins, len(_CASES), _size(states))
+    return {"scale": example} if example else {}
+
+
+def _size(states: ChainState) -> int:
+    return int(sum(leaf.size for leaf in jax.tree.leaves(states))) // len(states.sigma)
+
+
+def _sound(rows: np.ndarray) -> np.ndarray:
+    """For each row, whether it and those before it have kept their digits."""
+    return np.logical_and.accumulate((rows[..., -1] > 1 / _STEADY) & (rows[..., -1] < _STEADY), 1)
+
+
+def _first_departure(
+    view: View, starts: np.ndarray, wrong: np.ndarray, expected: np.ndarray, found: np.ndarray
+) -> Document:
+    generation, chain = np.argwhere(wrong.T)[0]
+    ends = expected[chain, generation], found[chain, generation]
+    return counterexample(view, np.append(starts[chain], 1), generation, *ends)
 
 
 def _told(rule: Evolution, example: Document) -> Document:
@@ -233,7 +268,7 @@ def _paths(
         if not isinstance(rule, ForeignStrategy):  # ours keep their scale in sigma
             return last, rows, jnp.ones(())
         both = jax.tree.map(lambda *x: jnp.stack(x), state.search, fresh.search)
-        return last, rows, jnp.divide(*jax.vmap(spread, (0, None))(both, key))
+        return last, rows, jnp.divide(*jax.vmap(spread)(both, jnp.stack([key, key])))
 
     keys = jax.random.split(wrap(words), len(states.sigma))
     return jax.vmap(one, out_axes=(0, 1, 0))(states, start.sigma, keys)

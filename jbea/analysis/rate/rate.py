@@ -12,6 +12,7 @@ from jbea.analysis.driver.sample_size import (
     RequestedPrecision,
     Samples,
     SampleSize,
+    about_precision,
     as_sample_size,
     refuse_tracing,
 )
@@ -253,10 +254,9 @@ def _remarks(rate: Estimate, sample_size: SampleSize, driver: TrajectoryDriver) 
     remarks = []
     if rate.interval[1] < 0:
         remarks.append("The rate is negative: the chain is stable, and X diverges at this rate.")
-    if not sample_size.steps and rate.stderr > (sample_size.precision or PRECISION) * abs(
-        rate.value
-    ):
-        remarks.append("The target precision was not reached; give steps to measure for longer.")
+    wanted = (sample_size.precision or PRECISION) * abs(rate.value)
+    if not sample_size.steps and rate.stderr > wanted:
+        remarks.append(about_precision("steps"))
     if driver.health["nan"]:
         remarks.append(f"The objective was NaN {driver.health['nan']:,} times; NaN ranks last.")
     return " ".join(remarks)

@@ -59,7 +59,7 @@ class Plan:
     def __init__(self, setup: Setup) -> None:
         kernel, observe, draw, position = setup
         self.name, self.shapes = name_of(kernel), [shapes(jax.tree.leaves(x)) for x in setup]
-        self.batched = kernel.batched
+        self.batched, self.for_accelerator = kernel.batched, traced_for_accelerator()
         self.built_in = all_ours(jax.tree.structure(setup))
         drawn = Trace(drawn_start, draw, position, WORDS)
         self.position, (begin, self.step) = drawn.out, _first_step(setup, drawn)

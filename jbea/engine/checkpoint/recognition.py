@@ -13,7 +13,7 @@ import functools
 import hashlib
 import numbers
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ import numpy as np
 from jax.extend.core import Primitive
 
 from jbea.core.adapters.probing import Identity
-from jbea.core.tracing import Trace, calls_out
+from jbea.core.tracing import calls_out
 from jbea.engine.batching.plan import Plan, Setup
 from jbea.engine.batching.program import agreement
 from jbea.engine.blocks import Blocks, numbered
@@ -86,7 +86,7 @@ def versions_of(saved: Save) -> str | None:
 
 
 def made_by_these_versions(saved: Save) -> bool:
-    return versions_of(saved) == _versions()
+    return (versions_of(saved) or "").startswith(_versions())
 
 
 def require_same_arrays(tree: PyTree, what: str) -> None:
@@ -99,21 +99,25 @@ def require_same_arrays(tree: PyTree, what: str) -> None:
             for x in arrays
             if x.dtype != object
         )
-        _compare(wide, what, f"the numbers in {what} have changed", decisive=True)
+        _compare(wide, what, f"the numbers in {what} have changed", _versions(), decisive=True)
 
 
-def compare_traces(traces: Iterable[Trace], name: str) -> Likeness:
-    words = (f"{word} ".encode() for trace in traces for word in spelled(trace.key))
-    cause = f"`{name}`, or a function that goes with it, now computes something else"
-    return _compare(words, "a trace", cause, decisive=False)
+def compare_traces(plan: Plan) -> Likeness:
+    """jbea traces a step otherwise for an accelerator, which so counts as another version."""
+    words = (f"{word} ".encode() for trace in plan.traces for word in spelled(trace.key))
+    cause = f"`{plan.name}`, or a function that goes with it, now computes something else"
+    versions = _versions() + " for an accelerator" * plan.for_accelerator
+    return _compare(words, "a trace", cause, versions, decisive=False)
 
 
-def _compare(content: Iterator[bytes], what: str, cause: str, *, decisive: bool) -> Likeness:
+def _compare(
+    content: Iterator[bytes], what: str, cause: str, versions: str, *, decisive: bool
+) -> Likeness:
     """Refuses an edit. After an upgrade, only a `decisive` digest sets the work aside."""
     digest = hashlib.sha256()
     for part in content:
         digest.update(part)
-    now = {"digest": np.frombuffer(digest.digest(), np.uint8), "versions": _as_array(_versions())}
+    now = {"digest": np.frombuffer(digest.digest(), np.uint8), "versions": _as_array(versions)}
     if not (stored := journal.live_note(f"a digest of {what}")):
         stored |= now
         return Likeness(equal=False, same_versions=False)
@@ -211,7 +215,7 @@ class Recognition:
         code = code_digests(setup) if self._users else set()
         first = step(0, states(0)) or {}
         stored_first = journal.remembered(FIRST_STEP.format(chains), lambda: first)
-        self._traces = compare_traces(plan.traces, plan.name)
+        self._traces = compare_traces(plan)
         self._code = journal.live_note("the digests of the user's code")
         self._steps = journal.live_note("steps to repeat")
         if replayed:

@@ -16,13 +16,18 @@ _HOMOGENEOUS = "It has a rate only on a function with f(a x) = a^d f(x), which i
 
 
 def at_other_scales(
-    subject: Subject, fields: Fields, states: Leaves, scaling: Scaling, key: int = 0
+    subject: Subject,
+    fields: Fields,
+    states: Leaves,
+    scaling: Scaling,
+    key: int = 0,
+    factors: Sequence[float] = (),
 ) -> tuple[Document | None, Leaves]:
     """Scales the states with the problem, whose values go with the square.
 
     Returns a counterexample if there is one, and the states at the end of the plain runs.
     """
-    factors = _factors(fields, scaling)
+    factors = list(factors) or _factors(fields, scaling)
     views = [View(), *(View(scale=factor, factor=factor**2) for factor in factors)]
     found = runs(subject, _scaled(states, scaling, factors), views, key)
     return _first_departure(fields, found, views, scaling, factors), found[0].last
@@ -44,6 +49,11 @@ def from_other_starts(subject: Subject, fields: Fields, known: Scaling) -> Docum
     views = [View(), *(View(scale=factor) for factor in factors)]
     found = runs(subject, first_states(subject, views), views, 0)
     return _first_departure(fields, found, views, known, factors)
+
+
+def least_factor(fields: Fields, scaling: Scaling) -> float:
+    """Returns the smallest scale at which the state's floats still hold all its fields."""
+    return min(_factors(fields, scaling))
 
 
 def _factors(fields: Fields, scaling: Scaling) -> list[float]:

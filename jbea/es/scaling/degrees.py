@@ -1,5 +1,7 @@
 """What is known of how the fields of one strategy scale."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +11,9 @@ from jbea.core.adapters.functions import expecting
 from jbea.core.pytree import like
 from jbea.es.located import with_draws
 from jbea.es.scaling.action import Leaves, Points, Redundancy, Scaling
-from jbea.es.scaling.counterexamples import at_other_scales, in_other_units
-from jbea.es.scaling.twins import Fields, Subject
+from jbea.es.scaling.counterexamples import at_other_scales, in_other_units, least_factor
+from jbea.es.scaling.thresholds import DEEPEST, at_a_threshold
+from jbea.es.scaling.twins import VIEWS, Fields, Subject
 from jbea.results import Document, Function, PyTree
 
 
@@ -107,13 +110,27 @@ class Degrees:
                 example = example or in_other_units(subject, self.fields, states, each.scaling, key)
             if example:
                 return example
-            before, now = (np.median(np.abs(leaves[self._yardstick])) for leaves in (states, later))
-            with np.errstate(
-                all="ignore"
-            ):  # back to the size that they had, or they would underflow
-                doublings = np.nan_to_num(np.log2(before / now), posinf=0, neginf=0).round()
-                states = whole(later, np.float64(2) ** doublings)
+            # Back to the size that they had, or they would underflow.
+            with np.errstate(all="ignore"):
+                states = whole(later, np.float64(2) ** round(self._halvings(states, later)))
         return None
+
+    @np.errstate(all="ignore")
+    def threshold(self, subject: Subject) -> Document | None:
+        """Returns a counterexample that only a run through one certain scale shows."""
+        whole = self.lengths.plus(self.values, 2)
+
+        def twins(near: float, factors: Sequence[float], key: int) -> tuple[Document | None, float]:
+            states = whole(self.reached, np.float64(near))
+            example, later = at_other_scales(subject, self.fields, states, whole, key, factors)
+            return example, abs(self._halvings(states, later))
+
+        deepest = min(DEEPEST, -int(np.log2(least_factor(self.fields, whole))))
+        return at_a_threshold(twins, VIEWS - 1, sum(x[0].size for x in self.reached), deepest)
+
+    def _halvings(self, states: Leaves, later: Leaves) -> float:
+        before, now = (np.median(np.abs(leaves[self._yardstick])) for leaves in (states, later))
+        return float(np.nan_to_num(np.log2(before / now), posinf=0, neginf=0))
 
     def normalized(self, normalize: Function, own: PyTree) -> tuple[PyTree, Array]:
         """Returns a state after its strategy's `normalize`, and the factor on its lengths.

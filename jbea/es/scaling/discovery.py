@@ -16,6 +16,7 @@ from jbea.es.scaling.action import Leaves, Points, Redundancy, Scaling
 from jbea.es.scaling.counterexamples import first_difference, from_other_starts, in_other_units
 from jbea.es.scaling.degrees import Degrees
 from jbea.es.scaling.responses import responses
+from jbea.es.scaling.thresholds import may_have_a_threshold
 from jbea.es.scaling.twins import RUNS, Fields, Run, Subject, View, as_leaves, first_states, runs
 from jbea.results import Document, PyTree
 
@@ -31,6 +32,8 @@ def degrees_found(subject: Subject, fields: Fields) -> Degrees:
         _await_empty_fields(subject, degrees, twins)
         degrees.redundancies = _redundancies(subject, degrees)
         example = _fixed_scale(subject, degrees) or degrees.departure(subject, degrees.reached)
+        if not example and may_have_a_threshold(subject.strategy):
+            example = degrees.threshold(subject)
     else:
         example = (
             None if degrees.has_a_scale else from_other_starts(subject, fields, degrees.lengths)

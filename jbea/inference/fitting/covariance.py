@@ -37,6 +37,7 @@ _SAME_CURVATURE = 1.1  # the factor within which both falls show one curvature. 
 # Fisher's information leaves out the residuals' share of the curvature. On NIST's problems that
 # changes a variance by up to a half, and a fit in which it does much more is not near to linear.
 _NEARLY_LINEAR = 4
+_CURVED = 1e-9  # the least curvature, where that of each coordinate is 1, which is no rounding
 
 
 class Covariance(NamedTuple):
@@ -111,6 +112,14 @@ def from_curvature(surface: Surface, x: np.ndarray, rounding: Rounding) -> Covar
     if not _is_parabolic(surface, x, root, rounding):
         return None
     return Covariance(root, np.ones(len(x), bool), cloned=False)
+
+
+def on_a_bound(surface: Surface, x: np.ndarray) -> Covariance | None:
+    """For a surface that is a parabola. Returns None unless it is curved in every direction."""
+    ridge = np.zeros(len(x))
+    if not local_model(surface, x[None], ridge)[0].curvatures.min() > _CURVED:
+        return None
+    return Covariance(_curvature_root(surface, x, ridge), np.zeros(len(x), bool), cloned=False)
 
 
 def from_clones(

@@ -7,7 +7,7 @@ import numpy as np
 from jbea.inference.fitting.covariance import REGULAR_RATIO, RIDGE_RATIO, Cloning
 from jbea.inference.fitting.edge import edge_near
 from jbea.inference.fitting.search import Search
-from jbea.inference.surface import SAFETY_FACTOR
+from jbea.inference.surface import SAFETY_FACTOR, Surface
 from jbea.models.parameters import open_ranges
 from jbea.results import Status
 
@@ -111,12 +111,18 @@ def _named_direction(axis: np.ndarray, solution: Solution) -> dict[str, float]:
 
 def _check_bounds(solution: Solution) -> Judgement | None:
     """No bound may be so near that it cuts the clones off."""
-    x, surface = solution.x, solution.search.surface
-    margins = _NEAR_BOUND * (solution.cloning.more.x - x).std(0)
+    margins = _NEAR_BOUND * (solution.cloning.more.x - solution.x).std(0)
+    return about_bounds(solution.search.surface, solution.x, solution.names, margins)
+
+
+def about_bounds(
+    surface: Surface, x: np.ndarray, names: list[str], margins: np.ndarray
+) -> Judgement | None:
+    """Names the bounds that lie within those margins of the best point, if any do."""
     edges = [
         f"{name} = {end[index]:.15g}"
         for end in (surface.low, surface.high)
-        for index, name in enumerate(solution.names)
+        for index, name in enumerate(names)
         if abs(x[index] - end[index]) <= margins[index]
     ]
     if not edges:

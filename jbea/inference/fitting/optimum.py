@@ -12,11 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from jbea.inference.fitting.asymptote import find_asymptote
-from jbea.inference.fitting.covariance import Covariance, clone, from_clones, from_curvature
+from jbea.inference.fitting.covariance import (
+    Covariance,
+    clone,
+    from_clones,
+    from_curvature,
+    on_a_bound,
+)
 from jbea.inference.fitting.judgement import (
     Judgement,
     Solution,
     about_asymptote,
+    about_bounds,
     about_search,
     is_found_repeatedly,
     judge,
@@ -155,12 +162,17 @@ def _on_asymptote(best: Optimum, options: FitOptions) -> Optimum | None:
 
 
 def _by_descents(model: Model, search: Search) -> Optimum | None:
-    """Returns None unless the point that descents agree on is a smooth peak inside the box."""
-    modes = distinct_modes(search)
+    """Returns None unless the point that descents agree on is a smooth peak inside the box.
+
+    If all parameters enter linearly, it may also lie on a bound: a parabola has no other peak.
+    """
+    modes, surface, chart = distinct_modes(search), search.surface, chart_of(model)
     x = search.candidates.x[modes[0]]
-    if not (covariance := from_curvature(search.surface, x, search.rounding)):
+    held = search.linear and about_bounds(surface, x, chart.names(surface.like), np.zeros(len(x)))
+    covariance = on_a_bound(surface, x) if held else from_curvature(surface, x, search.rounding)
+    if not covariance:
         return None
-    return Optimum(model, chart_of(model), search, modes, x, covariance, Judgement(Status.OK))
+    return Optimum(model, chart, search, modes, x, covariance, held or Judgement(Status.OK))
 
 
 def _by_populations(model: Model, options: FitOptions, descents: Descents | None) -> Optimum:

@@ -31,6 +31,7 @@ class Descents(NamedTuple):
     surface: Surface
     draws: np.ndarray  # from the starting distribution
     ends: Candidates
+    linear: bool  # whether all parameters enter linearly
 
 
 def descend(model: Model, key: Key) -> Descents:
@@ -55,7 +56,7 @@ def descend(model: Model, key: Key) -> Descents:
         rivals = polish(surface, more[np.argsort(-surface(more))[:_SOLVED_STARTS]])
         level = ends.highest + surface.rounding(rivals.best).tolerance
         ends = ends.joined(rivals.chosen(rivals.values > level))
-    return Descents(surface, draws, ends)
+    return Descents(surface, draws, ends, bool(linear.all()))
 
 
 class Scans(NamedTuple):
@@ -82,6 +83,7 @@ class Search:
         agreeing: How many of the `tried` populations, or else descents, reached the best value.
         improved: Whether the best is from a scan or a descent, and the populations had missed it.
         descended: How many descents reached the best value, beside populations.
+        linear: Whether descents alone have searched, and all parameters enter linearly.
     """
 
     surface: Surface
@@ -92,6 +94,7 @@ class Search:
     populations: Populations | None = None
     improved: bool = False
     descended: int = 0
+    linear: bool = False
 
     @functools.cached_property
     def candidates(self) -> Candidates:
@@ -122,7 +125,7 @@ def _scan_repeatedly(
 
 def refine_descents(descents: Descents) -> Search | None:
     """Returns None unless enough reach one value, and a scan through it finds nothing better."""
-    surface, draws, ends = descents
+    surface, draws, ends, linear = descents
     ends, tried = ends.ranked(), len(ends.x)
     if not (np.isfinite(ends.values[0]) and ends.converged[0]):
         return None
@@ -138,6 +141,7 @@ def refine_descents(descents: Descents) -> Search | None:
         agreeing=agreeing,
         tried=tried,
         evaluations=surface.evaluations,
+        linear=linear,
     )
 
 
