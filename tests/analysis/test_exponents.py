@@ -204,6 +204,14 @@ def test_paths_that_turn_together_lie_in_no_subspace():
     agrees(measured(kernel, [1.0, 1.0], moments=[1]).moments[1], kernel.moment(1), cap=1e-3)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("angle", "shear"), [(1.854, 2.295), (0.093, 2.3)])
+def test_a_moment_of_a_rotation_has_its_cycle_in_its_error(angle, shear):
+    cosine, sine = np.cos(angle), np.sin(angle)
+    kernel = Matrix(np.array([[cosine, shear * sine], [-sine / shear, cosine]]), 0.6, 0.4)
+    agrees(measured(kernel, [1.0, 4.0], moments=[1]).moments[1], kernel.moment(1), cap=2e-3)
+
+
 def projections(rows):
     def step(x, key):
         row = jax.random.choice(key, rows)

@@ -22,6 +22,7 @@ from jbea.results import mean_of
 _SHARING = 16  # weights that must share their variance: for an infinite one, a few always do
 _SCATTER = 1.0  # the variance of a product's logarithm, up to which some dozens of islands do
 _LINKED = 2.6  # its ratio for 2b and b steps: 2 if batches are independent, 4 if islands are stuck
+_LONGEST, _STRAIGHT = 8, 2  # batches, up to which it must stay within that factor of a line
 _ROUNDED = 1e-12  # a variance that is no more than rounding
 
 
@@ -53,7 +54,31 @@ class Products:
     def samples(self) -> np.ndarray:
         """Their mean is the estimate, and their spread its error."""
         samples, (gap, noise) = self._by_step.mean(1), self._gap()
-        return widened(samples, math.hypot(LEAST_ERROR, gap if gap > DRIFTING * noise else 0))
+        drift, lacking = gap if gap > DRIFTING * noise else 0, 0.0
+        if self._cycles():
+            # Under a window that tapers, a cycle cancels. The logarithms are then too low by half
+            # of the variance that each step adds, which is at most the least that is seen.
+            lacking = min(variance / steps for steps, variance in self._variances.items()) / 2
+            taper = np.hanning(self.log_means.shape[1])
+            samples = np.average(self.log_means[..., 0], 1, taper) + lacking
+        return widened(samples, math.hypot(LEAST_ERROR, drift, lacking))
+
+    @cached_property
+    def _variances(self) -> dict[int, float]:
+        """Of the logarithm of a product, by its steps."""
+        lengths = np.linspace(self.batch, _LONGEST * self.batch, 4 * _LONGEST - 3, dtype=int)
+        return {steps: self._variance(steps) for steps in lengths.tolist()}
+
+    def _cycles(self) -> bool:
+        """Whether C rises and falls with m, as it does where islands rotate in their own phases.
+
+        The variance then leaves the line through its values for b and 2b steps.
+        """
+        first, second = (self._variance(n * self.batch) for n in (1, 2))
+        steps, found = np.array(list(self._variances.items())).T
+        line = first + (second - first) * (steps / self.batch - 1)
+        beyond = np.maximum(found - _STRAIGHT * line, line - _STRAIGHT * found)
+        return bool((beyond > _ROUNDED).any())
 
     def _gap(self) -> tuple[float, float]:
         """Between the estimates from the two halves, and its standard error."""
