@@ -31,7 +31,7 @@ class Descents(NamedTuple):
     surface: Surface
     draws: np.ndarray  # from the starting distribution
     ends: Candidates
-    linear: bool  # whether all parameters enter linearly
+    linear: bool = False  # whether all parameters enter linearly
 
 
 def descend(model: Model, key: Key) -> Descents:
