@@ -67,14 +67,14 @@ class Products:
     def _variances(self) -> dict[int, float]:
         """Of the logarithm of a product, by its steps."""
         lengths = np.linspace(self.batch, _LONGEST * self.batch, 4 * _LONGEST - 3, dtype=int)
-        return {steps: self._variance(steps) for steps in lengths.tolist()}
+        return {n: float(self._sums(n).var(0, ddof=1).mean()) for n in lengths.tolist()}
 
     def _cycles(self) -> bool:
         """Whether C rises and falls with m, as it does where islands rotate in their own phases.
 
         The variance then leaves the line through its values for b and 2b steps.
         """
-        first, second = (self._variance(n * self.batch) for n in (1, 2))
+        first, second = (self._variances[n * self.batch] for n in (1, 2))
         steps, found = np.array(list(self._variances.items())).T
         line = first + (second - first) * (steps / self.batch - 1)
         beyond = np.maximum(found - _STRAIGHT * line, line - _STRAIGHT * found)
@@ -94,15 +94,12 @@ class Products:
     @property
     def scatter(self) -> float:
         """How many times too much the products vary. It falls as the islands grow."""
-        return self._variance(2 * self.batch) / _SCATTER
+        return self._variances[2 * self.batch] / _SCATTER
 
     @property
     def linked(self) -> bool:
         """Whether an island's product over one batch predicts that over the next."""
-        return self._variance(2 * self.batch) > _LINKED * self._variance(self.batch) + _ROUNDED
-
-    def _variance(self, steps: int) -> float:
-        return float(self._sums(steps).var(0, ddof=1).mean())
+        return self._variances[2 * self.batch] > _LINKED * self._variances[self.batch] + _ROUNDED
 
     @property
     def sharing(self) -> float:

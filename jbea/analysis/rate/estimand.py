@@ -14,8 +14,9 @@ from jbea.analysis.driver.sample_size import Doubling, Goal, as_sample_size
 from jbea.analysis.driver.survey import Average, survey
 from jbea.analysis.rate import growth
 from jbea.analysis.rate.checks import checks_of, stays_near
+from jbea.analysis.rate.departures import departures
 from jbea.analysis.rate.invariance import counterexamples_of, explain
-from jbea.analysis.rate.paths import departures, first_states
+from jbea.analysis.rate.paths import first_states
 from jbea.analysis.rate.plain_runs import clamps_of, confirmed, is_altered
 from jbea.analysis.rate.problem import Problem
 from jbea.analysis.rate.scaling import scaling_invariance

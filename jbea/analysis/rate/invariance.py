@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from jbea.analysis.rate.paths import (
-    View,
-    counterexample,
-    departs,
-    departures,
-    first_states,
-    from_the_start,
-    threshold,
-)
+from jbea.analysis.rate.departures import counterexample, departs, departures, threshold
+from jbea.analysis.rate.paths import View, first_states, from_the_start
 from jbea.analysis.rate.problem import dim_of
 from jbea.core.adapters.adoption import as_strategy
 from jbea.core.adapters.naming import describe, name_of
@@ -125,14 +118,11 @@ def _of_mean_and_sigma(rule: Evolution, dim: int, key: Key) -> dict[str, Documen
     normal, raw = from_the_start(rule, start, sigmas, [view for _, view in cases], key)
 
     examples: dict[str, Document] = {}
+    starts = np.array([np.append(start, sigma) for sigma in sigmas])
     trials = [*zip(cases, raw, strict=True), (("normalization", View()), normal)]
     for (name, view), found in trials[1:]:
         if name not in examples and (wrong := departs(found, raw[0], view)).any():
-            generation, trial = np.argwhere(wrong.T)[0]
-            ends = raw[0, trial, generation], found[trial, generation]
-            examples[name] = counterexample(
-                view, np.append(start, sigmas[trial]), generation, *ends
-            )
+            examples[name] = counterexample(view, starts, wrong, raw[0], found)
     if examples.keys() <= {"translation"} and isinstance(rule, ForeignStrategy):
         first = first_states(rule, start)
         examples = departures(rule, first, _FOLLOWED, *examples) | examples
