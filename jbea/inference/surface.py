@@ -111,7 +111,9 @@ class Surface:
             inside = ((self.low <= x) & (x <= self.high)).all(1)
             return np.where(inside, self.log_likelihoods(x, batch), -np.inf)
         prior, _, likelihood = self.log_densities(x, batch)
-        return np.where(prior > -np.inf, likelihood + (prior if self.with_prior else 0), -np.inf)
+        possible = (prior > -np.inf) & (likelihood > -np.inf)
+        added = np.where(possible & self.with_prior, prior, 0)
+        return np.where(possible, likelihood + added, -np.inf)
 
     def derivatives(self, x: np.ndarray, bases: np.ndarray | None = None) -> list[np.ndarray]:
         """Returns the gradient and minus the Hessian, with zeros where they do not exist.

@@ -166,6 +166,18 @@ def about_asymptote(direction: np.ndarray, names: list[str], *, bounded: bool) -
     )
 
 
+def about_pole(pole: dict[int, float], names: list[str], *, with_prior: bool) -> Judgement:
+    ways = " and ".join(f"{names[axis]} goes to {place:.12g}" for axis, place in pole.items())
+    density = "posterior density" if with_prior else "likelihood"
+    return Judgement(
+        Status.UNBOUNDED,
+        f"The {density} grows without limit as {ways}, so it has no maximum, "
+        "and `position` is no estimate. That happens where a scale can shrink onto one value of "
+        "the data, or a density has a shape below 1. Choose bounds that leave such points out, or "
+        "use jbea.sample.",
+    )
+
+
 def _check_clones(solution: Solution) -> Judgement | None:
     """The clones must have settled, with a variance that falls as it does at a smooth peak."""
     cloning = solution.cloning

@@ -4,7 +4,8 @@ stage        quick route, for regressions      general route
 starts       `search.descend`                  `populations.evolve`
 refinement   `search.refine_descents`          `search.refine_populations`
 covariance   `covariance.from_curvature`       `covariance.clone`, `covariance.from_clones`
-judgement    `ok`, or else the general route   `judgement.judge`, `asymptote.find_asymptote`
+judgement    `ok`, or else the general route   `pole.pole_near`, `judgement.judge`,
+                                               `asymptote.find_asymptote`
 """
 
 from typing import NamedTuple
@@ -24,10 +25,12 @@ from jbea.inference.fitting.judgement import (
     Solution,
     about_asymptote,
     about_bounds,
+    about_pole,
     about_search,
     is_found_repeatedly,
     judge,
 )
+from jbea.inference.fitting.pole import pole_near
 from jbea.inference.fitting.populations import evolve
 from jbea.inference.fitting.search import (
     Descents,
@@ -133,7 +136,9 @@ def _within_ranges(model: Model, options: FitOptions) -> Optimum:
     if search and (best := _by_descents(model, search)):
         return best
     best = _by_populations(model, options, descents)
-    return best if best.status == Status.OK else _on_asymptote(best, options) or best
+    if best.status in (Status.OK, Status.UNBOUNDED):
+        return best
+    return _on_asymptote(best, options) or best
 
 
 def _on_asymptote(best: Optimum, options: FitOptions) -> Optimum | None:
@@ -175,6 +180,17 @@ def _by_descents(model: Model, search: Search) -> Optimum | None:
     return Optimum(model, chart, search, modes, x, covariance, held or Judgement(Status.OK))
 
 
+def _at_a_pole(model: Model, chart: Chart, search: Search) -> Optimum | None:
+    """Returns the best point with no mode and no error, if the surface is infinite beside it."""
+    surface, x = search.surface, search.candidates.best
+    if chart.needed or not (pole := pole_near(surface, x)):
+        return None
+    size = len(x)
+    unknown = Covariance(np.zeros((size, size)), np.zeros(size, bool), cloned=False)
+    judgement = about_pole(pole, chart.names(surface.like), with_prior=surface.with_prior)
+    return Optimum(model, chart, search, [], x, unknown, judgement)
+
+
 def _by_populations(model: Model, options: FitOptions, descents: Descents | None) -> Optimum:
     chart, polished = chart_of(model), options.polish
     populations = evolve(
@@ -188,6 +204,8 @@ def _by_populations(model: Model, options: FitOptions, descents: Descents | None
     )
 
     search = refine_populations(populations, descents, polished=polished)
+    if at_a_pole := _at_a_pole(model, chart, search):
+        return at_a_pole
     surface, modes = search.surface, distinct_modes(search)
     x, value = search.candidates.x[modes[0]], search.candidates.values[modes[0]]
 
