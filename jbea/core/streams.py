@@ -67,6 +67,7 @@ class Stream(enum.IntEnum):
     INSTANCES = 71
     NOISE = 72
     SUBSET = 73
+    OUTLIERS = 74
 
 
 def stream(key: Key, part: Stream) -> int:

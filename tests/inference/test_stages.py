@@ -101,7 +101,7 @@ TWO_PEAKS = InNumPy(lambda a, b: np.maximum(-((a + 3) ** 2) - 1, -900 * (a - 3) 
 
 def test_a_scan_improves_on_populations_and_overrules_descents_that_agree():
     agreed = candidates(TWO_PEAKS, [[-3, 0]] * 4)
-    assert search.refine_descents(search.Descents(TWO_PEAKS, STARTS * 3, agreed)) is None
+    assert search.refine_descents(search.Descents(TWO_PEAKS, STARTS * 3, agreed), 0) is None
     populations = SimpleNamespace(
         surface=TWO_PEAKS,
         candidates=agreed,
@@ -110,7 +110,7 @@ def test_a_scan_improves_on_populations_and_overrules_descents_that_agree():
         tried=4,
         evaluations=0,
     )
-    found = search.refine_populations(populations, None, polished=True)
+    found = search.refine_populations(populations, None, 0, polished=True)
     assert found.improved and found.candidates.best == pytest.approx([3, 0], abs=1e-6)
     assert found.candidates.x[search.distinct_modes(found), 0] == pytest.approx([3, -3])
     message = about_search(found, search.distinct_modes(found), ["a", "b"])
@@ -167,8 +167,8 @@ def judged(jacobian=1.0, polished=True, **changes):
         ({"jacobian": 1e-9}, "ok", ""),
         ({"search": found_by(improved=True, exhausted=False)}, "unconverged", "try them all"),
         ({"search": found_by(agreeing=1)}, "unconverged", "Only one of 4"),
-        ({"search": found_by(InNumPy(np.add, OPEN), tried=8)}, "unconverged", "Give bounds"),
-        ({"search": found_by(InNumPy(np.add, OPEN), tried=8, descended=4)}, "ok", ""),
+        ({"search": found_by(lacks_bounds=True, tried=8)}, "unconverged", "Give bounds"),
+        ({"search": found_by(lacks_bounds=True, tried=8, descended=4)}, "ok", ""),
         ({"search": found_by(InNumPy(cliff))}, "irregular", "as soon as a is raised"),
         ({"gain": 1.0}, "unconverged", "still improving"),
         ({"cloning": cloning(steady=False)}, "unconverged", "did not settle"),

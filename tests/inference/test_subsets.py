@@ -29,3 +29,15 @@ def test_a_narrow_peak_between_the_rows_of_the_subset_beats_a_wide_one():
         jbea.formula_model("y = a*exp(-((x - m)/s)**2)", {"x": X, "y": y}, bounds), key=0
     )
     assert found.status == "ok" and found.position["m"] == pytest.approx(4, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_frequency_is_found_by_populations_that_never_see_all_rows():
+    x, y = X[::4], np.sin(200 * X[::4] + 1) + NOISE[::4]
+    bounds = {"a": (0, 10), "p": (-3, 3), "w": (1, 400)}
+    found = jbea.fit(jbea.formula_model("y = a*sin(w*x + p)", {"x": x, "y": y}, bounds), key=0)
+    values, covariance = curve_fit(lambda x, a, p, w: a * np.sin(w * x + p), x, y, [1, 1, 200])
+    assert (found.status, found.route) == ("ok", "populations")
+    assert [found.parameters[name].value for name in "apw"] == pytest.approx(values, rel=1e-6)
+    assert found.parameters["w"].stderr == pytest.approx(covariance[2, 2] ** 0.5, rel=1e-3)
+    assert max(found.history["size"]) < len(x)

@@ -8,7 +8,6 @@ from jbea.inference.fitting.covariance import REGULAR_RATIO, RIDGE_RATIO, Clonin
 from jbea.inference.fitting.edge import edge_near
 from jbea.inference.fitting.search import Search
 from jbea.inference.surface import SAFETY_FACTOR, Surface
-from jbea.models.parameters import open_ranges
 from jbea.results import Status
 
 _NEAR_BOUND = 4  # standard deviations of the clones, within which a bound cuts them off
@@ -67,20 +66,23 @@ def is_found_repeatedly(search: Search) -> bool:
 
 
 def _check_search(solution: Solution) -> Judgement | None:
+    return about_unfinished(solution.search, solution.gain)
+
+
+def about_unfinished(search: Search, gain: float = 0.0) -> Judgement | None:
     """Enough searches must have reached the best value, and nothing may still improve on it."""
-    search = solution.search
     unanimous = search.agreeing == search.tried and not search.improved
     unfinished = search.improved and not search.candidates.converged[0]
-    if search.improved and not search.scans.exhausted:
+    if search.improved and not (search.scans.exhausted or search.by_outliers):
         seen = "Scans found better optima than the populations, and could not try them all"
         message = f"{seen}, so a still better one may exist. {_ADVICE}"
     elif search.agreeing < 2 and not search.improved:
         seen = f"Only one of {search.tried} populations reached the best value"
         message = f"{seen}, so a better one may exist. {_ADVICE}"
-    elif open_ranges(search.surface.model) and not unanimous and search.descended < _LEAST_DESCENTS:
+    elif search.lacks_bounds and not unanimous and search.descended < _LEAST_DESCENTS:
         seen = "Without bounds, too few of the searches reached the best value"
         message = f"{seen}, so a better one may exist. Give bounds."
-    elif unfinished or solution.gain > SAFETY_FACTOR * search.rounding.tolerance:
+    elif unfinished or gain > SAFETY_FACTOR * search.rounding.tolerance:
         message = f"The fit was still improving when the search ended. {_ADVICE}"
     else:
         return None
@@ -198,7 +200,8 @@ def about_search(search: Search, modes: list[int], names: list[str]) -> str:
     remarks, scan = [], search.scans.last
     if search.improved:
         missed = f"which all {search.tried} populations had missed"
-        remarks.append(f"A scan or a descent found this optimum, {missed}.")
+        finder = "A search on the outliers" if search.by_outliers else "A scan or a descent"
+        remarks.append(f"{finder} found this optimum, {missed}.")
     elif search.agreeing < search.tried and search.populations:
         remarks.append(f"{search.agreeing} of {search.tried} populations reached this optimum.")
     for axis in np.flatnonzero(scan.rugged):

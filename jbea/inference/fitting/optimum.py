@@ -1,11 +1,13 @@
 """The pipeline of a fit, which finds the best point of a model and how well it is known.
 
 stage        quick route, for regressions      general route
-starts       `search.descend`                  `populations.evolve`
+starts       `descents.descend`                `populations.evolve`
 refinement   `search.refine_descents`          `search.refine_populations`
 covariance   `covariance.from_curvature`       `covariance.clone`, `covariance.from_clones`
 judgement    `ok`, or else the general route   `pole.pole_near`, `judgement.judge`,
                                                `asymptote.find_asymptote`
+
+With many rows, the starts of either route are first sought on a subset; see `subsets`.
 """
 
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from jbea.inference.fitting.covariance import (
     from_curvature,
     on_a_bound,
 )
+from jbea.inference.fitting.descents import Descents, descend
 from jbea.inference.fitting.judgement import (
     Judgement,
     Solution,
@@ -33,14 +36,12 @@ from jbea.inference.fitting.judgement import (
 from jbea.inference.fitting.pole import pole_near
 from jbea.inference.fitting.populations import evolve
 from jbea.inference.fitting.search import (
-    Descents,
     Search,
-    descend,
     distinct_modes,
     refine_descents,
     refine_populations,
 )
-from jbea.inference.fitting.subsets import search_on_subsets
+from jbea.inference.fitting.subsets import finished, is_decided, random_rows, search_on_subsets
 from jbea.models.model import Model
 from jbea.models.parameters import given_bounds, near_open_ends, open_ranges, widened
 from jbea.models.regression import Regression
@@ -126,19 +127,36 @@ def find_optimum(model: Model, options: FitOptions) -> Optimum:
 
 def _within_ranges(model: Model, options: FitOptions) -> Optimum:
     """In an open range, descents run beside the populations, which can miss the right scale."""
-    descents = search = None
-    if isinstance(model, Regression) and options.polish:
+    descents = best = None
+    quick = not options.always_evolve
+    if isinstance(model, Regression) and options.polish and (quick or open_ranges(model)):
         if model.rows > _MOST_ROWS:
-            search = None if options.always_evolve else search_on_subsets(model, options.seed)
-        elif open_ranges(model) or not options.always_evolve:
+            best, descents = _by_subsets(model, options)
+        else:
             descents = descend(model, options.seed)
-            search = None if options.always_evolve else refine_descents(descents)
-    if search and (best := _by_descents(model, search)):
+            best = _by_curvature(model, refine_descents(descents, options.seed)) if quick else None
+    if best:
         return best
     best = _by_populations(model, options, descents)
     if best.status in (Status.OK, Status.UNBOUNDED):
         return best
     return _on_asymptote(best, options) or best
+
+
+def _by_subsets(model: Model, options: FitOptions) -> tuple[Optimum | None, Descents]:
+    """Tries descents on a subset of the rows, and then populations on it.
+
+    Returns the optimum if either finds a smooth peak, and the descents for any further search.
+    """
+    seed, rows = options.seed, random_rows(model, options.seed)
+    descents = descend(model.of_rows(rows), seed)
+    if options.always_evolve:
+        return None, finished(descents, model)
+    if best := _by_curvature(model, search_on_subsets(model, descents, seed)):
+        return best, descents
+    descents = finished(descents, model)
+    search = _evolved(model, options, descents, rows)
+    return _by_curvature(model, search if is_decided(search) else None), descents
 
 
 def _on_asymptote(best: Optimum, options: FitOptions) -> Optimum | None:
@@ -166,11 +184,13 @@ def _on_asymptote(best: Optimum, options: FitOptions) -> Optimum | None:
     )
 
 
-def _by_descents(model: Model, search: Search) -> Optimum | None:
-    """Returns None unless the point that descents agree on is a smooth peak inside the box.
+def _by_curvature(model: Model, search: Search | None) -> Optimum | None:
+    """Returns None unless there is a search, and its best point is a smooth peak inside the box.
 
     If all parameters enter linearly, it may also lie on a bound: a parabola has no other peak.
     """
+    if not search:
+        return None
     modes, surface, chart = distinct_modes(search), search.surface, chart_of(model)
     x = search.candidates.x[modes[0]]
     held = search.linear and about_bounds(surface, x, chart.names(surface.like), np.zeros(len(x)))
@@ -191,26 +211,39 @@ def _at_a_pole(model: Model, chart: Chart, search: Search) -> Optimum | None:
     return Optimum(model, chart, search, [], x, unknown, judgement)
 
 
-def _by_populations(model: Model, options: FitOptions, descents: Descents | None) -> Optimum:
-    chart, polished = chart_of(model), options.polish
+def _evolved(
+    model: Model, options: FitOptions, descents: Descents | None, rows: np.ndarray | None = None
+) -> Search:
     populations = evolve(
         freed(model, volume=options.method == "ml"),
-        chart,
+        chart_of(model),
         options.chains,
         key=options.seed,
-        polished=polished,
+        polished=options.polish,
         temper=TEMPERS[options.method],
         size=options.population,
+        rows=rows,
     )
+    return refine_populations(populations, descents, options.seed, polished=options.polish)
 
-    search = refine_populations(populations, descents, polished=polished)
+
+def _by_populations(model: Model, options: FitOptions, descents: Descents | None) -> Optimum:
+    chart, polished = chart_of(model), options.polish
+    search = _evolved(model, options, descents)
+    assert search.populations
     if at_a_pole := _at_a_pole(model, chart, search):
         return at_a_pole
     surface, modes = search.surface, distinct_modes(search)
     x, value = search.candidates.x[modes[0]], search.candidates.values[modes[0]]
 
     cloning = clone(
-        populations.islands, surface, x, value, search.rounding, curved=polished, seed=options.seed
+        search.populations.islands,
+        surface,
+        x,
+        value,
+        search.rounding,
+        curved=polished,
+        seed=options.seed,
     )
     # The population's mean is the Bayes estimate (29), which tends to the optimum (28).
     rivals = np.stack([x, cloning.more.mean])

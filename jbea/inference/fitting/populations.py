@@ -46,14 +46,27 @@ class Populations(NamedTuple):
 
 
 def evolve(
-    model: Model, chart: Chart, count: int, *, key: Key, polished: bool, temper: str, size: int
+    model: Model,
+    chart: Chart,
+    count: int,
+    *,
+    key: Key,
+    polished: bool,
+    temper: str,
+    size: int,
+    rows: np.ndarray | None = None,
 ) -> Populations:
-    """Runs rounds of `count` populations of `size`. The model is in the coordinates of `chart`."""
+    """Runs rounds of `count` populations of `size`. The model is in the coordinates of `chart`.
+
+    Args:
+        rows: Those on which the populations evolve. Their best points are always judged on all.
+    """
+    seen = model if rows is None else model.of_rows(rows)
     goal = _BASIN_COPIES if polished else _PRECISE_COPIES
     candidates, owners, evaluations = None, np.zeros(0, int), 0.0
     for round_ in range(_ROUNDS):
         seed = round_of(key, round_)
-        islands = Islands(model, count, key=seed, power=goal, temper=temper, population=size)
+        islands = Islands(seen, count, key=seed, power=goal, temper=temper, population=size)
         spread = np.median(islands.state.spread, 0)
         surface = Surface(model, islands.like, spread, with_prior=temper == "posterior")
         knots = knots_of(islands.x.reshape(-1, len(spread)), surface)

@@ -1,4 +1,4 @@
-"""The starts of a fit by descents, and the refinement of any candidates by scans."""
+"""The refinement of a fit's candidates, by scans and by a search on the outliers."""
 
 import functools
 from dataclasses import dataclass
@@ -6,57 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbea.core.draws import Key
-from jbea.inference.fitting.linear import linear_coordinates, solved
+from jbea.inference.fitting.descents import Descents
+from jbea.inference.fitting.outliers import with_rivals_from_outliers
 from jbea.inference.fitting.polish import Candidates, polish
 from jbea.inference.fitting.populations import Populations
 from jbea.inference.fitting.scan import Scan, knots_of, scan
-from jbea.inference.islands import first_draws
 from jbea.inference.surface import SAFETY_FACTOR, Rounding, Surface
-from jbea.models.model import Model
-from jbea.models.parameters import open_ranges
-
-_ENOUGH = 0.75  # of the descents, whose agreement ends the rest
-_DRAWS = 2048  # as many as the populations begin with
-_STARTS, _OPEN_STARTS = 32, 256  # the second without bounds, where few lie at the right scales
-_SOLVED_ROWS = 2**19  # rows times draws, for which the linear parameters are solved
-_SOLVED_STARTS = 4
+from jbea.models.parameters import given_bounds, open_ranges
 
 _SCANS = 4  # each from the better point that the last has found
 _NEARLY_AS_GOOD = 1.92  # a mode this close in log likelihood lies inside the 95% confidence region
 _AGREEMENT, _OPEN_AGREEMENT = 0.5, 0.125  # of the descents, with and without bounds
-
-
-class Descents(NamedTuple):
-    surface: Surface
-    draws: np.ndarray  # from the starting distribution
-    ends: Candidates
-    linear: bool = False  # whether all parameters enter linearly
-
-
-def descend(model: Model, key: Key) -> Descents:
-    """Polishes some random draws: the best ones, and as many from all over the better half.
-
-    The draws that are best once their linear parameters are solved for are polished too. They lie
-    close together, so their agreement shows nothing, and they count only where they end higher.
-    """
-    draws, like = first_draws(model, _DRAWS, key)
-    spread = np.abs(draws - draws.mean(0)).mean(0)
-    surface = Surface(model, like, np.where(spread > 0, spread, 1), with_prior=False)
-    order = np.argsort(-(heights := surface(draws)))
-    linear = linear_coordinates(surface, *draws[order[:2]])
-    half = (_OPEN_STARTS if open_ranges(model) and not linear.all() else _STARTS) // 2
-    others = np.linspace(half, max(np.isfinite(heights).sum() // 2, 2 * half), half).astype(int)
-    starts = draws[order[[*range(half), *others]]]
-    ends = polish(
-        surface, solved(surface, starts, linear) if linear.all() else starts, enough=_ENOUGH
-    )
-    if linear.any() and not linear.all():
-        more = solved(surface, draws[: _SOLVED_ROWS // model.rows], linear)
-        rivals = polish(surface, more[np.argsort(-surface(more))[:_SOLVED_STARTS]])
-        level = ends.highest + surface.rounding(rivals.best).tolerance
-        ends = ends.joined(rivals.chosen(rivals.values > level))
-    return Descents(surface, draws, ends, bool(linear.all()))
 
 
 class Scans(NamedTuple):
@@ -81,9 +41,12 @@ class Search:
     Attributes:
         populations: What they have found, or None if descents were enough.
         agreeing: How many of the `tried` populations, or else descents, reached the best value.
-        improved: Whether the best is from a scan or a descent, and the populations had missed it.
+        improved: Whether the best is from another search, and the populations had missed it.
+        by_outliers: Whether they had missed it, and the search on the outliers found it.
         descended: How many descents reached the best value, beside populations.
         linear: Whether descents alone have searched, and all parameters enter linearly.
+        lacks_bounds: Whether populations have searched a parameter that has no bound, and that
+            is not known to enter linearly.
     """
 
     surface: Surface
@@ -93,8 +56,10 @@ class Search:
     evaluations: float
     populations: Populations | None = None
     improved: bool = False
+    by_outliers: bool = False
     descended: int = 0
     linear: bool = False
+    lacks_bounds: bool = False
 
     @functools.cached_property
     def candidates(self) -> Candidates:
@@ -123,17 +88,21 @@ def _scan_repeatedly(
     return Scans(candidates, rounding, last, exhausted=False)
 
 
-def refine_descents(descents: Descents) -> Search | None:
-    """Returns None unless enough reach one value, and a scan through it finds nothing better."""
+def refine_descents(descents: Descents, seed: int) -> Search | None:
+    """Returns None unless enough reach one value, and no other search finds a better one."""
     surface, draws, ends, linear = descents
     ends, tried = ends.ranked(), len(ends.x)
     if not (np.isfinite(ends.values[0]) and ends.converged[0]):
         return None
-    agreeing = int(ends.at_least(ends.highest - surface.rounding(ends.best).tolerance).sum())
+    tolerance = surface.rounding(ends.best).tolerance
+    agreeing = int(ends.at_least(ends.highest - tolerance).sum())
     if agreeing < (_OPEN_AGREEMENT if open_ranges(surface.model) else _AGREEMENT) * tried:
         return None
+    level = ends.highest + tolerance
+    if not linear.all():
+        ends = with_rivals_from_outliers(surface, ends, seed)
     scans = _scan_repeatedly(surface, ends, knots_of(draws, surface), most=1, polished=True)
-    if not scans.exhausted:
+    if not scans.exhausted or ends.highest > level:
         return None
     return Search(
         surface=surface,
@@ -141,18 +110,21 @@ def refine_descents(descents: Descents) -> Search | None:
         agreeing=agreeing,
         tried=tried,
         evaluations=surface.evaluations,
-        linear=linear,
+        linear=bool(linear.all()),
     )
 
 
 def refine_populations(
-    populations: Populations, descents: Descents | None, *, polished: bool
+    populations: Populations, descents: Descents | None, seed: int, *, polished: bool
 ) -> Search:
     """Scans through the best candidate of the populations, or of descents that ended higher."""
     surface, candidates = populations.surface, populations.candidates
     if descents:
         level = candidates.highest + surface.rounding(candidates.best).tolerance
         candidates = candidates.joined(descents.ends.chosen(descents.ends.values > level))
+    before = candidates.highest
+    if polished:
+        candidates = with_rivals_from_outliers(surface, candidates, seed)
     scans = _scan_repeatedly(surface, candidates, populations.knots, most=_SCANS, polished=polished)
     highest, tolerance = scans.candidates.highest, scans.rounding.tolerance
     improved = bool(highest > populations.candidates.highest + tolerance)
@@ -164,8 +136,18 @@ def refine_populations(
         evaluations=populations.evaluations,
         populations=populations,
         improved=improved,
+        by_outliers=before < highest - tolerance <= candidates.highest,
         descended=int(descents.ends.at_least(highest - tolerance).sum()) if descents else 0,
+        lacks_bounds=_lacks_bounds(surface, descents),
     )
+
+
+def _lacks_bounds(surface: Surface, descents: Descents | None) -> bool:
+    """A parameter that enters linearly needs none, since one step finds it at any scale."""
+    if not (descents and open_ranges(surface.model)):
+        return bool(open_ranges(surface.model))
+    ends = given_bounds(surface.model, surface.like, surface.low, surface.high)
+    return bool((np.isinf(ends).any(0) & ~descents.linear).any())
 
 
 def distinct_modes(search: Search, gap: float = _NEARLY_AS_GOOD) -> list[int]:

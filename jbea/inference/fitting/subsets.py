@@ -1,50 +1,59 @@
-"""The descents of a regression with many rows: they search on some rows, and finish on all."""
+"""The searches of a regression with many rows: they run on some rows, and finish on all."""
 
 import dataclasses
 
-import jax
 import numpy as np
-from jax import Array
 
 from jbea.core.streams import Stream, stream
-from jbea.core.vectors import shaped
-from jbea.engine.batching.once import probe
+from jbea.inference.fitting.descents import Descents, descend
+from jbea.inference.fitting.judgement import about_unfinished
+from jbea.inference.fitting.outliers import misfits, with_rivals_from_outliers
 from jbea.inference.fitting.polish import Candidates, polish
-from jbea.inference.fitting.search import Search, descend, distinct_modes, refine_descents
+from jbea.inference.fitting.search import Search, distinct_modes, refine_descents
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
-from jbea.results import PyTree
 
 _ROWS = 4096  # that are searched on
 _WORST = 512  # of the second search's rows, which are those that the first answer fits worst
 _UNDECIDED = 25.0  # a gap of the log likelihood, within which other rows may reverse the order
 _RIVALS = 6  # optima of one search that are finished; with more, the subset has decided too little
 _STRAYED = 12.0  # times the number of parameters and 2: a fall on the subset past any chance
+_FINISHED = 16  # descents that go on with all rows, beside populations
 
 
-def search_on_subsets(model: Model, seed: int) -> Search | None:
-    """Returns None unless the descents agree on a random subset, and all rows bear them out.
+def random_rows(model: Model, seed: int) -> np.ndarray:
+    return np.random.default_rng(stream(seed, Stream.SUBSET)).choice(model.rows, _ROWS, False)
+
+
+def finished(descents: Descents, model: Model) -> Descents:
+    """Returns the best of the descents on the subset, gone on with all rows of the model."""
+    whole = _on_all_rows(descents.surface, model)
+    return descents._replace(
+        surface=whole, ends=polish(whole, descents.ends.ranked().x[:_FINISHED])
+    )
+
+
+def search_on_subsets(model: Model, descents: Descents, seed: int) -> Search | None:
+    """Returns None unless the descents on `random_rows` agree, and all rows bear them out.
 
     A narrow feature may lie between the rows of that subset. So a second search has the rows that
     the answer fits worst, and its optima are rivals too.
     """
-    rows = np.random.default_rng(stream(seed, Stream.SUBSET)).choice(model.rows, _ROWS, False)
-    if not (first := refine_descents(descend(model.of_rows(rows), seed))):
+    if not (first := refine_descents(descents, seed)):
         return None
     part, modes = first.surface, distinct_modes(first, _UNDECIDED)
     if len(modes) > _RIVALS:
         return None
-    whole = Surface(model, part.like, part.spread, with_prior=False)
+    whole = _on_all_rows(part, model)
     ends = polish(whole, first.candidates.x[modes])
 
-    fits = np.nan_to_num(_by_row(model, shaped(ends.best, part.like)), nan=-np.inf)
-    rows[:_WORST] = np.argpartition(fits, _WORST)[:_WORST]
+    rows = random_rows(model, seed)
+    rows[:_WORST] = np.argpartition(-misfits(whole, ends.best), _WORST)[:_WORST]
     second = descend(model.of_rows(rows), seed)
-    rivals = second.ends.ranked()
-    distinct = np.unique(
-        np.round(rivals.values * second.surface.unit_power(rivals.highest)), return_index=True
-    )[1]
-    ends = ends.joined(polish(whole, rivals.x[np.sort(distinct)[:_RIVALS]])).ranked()
+    ends = ends.joined(polish(whole, second.distinct_ends(_RIVALS)))
+    if not first.linear:
+        ends = with_rivals_from_outliers(whole, ends, seed)
+    ends = ends.ranked()
 
     if not _is_borne_out(part, first.candidates, ends):
         return None
@@ -53,12 +62,25 @@ def search_on_subsets(model: Model, seed: int) -> Search | None:
     return dataclasses.replace(first, surface=whole, scans=scans, evaluations=evaluations)
 
 
+def is_decided(search: Search) -> bool:
+    """Whether populations on the subset have searched well enough, going by scans of all rows.
+
+    If those were too coarse, the best point must stand so far above most other optima that the
+    subset shows it. The subset then shows any better point too.
+    """
+    if about_unfinished(search):
+        return False
+    surface, values = search.surface, search.candidates.values
+    gaps = (values[0] - values)[values < values[0] - search.rounding.tolerance]
+    on_subset = gaps * surface.unit_power(values[0]) * _ROWS / surface.model.rows
+    return search.scans.exhausted or bool(gaps.size and np.median(on_subset) > _UNDECIDED)
+
+
+def _on_all_rows(part: Surface, model: Model) -> Surface:
+    return Surface(model, part.like, part.spread, with_prior=False)
+
+
 def _is_borne_out(part: Surface, on_part: Candidates, on_all: Candidates) -> bool:
     """Whether the optimum on all rows is, on the subset, nearly as likely as the subset's own."""
     fall = (on_part.highest - part(on_all.x[:1])[0]) * part.unit_power(on_part.highest)
     return bool(on_all.converged[0] and fall < _STRAYED * (on_all.x.shape[1] + 2))
-
-
-@probe
-def _by_row(model: Model, parameters: PyTree) -> Array:
-    return jax.vmap(model.log_likelihood, (None, 0))(parameters, model.data)

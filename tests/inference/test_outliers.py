@@ -1,0 +1,53 @@
+"""Fits whose best curve follows a few rows that lie far from the others."""
+
+import numpy as np
+import pytest
+from scipy.optimize import curve_fit
+
+import jbea
+from jbea.inference.fitting.outliers import _around_outliers
+
+FORMULA = "y = c + a*exp(-((x - m)/s)**2/2)"
+BOUNDS = {"a": (0, 100), "c": (0, 5), "m": (0, 100), "s": (0.001, 20)}
+
+
+def peak(x, a, c, m, s):
+    return c + a * np.exp(-(((x - m) / s) ** 2) / 2)
+
+
+def spectrum(rows, *lines):
+    """Each line is on a wide bump's background, which is the optimum that most starts reach."""
+    x = np.linspace(0, 100, rows)
+    y = peak(x, 1, 2, 30, 8) + sum(peak(x, a, 0, m, s) for a, m, s in lines)
+    return {"x": x, "y": np.random.default_rng(0).normal(y, 0.3)}
+
+
+def is_least_squares(found, table, a, m, s):
+    values, covariance = curve_fit(peak, table["x"], table["y"], [a, 2, m, s], ftol=1e-15)
+    assert found.status == "ok"
+    assert [found.parameters[name].value for name in "acms"] == pytest.approx(values, rel=1e-6)
+    errors = [found.parameters[name].stderr for name in "acms"]
+    assert errors == pytest.approx(np.sqrt(np.diag(covariance)), rel=1e-3)
+
+
+def test_noise_has_no_outliers_and_lines_are_drawn_by_their_share_of_the_misfit():
+    random = np.random.default_rng(0)
+    misfit = random.normal(size=10_000) ** 2 / 2
+    assert _around_outliers(misfit, 128, random) is None
+    misfit[:100], misfit[100:1100] = 300, 30
+    drawn = np.array([_around_outliers(misfit, 128, random)[0] for _ in range(2500)])
+    assert drawn.max() < 1100 and abs(np.mean(drawn < 100) - 0.5) < 4 * 0.01
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "bounded"), [(10_000, "acms"), (50_000, "ams")])
+def test_a_tall_narrow_line_beats_a_wide_bump(rows, bounded):
+    table = spectrum(rows, line := (40, 71.23, 0.01))
+    model = jbea.formula_model(FORMULA, table, {name: BOUNDS[name] for name in bounded})
+    is_least_squares(jbea.fit(model, key=0), table, *line)
+
+
+@pytest.mark.slow
+def test_the_line_with_the_most_squares_beats_a_taller_one():
+    table = spectrum(20_000, (80, 12.5, 0.004), line := (50, 71.23, 0.02))
+    is_least_squares(jbea.fit(jbea.formula_model(FORMULA, table, BOUNDS), key=0), table, *line)
