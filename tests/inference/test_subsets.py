@@ -41,3 +41,23 @@ def test_a_frequency_is_found_by_populations_that_never_see_all_rows():
     assert [found.parameters[name].value for name in "apw"] == pytest.approx(values, rel=1e-6)
     assert found.parameters["w"].stderr == pytest.approx(covariance[2, 2] ** 0.5, rel=1e-3)
     assert max(found.history["size"]) < len(x)
+
+
+@pytest.mark.slow
+def test_a_separated_rare_group_is_unbounded_and_leaves_the_errors_of_the_other_rows():
+    x, group = NOISE[:30_000], np.arange(30_000) < 10
+    y = (np.random.default_rng(1).logistic(size=x.size) < x - 2) & ~group
+    table = {"x": x, "z": 1.0 * group, "y": 1.0 * y}
+    model = jbea.formula_model("y = 1/(1 + exp(-a - b*x - c*z))", table, family="binomial")
+    found = jbea.fit(model, key=0)
+    assert found.status == "unbounded" and "c goes to minus infinity" in found.message
+    assert found.parameters["c"] is None and not found.cloned
+
+    design, values = np.stack([np.ones(x.size), x], 1)[~group], np.zeros(2)
+    for _ in range(12):
+        chances = 1 / (1 + np.exp(-design @ values))
+        information = design.T * chances * (1 - chances) @ design
+        values += np.linalg.solve(information, design.T @ (y[~group] - chances))
+    errors = np.sqrt(np.diag(np.linalg.inv(information)))
+    assert [found.parameters[name].value for name in "ab"] == pytest.approx(values, rel=1e-6)
+    assert [found.parameters[name].stderr for name in "ab"] == pytest.approx(errors, rel=1e-3)

@@ -122,6 +122,21 @@ def on_a_bound(surface: Surface, x: np.ndarray) -> Covariance | None:
     return Covariance(_curvature_root(surface, x, ridge), np.zeros(len(x), bool), cloned=False)
 
 
+def beside_a_ridge(surface: Surface, x: np.ndarray, rounding: Rounding) -> Covariance | None:
+    """Takes from the curvature what clones would show, where some directions are level.
+
+    Returns None unless the coordinates that it determines are at a smooth peak inside the box.
+    """
+    ridge = surface.spread**-2 / (_COPIES * surface.unit_power(surface(x[None])[0]))
+    fewer, more = (_curvature_root(surface, x, ridge * factor) for factor in (_APART, 1))
+    variances = np.sum(more**2, 0)
+    determined = _within_factor(variances, np.sum(fewer**2, 0), REGULAR_RATIO)
+    ways = (more.T @ more / np.sqrt(variances)[:, None])[determined]
+    if determined.any() and not _is_parabolic(surface, x, ways, rounding):
+        return None
+    return Covariance(more, determined, cloned=False)
+
+
 def from_clones(
     cloning: Cloning, surface: Surface, x: np.ndarray, status: Status, *, curved: bool
 ) -> Covariance:

@@ -17,6 +17,7 @@ import numpy as np
 from jbea.inference.fitting.asymptote import find_asymptote
 from jbea.inference.fitting.covariance import (
     Covariance,
+    beside_a_ridge,
     clone,
     from_clones,
     from_curvature,
@@ -146,7 +147,7 @@ def _within_ranges(model: Model, options: FitOptions) -> Optimum:
 def _by_subsets(model: Model, options: FitOptions) -> tuple[Optimum | None, Descents]:
     """Tries descents on a subset of the rows, and then populations on it.
 
-    Returns the optimum if either finds a smooth peak, and the descents for any further search.
+    Returns the optimum if that settles it, and the descents for any further search.
     """
     seed, rows = options.seed, random_rows(model, options.seed)
     descents = descend(model.of_rows(rows), seed)
@@ -156,7 +157,20 @@ def _by_subsets(model: Model, options: FitOptions) -> tuple[Optimum | None, Desc
         return best, descents
     descents = finished(descents, model)
     search = _evolved(model, options, descents, rows)
-    return _by_curvature(model, search if is_decided(search) else None), descents
+    if not is_decided(search):
+        return None, descents
+    return _by_curvature(model, search) or _separated(model, search, options), descents
+
+
+def _separated(model: Model, search: Search, options: FitOptions) -> Optimum | None:
+    """Returns None unless the best point is on an endless rise, which needs no clones to see."""
+    x = search.candidates.best
+    if not (covariance := beside_a_ridge(search.surface, x, search.rounding)):
+        return None
+    level = Judgement(Status.UNIDENTIFIABLE)
+    return _on_asymptote(
+        Optimum(model, chart_of(model), search, [0], x, covariance, level), options
+    )
 
 
 def _on_asymptote(best: Optimum, options: FitOptions) -> Optimum | None:
