@@ -117,4 +117,9 @@ def stage(label: str, steps: int, blocks: int) -> Callable[[int], None]:
         began = bar.tasks[0].start_time  # of the question, which a new stage would forget
         bar.reset(task, description=label, total=(display.span or steps) + display.later)
         bar.tasks[0].start_time, display.begun = began, display.span is not None
-    return lambda done: bar.advance(task, done / blocks)
+
+    def report(done: int) -> None:
+        bar.advance(task, done / blocks)
+        bar.tasks[0].finished_time = None  # the question goes on, so its clock must too
+
+    return report

@@ -18,6 +18,7 @@ from jbea.core.tracing import public
 from jbea.engine.backend import Backend, local_backend
 from jbea.engine.checkpoint import journal
 from jbea.engine.checkpoint.parts import Parts as Parts
+from jbea.engine.checkpoint.recalling import recalled as recalled
 from jbea.engine.checkpoint.recognition import require_same_arrays, stored_chains
 from jbea.engine.checkpoint.resuming import incomplete, resume
 from jbea.engine.checkpoint.schema import Schema

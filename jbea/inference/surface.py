@@ -1,6 +1,7 @@
 """What a fit maximizes, as a function of flat vectors on the host."""
 
 import copy
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -15,17 +16,19 @@ from jbea.core.precision import cast, working_in
 from jbea.core.vectors import flat, shaped
 from jbea.engine.backend import local_backend
 from jbea.engine.batching.once import compiled, program_of
+from jbea.engine.questions import recalled
 from jbea.models.distribution import Distribution
 from jbea.models.model import Model
 from jbea.models.priors import Flat, Uniform
 from jbea.models.regression import Regression
 from jbea.numerics.batches import in_batches
-from jbea.results import Function, PyTree
+from jbea.results import Arrays, Function, PyTree
 
 SAFETY_FACTOR = 100  # a difference of so many tolerances or rounding errors is no accident
 _NEGLIGIBLE = 1e-4  # of the log likelihood: a hundredth of a standard error from the optimum
 _SLIGHT = 0.01  # the same for a tenth. Past this, rounding gets less than the whole safety factor
 _LEAST_SAFETY_FACTOR = 2
+_SAME = 1e-12  # relatively: values from batches of two sizes may differ by a rounding
 _EPS = float(np.finfo(float).eps)
 _FEW_ROWS = 256  # of a curve, up to which a call for its derivatives costs more than they do
 _MANY_ROWS = 10**5  # from which the points that only fill a batch cost more than its call
@@ -133,6 +136,26 @@ class Surface:
         if not all(np.isfinite(part).all() for part in found):
             found = by(_robust_derivatives)
         return [np.nan_to_num(part, nan=0, posinf=0, neginf=0) for part in found]
+
+    def searched(self, what: str, given: list[PyTree], search: Callable[[], Arrays]) -> Arrays:
+        """Returns `search()`, which a checkpoint keeps while its points `x` have their `values`.
+
+        Args:
+            given: All that the search depends on, with the surface's values where it begins.
+        """
+        before = self.evaluations
+
+        def counted() -> Arrays:
+            self.evaluations = before
+            return search() | {"evaluations": np.array(self.evaluations - before)}
+
+        def holds(found: Arrays) -> bool:
+            x, values = found["x"], found["values"]
+            return not len(x) or np.allclose(self(x), values, _SAME, 0)
+
+        found = recalled(what, [*given, self.low, self.high], counted, holds)
+        self.evaluations = before + int(found["evaluations"])
+        return found
 
     def contains(self, x: np.ndarray) -> np.ndarray:
         """Returns whether each coordinate is strictly inside the box."""

@@ -23,7 +23,7 @@ def redesign(monkeypatch):
     """A later release, whose runs are all other than those in the checkpoint."""
 
     def redesign():
-        monkeypatch.setattr(recognition, "_versions", lambda: "a later version")
+        monkeypatch.setattr(recognition, "current_versions", lambda: "a later version")
         monkeypatch.setattr(recognition, "FIRST_STEP", "another first step of {} chains")
 
     return redesign

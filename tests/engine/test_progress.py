@@ -25,6 +25,12 @@ def test_each_stage_starts_again_and_its_blocks_share_the_steps(bar):
     assert shown(bar) == [("measuring", 10, 40)]
 
 
+def test_the_clock_of_the_question_runs_on_after_a_stage_is_whole(bar):
+    with showing(True):
+        stage("burn-in", 100, 1)(100)
+    assert shown(bar) == [("burn-in", 100, 100)] and not bar.tasks[0].finished
+
+
 def test_the_stages_in_a_span_are_one_and_the_outermost_span_counts(bar):
     with showing(True):
         with spanning(300):

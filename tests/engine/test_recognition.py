@@ -48,7 +48,7 @@ def upgrade(monkeypatch):
     """Another version, which may also trace every function otherwise."""
 
     def upgrade(*, retraced):
-        monkeypatch.setattr(recognition, "_versions", lambda: "a later version")
+        monkeypatch.setattr(recognition, "current_versions", lambda: "a later version")
         if retraced:
             monkeypatch.setattr(recognition, "spelled", lambda key: ["another trace"])
 

@@ -51,3 +51,13 @@ def test_a_tall_narrow_line_beats_a_wide_bump(rows, bounded):
 def test_the_line_with_the_most_squares_beats_a_taller_one():
     table = spectrum(20_000, (80, 12.5, 0.004), line := (50, 71.23, 0.02))
     is_least_squares(jbea.fit(jbea.formula_model(FORMULA, table, BOUNDS), key=0), table, *line)
+
+
+@pytest.mark.slow
+def test_a_line_with_no_outlying_row_beats_a_wide_bump():
+    x = np.arange(20_000.0)
+    y = peak(x, 0.3, 2, 6000, 420) + peak(x, 1.5, 0, 16_274.5, 30)
+    table = {"x": x, "y": np.random.default_rng(0).normal(y)}
+    bounds = {"a": (0, 20), "c": (0, 5), "m": (0, 20_000), "s": (1, 2000)}
+    found = jbea.fit(jbea.formula_model(FORMULA, table, bounds), key=0)
+    is_least_squares(found, table, 1.5, 16_274.5, 30)

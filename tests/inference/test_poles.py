@@ -48,6 +48,13 @@ def test_a_scale_that_shrinks_onto_equal_data_is_a_pole_wherever_the_search_ende
     assert pole_of(normal, [1.0, 1.0], [1, scale]) == {1: 0}
 
 
+def test_a_pole_at_tied_data_names_the_location_and_the_scale():
+    def cauchy(p, y):
+        return jnp.log(p["s"]) - jnp.log(p["s"] ** 2 + (y - p["m"]) ** 2)
+
+    assert pole_of(cauchy, [3.0, 3.0, 3.0, 1.0], [3, 1e-30]) == {0: 3, 1: 0}
+
+
 def test_an_effect_and_its_scale_reach_their_pole_together():
     assert pole_of(hierarchy, [0.3], [1e-30, 1e-30]) == {0: 0, 1: 0}
 

@@ -24,7 +24,7 @@ class InNumPy(Surface):
     """A function of two coordinates in the box from -9 to 9, with derivatives by differences."""
 
     def __init__(self, function, model=BOUNDED):
-        self.function, self.model = function, model
+        self.function, self.model, self.evaluations = function, model, 0
         self.low, self.high = np.full(2, -9.0), np.full(2, 9.0)
 
     def __call__(self, x, batch=0):

@@ -79,6 +79,7 @@ class Journal:
         self.living = weakref.WeakValueDictionary[str, Restorable]()
         self.tape: Recording | None = None
         self.suspensions = 0
+        self.added = False  # whether `add` has kept anything
         self.repeated = 0  # steps that were taken again, since their states were not stored
         self.due = time.monotonic() + LEAST_PAUSE
 
@@ -91,14 +92,28 @@ class Journal:
         now = time.monotonic()
         self.due = now + max(LEAST_PAUSE, PAUSE_FACTOR * (now - began))
 
+    def lookup(self, label: str) -> Arrays | None:
+        """Returns what `add` has kept under this label, in this call or an earlier one."""
+        part = self.notes.get(_NOTE + label)
+        return part and part.arrays
+
+    def add(self, label: str, arrays: Arrays) -> None:
+        """Keeps a note that has no place in the sequence. Living ensembles do their own saving."""
+        self.notes[_NOTE + label], self.added = Part(_NOTE + label, arrays), True
+        if time.monotonic() >= self.due and not self.living:
+            self.save(*self.pending)
+
     def parted(self, cause: str) -> InapplicableError:
         """The error for a computation that has followed the journal up to here, and no further."""
         return InapplicableError(cause, [*self.entries[: self.cursor], *self.consulted])
 
     def close(self, result: StoredResult | None) -> None:
         """The last save, if there is anything new."""
-        if (self.cursor > self.known or (self.tape and self.tape.grown)) and not self.pending:
+        grown = self.cursor > self.known or self.added or (self.tape and self.tape.grown)
+        if grown and not self.pending:
             self.save(result=result)
+        elif self.added:
+            self.save(*self.pending)
 
 
 @contextlib.contextmanager

@@ -55,7 +55,7 @@ class Likeness(NamedTuple):
 
 
 @functools.cache
-def _versions() -> str:
+def current_versions() -> str:
     """jbea's is a digest of its source, which also tells two commits of one version apart."""
     source = hashlib.sha256()
     for path in sorted(Path(__file__).parents[2].rglob("*.py")):
@@ -86,7 +86,7 @@ def versions_of(saved: Save) -> str | None:
 
 
 def made_by_these_versions(saved: Save) -> bool:
-    return (versions_of(saved) or "").startswith(_versions())
+    return (versions_of(saved) or "").startswith(current_versions())
 
 
 def require_same_arrays(tree: PyTree, what: str) -> None:
@@ -99,14 +99,16 @@ def require_same_arrays(tree: PyTree, what: str) -> None:
             for x in arrays
             if x.dtype != object
         )
-        _compare(wide, what, f"the numbers in {what} have changed", _versions(), decisive=True)
+        _compare(
+            wide, what, f"the numbers in {what} have changed", current_versions(), decisive=True
+        )
 
 
 def compare_traces(plan: Plan) -> Likeness:
     """jbea traces a step otherwise for an accelerator, which so counts as another version."""
     words = (f"{word} ".encode() for trace in plan.traces for word in spelled(trace.key))
     cause = f"`{plan.name}`, or a function that goes with it, now computes something else"
-    versions = _versions() + " for an accelerator" * plan.for_accelerator
+    versions = current_versions() + " for an accelerator" * plan.for_accelerator
     return _compare(words, "a trace", cause, versions, decisive=False)
 
 

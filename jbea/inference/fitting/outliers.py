@@ -2,9 +2,11 @@
 
 A tall, narrow line in a spectrum may be the best place for a peak, and yet its basin is too small
 for any start or scan to meet. Among few other rows, the rows of that line have a wide basin.
+A weaker line shows only as a run of rows; see `runs`.
 """
 
 import math
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -15,6 +17,7 @@ from jbea.core.vectors import shaped
 from jbea.engine.batching.once import probe
 from jbea.inference.fitting.descents import descend
 from jbea.inference.fitting.polish import Candidates, polish
+from jbea.inference.fitting.runs import unlikely_runs
 from jbea.inference.surface import Surface
 from jbea.models.model import Model
 from jbea.models.regression import Regression
@@ -24,7 +27,7 @@ _ROWS, _ROWS_EACH = 128, 8  # that are searched on: at least so many, and so man
 _SHARE = 4  # at most one in so many of them is an outlier
 _UNLIKELY = 3.0  # by which the misfit of an outlier exceeds ln(rows), about the most that noise has
 _ROUNDS = 4  # each from the better point that the last has found
-_RIVALS = 8  # optima of that search which are finished on all rows
+_RIVALS, _RUN_RIVALS = 8, 2  # optima that are finished on all rows: for outliers, and for a run
 
 
 @np.errstate(all="ignore")
@@ -41,16 +44,26 @@ def with_rivals_from_outliers(surface: Surface, candidates: Candidates, seed: in
         return candidates
     random = np.random.default_rng(stream(seed, Stream.OUTLIERS))
     for _ in range(_ROUNDS):
-        if (rows := _around_outliers(misfits(surface, candidates.best), size, random)) is None:
-            break
-        descents = descend(model.of_rows(rows), seed)
-        surface.evaluations += descents.surface.evaluations
-        rivals = polish(surface, descents.distinct_ends(_RIVALS))
         level = candidates.highest + surface.rounding(candidates.best).tolerance
-        if not rivals.highest > level:
+        for rows, most in _subsets(surface, model, candidates.best, size, random):
+            descents = descend(model.of_rows(rows), seed)
+            surface.evaluations += descents.surface.evaluations
+            rivals = polish(surface, descents.distinct_ends(most))
+            candidates = candidates.joined(rivals.chosen(rivals.values > level))
+        if not candidates.highest > level:
             break
-        candidates = candidates.joined(rivals.chosen(rivals.values > level))
     return candidates
+
+
+def _subsets(
+    surface: Surface, model: Regression, x: np.ndarray, size: int, random: np.random.Generator
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Yields the rows of each search, and how many of its optima to finish on all rows."""
+    if (rows := _around_outliers(misfits(surface, x), size, random)) is not None:
+        yield rows, _RIVALS
+    for run in unlikely_runs(model, shaped(x, surface.like), _UNLIKELY):
+        own = np.resize(run, size // _SHARE)  # the rows of a short run count several times
+        yield np.concatenate([own, random.choice(model.rows, size - own.size, False)]), _RUN_RIVALS
 
 
 def _around_outliers(

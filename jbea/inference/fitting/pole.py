@@ -22,12 +22,13 @@ _ALIKE = 1.2  # the factor within which all gains must lie
 @np.errstate(all="ignore")
 def pole_near(surface: Surface, x: np.ndarray) -> dict[int, float]:
     """Returns the place of a pole in each coordinate that leads to it. Without one it is empty."""
+    pole: dict[int, float] = {}
     for place, offset in _approaches(surface, x):
         values = surface(place + np.outer(_DISTANCES, offset))
         gains = -np.diff(values) * surface.unit_power(values[0])
         if gains.min() > _LEAST_GAIN and gains.max() < _ALIKE * gains.min():
-            return {int(axis): float(place[axis]) for axis in np.flatnonzero(offset)}
-    return {}
+            pole = {int(axis): float(place[axis]) for axis in np.flatnonzero(offset)} | pole
+    return dict(sorted(pole.items()))
 
 
 def _approaches(surface: Surface, x: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

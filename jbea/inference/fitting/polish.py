@@ -96,7 +96,6 @@ def local_model(
     return model, spacings
 
 
-@np.errstate(all="ignore")
 def polish(
     surface: Surface, x: np.ndarray, pinned: np.ndarray | None = None, enough: float = 1.0
 ) -> Candidates:
@@ -108,7 +107,19 @@ def polish(
         enough: The share of points that must have converged at the best value for the others to
             be given up.
     """
-    x, values = x.copy(), surface(x)
+    values = surface(x)
+    found = surface.searched(
+        "a polish",
+        [x, values, enough, () if pinned is None else pinned],
+        lambda: _climb(surface, x.copy(), values.copy(), pinned, enough)._asdict(),
+    )
+    return Candidates(found["x"], found["values"], found["converged"])
+
+
+@np.errstate(all="ignore")
+def _climb(
+    surface: Surface, x: np.ndarray, values: np.ndarray, pinned: np.ndarray | None, enough: float
+) -> Candidates:
     damping, moving = np.full(len(x), _FIRST_DAMPING), np.isfinite(values)
     for iteration in range(_ITERATIONS):
         active = np.flatnonzero(moving)

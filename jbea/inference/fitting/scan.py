@@ -4,11 +4,13 @@ Populations agree on the widest basin. A period or a frequency may have a better
 millionth of its range, which only a grid finds.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from jbea.inference.surface import SAFETY_FACTOR, Surface
+from jbea.results import Arrays
 
 _SEGMENTS = 16  # of equal mass under the starting distribution, that a scan begins with
 _RATIO, _SMALLEST = 16, 1e-12  # toward 0, the factor between two knots, and the last of them
@@ -54,20 +56,25 @@ def _toward_zero(knots: np.ndarray) -> np.ndarray:
 
 def scan(surface: Surface, point: np.ndarray, knots: list[np.ndarray], tolerance: float) -> Scan:
     """Varies one coordinate of `point` at a time. Peaks must stand well above the `tolerance`."""
-    x, peaks, resolved = zip(
-        *(
-            _scan_axis(surface, point, axis, ends, SAFETY_FACTOR * tolerance)
-            for axis, ends in enumerate(knots)
-        ),
-        strict=True,
-    )
-    return Scan(np.concatenate(x), np.array(peaks), np.array(resolved))
+    noise, value = SAFETY_FACTOR * tolerance, surface(point[None])
+    axes = [
+        surface.searched(
+            "a scan",
+            [point, value, axis, ends, noise],
+            functools.partial(_scan_axis, surface, point, axis, ends, noise),
+        )
+        for axis, ends in enumerate(knots)
+    ]
+    return Scan(*(np.concatenate([each[name] for each in axes]) for name in Scan._fields))
 
 
 def _scan_axis(
     surface: Surface, point: np.ndarray, axis: int, knots: np.ndarray, noise: float
-) -> tuple[np.ndarray, int, bool]:
-    """Returns the fields of a `Scan` for one axis. A segment with many peaks is scanned finer."""
+) -> Arrays:
+    """Returns the fields of a `Scan` for one axis, and the `values` of its peaks.
+
+    A segment with many peaks is scanned finer.
+    """
 
     def placed(entries: np.ndarray) -> np.ndarray:
         return np.where(np.arange(len(point)) == axis, entries[:, None], point)
@@ -90,4 +97,10 @@ def _scan_axis(
         starts = (starts[rough, None] + widths[rough, None] * np.arange(_CUTS) / _CUTS).ravel()
         widths = np.repeat(widths[rough] / _CUTS, _CUTS)
     heights, entries = np.concatenate(found, 1)
-    return placed(entries[np.argsort(-heights)[:_KEPT]]), len(heights), resolved
+    highest = np.argsort(-heights)[:_KEPT]
+    return {
+        "x": placed(entries[highest]),
+        "values": heights[highest],
+        "peaks": np.array([len(heights)]),
+        "resolved": np.array([resolved]),
+    }
