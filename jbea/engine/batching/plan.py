@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from jbea.core.adapters.functions import attributing_errors, require_same_shapes
 from jbea.core.adapters.naming import name_of
@@ -48,6 +50,7 @@ class Plan:
         step: `kernel, state, key -> state, health counts`.
         change: `kernel, new, old -> whether the step is spoiled, has moved, comes after the end`.
         look: `kernel, observe, state -> what is observed`.
+        definition: The traces by which a checkpoint knows the kernel. No tuning may change them.
         position, state, observed: The shapes of a start, a state, and what is observed.
         start_leaves: Those of the state that hold the start, if the position has more than those.
         health: The names of the counts, sorted.
@@ -69,12 +72,19 @@ class Plan:
         self.start = Trace(partial(_start, begin, self.state), kernel, draw, position, WORDS)
         self._layout = layout = Layout(kernel, self.position, self.state, self.step)
         self.start_leaves = layout.start_leaves
-        self.change = Trace(partial(_change, layout.shows_movement), kernel, self.state, self.state)
+
+        def change(join: Function) -> Trace:
+            function = partial(_change, join, layout.shows_movement)
+            return Trace(function, kernel, self.state, self.state)
+
+        plain = change(_one_by_one)
+        self.change = plain if self.for_accelerator else change(_by_shape)
         self.look = Trace(_observed, kernel, observe, self.state)
         self.observed, self.health = self.look.out, sorted(health)
         cost = cost_of(self.step.program)
         self.cost = cost._replace(work=cost.work + 1)  # and the making of its key
         self.traces = self.start, self.step, self.change, self.look
+        self.definition = self.start, self.step, plain, self.look
         self._key = *(t.key for t in self.traces), jax.tree.structure(self.observed), *self.health
         self._hash = hash(self._key)
 
@@ -230,41 +240,52 @@ def derived_leaves(state: PyTree) -> set[int]:
 
 
 def _change(
-    shows_movement: list[bool], kernel: Transition, new: PyTree, old: PyTree
+    join: Function, shows_movement: list[bool], kernel: Transition, new: PyTree, old: PyTree
 ) -> tuple[Array, Array, Array | None]:
     """Returns whether a step is spoiled, whether it moved, and whether the chain had stopped.
 
     A step is spoiled if it made the position infinite, or put NaN anywhere in the state.
+
+    Args:
+        join: `_one_by_one` or `_by_shape`, which give the same answer from the flags of each kind.
     """
     position = {id(leaf) for leaf in jax.tree.leaves(kernel.position(new))}
     derived = derived_leaves(new)
 
-    def spoils(a: Array, b: Array) -> Array:
+    def spoils(a: Array, b: Array) -> ArrayLike:
+        if not is_float(a):
+            return False
         return ~jnp.isfinite(a) if id(a) in position else jnp.isnan(a) & ~jnp.isnan(b)
 
-    def pairs(*trees: PyTree) -> list[tuple[Array, Array]]:
-        both = zip(*map(jax.tree.leaves, trees), strict=True)
-        return [(a, b) for a, b in both if not is_key(a) and id(a) not in derived]
+    def flags(test: Function, *trees: PyTree) -> Iterator[ArrayLike]:
+        pairs = zip(*map(jax.tree.leaves, trees), strict=True)
+        return (test(a, b) for a, b in pairs if not is_key(a) and id(a) not in derived)
 
-    places = (jax.tree.leaves(kernel.position(state)) for state in (new, old))
-    moving = pairs(*(list(compress(x, shows_movement)) for x in places))
-    spoiling = [spoils(a, b) for a, b in pairs(new, old) if is_float(a)]
-    return *_spoiled_or_moved(spoiling, [a != b for a, b in moving]), kernel.stopped(old)
+    def moving() -> Iterator[ArrayLike]:
+        places = (jax.tree.leaves(kernel.position(state)) for state in (new, old))
+        yield from flags(jnp.not_equal, *(list(compress(x, shows_movement)) for x in places))
+
+    spoiled, moved = join(flags(spoils, new, old), moving())
+    return spoiled, moved, kernel.stopped(old)
 
 
-def _spoiled_or_moved(spoiling: list[Array], moving: list[Array]) -> tuple[Array, Array]:
+def _one_by_one(spoiling: Iterator[ArrayLike], moving: Iterator[ArrayLike]) -> tuple[Array, Array]:
     """Returns whether any flag of the first kind is set, and whether only some of the second are.
 
-    On a CPU, all flags of one shape share a reduction. An accelerator would pay a launch for that.
+    Checkpoints know a user's kernel by a digest of these very operations, so their order is fixed.
     """
-    if traced_for_accelerator():
-        spoiled, moved = (
-            functools.reduce(jnp.logical_or, map(jnp.any, flags), jnp.zeros((), bool))
-            for flags in (spoiling, moving)
-        )
-        return spoiled, moved & ~spoiled
+    spoiled, moved = (
+        functools.reduce(jnp.logical_or, [jnp.any(x) for x in flags], jnp.zeros((), bool))
+        for flags in (spoiling, moving)
+    )
+    return spoiled, moved & ~spoiled
+
+
+def _by_shape(spoiling: Iterator[ArrayLike], moving: Iterator[ArrayLike]) -> tuple[Array, Array]:
+    """All flags of one shape share a reduction. An accelerator would pay a launch for that."""
     by_shape: dict[tuple[int, ...], Array] = {(): jnp.zeros((), np.int32)}
-    for x in [*(_SPOILED * x for x in spoiling), *(_MOVED * x for x in moving)]:
+    spoilings = [_SPOILED * x for x in spoiling if isinstance(x, Array)]
+    for x in [*spoilings, *(_MOVED * jnp.asarray(x) for x in moving)]:
         by_shape[x.shape] = jnp.maximum(by_shape.get(x.shape, x), x)
     gravest = functools.reduce(jnp.maximum, (x.max(initial=0) for x in by_shape.values()))
     gravest = lax.optimization_barrier(gravest)

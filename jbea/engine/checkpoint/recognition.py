@@ -106,7 +106,7 @@ def require_same_arrays(tree: PyTree, what: str) -> None:
 
 def compare_traces(plan: Plan) -> Likeness:
     """jbea traces a step otherwise for an accelerator, which so counts as another version."""
-    words = (f"{word} ".encode() for trace in plan.traces for word in spelled(trace.key))
+    words = (f"{word} ".encode() for trace in plan.definition for word in spelled(trace.key))
     cause = f"`{plan.name}`, or a function that goes with it, now computes something else"
     versions = current_versions() + " for an accelerator" * plan.for_accelerator
     return _compare(words, "a trace", cause, versions, decisive=False)
