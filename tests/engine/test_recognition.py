@@ -119,6 +119,7 @@ def test_other_data_with_an_upgrade_are_computed_again(tmp_path, upgrade):
     assert "the numbers in kernel have changed" in walk(model(50.00001), tmp_path).message
 
 
+@pytest.mark.internals
 @pytest.mark.parametrize("cut", [100.0, 1.0])
 @pytest.mark.parametrize("stored", sorted(SAVED.iterdir()), ids=lambda path: path.name)
 def test_a_released_checkpoint_of_a_users_function_is_known_by_its_trace(tmp_path, stored, cut):
