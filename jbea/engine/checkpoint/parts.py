@@ -32,7 +32,8 @@ _FORMAT = 1  # of a part. It is in the digest, so a release that computes otherw
 _LOG = logging.getLogger("jbea")
 
 
-def _hashed(content: Iterable[bytes]) -> str:
+def hashed(content: Iterable[bytes]) -> str:
+    """Returns a digest that is short enough for the name of a file or a note."""
     digest = hashlib.sha256()
     for each in content:
         digest.update(each + b" ")
@@ -72,11 +73,11 @@ class Parts:
             numbers, constant = (numbers, probe()), constant & code_digests(code)
         arrays = map(np.asarray, jax.tree.leaves((_FORMAT, numbers, sorted(constant))))
         words = (word.encode() for trace in traces for word in spelled(trace.key))
-        return _hashed([*(x.tobytes() for x in arrays), *words])
+        return hashed([*(x.tobytes() for x in arrays), *words])
 
     def _path(self, name: object, digest: str) -> Path:
         assert self._folder
-        return self._folder / f"{_hashed([json.dumps(name).encode()])}-{digest}.npz"
+        return self._folder / f"{hashed([json.dumps(name).encode()])}-{digest}.npz"
 
     def load(self, name: object, digest: str) -> Arrays | None:
         if not self._folder:
@@ -122,6 +123,6 @@ class Parts:
             said.append("Repeat the call, with the same checkpoint, to go on.")
         else:
             content = found.to_json().encode()
-            if not (path := self._folder / f"result-{_hashed([content])}.json").exists():
+            if not (path := self._folder / f"result-{hashed([content])}.json").exists():
                 self._write(path, content)
         return dataclasses.replace(found, message=" ".join([found.message, *said]).strip())

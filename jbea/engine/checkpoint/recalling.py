@@ -3,13 +3,13 @@
 It has no place in the journal's sequence. So after an edit or an upgrade it is simply done again.
 """
 
-import hashlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jbea.engine.checkpoint import journal, recognition
+from jbea.engine.checkpoint.parts import hashed
 from jbea.engine.deadline import Interrupted
 from jbea.results import Arrays
 
@@ -23,10 +23,8 @@ def recalled(
     """Returns what `compute` gave for the same `given` numbers, if that still `holds`."""
     if (kept := journal.current()) is None:
         return compute()
-    digest = hashlib.sha256(recognition.current_versions().encode())
-    for array in map(np.asarray, given):
-        digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-    label = f"{what} {digest.hexdigest()[:24]}"
+    arrays = (f"{x.dtype}{x.shape}".encode() + x.tobytes() for x in map(np.asarray, given))
+    label = f"{what} {hashed([recognition.current_versions().encode(), *arrays])}"
     if (found := kept.lookup(label)) is None or not holds(found):
         kept.add(label, found := compute())
         if kept.stopping:

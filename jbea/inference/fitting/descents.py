@@ -53,5 +53,5 @@ def descend(model: Model, key: Key) -> Descents:
         more = solved(surface, draws[: _SOLVED_ROWS // model.rows], linear)
         rivals = polish(surface, more[np.argsort(-surface(more))[:_SOLVED_STARTS]])
         level = ends.highest + surface.rounding(rivals.best).tolerance
-        ends = ends.joined(rivals.chosen(rivals.values > level))
+        ends = ends.joined(rivals.above(level))
     return Descents(surface, draws, ends, linear)

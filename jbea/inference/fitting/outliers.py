@@ -49,7 +49,7 @@ def with_rivals_from_outliers(surface: Surface, candidates: Candidates, seed: in
             descents = descend(model.of_rows(rows), seed)
             surface.evaluations += descents.surface.evaluations
             rivals = polish(surface, descents.distinct_ends(most))
-            candidates = candidates.joined(rivals.chosen(rivals.values > level))
+            candidates = candidates.joined(rivals.above(level))
         if not candidates.highest > level:
             break
     return candidates

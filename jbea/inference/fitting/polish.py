@@ -51,6 +51,9 @@ class Candidates(NamedTuple):
     def joined(self, others: "Candidates") -> "Candidates":
         return Candidates(*map(np.concatenate, zip(self, others, strict=True)))
 
+    def above(self, level: float) -> "Candidates":
+        return self.chosen(self.values > level)
+
     def ranked(self) -> "Candidates":
         return self.chosen(np.argsort(-self.values))
 

@@ -121,7 +121,7 @@ def refine_populations(
     surface, candidates = populations.surface, populations.candidates
     if descents:
         level = candidates.highest + surface.rounding(candidates.best).tolerance
-        candidates = candidates.joined(descents.ends.chosen(descents.ends.values > level))
+        candidates = candidates.joined(descents.ends.above(level))
     before = candidates.highest
     if polished:
         candidates = with_rivals_from_outliers(surface, candidates, seed)
@@ -144,8 +144,10 @@ def refine_populations(
 
 def _lacks_bounds(surface: Surface, descents: Descents | None) -> bool:
     """A parameter that enters linearly needs none, since one step finds it at any scale."""
-    if not (descents and open_ranges(surface.model)):
-        return bool(open_ranges(surface.model))
+    if not open_ranges(surface.model):
+        return False
+    if not descents:
+        return True
     ends = given_bounds(surface.model, surface.like, surface.low, surface.high)
     return bool((np.isinf(ends).any(0) & ~descents.linear).any())
 
