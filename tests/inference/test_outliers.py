@@ -61,3 +61,20 @@ def test_a_line_with_no_outlying_row_beats_a_wide_bump():
     bounds = {"a": (0, 20), "c": (0, 5), "m": (0, 20_000), "s": (1, 2000)}
     found = jbea.fit(jbea.formula_model(FORMULA, table, bounds), key=0)
     is_least_squares(found, table, 1.5, 16_274.5, 30)
+
+
+@pytest.mark.slow
+def test_a_weak_line_beats_the_wide_bump_that_the_populations_agree_on():
+    """With this noise only the search on runs finds the line, which is better by 76 in squares."""
+
+    def line(x, a, m, s):
+        return peak(x, a, 0, m, s)
+
+    x = np.arange(20_000.0)
+    y = np.random.default_rng(12).normal(line(x, 0.3, 6000, 420) + line(x, 3, 16_274.5, 5.5))
+    bounds = {"a": (0, 20), "m": (0, 20_000), "w": (1, 2000)}
+    model = jbea.formula_model("y = a*exp(-((x-m)/w)**2/2)", {"x": x, "y": y}, bounds)
+    found = jbea.fit(model, key=0)
+    values, _ = curve_fit(line, x, y, [3, 16_274.5, 5.5], ftol=1e-15, xtol=1e-15)
+    assert found.status == "ok"
+    assert [found.parameters[name].value for name in "amw"] == pytest.approx(values, rel=1e-6)
